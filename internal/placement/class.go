@@ -1,0 +1,141 @@
+package placement
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+)
+
+// A class is a set of members that the search cannot tell apart.
+type class struct {
+	*reach
+	// members are positions in the request, ordered by the pods' names.
+	members []int
+	example *Pod
+	// requests is indexed like search.resources.
+	requests []int64
+	// devices are the indexes of the devices among the requests.
+	devices []int
+	sides   []side
+
+	// placed has a node for each of the first members.
+	placed []int
+}
+
+// A reach is the part of the scope that one set of node rules accepts. Classes
+// that differ only in size share one.
+type reach struct {
+	rules      *nodeRules
+	candidates []candidate
+	// accepts is indexed by node.
+	accepts []bool
+}
+
+type candidate struct {
+	node       int
+	softTaints int
+	preference int64
+}
+
+func newReach(rules *nodeRules, nodes []*node) *reach {
+	r := &reach{rules: rules, candidates: make([]candidate, 0, len(nodes)), accepts: make([]bool, len(nodes))}
+	for i, n := range nodes {
+		if _, refused := rules.refusal(n); !refused {
+			r.accepts[i] = true
+			r.candidates = append(r.candidates, candidate{i, rules.softTaints(n), rules.preference(n)})
+		}
+	}
+	return r
+}
+
+// classify groups the members by shape and by the conflicts that repel them,
+// which is all that their labels can change.
+func (s *search) classify() {
+	type classKey struct{ shape, repelledBy string }
+	classes := map[classKey]*class{}
+	reaches := map[string]*reach{}
+	repelledBy := make([]byte, len(s.conflicts))
+	for _, i := range byName(s.members) {
+		pod := s.members[i]
+		demands := pod.asMember()
+		clear(repelledBy)
+		for k, c := range s.conflicts {
+			if c.repels(pod) {
+				repelledBy[k] = 1
+			}
+		}
+		key := classKey{demands.shape, string(repelledBy)}
+		if classes[key] == nil {
+			rules := demands.rules
+			if reaches[rules.key] == nil {
+				reaches[rules.key] = newReach(rules, s.nodes)
+				s.reaches = append(s.reaches, reaches[rules.key])
+			}
+			classes[key] = s.newClass(pod, reaches[rules.key])
+			s.classes = append(s.classes, classes[key])
+		}
+		classes[key].members = append(classes[key].members, i)
+	}
+}
+
+func (s *search) newClass(example *Pod, reach *reach) *class {
+	c := &class{reach: reach, example: example, sides: sidesOf(example, s.conflicts)}
+	for r, name := range s.resources {
+		c.requests = append(c.requests, example.requests[name])
+		if c.requests[r] > 0 && isDevice(name) {
+			c.devices = append(c.devices, r)
+		}
+	}
+	return c
+}
+
+// byName returns the positions of the pods in an order that is their own.
+func byName(pods []*Pod) []int {
+	order := make([]int, len(pods))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortFunc(order, func(i, j int) int {
+		a, b := pods[i].Object, pods[j].Object
+		if c := cmp.Or(strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Name, b.Name)); c != 0 {
+			return c
+		}
+		return strings.Compare(pods[i].Shape(), pods[j].Shape())
+	})
+	return order
+}
+
+// sortLargestFirst puts classes with devices first, then those that take the
+// largest share of a node: small pods fit into gaps, and large ones do not.
+func (s *search) sortLargestFirst() {
+	largest := make([]int64, len(s.resources))
+	for n := range s.nodes {
+		for r, amount := range s.allocatable.row(n) {
+			largest[r] = max(largest[r], amount)
+		}
+	}
+	share := func(c *class) (dominant float64) {
+		for r, request := range c.requests {
+			dominant = max(dominant, float64(request)/float64(max(1, largest[r])))
+		}
+		return dominant
+	}
+	slices.SortStableFunc(s.classes, func(a, b *class) int {
+		return cmp.Or(cmp.Compare(len(b.devices), len(a.devices)), cmp.Compare(share(b), share(a)))
+	})
+}
+
+// blocker returns a required conflict that keeps the class off node n, or nil.
+func (c *class) blocker(n int) *conflict {
+	for i := range c.sides {
+		if side := &c.sides[i]; side.required() && side.opponents(n) > 0 {
+			return side.conflict
+		}
+	}
+	return nil
+}
+
+// usable reports whether nothing but resources could keep the class off node n.
+func (c *class) usable(n int) bool {
+	return c.accepts[n] && c.blocker(n) == nil
+}

@@ -1,0 +1,158 @@
+package placement
+
+import (
+	"container/heap"
+	"math/bits"
+	"slices"
+)
+
+// ordersPerStrategy is how many orders of the classes each strategy tries.
+const ordersPerStrategy = 4
+
+// A rank says how good a node is for the next member. Lower is better, and
+// earlier fields outweigh later ones.
+type rank struct {
+	softTaints int
+	// aversion is preferred anti-affinity less preferred node affinity.
+	aversion int64
+	// idleDevices counts the node's kinds of device that the pod has no use
+	// for, and could strand by taking the CPU and memory beside them.
+	idleDevices int
+	fit         float64
+}
+
+type strategy func(*class, candidate) rank
+
+// greedy places class after class, each member on its best node. When a class
+// finds no room it goes first in the next attempt. The later strategies give
+// up preferences for the sake of fitting at all.
+func (s *search) greedy() bool {
+	s.steps = 0
+	for _, strategy := range []strategy{s.preferred, s.tightest, s.emptiest} {
+		order := slices.Clone(s.classes)
+		for range ordersPerStrategy {
+			stuck := slices.IndexFunc(order, func(c *class) bool { return !s.fill(c, strategy) })
+			if stuck < 0 {
+				return true
+			}
+			s.takeAllBack()
+			if s.exhausted() {
+				return false
+			}
+			if stuck == 0 {
+				break
+			}
+			order = slices.Concat(order[stuck:stuck+1], order[:stuck], order[stuck+1:])
+		}
+	}
+	return false
+}
+
+// preferred stands in for kube-scheduler's scoring, which a pinned pod forgoes.
+// It packs devices, so that whole nodes stay free, and spreads other pods.
+func (s *search) preferred(c *class, at candidate) rank {
+	result := rank{
+		softTaints:  at.softTaints,
+		aversion:    -at.preference,
+		idleDevices: s.nodes[at.node].deviceKinds - len(c.devices),
+	}
+	for i := range c.sides {
+		// Growing only as the count doubles, this seldom outdates the ranks of
+		// a whole domain.
+		side := &c.sides[i]
+		result.aversion += side.weight * int64(bits.Len32(uint32(side.opponents(at.node))))
+	}
+	if len(c.devices) == 0 {
+		result.fit = -s.slack(c, at.node)
+	}
+	for _, r := range c.devices {
+		result.fit += s.shareLeft(c, at.node, r)
+	}
+	return result
+}
+
+func (s *search) tightest(c *class, at candidate) rank { return rank{fit: s.slack(c, at.node)} }
+
+func (s *search) emptiest(c *class, at candidate) rank { return rank{fit: -s.slack(c, at.node)} }
+
+// slack sums the shares that a member would leave of the resources it uses.
+func (s *search) slack(c *class, n int) (sum float64) {
+	for r, request := range c.requests {
+		if request > 0 {
+			sum += s.shareLeft(c, n, r)
+		}
+	}
+	return sum
+}
+
+func (s *search) shareLeft(c *class, n, r int) float64 {
+	return float64(s.free.row(n)[r]-c.requests[r]) / float64(s.allocatable.row(n)[r])
+}
+
+// fill places all members of the class, or as many as it can and returns false.
+func (s *search) fill(c *class, rankOf strategy) bool {
+	queue := &s.queue
+	*queue = slices.Grow((*queue)[:0], len(c.candidates))
+	for i, at := range c.candidates {
+		if s.fits(c, at.node) {
+			*queue = append(*queue, ranked{rankOf(c, at), i})
+		}
+	}
+	heap.Init(queue)
+	// A put can only worsen the ranks of other nodes, so it is enough to bring
+	// the best one up to date before using it.
+	for len(c.placed) < len(c.members) && queue.Len() > 0 {
+		best := &(*queue)[0]
+		at := c.candidates[best.candidate]
+		if !s.fits(c, at.node) {
+			heap.Pop(queue)
+		} else if current := rankOf(c, at); current != best.rank {
+			best.rank = current
+			heap.Fix(queue, 0)
+		} else {
+			s.put(c, at.node)
+		}
+	}
+	return len(c.placed) == len(c.members)
+}
+
+func (s *search) takeAllBack() {
+	for _, c := range s.classes {
+		for len(c.placed) > 0 {
+			s.takeBack(c)
+		}
+	}
+}
+
+type ranked struct {
+	rank
+	candidate int
+}
+
+// rankQueue is a heap with the best candidate on top.
+type rankQueue []ranked
+
+func (q *rankQueue) Len() int      { return len(*q) }
+func (q *rankQueue) Swap(i, j int) { (*q)[i], (*q)[j] = (*q)[j], (*q)[i] }
+func (q *rankQueue) Push(x any)    { *q = append(*q, x.(ranked)) }
+
+func (q *rankQueue) Pop() any {
+	last := (*q)[len(*q)-1]
+	*q = (*q)[:len(*q)-1]
+	return last
+}
+
+func (q *rankQueue) Less(i, j int) bool {
+	switch a, b := &(*q)[i], &(*q)[j]; {
+	case a.softTaints != b.softTaints:
+		return a.softTaints < b.softTaints
+	case a.aversion != b.aversion:
+		return a.aversion < b.aversion
+	case a.idleDevices != b.idleDevices:
+		return a.idleDevices < b.idleDevices
+	case a.fit != b.fit:
+		return a.fit < b.fit
+	default:
+		return a.candidate < b.candidate
+	}
+}

@@ -1,0 +1,179 @@
+package placement
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+)
+
+// maxExclusions keeps the sentence short where each node has its own taint.
+const maxExclusions = 4
+
+// String returns one lower-case sentence without a full stop. It names no pod
+// outside the gang, so anyone who can see the gang may read it.
+func (s *Shortfall) String() string {
+	switch {
+	case s.Usable == 0 && len(s.Excluded) == 0:
+		return "the cluster has no nodes"
+	case s.cause == noNodeAccepts:
+		return fmt.Sprintf("no node accepts pod %s: %s", s.Pod, s.exclusions(false))
+	case len(s.Excluded) == 0:
+		return s.lack()
+	default:
+		return s.lack() + "; " + s.exclusions(true)
+	}
+}
+
+func (s *Shortfall) lack() string {
+	free := "free"
+	if s.Ideal {
+		free = "allocatable"
+	}
+	nodes := plural(s.Usable, "the only usable node", fmt.Sprintf("the %d usable nodes", s.Usable))
+	// Needs round up and supplies down, so that a shortage never reads as a tie.
+	perPod, mostFree := s.number(s.PerPod, math.Ceil), s.number(s.MostFree, math.Floor)
+	supply := s.number(s.Free, math.Floor)
+	if supply == "1" || isBytes(s.Resource) {
+		supply += " is " + free
+	} else {
+		supply += " are " + free
+	}
+
+	switch s.cause {
+	case podTooLarge:
+		return fmt.Sprintf("pod %s needs %s on one node, and the most %s on any usable node is %s",
+			s.Pod, s.withUnit(perPod), free, mostFree)
+	case tooLittleFree:
+		return fmt.Sprintf("needs %s, and %s on %s", s.withUnit(s.number(s.Needed, math.Ceil)), supply, nodes)
+	case scattered:
+		limit := "the most on any is " + mostFree
+		if s.MostFree.Cmp(s.PerPod) >= 0 {
+			limit = fmt.Sprintf("there is room for %d of %d", s.Room, s.Pods)
+		}
+		return fmt.Sprintf("needs %s and %s, but scattered: a pod needs %s on one node and %s",
+			s.withUnit(s.number(s.Needed, math.Floor)), supply, perPod, limit)
+	case tooFewPlaces:
+		return fmt.Sprintf("only %d of the %d pods like %s %s on %s, limited by %s",
+			s.Room, s.Pods, s.Pod, plural(s.Room, "fits", "fit"), nodes, s.limits())
+	}
+	if s.GaveUp {
+		return fmt.Sprintf("the search reached its limit before it found a way to fit all %d pods on %s", s.Pods, nodes)
+	}
+	return fmt.Sprintf("there is no way to fit all %d pods on %s at once, though each fits alone", s.Pods, nodes)
+}
+
+func (s *Shortfall) limits() string {
+	var limits []string
+	for _, reason := range s.apart {
+		if reason == HostPort {
+			limits = append(limits, "their host ports")
+		} else {
+			limits = append(limits, "their anti-affinity")
+		}
+	}
+	if len(limits) == 0 {
+		for _, name := range s.scarce {
+			limits = append(limits, resourceNoun(name))
+		}
+	}
+	return strings.Join(limits, " and ")
+}
+
+// exclusions lists the excluded nodes, as an aside after the usable ones or else
+// as the whole story.
+func (s *Shortfall) exclusions(aside bool) string {
+	var clauses []string
+	others := 0
+	for i, e := range s.Excluded {
+		if i >= maxExclusions {
+			others += e.Nodes
+			continue
+		}
+		subject := strconv.Itoa(e.Nodes)
+		if aside && i == 0 {
+			subject += plural(e.Nodes, " more node", " more nodes")
+		}
+		clauses = append(clauses, subject+" "+e.predicate(aside))
+	}
+	if others > 0 {
+		clauses = append(clauses, fmt.Sprintf("%d %s ruled out for other reasons", others, plural(others, "is", "are")))
+	}
+	return strings.Join(clauses, ", ")
+}
+
+func (e Exclusion) predicate(aside bool) string {
+	are, have, do := plural(e.Nodes, "is", "are"), plural(e.Nodes, "has", "have"), plural(e.Nodes, "does", "do")
+	its := "its"
+	if aside {
+		its = "the pod's"
+	}
+	switch e.Reason {
+	case OutOfScope:
+		return are + " outside the allowed domain"
+	case NodeAffinity:
+		return do + " not match " + its + " node selector or affinity"
+	case VolumeAffinity:
+		return "cannot reach " + its + " volumes"
+	case Cordon:
+		return are + " cordoned"
+	case Taint:
+		return have + " the taint " + e.Detail
+	case AntiAffinity:
+		return are + " ruled out by pod anti-affinity"
+	case HostPort:
+		return have + " " + its + " host port in use"
+	default:
+		return are + " short of " + resourceNoun(corev1.ResourceName(e.Detail))
+	}
+}
+
+// number writes CPU in cores, and bytes in a binary unit to two decimals.
+func (s *Shortfall) number(q resource.Quantity, round func(float64) float64) string {
+	value, suffix := q.AsApproximateFloat64(), ""
+	switch {
+	case s.Resource == corev1.ResourceCPU:
+		value = float64(q.MilliValue()) / 1000
+	case isBytes(s.Resource) && value >= 1<<30:
+		value, suffix = round(value/(1<<30)*100)/100, "Gi"
+	case isBytes(s.Resource) && value > 0:
+		value, suffix = round(value/(1<<20)*100)/100, "Mi"
+	}
+	return strconv.FormatFloat(value, 'f', -1, 64) + suffix
+}
+
+func (s *Shortfall) withUnit(number string) string {
+	switch {
+	case isBytes(s.Resource):
+		return number + " of " + string(s.Resource)
+	case s.Resource == corev1.ResourceCPU && number == "1":
+		return "1 CPU core"
+	case s.Resource == corev1.ResourceCPU:
+		return number + " CPU cores"
+	case s.Resource == corev1.ResourcePods && number == "1":
+		return "1 pod slot"
+	default:
+		return number + " " + resourceNoun(s.Resource)
+	}
+}
+
+func resourceNoun(name corev1.ResourceName) string {
+	switch name {
+	case corev1.ResourceCPU:
+		return "CPU"
+	case corev1.ResourcePods:
+		return "pod slots"
+	default:
+		return string(name)
+	}
+}
+
+func plural(count int, one, many string) string {
+	if count == 1 {
+		return one
+	}
+	return many
+}

@@ -1,0 +1,114 @@
+package placement
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+)
+
+// Shortfall says why a gang does not fit. Its numbers are about the members at
+// fault, which may be one role of the gang.
+type Shortfall struct {
+	// Pod is the name of one of the members at fault, and Pods is their number.
+	Pod  string
+	Pods int
+	// Room is the most of them that could fit. It is set if they are alike and
+	// enough is free in total.
+	Room int
+
+	// Resource is set if that one resource explains the shortfall. The members
+	// need Needed of it, at most PerPod each; the usable nodes have Free, at
+	// most MostFree each.
+	Resource                       corev1.ResourceName
+	Needed, Free, PerPod, MostFree resource.Quantity
+	// Fragmented is set if enough is free, but in pieces that are too small.
+	Fragmented bool
+
+	// Usable counts the nodes open to the members. Excluded counts the others,
+	// most common reason first, but for those that have none of Resource.
+	Usable   int
+	Excluded []Exclusion
+
+	// GaveUp is set if the search ran out of steps, so a placement may exist.
+	GaveUp bool
+	// Ideal is set if the search ran on a cluster from [Cluster.Ideal].
+	Ideal bool
+	// LabelsMatter is set if required anti-affinity bore on the search, so a
+	// gang of the same shapes with other labels might fit.
+	LabelsMatter bool
+
+	cause cause
+	// scarce and apart are the resources and repulsions that limit the members.
+	scarce []corev1.ResourceName
+	apart  []Reason
+	// nodes is the scope of the search, and blamed the members at fault.
+	nodes  []*node
+	blamed []*class
+}
+
+type cause int
+
+const (
+	noNodeAccepts cause = iota
+	podTooLarge
+	tooLittleFree
+	scattered
+	tooFewPlaces
+	noArrangement
+)
+
+// Exclusion counts the nodes that are of no use for one reason.
+type Exclusion struct {
+	Reason Reason
+	// Detail is the taint for Taint, and the resource for Full.
+	Detail string
+	Nodes  int
+}
+
+// Reason is why a node is of no use to a pod.
+type Reason string
+
+// The reasons for an exclusion. A node counts under the first that applies.
+const (
+	OutOfScope     Reason = "OutOfScope"
+	NodeAffinity   Reason = "NodeAffinity"
+	VolumeAffinity Reason = "VolumeAffinity"
+	Cordon         Reason = "Cordon"
+	Taint          Reason = "Taint"
+	AntiAffinity   Reason = "AntiAffinity"
+	HostPort       Reason = "HostPort"
+	Full           Reason = "Full"
+)
+
+// Wants reports whether that occupant of that node is in the gang's way: it
+// holds a resource that the gang lacks on a node that the gang could use, or a
+// host port or anti-affinity keeps a member away from it.
+func (s *Shortfall) Wants(pod *Pod, node *corev1.Node) bool {
+	n, inScope := findNode(s.nodes, node.Name)
+	return slices.ContainsFunc(s.blamed, func(c *class) bool {
+		return inScope && c.accepts[n] && s.competes(c, pod, s.nodes[n]) || c.keptOutBy(pod, node)
+	})
+}
+
+func (s *Shortfall) competes(c *class, pod *Pod, n *node) bool {
+	for name, request := range c.example.requests {
+		if request > n.allocatable[name] {
+			return false // Emptying the node would not help.
+		}
+	}
+	return slices.ContainsFunc(s.scarce, func(name corev1.ResourceName) bool {
+		return pod.requests[name] > 0 && c.example.requests[name] > 0
+	})
+}
+
+// keptOutBy reports whether the occupant closes some candidate to the class.
+func (c *class) keptOutBy(pod *Pod, node *corev1.Node) bool {
+	return slices.ContainsFunc(c.sides, func(side side) bool {
+		if !side.required() || !side.opposes(pod) {
+			return false
+		}
+		d, ok := side.locate(node)
+		return ok && slices.ContainsFunc(c.candidates, func(at candidate) bool { return side.domain[at.node] == d })
+	})
+}
