@@ -25,7 +25,7 @@ func newNodeRules(pod *corev1.Pod, volumes []*corev1.NodeSelector) *nodeRules {
 	if pod.Spec.Affinity != nil {
 		affinity = pod.Spec.Affinity.NodeAffinity
 	}
-	if affinity != nil {
+	if affinity != nil && len(affinity.PreferredDuringSchedulingIgnoredDuringExecution) > 0 {
 		// Preferences that do not parse are left out.
 		rules.preferred, _ = nodeaffinity.NewPreferredSchedulingTerms(affinity.PreferredDuringSchedulingIgnoredDuringExecution)
 	}

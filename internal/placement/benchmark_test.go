@@ -1,0 +1,74 @@
+package placement
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+)
+
+const workerSize = "cpu=8 memory=64Gi gpu=2"
+
+// busyCluster has GPU nodes in three zones, each with ten unevenly sized pods.
+func busyCluster(nodes int) scene {
+	s := scene{nodes: testNodes("n", nodes, "cpu=96 memory=1Ti gpu=8")}
+	for i, n := range s.nodes {
+		n.Labels["zone"] = fmt.Sprint(i % 3)
+		s.occupants = append(s.occupants, role("o", 10, fmt.Sprintf("cpu=%dm memory=1Gi", 100+i%900), on(n.Name))...)
+	}
+	return s
+}
+
+func BenchmarkPlace(b *testing.B) {
+	small, large := busyCluster(1000).cluster(), busyCluster(5000).cluster()
+	sizes := func(count, each int) (gang []*Pod) {
+		for i := range count {
+			gang = append(gang, role(fmt.Sprint("r", i, "-"), each, fmt.Sprintf("cpu=%dm gpu=2", 1000+i))...)
+		}
+		return gang
+	}
+	hard := hardPacking()
+	benchmarks := []struct {
+		name    string
+		cluster *Cluster
+		gang    []*Pod
+		fits    bool
+	}{
+		{"small", small, slices.Concat(role("leader", 1, "cpu=1"), role("w", 8, workerSize)), true},
+		{"small with anti-affinity", small, role("w", 8, workerSize, avoiding(hostname, "role=w")), true},
+		{"small that does not fit", small, role("w", 8, "gpu=16"), false},
+		{"10000 pods", large, role("w", 10000, workerSize), true},
+		{"10000 pods with anti-affinity", large, slices.Concat(
+			role("a", 5000, workerSize, avoiding(hostname, "role=a")), role("b", 5000, "cpu=1", ratherAvoiding("zone", "role=b"))), true},
+		{"10000 pods of 100 sizes", large, sizes(100, 100), true},
+		{"10000 pods of 10000 sizes", large, sizes(10000, 1), true},
+		{"10000 pods that do not fit together", large, slices.Concat(role("a", 5000, "gpu=5"), role("b", 100, "gpu=4"), role("c", 4900, "cpu=1")), false},
+		{"out of steps", hard.cluster(), hard.gang, false},
+	}
+	for _, bench := range benchmarks {
+		b.Run(bench.name, func(b *testing.B) {
+			for b.Loop() {
+				if _, short := bench.cluster.Place(Request{Pods: bench.gang}); (short == nil) != bench.fits {
+					b.Fatalf("got shortfall %v", short)
+				}
+			}
+		})
+	}
+}
+
+func BenchmarkNewPod(b *testing.B) {
+	for name, node := range map[string]string{"bound": "n", "unbound": ""} {
+		pod := testPod("p", workerSize, tolerating("k"), on(node)).Object
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				NewPod(pod, nil)
+			}
+		})
+	}
+}
+
+func BenchmarkSnapshot(b *testing.B) {
+	s := busyCluster(1000)
+	for b.Loop() {
+		s.cluster()
+	}
+}

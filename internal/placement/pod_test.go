@@ -1,0 +1,117 @@
+package placement
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
+)
+
+func withInit(requests string, sidecar bool, ports ...corev1.ContainerPort) podOption {
+	c := container("init", requests)
+	c.Ports = ports
+	if sidecar {
+		c.RestartPolicy = new(corev1.ContainerRestartPolicyAlways)
+	}
+	return func(p *corev1.Pod) { p.Spec.InitContainers = append(p.Spec.InitContainers, c) }
+}
+
+func TestRequests(t *testing.T) {
+	tests := map[string]struct {
+		option   podOption
+		milliCPU int64
+	}{
+		"an init container counts if larger": {withInit("cpu=3", false), 3000},
+		"a sidecar adds":                     {withInit("cpu=3", true), 4000},
+		"overhead adds":                      {func(p *corev1.Pod) { p.Spec.Overhead = resources("cpu=250m") }, 1250},
+		"the pod's own requests win": {func(p *corev1.Pod) {
+			p.Spec.Resources = &corev1.ResourceRequirements{Requests: resources("cpu=5")}
+		}, 5000},
+		"a shrinking pod keeps its old size": {func(p *corev1.Pod) {
+			p.Status.ContainerStatuses = list(corev1.ContainerStatus{
+				Name: "main", Resources: &corev1.ResourceRequirements{Requests: resources("cpu=2")},
+			})
+		}, 2000},
+	}
+	for name, tc := range tests {
+		t.Run(name, func(t *testing.T) {
+			want := amounts{corev1.ResourceCPU: tc.milliCPU, corev1.ResourcePods: 1}
+			if diff := cmp.Diff(want, testPod("p", "cpu=1 gpu=0", tc.option).requests); diff != "" {
+				t.Error(diff)
+			}
+		})
+	}
+}
+
+func TestUnjudged(t *testing.T) {
+	spreading := func(when corev1.UnsatisfiableConstraintAction) podOption {
+		return func(p *corev1.Pod) {
+			p.Spec.TopologySpreadConstraints = list(corev1.TopologySpreadConstraint{WhenUnsatisfiable: when})
+		}
+	}
+	tests := map[string]struct {
+		option podOption
+		want   []string
+	}{
+		"anti-affinity":            {avoiding("zone", "a=b"), nil},
+		"empty namespace selector": {avoiding("zone", "a=b", namespacesLabelled("")), nil},
+		"namespace selector":       {avoiding("zone", "a=b", namespacesLabelled("c=d")), list("pod anti-affinity with a namespace selector")},
+		"soft spread":              {spreading(corev1.ScheduleAnyway), nil},
+		"hard spread":              {spreading(corev1.DoNotSchedule), list("a topology spread constraint")},
+		"bound claim":              {claiming("shared"), nil},
+		"unbound claim":            {claiming("data"), list("the unbound volume claim data")},
+		"pod affinity": {func(p *corev1.Pod) {
+			p.Spec.Affinity.PodAffinity = &corev1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: list(podTerm("zone", "a=b"))}
+		}, list("required pod affinity")},
+		"resource claim": {func(p *corev1.Pod) {
+			p.Spec.ResourceClaims = list(corev1.PodResourceClaim{Name: "gpu"})
+		}, list("a resource claim")},
+		"ephemeral volume": {func(p *corev1.Pod) {
+			p.Spec.Volumes = list(corev1.Volume{Name: "tmp", VolumeSource: corev1.VolumeSource{Ephemeral: &corev1.EphemeralVolumeSource{}}})
+		}, list("the ephemeral volume tmp")},
+	}
+	for name, tc := range tests {
+		t.Run(name, func(t *testing.T) {
+			pod := testPod("p", "", tc.option)
+			if got := pod.Unjudged(); !slices.Equal(got, tc.want) {
+				t.Errorf("got %q, want %q", got, tc.want)
+			}
+			if !NewCluster(testNodes("n", 1, "")).Fits(pod, "n0") {
+				t.Error("the rule keeps the pod off an empty node")
+			}
+		})
+	}
+}
+
+func TestClaimsAreUnboundWithoutVolumes(t *testing.T) {
+	pod := NewPod(testPod("p", "", claiming("shared")).Object, nil)
+	if got, want := pod.Unjudged(), list("the unbound volume claim shared"); !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestShape(t *testing.T) {
+	tests := map[string]struct {
+		pod  *Pod
+		same bool
+	}{
+		"labels":        {testPod("q", "cpu=1", labelled("index=1")), true},
+		"notation":      {testPod("q", "cpu=1000m gpu=0"), true},
+		"bound":         {testPod("q", "cpu=1", on("n")), true},
+		"size":          {testPod("q", "cpu=2"), false},
+		"selector":      {testPod("q", "cpu=1", selecting("a=b")), false},
+		"node affinity": {testPod("q", "cpu=1", requiringZone("a")), false},
+		"toleration":    {testPod("q", "cpu=1", tolerating("a")), false},
+		"volume":        {testPod("q", "cpu=1", claiming("in-a")), false},
+		"port":          {testPod("q", "cpu=1", listening("", "", 80)), false},
+		"anti-affinity": {testPod("q", "cpu=1", avoiding("zone", "a=b")), false},
+	}
+	for name, tc := range tests {
+		t.Run(name, func(t *testing.T) {
+			if same := tc.pod.Shape() == testPod("p", "cpu=1").Shape(); same != tc.same {
+				t.Errorf("same shape: got %t, want %t", same, tc.same)
+			}
+		})
+	}
+}
