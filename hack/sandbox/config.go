@@ -51,7 +51,7 @@ func (c *cluster) writeFiles(build string) error {
 	if err := c.writePKI(); err != nil {
 		return err
 	}
-	stages, err := loadStages(os.DirFS(filepath.Join(build, "stages")))
+	stages, err := loadStages(os.DirFS(filepath.Join(build, "stages")), fastStages())
 	if err != nil {
 		return fmt.Errorf("read kwok's stages: %w; remove %s to build it again", err, build)
 	}

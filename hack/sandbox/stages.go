@@ -6,41 +6,49 @@ import (
 	"strings"
 )
 
-const (
-	selectorStart = "\n    matchExpressions:\n"
-	notManual     = `    - key: '.metadata.annotations["sandbox.grove.io/status"]'
+const selectorStart = "\n    matchExpressions:\n"
+
+// notManual is used instead of kwok's own flag for disregarding pods, which
+// would also leave them terminating for ever.
+const notManual = `    - key: '.metadata.annotations["sandbox.grove.io/status"]'
       operator: NotIn
       values: [manual]
 `
-)
 
-// loadStages joins kwok's "fast" stages into one file. Those that write a pod's
-// status are narrowed to skip manual pods; kwok's own flag for that would also
-// leave such pods terminating for ever.
-func loadStages(kwokStages fs.FS) (string, error) {
+// inGracePeriod stops kwok from answering its own delete with a second one,
+// which could hit a new pod of the same name.
+const inGracePeriod = `    - key: '.metadata.deletionGracePeriodSeconds > 0'
+      operator: In
+      values: ['true']
+`
+
+// stage is one of kwok's files and a requirement to add to its selector.
+type stage struct {
+	path, onlyIf string
+}
+
+func fastStages() []stage {
+	return []stage{
+		{path: "node/fast/node-initialize.yaml"},
+		{path: "node/heartbeat-with-lease/node-heartbeat-with-lease.yaml"},
+		{path: "pod/fast/pod-ready.yaml", onlyIf: notManual},
+		{path: "pod/fast/pod-complete.yaml", onlyIf: notManual},
+		{path: "pod/fast/pod-delete.yaml", onlyIf: inGracePeriod},
+	}
+}
+
+// loadStages joins the stages into one configuration file.
+func loadStages(kwokStages fs.FS, stages []stage) (string, error) {
 	var documents []string
-	for _, stage := range []struct {
-		path            string
-		writesPodStatus bool
-	}{
-		{"node/fast/node-initialize.yaml", false},
-		{"node/heartbeat-with-lease/node-heartbeat-with-lease.yaml", false},
-		{"pod/fast/pod-ready.yaml", true},
-		{"pod/fast/pod-complete.yaml", true},
-		{"pod/fast/pod-delete.yaml", false},
-	} {
-		content, err := fs.ReadFile(kwokStages, stage.path)
+	for _, s := range stages {
+		content, err := fs.ReadFile(kwokStages, s.path)
 		if err != nil {
 			return "", err
 		}
-		document := string(content)
-		if stage.writesPodStatus {
-			if strings.Count(document, selectorStart) != 1 {
-				return "", fmt.Errorf("%s has no single matchExpressions list to extend", stage.path)
-			}
-			document = strings.Replace(document, selectorStart, selectorStart+notManual, 1)
+		if strings.Count(string(content), selectorStart) != 1 {
+			return "", fmt.Errorf("%s has no single matchExpressions list to extend", s.path)
 		}
-		documents = append(documents, document)
+		documents = append(documents, strings.Replace(string(content), selectorStart, selectorStart+s.onlyIf, 1))
 	}
 	return strings.Join(documents, "\n---\n"), nil
 }

@@ -66,9 +66,12 @@ func (c *cluster) save() error {
 	return os.Rename(c.path(stateDraft), c.path(stateFile))
 }
 
-// clear empties the folder. The state file goes last, so that an interrupted
-// clear leaves what is still known to be a sandbox.
+// clear empties the folder, if a sandbox was ever started in it. The state file
+// goes last, so that an interrupted clear leaves what is still known to be a sandbox.
 func (c *cluster) clear() error {
+	if c.ID == "" {
+		return nil
+	}
 	entries, err := os.ReadDir(c.dir)
 	if err != nil {
 		return err
