@@ -156,6 +156,19 @@ func TestFindsWhatGreedyMisses(t *testing.T) {
 	}
 }
 
+func TestAntiAffinityTellsTwinsApart(t *testing.T) {
+	avoider, target := avoiding(hostname, "app=db"), labelled("app=db")
+	for _, sides := range [][2]podOption{{avoider, target}, {target, avoider}} {
+		c := scene{
+			nodes:     testNodes("n", 2, ""),
+			occupants: list(testPod("opponent", "", on("n0"), sides[0]), testPod("bystander", "", on("n1"))),
+		}.cluster()
+		if !newSearch(c, c.nodes, list(testPod("p", "", sides[1]))).exact() {
+			t.Error("the open node was skipped as a twin of the closed one")
+		}
+	}
+}
+
 func TestSymmetryKeepsLargeProofsShort(t *testing.T) {
 	_, short := scene{
 		nodes: testNodes("n", 140, "gpu=8"),
