@@ -1,0 +1,189 @@
+package manifest
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	kubejson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+)
+
+// Decode fills into from Object, with any changes made to that since Read. If a
+// field is unknown or a value does not fit, it leaves into alone and joins one
+// error for each, in the order of the file.
+func (d Document) Decode(into runtime.Object) error {
+	c := checker{structs: map[reflect.Type]fieldTypes{}}
+	c.check(site{value: d.Object.Object, node: &d.root}, reflect.TypeOf(into))
+	if len(c.problems) > 0 {
+		slices.SortStableFunc(c.problems, func(a, b *remark) int { return cmp.Compare(a.line, b.line) })
+		errs := make([]error, len(c.problems))
+		for i, problem := range c.problems {
+			errs[i] = problem.errorAt(d.at)
+		}
+		return errors.Join(errs...)
+	}
+	data, err := json.Marshal(d.Object.Object)
+	if err == nil {
+		err = kubejson.Unmarshal(data, into)
+	}
+	if err != nil {
+		return d.at.wrap(err)
+	}
+	return nil
+}
+
+// site is a value under inspection.
+type site struct {
+	value any
+	node  *node
+	path  *field.Path
+	// outer holds the fields of the nearest struct around the value.
+	outer fieldTypes
+}
+
+// got describes the value.
+func (s site) got() string {
+	return describe(s.value, s.node.text)
+}
+
+// fieldTypes maps a struct's JSON names to their types.
+type fieldTypes map[string]reflect.Type
+
+// checker compares values with Go types, since a JSON decoder stops at the first mismatch.
+type checker struct {
+	structs  map[reflect.Type]fieldTypes
+	problems []*remark
+}
+
+func (c *checker) report(s site, text string) {
+	if text != "" {
+		c.problems = append(c.problems, remarkf(s.node.line, "%s: %s", s.path, text))
+	}
+}
+
+func (c *checker) check(s site, want reflect.Type) {
+	want = pointee(want)
+	switch kind := want.Kind(); {
+	case s.value == nil, kind == reflect.Interface:
+		// The API server drops a null field.
+	case decodesItself(want):
+		c.report(s, customMismatch(s, want))
+	case kind == reflect.Struct, kind == reflect.Map:
+		c.checkMapping(s, want)
+	case kind == reflect.Slice && want.Elem().Kind() != reflect.Uint8:
+		c.checkList(s, want.Elem())
+	default:
+		c.report(s, scalarMismatch(s, want))
+	}
+}
+
+func pointee(t reflect.Type) reflect.Type {
+	for t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	return t
+}
+
+// decodesItself is false for a typed API object even if it has UnmarshalJSON,
+// which there serves to tolerate the very mistakes that Decode is to report.
+func decodesItself(t reflect.Type) bool {
+	pointer := reflect.PointerTo(t)
+	if pointer.Implements(reflect.TypeFor[runtime.Object]()) {
+		return pointer.Implements(reflect.TypeFor[runtime.Unstructured]())
+	}
+	return pointer.Implements(reflect.TypeFor[json.Unmarshaler]())
+}
+
+func (c *checker) checkList(s site, itemType reflect.Type) {
+	items, isList := s.value.([]any)
+	if !isList {
+		c.report(s, fmt.Sprintf("expected a list, but got %s; start each item with a dash, or put the items in [ ]", s.got()))
+		return
+	}
+	for i, value := range items {
+		item := site{value: value, node: s.node.item(i), path: s.path.Index(i), outer: s.outer}
+		if value == nil && itemType.Kind() != reflect.Interface {
+			c.report(item, "the item is empty; fill it in or remove it")
+		}
+		c.check(item, itemType)
+	}
+}
+
+func (c *checker) checkMapping(s site, want reflect.Type) {
+	values, isMapping := s.value.(map[string]any)
+	if !isMapping {
+		c.report(s, fmt.Sprintf("expected a mapping, but got %s; write indented \"key: value\" lines without dashes", s.got()))
+		return
+	}
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		child := site{value: values[key], node: s.node.field(key)}
+		if want.Kind() == reflect.Map {
+			child.path = s.path.Key(clip(key))
+			c.check(child, want.Elem())
+			continue
+		}
+		child.path, child.outer = s.path.Child(clip(key)), c.fieldsOf(want)
+		if fieldType, known := child.outer[key]; known {
+			c.check(child, fieldType)
+		} else {
+			c.report(child, "unknown field; "+c.unknownFieldRemedy(key, child.outer, s.outer))
+		}
+	}
+}
+
+// unknownFieldRemedy looks for a misspelling, and then for a slip of the indentation.
+func (c *checker) unknownFieldRemedy(key string, known, outer fieldTypes) string {
+	names := slices.Sorted(maps.Keys(known))
+	if name := closest(key, names); name != "" {
+		return fmt.Sprintf("did you mean %q?", name)
+	}
+	var homes []string
+	for _, name := range names {
+		inner := pointee(known[name])
+		if inner.Kind() == reflect.Slice {
+			inner = pointee(inner.Elem())
+		}
+		if name != "status" && inner.Kind() == reflect.Struct && c.fieldsOf(inner)[key] != nil {
+			homes = append(homes, name)
+		}
+	}
+	switch {
+	case len(homes) > 0:
+		return "did you mean to put it under " + strings.Join(homes, " or ") + "?"
+	case outer[key] != nil:
+		return "did you mean to put it one level further out?"
+	default:
+		return "remove it, or look up the fields with kubectl explain"
+	}
+}
+
+func (c *checker) fieldsOf(t reflect.Type) fieldTypes {
+	if fields, cached := c.structs[t]; cached {
+		return fields
+	}
+	fields := fieldTypes{}
+	c.structs[t] = fields
+	for member := range t.Fields() {
+		tag := member.Tag.Get("json")
+		name, _, _ := strings.Cut(tag, ",")
+		switch {
+		case tag == "-":
+		case name == "" && member.Anonymous && pointee(member.Type).Kind() == reflect.Struct:
+			for inlined, inlinedType := range c.fieldsOf(pointee(member.Type)) {
+				if fields[inlined] == nil {
+					fields[inlined] = inlinedType
+				}
+			}
+		case member.IsExported():
+			fields[cmp.Or(name, member.Name)] = member.Type
+		}
+	}
+	return fields
+}
