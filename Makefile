@@ -1,0 +1,61 @@
+# One setting everywhere: the binaries are static, and every build shares one cache.
+export CGO_ENABLED := 0
+
+VERSION ?= $(shell git describe --tags --match 'v*' 2>/dev/null || echo v0.0.0-dev)
+LDFLAGS := -s -w -X github.com/kubectl-grove/grove/internal/version.release=$(VERSION)
+BINDIR  ?= $(or $(shell go env GOBIN),$(shell go env GOPATH)/bin)
+
+# Tools live outside the checkout, one folder for each version.
+TOOLS          := $(or $(GROVE_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/grove)/tools
+CONTROLLER_GEN := $(TOOLS)/v0.23.0/controller-gen
+GOLANGCI_LINT  := $(TOOLS)/v2.15.0/golangci-lint
+SANDBOX        := go run -C hack/sandbox .
+
+.PHONY: help build install demo test lint generate verify-generated sandbox-up sandbox-down
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-17s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+build: ## Write bin/kubectl-grove and bin/agent
+	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
+
+install: ## Put kubectl-grove in BINDIR, by default Go's
+	go build -ldflags '$(LDFLAGS)' -o '$(BINDIR)/' ./cmd/kubectl-grove
+
+demo: build ## Start the sandbox, install Grove and run two jobs
+	@hack/demo.sh "$$($(SANDBOX) up)"
+
+test: ## Run all tests, against a sandbox of their own
+	@$(SANDBOX) build
+	go test -timeout 18m ./...
+	go test -C hack/sandbox .
+
+lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint
+	go vet -tags e2e ./...
+	go vet -C hack/sandbox .
+	'$(GOLANGCI_LINT)' run ./...
+	cd hack/sandbox && '$(GOLANGCI_LINT)' run --config ../../.golangci.yaml .
+
+generate: $(CONTROLLER_GEN) ## Regenerate CRDs and deep copies from the API types
+	@for api in plugins/*/api; do \
+		'$(CONTROLLER_GEN)' object crd:generateEmbeddedObjectMeta=true,allowDangerousTypes=true \
+			paths=./$$api output:crd:dir=$$api/crds || exit; \
+	done
+	go run ./hack/trimcrds plugins/*/api/crds/*.yaml
+
+verify-generated: ## Fail if make generate changes anything
+	@sums() { cksum plugins/*/api/crds/* plugins/*/api/zz_*; }; before=$$(sums); \
+	$(MAKE) --no-print-directory generate && [ "$$before" = "$$(sums)" ] || \
+		{ echo 'generated files were out of date; commit what make generate wrote' >&2; exit 1; }
+
+sandbox-up: ## Start the local cluster; size it with SANDBOX_FLAGS
+	@$(SANDBOX) up $(SANDBOX_FLAGS)
+
+sandbox-down: ## Stop the local cluster and delete its data
+	@$(SANDBOX) down
+
+$(CONTROLLER_GEN):
+	GOBIN='$(@D)' go install sigs.k8s.io/controller-tools/cmd/controller-gen@$(notdir $(@D))
+
+$(GOLANGCI_LINT):
+	GOBIN='$(@D)' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(notdir $(@D))

@@ -1,0 +1,126 @@
+// Package engine runs controllers: for ever in the agent, or until they settle in the plugin.
+package engine
+
+import (
+	"context"
+	"io/fs"
+	"log/slog"
+	"maps"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubectl-grove/grove/internal/kube"
+)
+
+// Plugin is one system's kinds, rights and controllers.
+type Plugin struct {
+	Name string
+	// Needs names the plugins without which this one cannot work.
+	Needs []string
+	// CRDs holds one definition in each file that matches crds/*.yaml.
+	CRDs        fs.FS
+	AddToScheme func(*runtime.Scheme) error
+	// AgentRules is all that the controllers may do.
+	AgentRules []rbacv1.PolicyRule
+	// EditRules is what the standard edit role gains. Reading the CRDs' kinds goes without saying.
+	EditRules   []rbacv1.PolicyRule
+	Controllers func(Env) []Controller
+}
+
+// Scheme knows Kubernetes' kinds and the plugins'.
+func Scheme(plugins []Plugin) (*runtime.Scheme, error) {
+	builder := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, apiextensionsv1.AddToScheme)
+	for _, plugin := range plugins {
+		builder.Register(plugin.AddToScheme)
+	}
+	scheme := runtime.NewScheme()
+	return scheme, builder.AddToScheme(scheme)
+}
+
+// Env is everything that a controller touches.
+type Env struct {
+	// Client reads from the cache, whose objects are shared and must not be
+	// changed. A key is not reconciled again until the cache shows its writes.
+	Client client.Client
+	// Live reads from the API server.
+	Live    client.Reader
+	Clock   clock.PassiveClock
+	Events  kube.Events
+	Log     *slog.Logger
+	Metrics prometheus.Registerer
+	Scope   Scope
+	// AgentImage is the image of the init container.
+	AgentImage string
+}
+
+// Scope limits which jobs are written to. Its zero value is the whole cluster.
+type Scope struct {
+	Namespace, Job string
+}
+
+// Covers reports whether the scope includes a job.
+func (s Scope) Covers(namespace, job string) bool {
+	return (s.Namespace == "" || s.Namespace == namespace) && (s.Job == "" || s.Job == job)
+}
+
+// Key names one unit of a controller's work. No two workers hold the same key.
+type Key = types.NamespacedName
+
+// Controller turns changes into keys, and reconciles those.
+type Controller struct {
+	Name      string
+	Workers   int
+	Watches   []Watch
+	Reconcile func(context.Context, Key) (Result, error)
+}
+
+// Watch puts one kind in the cache, which holds no others.
+type Watch struct {
+	Object client.Object
+	// ChildrenOnly caches only the objects that jobs own, if every watch of the kind agrees.
+	ChildrenOnly bool
+	// Changed picks the updates that matter. If nil, all do.
+	Changed func(before, after client.Object) bool
+	// Keys says what to reconcile when the object appears, changes or goes.
+	Keys func(context.Context, client.Object) []Key
+}
+
+// Compare adapts a function over the watched kind to Watch.Changed.
+func Compare[T client.Object](changed func(before, after T) bool) func(before, after client.Object) bool {
+	return func(before, after client.Object) bool {
+		return changed(before.(T), after.(T)) //nolint:forcetypeassert // a watch delivers one kind
+	}
+}
+
+// SpecChanged is a Watch.Changed that ignores the status, which controllers write themselves.
+func SpecChanged(before, after client.Object) bool {
+	return before.GetGeneration() != after.GetGeneration() || kube.Deleting(before) != kube.Deleting(after) ||
+		!maps.Equal(before.GetLabels(), after.GetLabels()) || !maps.Equal(before.GetAnnotations(), after.GetAnnotations())
+}
+
+// Result says what a reconciliation is waiting for. Waiting is not an error.
+type Result struct {
+	// RequeueAfter asks for another pass even if nothing changes.
+	RequeueAfter time.Duration
+	// InFlight keeps an on-demand run from ending, because it would leave
+	// something half done. It must come with a RequeueAfter that bounds it.
+	InFlight bool
+	// Unfinished tells the user of an on-demand run what will need a reconciler later.
+	Unfinished []string
+}
+
+// RequeueWithin brings the next pass forward to at most d from now.
+func (r *Result) RequeueWithin(d time.Duration) {
+	d = max(d, time.Millisecond)
+	if r.RequeueAfter == 0 || d < r.RequeueAfter {
+		r.RequeueAfter = d
+	}
+}

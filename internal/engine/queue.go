@@ -1,0 +1,182 @@
+package engine
+
+import (
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/utils/clock"
+
+	"github.com/kubectl-grove/grove/internal/kube"
+)
+
+const (
+	firstRetry = 20 * time.Millisecond
+	lastRetry  = time.Minute
+	// settleRetries is how often an on-demand run retries a key before it reports the error.
+	settleRetries = 6
+	// idlePasses in a row that write nothing make a key count as settled although
+	// it is queued again: a busy cluster never stops sending events.
+	idlePasses = 10
+)
+
+type task struct {
+	controller int
+	key        Key
+}
+
+// outcome is what one pass over a task came to.
+type outcome struct {
+	Result
+	err   error
+	wrote bool
+}
+
+type entry struct {
+	queued, running bool
+	timer           clock.Timer
+	last            outcome
+	failures, idle  int
+}
+
+// queue holds the work of all controllers. Unlike client-go's, it can tell when none is left.
+type queue struct {
+	clock clock.WithDelayedExecution
+	// once runs each task a single time, for dry runs, whose writes never show.
+	once bool
+	// wake is signalled when a task may have become ready, or the work may have run out.
+	wake chan struct{}
+
+	mu      sync.Mutex
+	entries map[task]*entry
+	ready   map[int][]task
+	running map[int]int
+	ran     map[task]bool
+}
+
+func newQueue(c clock.WithDelayedExecution, once bool) *queue {
+	return &queue{
+		clock: c, once: once, wake: make(chan struct{}, 1),
+		entries: map[task]*entry{}, ready: map[int][]task{}, running: map[int]int{}, ran: map[task]bool{},
+	}
+}
+
+func (q *queue) signal() {
+	select {
+	case q.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (q *queue) add(t task) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.ran[t] {
+		return
+	}
+	e := q.entries[t]
+	if e == nil {
+		e = &entry{}
+		q.entries[t] = e
+	}
+	if !e.queued && !e.running {
+		q.ready[t.controller] = append(q.ready[t.controller], t)
+		q.signal()
+	}
+	e.queued = true
+}
+
+// take hands out a controller's next task, unless all its workers are busy.
+func (q *queue) take(controller, workers int) (task, bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if len(q.ready[controller]) == 0 || q.running[controller] >= workers {
+		return task{}, false
+	}
+	t := q.ready[controller][0]
+	q.ready[controller] = q.ready[controller][1:]
+	q.running[controller]++
+	e := q.entries[t]
+	e.queued, e.running = false, true
+	if e.timer != nil {
+		e.timer.Stop()
+	}
+	if q.once {
+		q.ran[t] = true
+	}
+	return t, true
+}
+
+func (q *queue) finish(t task, o outcome) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	defer q.signal()
+	q.running[t.controller]--
+	e := q.entries[t]
+	e.running, e.last = false, o
+	if q.once {
+		return
+	}
+
+	e.idle++
+	if o.wrote || o.InFlight || o.err != nil {
+		e.idle = 0
+	}
+	if o.err == nil {
+		e.failures = 0
+	} else {
+		e.failures++
+		o.RequeueWithin(min(firstRetry<<min(e.failures-1, 16), lastRetry))
+	}
+	switch {
+	case e.queued:
+		q.ready[t.controller] = append(q.ready[t.controller], t)
+	case o.RequeueAfter > 0:
+		e.timer = q.clock.AfterFunc(o.RequeueAfter, func() { q.add(t) })
+	case len(o.Unfinished) == 0:
+		delete(q.entries, t)
+	}
+}
+
+// progress sums up the queue for an on-demand run.
+type progress struct {
+	// busy: more passes are due. inFlight: stopping now could leave something half done.
+	busy, inFlight bool
+	unfinished     []string
+	errs           []error
+}
+
+func (q *queue) progress() progress {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	var p progress
+	for _, e := range q.entries {
+		failing := e.last.err != nil
+		retrying := failing && e.failures < settleRetries && !kube.Denied(e.last.err) && !apierrors.IsUnauthorized(e.last.err)
+		waiting := e.last.InFlight && !failing
+		if !q.once && (waiting || retrying) {
+			p.busy = true
+		}
+		if (e.queued || e.running) && e.idle < idlePasses {
+			p.busy = true
+		}
+		p.inFlight = p.inFlight || (!q.once && waiting)
+		p.unfinished = append(p.unfinished, e.last.Unfinished...)
+		if failing {
+			p.errs = append(p.errs, e.last.err)
+		}
+	}
+	return p
+}
+
+// resume makes every queued task count as work again, and reports whether there is any.
+func (q *queue) resume() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	queued := false
+	for _, e := range q.entries {
+		e.idle = 0
+		queued = queued || e.queued
+	}
+	return queued
+}

@@ -1,0 +1,149 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// Refusal is a write to a child that failed.
+type Refusal struct {
+	Verb, Kind, Name string
+	Err              error
+}
+
+func (r *Refusal) Error() string {
+	return fmt.Sprintf("%s %s %s: %v", r.Verb, r.Kind, r.Name, r.Err)
+}
+
+func (r *Refusal) Unwrap() error { return r.Err }
+
+// Code names the action and the kind, as in ERR_CREATE_POD.
+func (r *Refusal) Code() string {
+	return strings.ToUpper("ERR_" + r.Verb + "_" + r.Kind)
+}
+
+// Refused wraps the error of a write to obj. It returns nil for nil.
+func Refused(verb string, obj client.Object, err error) error {
+	if err == nil {
+		return nil
+	}
+	return &Refusal{Verb: verb, Kind: reflect.TypeOf(obj).Elem().Name(), Name: obj.GetName(), Err: err}
+}
+
+// OwnedBy makes the owner references of a child.
+func OwnedBy(owner metav1.Object, kind schema.GroupVersionKind) []metav1.OwnerReference {
+	return []metav1.OwnerReference{*metav1.NewControllerRef(owner, kind)}
+}
+
+// Copy returns a deep copy. Objects from the cache are shared, and must be copied before any change.
+func Copy[T client.Object](obj T) T {
+	return obj.DeepCopyObject().(T) //nolint:forcetypeassert // the contract of DeepCopyObject
+}
+
+// Delete removes exactly this object, not a successor of the same name.
+func Delete(ctx context.Context, c client.Client, obj client.Object) error {
+	err := c.Delete(ctx, obj, client.Preconditions{UID: ptr.To(obj.GetUID())}, client.PropagationPolicy(metav1.DeletePropagationBackground))
+	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
+		return nil
+	}
+	return Refused("delete", obj, err)
+}
+
+// Converge makes one kind of an owner's children match the wanted ones: it
+// deletes the surplus, creates the missing, and patches those that update changes.
+// Afterwards live, which is keyed by name, holds the results. Paused children are left as they are.
+func Converge[T client.Object](ctx context.Context, c client.Client, live map[string]T, wanted []T, update func(live, wanted T)) error {
+	surplus := maps.Clone(live)
+	var missing []T
+	var changes []change[T]
+	for _, want := range wanted {
+		have, ok := live[want.GetName()]
+		delete(surplus, want.GetName())
+		if !ok {
+			missing = append(missing, want)
+			continue
+		}
+		if Paused(have) || Deleting(have) {
+			continue
+		}
+		changed := Copy(have)
+		update(changed, want)
+		if !equality.Semantic.DeepEqual(have, changed) {
+			changes = append(changes, change[T]{have, changed})
+		}
+	}
+	maps.DeleteFunc(surplus, func(_ string, obj T) bool { return Paused(obj) })
+
+	var mu sync.Mutex
+	store := func(verb string, obj T, err error) error {
+		if err == nil {
+			mu.Lock()
+			defer mu.Unlock()
+			live[obj.GetName()] = obj
+		}
+		return Refused(verb, obj, err)
+	}
+	for name := range surplus {
+		delete(live, name)
+	}
+	return errors.Join(
+		Each(slices.Sorted(maps.Keys(surplus)), func(name string) error {
+			if Deleting(surplus[name]) {
+				return nil
+			}
+			return Delete(ctx, c, surplus[name])
+		}),
+		Each(missing, func(obj T) error { return store("create", obj, nameTaken(c.Create(ctx, obj))) }),
+		Each(changes, func(ch change[T]) error {
+			return store("update", ch.to, client.IgnoreNotFound(c.Patch(ctx, ch.to, client.MergeFrom(ch.from))))
+		}),
+	)
+}
+
+// CreatePods returns the pods that it created, which on an error are not all.
+func CreatePods(ctx context.Context, c client.Client, pods []*corev1.Pod) ([]*corev1.Pod, error) {
+	var mu sync.Mutex
+	var created []*corev1.Pod
+	err := Each(pods, func(pod *corev1.Pod) error {
+		err := c.Create(ctx, pod)
+		if err == nil {
+			mu.Lock()
+			defer mu.Unlock()
+			created = append(created, pod)
+		}
+		return Refused("create", pod, err)
+	})
+	return created, err
+}
+
+type change[T client.Object] struct{ from, to T }
+
+func nameTaken(err error) error {
+	if apierrors.IsAlreadyExists(err) {
+		return fmt.Errorf("%w and is not this job's; delete it, or give the job another name", err)
+	}
+	return err
+}
+
+// Pointers lets the items of a list be handled like objects from a watch.
+func Pointers[T any](items []T) []*T {
+	pointers := make([]*T, len(items))
+	for i := range items {
+		pointers[i] = &items[i]
+	}
+	return pointers
+}

@@ -1,0 +1,52 @@
+package kube
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+)
+
+// ErrNotInstalled means that the cluster lacks Grove's CRDs or its namespace.
+var ErrNotInstalled = errors.New("this cluster has no Grove; run: kubectl grove install")
+
+// Denied reports whether the authorizer refused a request. Admission answers
+// Forbidden too, as when a quota is full, and more rights would not help there.
+func Denied(err error) bool {
+	return apierrors.IsForbidden(err) && strings.Contains(err.Error(), `" cannot `)
+}
+
+// Rejected reports whether the API server turned a request down, so that the same one would fail again.
+func Rejected(err error) bool {
+	return apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) ||
+		apierrors.IsAlreadyExists(err) || apierrors.IsRequestEntityTooLargeError(err) ||
+		(apierrors.IsInternalError(err) && strings.Contains(err.Error(), "webhook"))
+}
+
+// Explain adds the remedy to the errors that any command may meet.
+func Explain(err error) error {
+	var transport *url.Error
+	switch {
+	case meta.IsNoMatchError(err):
+		return ErrNotInstalled
+	case apierrors.IsUnauthorized(err):
+		return fmt.Errorf("the cluster rejects your credentials (%w); log in again, or choose another --context", err)
+	case Denied(err):
+		return fmt.Errorf("%w; ask a cluster administrator for that permission", err)
+	case errors.As(err, &transport):
+		return fmt.Errorf("cannot reach the cluster at %s (%w); check that it runs, and that your kubeconfig and context are right", origin(transport.URL), transport.Err)
+	default:
+		return err
+	}
+}
+
+func origin(address string) string {
+	parsed, err := url.Parse(address)
+	if err != nil {
+		return address
+	}
+	return parsed.Scheme + "://" + parsed.Host
+}

@@ -1,0 +1,111 @@
+package kube
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// PodCondition finds a condition, or returns nil.
+func PodCondition(pod *corev1.Pod, kind corev1.PodConditionType) *corev1.PodCondition {
+	for i := range pod.Status.Conditions {
+		if pod.Status.Conditions[i].Type == kind {
+			return &pod.Status.Conditions[i]
+		}
+	}
+	return nil
+}
+
+// PodReady reports whether the pod serves. One that is being deleted does not.
+func PodReady(pod *corev1.Pod) bool {
+	ready := PodCondition(pod, corev1.PodReady)
+	return ready != nil && ready.Status == corev1.ConditionTrue && !Deleting(pod)
+}
+
+// PodFinished reports whether the pod has ended for good, and so uses no resources.
+func PodFinished(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+// PodUnschedulable returns the scheduler's refusal of a pod that has no node, or nil.
+func PodUnschedulable(pod *corev1.Pod) *corev1.PodCondition {
+	scheduled := PodCondition(pod, corev1.PodScheduled)
+	if pod.Spec.NodeName != "" || scheduled == nil || scheduled.Reason != corev1.PodReasonUnschedulable {
+		return nil
+	}
+	return scheduled
+}
+
+// ComparePods orders pods by hostname, with worker-2 before worker-10.
+func ComparePods(a, b *corev1.Pod) int {
+	return cmp.Or(CompareNumbered(a.Spec.Hostname, b.Spec.Hostname), CompareNumbered(a.Name, b.Name))
+}
+
+// CompareNumbered orders names that differ in a number by that number.
+func CompareNumbered(a, b string) int {
+	return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b))
+}
+
+// Crash is why a pod that has a node does not come up.
+type Crash struct {
+	// Container is empty when the pod as a whole has ended.
+	Container string
+	// Reason is the kubelet's word, such as CrashLoopBackOff.
+	Reason string
+	// Detail adds the exit code or the kubelet's message.
+	Detail string
+	// Ran tells a container that has logs from one that never started.
+	Ran bool
+}
+
+func (c *Crash) String() string {
+	text := c.Reason
+	if c.Container != "" {
+		text = fmt.Sprintf("container %s: %s", c.Container, text)
+	}
+	if c.Detail != "" {
+		text += " (" + c.Detail + ")"
+	}
+	return text
+}
+
+// PodCrash returns nil for a pod that is ready, or merely still starting.
+func PodCrash(pod *corev1.Pod) *Crash {
+	if PodReady(pod) || Deleting(pod) {
+		return nil
+	}
+	if pod.Status.Phase == corev1.PodFailed && pod.Status.Reason != "" {
+		return &Crash{Reason: pod.Status.Reason, Detail: pod.Status.Message}
+	}
+	for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		if crash := containerCrash(&container); crash != nil {
+			return crash
+		}
+	}
+	if PodFinished(pod) {
+		return &Crash{Reason: string(pod.Status.Phase), Detail: "the pod has ended and is not restarted", Ran: true}
+	}
+	return nil
+}
+
+func containerCrash(c *corev1.ContainerStatus) *Crash {
+	last := c.LastTerminationState.Terminated
+	switch state := c.State; {
+	case state.Terminated != nil && state.Terminated.ExitCode != 0:
+		return &Crash{Container: c.Name, Reason: cmp.Or(state.Terminated.Reason, "Error"), Detail: fmt.Sprintf("exit code %d", state.Terminated.ExitCode), Ran: true}
+	case state.Waiting != nil && last != nil:
+		return &Crash{Container: c.Name, Reason: state.Waiting.Reason, Detail: lastExit(last), Ran: true}
+	case state.Waiting != nil && !slices.Contains([]string{"", "ContainerCreating", "PodInitializing"}, state.Waiting.Reason):
+		return &Crash{Container: c.Name, Reason: state.Waiting.Reason, Detail: state.Waiting.Message}
+	case state.Running != nil && !c.Ready && last != nil && last.ExitCode != 0:
+		return &Crash{Container: c.Name, Reason: "Restarted", Detail: lastExit(last), Ran: true}
+	default:
+		return nil
+	}
+}
+
+func lastExit(last *corev1.ContainerStateTerminated) string {
+	return fmt.Sprintf("last run: %s, exit code %d", cmp.Or(last.Reason, "ended"), last.ExitCode)
+}

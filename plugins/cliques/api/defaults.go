@@ -1,0 +1,83 @@
+package api
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+)
+
+// With no webhook to store them, defaults are computed on reading. Those of the
+// schema are repeated here because job lint reads files that no server has seen.
+
+// Size is the number of pods that a new PodClique gets.
+func (c *CliqueTemplate) Size() int32 {
+	return max(c.Spec.Replicas, 1)
+}
+
+// MinAvailable is the minimum that a new PodClique gets, and then keeps.
+func (c *CliqueTemplate) MinAvailable() int32 {
+	return ptr.Deref(c.Spec.MinAvailable, c.Size())
+}
+
+// SchedulerName is the scheduler that places the clique's pods.
+func (c *CliqueTemplate) SchedulerName() string {
+	if name := c.Spec.PodSpec.SchedulerName; name != "" {
+		return name
+	}
+	return corev1.DefaultSchedulerName
+}
+
+// Minimum is how many of a live clique's pods must start together. Scaling can
+// take replicas below minAvailable, and a gang cannot wait for pods that nobody wants.
+func (s *PodCliqueSpec) Minimum() int32 {
+	return max(min(ptr.Deref(s.MinAvailable, s.Replicas), s.Replicas), 0)
+}
+
+// Size is the number of copies that a new group gets.
+func (g *GroupTemplate) Size() int32 {
+	return ptr.Deref(g.Replicas, 1)
+}
+
+// BaseCopies is how many of the group's copies belong to the base gang.
+func (g *GroupTemplate) BaseCopies() int32 {
+	return ptr.Deref(g.MinAvailable, 1)
+}
+
+// PublishesNotReady reports whether pods' names resolve before they are ready.
+func (t *SetTemplate) PublishesNotReady() bool {
+	return t.HeadlessServiceConfig == nil || ptr.Deref(t.HeadlessServiceConfig.PublishNotReadyAddresses, true)
+}
+
+// Clique finds a clique by name, or returns nil.
+func (t *SetTemplate) Clique(name string) *CliqueTemplate {
+	for i := range t.Cliques {
+		if t.Cliques[i].Name == name {
+			return &t.Cliques[i]
+		}
+	}
+	return nil
+}
+
+// GroupOf finds the scaling group of a clique, or returns nil for a standalone one.
+func (t *SetTemplate) GroupOf(clique string) *GroupTemplate {
+	for i := range t.ScalingGroups {
+		if slices.Contains(t.ScalingGroups[i].CliqueNames, clique) {
+			return &t.ScalingGroups[i]
+		}
+	}
+	return nil
+}
+
+// Parents names the cliques that must be ready before the given one starts.
+func (t *SetTemplate) Parents(clique string) []string {
+	i := slices.IndexFunc(t.Cliques, func(c CliqueTemplate) bool { return c.Name == clique })
+	switch {
+	case i > 0 && t.StartupType == InOrder:
+		return []string{t.Cliques[i-1].Name}
+	case i >= 0 && t.StartupType == Explicit:
+		return t.Cliques[i].Spec.StartsAfter
+	default:
+		return nil
+	}
+}

@@ -1,0 +1,134 @@
+package api
+
+import (
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// PodClique is the pods of one role in one replica. Its set creates it; users scale it.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:shortName=pclq
+// +kubebuilder:subresource:status
+// +kubebuilder:subresource:scale:specpath=.spec.replicas,statuspath=.status.replicas,selectorpath=.status.hpaPodSelector
+// +kubebuilder:printcolumn:name=MinAvail,type=integer,JSONPath=`.spec.minAvailable`
+// +kubebuilder:printcolumn:name=Replicas,type=integer,JSONPath=`.spec.replicas`
+// +kubebuilder:printcolumn:name=Ready,type=integer,JSONPath=`.status.readyReplicas`
+// +kubebuilder:printcolumn:name=Scheduled,type=integer,JSONPath=`.status.scheduledReplicas`
+// +kubebuilder:printcolumn:name=Updated,type=integer,JSONPath=`.status.updatedReplicas`
+// +kubebuilder:printcolumn:name=Gated,type=integer,JSONPath=`.status.scheduleGatedReplicas`,priority=1
+// +kubebuilder:printcolumn:name=MinBreached,type=string,JSONPath=`.status.conditions[?(@.type=="MinAvailableBreached")].status`,priority=1
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
+type PodClique struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// Spec is the role's size and pod.
+	Spec PodCliqueSpec `json:"spec"`
+	// Status counts the pods.
+	// +optional
+	Status PodCliqueStatus `json:"status,omitzero"`
+
+	// Unreadable says why the stored spec could not be decoded, if it could not.
+	Unreadable string `json:"-"`
+}
+
+// PodCliqueList is a list of PodCliques.
+//
+// +kubebuilder:object:root=true
+type PodCliqueList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []PodClique `json:"items"`
+}
+
+// PodCliqueSpec is a role's size and pod.
+type PodCliqueSpec struct {
+	// RoleName is a note for people. It changes nothing.
+	// +kubebuilder:validation:MaxLength=253
+	RoleName string `json:"roleName,omitempty"`
+	// Replicas is the number of pods. In a template, 0 means 1.
+	// +optional
+	// +kubebuilder:default=1
+	// +kubebuilder:validation:Minimum=0
+	Replicas int32 `json:"replicas"`
+	// MinAvailable is how many pods must have a place before any starts. It
+	// defaults to the replicas that the PodClique is created with.
+	MinAvailable *int32 `json:"minAvailable,omitempty"`
+	// StartsAfter lists the cliques that must be ready before these containers
+	// start: by template name in a template, by object name in a PodClique.
+	// +kubebuilder:validation:MaxItems=1024
+	// +kubebuilder:validation:items:MaxLength=63
+	StartsAfter []string `json:"startsAfter,omitempty"`
+	// AutoScalingConfig asks for an autoscaler over the number of pods.
+	AutoScalingConfig *AutoScalingConfig `json:"autoScalingConfig,omitempty"`
+	// PodSpec is the pod; see kubectl explain pod.spec.
+	PodSpec corev1.PodSpec `json:"podSpec"`
+}
+
+// AutoScalingConfig holds the settings of a HorizontalPodAutoscaler.
+//
+// +kubebuilder:validation:XValidation:rule="!has(self.minReplicas) || self.minReplicas <= self.maxReplicas",message="minReplicas may not exceed maxReplicas"
+type AutoScalingConfig struct {
+	// MinReplicas defaults to the template's replicas.
+	MinReplicas *int32 `json:"minReplicas,omitempty"`
+	// MaxReplicas is the most that the autoscaler may ask for.
+	MaxReplicas int32 `json:"maxReplicas"`
+	// Metrics drive it; see kubectl explain hpa.spec.metrics.
+	// +listType=atomic
+	Metrics []autoscalingv2.MetricSpec `json:"metrics,omitempty"`
+}
+
+// PodCliqueStatus counts a clique's pods. Pods that are being deleted do not count.
+type PodCliqueStatus struct {
+	// ObservedGeneration is the latest generation for which every pod exists.
+	ObservedGeneration *int64 `json:"observedGeneration,omitempty"`
+	// Conditions are PodCliqueScheduled and MinAvailableBreached.
+	// +listType=map
+	// +listMapKey=type
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+	// LastErrors are the writes that the API server refuses at present.
+	LastErrors []LastError `json:"lastErrors,omitempty"`
+	// Replicas counts the pods.
+	Replicas int32 `json:"replicas,omitempty"`
+	// ReadyReplicas counts those that are ready.
+	// +kubebuilder:default=0
+	ReadyReplicas int32 `json:"readyReplicas"`
+	// ScheduledReplicas counts those that have a node.
+	// +kubebuilder:default=0
+	ScheduledReplicas int32 `json:"scheduledReplicas"`
+	// ScheduleGatedReplicas counts those behind a scheduling gate.
+	// +kubebuilder:default=0
+	ScheduleGatedReplicas int32 `json:"scheduleGatedReplicas"`
+	// UpdatedReplicas counts those made from the current template.
+	// +kubebuilder:default=0
+	UpdatedReplicas int32 `json:"updatedReplicas"`
+	// Selector matches the pods of a clique that is in no scaling group.
+	Selector string `json:"hpaPodSelector,omitempty"`
+	// CurrentPodTemplateHash identifies the last template that all pods ran.
+	CurrentPodTemplateHash string `json:"currentPodTemplateHash,omitempty"`
+	// CurrentPodCliqueSetGenerationHash is the set's hash at that time.
+	CurrentPodCliqueSetGenerationHash string `json:"currentPodCliqueSetGenerationHash,omitempty"`
+	// UpdateProgress follows a change of the template.
+	UpdateProgress *CliqueUpdateProgress `json:"updateProgress,omitempty"`
+}
+
+// CliqueUpdateProgress follows a change of a clique's template.
+type CliqueUpdateProgress struct {
+	UpdateTimes `json:",inline"`
+	// PodCliqueSetGenerationHash is the set's hash that the update leads to.
+	PodCliqueSetGenerationHash string `json:"podCliqueSetGenerationHash"`
+	// PodTemplateHash is the clique's hash that the update leads to.
+	PodTemplateHash string `json:"podTemplateHash"`
+	// ReadyPodsSelectedToUpdate names the ready pods that were given up for it.
+	ReadyPodsSelectedToUpdate *SelectedPods `json:"readyPodsSelectedToUpdate,omitempty"`
+}
+
+// SelectedPods names the pods that an update replaces.
+type SelectedPods struct {
+	// Current is being replaced.
+	Current string `json:"current"`
+	// Completed have been.
+	Completed []string `json:"completed,omitempty"`
+}

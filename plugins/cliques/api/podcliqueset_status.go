@@ -1,0 +1,90 @@
+package api
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// PodCliqueSetStatus is how a workload is doing.
+type PodCliqueSetStatus struct {
+	// ObservedGeneration is the latest generation for which every child exists.
+	ObservedGeneration *int64 `json:"observedGeneration,omitempty"`
+	// Conditions are Valid, ChildrenCreated and Available.
+	// +listType=map
+	// +listMapKey=type
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+	// LastErrors are the writes that the API server refuses at present.
+	LastErrors []LastError `json:"lastErrors,omitempty"`
+	// Replicas repeats spec.replicas, for the scale subresource.
+	Replicas int32 `json:"replicas,omitempty"`
+	// AvailableReplicas counts the replicas in which every role has its minimum ready.
+	// +kubebuilder:default=0
+	AvailableReplicas int32 `json:"availableReplicas"`
+	// UpdatedReplicas counts the available replicas that run the current template.
+	// +kubebuilder:default=0
+	UpdatedReplicas int32 `json:"updatedReplicas"`
+	// Selector matches all of the set's pods.
+	Selector string `json:"hpaPodSelector,omitempty"`
+	// PodGangStatuses is accepted and left empty: each PodGang has its own status.
+	PodGangStatuses []PodGangStatus `json:"podGangStatuses,omitempty"`
+	// CurrentGenerationHash identifies the templates of all cliques together.
+	CurrentGenerationHash string `json:"currentGenerationHash,omitempty"`
+	// UpdateProgress follows a change of the template.
+	UpdateProgress *SetUpdateProgress `json:"updateProgress,omitempty"`
+}
+
+// PodGangStatus sums up one gang.
+type PodGangStatus struct {
+	// Name is the PodGang's.
+	Name string `json:"name"`
+	// Phase is the PodGang's.
+	// +kubebuilder:validation:Enum=Pending;Starting;Running;Failed;Succeeded
+	Phase string `json:"phase"`
+	// Conditions are the PodGang's.
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// UpdateTimes bound an update.
+type UpdateTimes struct {
+	// UpdateStartedAt is when the change was first acted on.
+	UpdateStartedAt *metav1.Time `json:"updateStartedAt,omitempty"`
+	// UpdateEndedAt is absent while the update runs.
+	UpdateEndedAt *metav1.Time `json:"updateEndedAt,omitempty"`
+}
+
+// SetUpdateProgress follows a change of a set's template.
+type SetUpdateProgress struct {
+	UpdateTimes `json:",inline"`
+	// UpdatedPodCliquesCount counts the standalone cliques that are done.
+	// +optional
+	// +kubebuilder:default=0
+	UpdatedPodCliquesCount int32 `json:"updatedPodCliquesCount"`
+	// TotalPodCliquesCount counts all standalone cliques.
+	// +optional
+	// +kubebuilder:default=0
+	TotalPodCliquesCount int32 `json:"totalPodCliquesCount"`
+	// UpdatedPodCliqueScalingGroupsCount counts the scaling groups that are done.
+	// +optional
+	// +kubebuilder:default=0
+	UpdatedPodCliqueScalingGroupsCount int32 `json:"updatedPodCliqueScalingGroupsCount"`
+	// TotalPodCliqueScalingGroupsCount counts all scaling groups.
+	// +optional
+	// +kubebuilder:default=0
+	TotalPodCliqueScalingGroupsCount int32 `json:"totalPodCliqueScalingGroupsCount"`
+	// CurrentlyUpdating names the replica whose turn it is.
+	CurrentlyUpdating []ReplicaUpdateProgress `json:"currentlyUpdating,omitempty"`
+}
+
+// ReplicaUpdateProgress follows the update of one set replica.
+type ReplicaUpdateProgress struct {
+	UpdateTimes `json:",inline"`
+	// ReplicaIndex counts from 0.
+	ReplicaIndex int32 `json:"replicaIndex"`
+}
+
+// LastError is a write that the API server refused.
+type LastError struct {
+	// Code names the action and the kind, as in ERR_CREATE_POD.
+	Code string `json:"code"`
+	// Description names the object and carries the server's message.
+	Description string `json:"description"`
+	// ObservedAt is when the refusal was first seen.
+	ObservedAt metav1.Time `json:"observedAt"`
+}

@@ -1,0 +1,197 @@
+package plan
+
+import (
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/plugins/cliques/api"
+)
+
+// Layout is the tree that a set should have, given the sizes to which its children have been scaled.
+type Layout struct {
+	Set      *api.PodCliqueSet
+	Observed *Observed
+	Replicas []*Replica
+	// Groups, Cliques and Gangs list those of all replicas. A base gang comes before its scaled gangs.
+	Groups  []*Group
+	Cliques []*Clique
+	Gangs   []*Gang
+
+	// hashes holds each clique template's hash, and generation the hash of all.
+	hashes     map[string]string
+	generation string
+	pods       int64
+}
+
+// Replica is one copy of the set's template.
+type Replica struct {
+	Name       string
+	Index      int32
+	Standalone []*Clique
+	Groups     []*Group
+	Base       *Gang
+}
+
+// Group is one PodCliqueScalingGroup.
+type Group struct {
+	Name     string
+	Replica  *Replica
+	Template *api.GroupTemplate
+	// Copies holds the member cliques of each of the group's replicas.
+	Copies [][]*Clique
+}
+
+// Clique is one PodClique.
+type Clique struct {
+	Name     string
+	Replica  *Replica
+	Template *api.CliqueTemplate
+	// Group is nil for a standalone clique. Copy is its replica that the clique belongs to.
+	Group *Group
+	Copy  int32
+	Gang  *Gang
+	// Size and Minimum are the live clique's, or else the template's.
+	Size, Minimum int32
+
+	// Pods are those to keep, Doomed those to delete and Missing those to create. PlanPods fills them in.
+	Pods, Doomed []*corev1.Pod
+	Missing      []Slot
+}
+
+// Gang is one PodGang.
+type Gang struct {
+	Name string
+	// Base is nil for a base gang.
+	Base    *Gang
+	Cliques []*Clique
+
+	pods int64
+}
+
+// NewLayout expands a valid set. It fails if scaling has taken the set past a limit.
+func NewLayout(set *api.PodCliqueSet, observed *Observed) (*Layout, error) {
+	l := &Layout{Set: set, Observed: observed, hashes: map[string]string{}}
+	template := &set.Spec.Template
+	for i := range template.Cliques {
+		l.hashes[template.Cliques[i].Name] = TemplateHash(template, &template.Cliques[i])
+	}
+	l.generation = generationHash(l.hashes)
+	for index := range set.Spec.Replicas {
+		replica := &Replica{Name: api.ReplicaName(set.Name, index), Index: index}
+		replica.Base = l.addGang(replica.Name, nil)
+		l.Replicas = append(l.Replicas, replica)
+		for i := range template.Cliques {
+			if t := &template.Cliques[i]; template.GroupOf(t.Name) == nil {
+				clique := &Clique{Name: api.ChildName(replica.Name, t.Name), Replica: replica, Template: t, Gang: replica.Base}
+				replica.Standalone = append(replica.Standalone, clique)
+				if err := l.addClique(clique); err != nil {
+					return nil, err
+				}
+			}
+		}
+		for i := range template.ScalingGroups {
+			if err := l.addGroup(replica, &template.ScalingGroups[i]); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return l, nil
+}
+
+func (l *Layout) addGang(name string, base *Gang) *Gang {
+	gang := &Gang{Name: name, Base: base}
+	l.Gangs = append(l.Gangs, gang)
+	return gang
+}
+
+func (l *Layout) addGroup(replica *Replica, template *api.GroupTemplate) error {
+	group := &Group{Name: api.ChildName(replica.Name, template.Name), Replica: replica, Template: template}
+	replica.Groups, l.Groups = append(replica.Groups, group), append(l.Groups, group)
+	size := template.Size()
+	if live := l.Observed.Groups[group.Name]; live != nil {
+		size = live.Spec.Replicas
+		if kube.Paused(live) && live.Status.ObservedGeneration != nil {
+			size = live.Status.Replicas
+		}
+	}
+	for index := range size {
+		gang := replica.Base
+		if index >= template.BaseCopies() {
+			gang = l.addGang(api.ReplicaName(group.Name, index-template.BaseCopies()), replica.Base)
+		}
+		var members []*Clique
+		for _, name := range template.CliqueNames {
+			clique := &Clique{
+				Name:    api.ChildName(api.ReplicaName(group.Name, index), name),
+				Replica: replica, Template: l.Set.Spec.Template.Clique(name), Group: group, Copy: index, Gang: gang,
+			}
+			members = append(members, clique)
+			if err := l.addClique(clique); err != nil {
+				return err
+			}
+		}
+		group.Copies = append(group.Copies, members)
+	}
+	return nil
+}
+
+func (l *Layout) addClique(c *Clique) error {
+	c.Size, c.Minimum = c.Template.Size(), c.Template.MinAvailable()
+	if live := l.Live(c); live != nil {
+		c.Size, c.Minimum = max(live.Spec.Replicas, 0), live.Spec.Minimum()
+	}
+	l.Cliques, c.Gang.Cliques = append(l.Cliques, c), append(c.Gang.Cliques, c)
+	// An empty clique is an object too, and so counts.
+	l.pods += int64(max(c.Size, 1))
+	c.Gang.pods += int64(max(c.Size, 1))
+	switch {
+	case c.Gang.pods > api.MaxPodsPerGang:
+		return fmt.Errorf("with PodClique %s at %d replicas, gang %s exceeds the limit of %d pods; scale it down", c.Name, c.Size, c.Gang.Name, api.MaxPodsPerGang)
+	case l.pods > api.MaxPodsPerJob:
+		return fmt.Errorf("at PodClique %s the job exceeds the limit of %d pods; scale its groups or cliques down", c.Name, api.MaxPodsPerJob)
+	}
+	return nil
+}
+
+// Live returns the clique's object, or nil if that does not exist or cannot be read.
+func (l *Layout) Live(c *Clique) *api.PodClique {
+	if live := l.Observed.Cliques[c.Name]; live != nil && live.Unreadable == "" {
+		return live
+	}
+	return nil
+}
+
+// Frozen reports whether the clique's pods must be left as they are.
+func (l *Layout) Frozen(c *Clique) bool {
+	live := l.Live(c)
+	return live == nil || kube.Paused(live) || kube.Deleting(live) || l.groupFrozen(c)
+}
+
+func (l *Layout) groupFrozen(c *Clique) bool {
+	if c.Group == nil {
+		return false
+	}
+	group := l.Observed.Groups[c.Group.Name]
+	return group == nil || kube.Paused(group) || kube.Deleting(group)
+}
+
+// Minimum is how many of the group's copies must be available.
+func (g *Group) Minimum() int {
+	return min(int(g.Template.BaseCopies()), len(g.Copies))
+}
+
+// Parents returns the cliques that must be ready before this one's containers
+// start. They are all in its own gang: a scaled gang waits for nothing outside itself.
+func (l *Layout) Parents(c *Clique) []*Clique {
+	var parents []*Clique
+	for _, name := range l.Set.Spec.Template.Parents(c.Template.Name) {
+		for _, peer := range c.Gang.Cliques {
+			if peer.Template.Name == name {
+				parents = append(parents, peer)
+			}
+		}
+	}
+	return parents
+}

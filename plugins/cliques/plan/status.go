@@ -1,0 +1,128 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
+
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/plugins/cliques/api"
+)
+
+func (l *Layout) selector(key, value string) string {
+	return labels.FormatLabels(kube.Merge(kube.JobLabels(l.Set.Name), map[string]string{key: value}))
+}
+
+// CliqueStatus returns the status that a live clique should have.
+func (l *Layout) CliqueStatus(c *Clique, problems Problems, now time.Time) api.PodCliqueStatus {
+	live := l.Live(c)
+	status := *live.Status.DeepCopy()
+	status.Replicas = int32(len(c.Pods)) //nolint:gosec // bounded by the limit on pods
+	status.ReadyReplicas = c.Ready()
+	status.ScheduledReplicas = count(c.Pods, scheduled)
+	status.ScheduleGatedReplicas = count(c.Pods, func(pod *corev1.Pod) bool { return len(pod.Spec.SchedulingGates) > 0 })
+	status.UpdatedReplicas = status.Replicas - l.Outdated(c)
+	status.LastErrors = problems.about(c).lastErrors(status.LastErrors, now)
+	if c.Group == nil {
+		status.Selector = l.selector(api.LabelClique, c.Name)
+	}
+	if len(c.Missing) == 0 {
+		status.ObservedGeneration = ptr.To(live.Generation)
+	}
+	if l.Outdated(c) == 0 {
+		status.CurrentPodTemplateHash, status.CurrentPodCliqueSetGenerationHash = l.hashes[c.Template.Name], l.generation
+	}
+
+	hasNodes := kube.Condition{Type: api.ConditionScheduled, True: true, Reason: "SufficientScheduledPods", Message: fmt.Sprintf("the minimum of %d has nodes", c.Minimum)}
+	breached := kube.Condition{Type: api.ConditionBreached, Reason: "SufficientReadyPods", Message: fmt.Sprintf("the minimum of %d is ready or initialising", c.Minimum)}
+	switch {
+	case !c.Scheduled():
+		hasNodes.True, hasNodes.Reason, hasNodes.Message = false, "InsufficientScheduledPods", fmt.Sprintf("less than the minimum of %d has nodes", c.Minimum)
+		breached.True, breached.Reason, breached.Message = true, "ScheduledReplicasBelowMinAvailable", hasNodes.Message
+	case c.Breached():
+		breached.True, breached.Reason, breached.Message = true, "InsufficientReadyPods", fmt.Sprintf("less than the minimum of %d is ready or initialising", c.Minimum)
+	}
+	kube.SetCondition(&status.Conditions, hasNodes, live.Generation, now)
+	kube.SetCondition(&status.Conditions, breached, live.Generation, now)
+	return status
+}
+
+// GroupStatus returns the status that a live scaling group should have.
+func (l *Layout) GroupStatus(g *Group, now time.Time) api.PodCliqueScalingGroupStatus {
+	live := l.Observed.Groups[g.Name]
+	members := slices.Concat(g.Copies...)
+	status := *live.Status.DeepCopy()
+	status.Replicas = live.Spec.Replicas
+	status.ScheduledReplicas = count(g.Copies, func(cliques []*Clique) bool { return all(cliques, (*Clique).Scheduled) })
+	status.AvailableReplicas = g.AvailableCopies()
+	status.UpdatedReplicas = count(g.Copies, func(cliques []*Clique) bool { return all(cliques, l.updated) })
+	status.Selector = l.selector(api.LabelGroup, g.Name)
+	if all(members, func(c *Clique) bool { return l.Live(c) != nil }) {
+		status.ObservedGeneration = ptr.To(live.Generation)
+	}
+	if all(members, func(c *Clique) bool { return l.Outdated(c) == 0 }) {
+		status.CurrentPodCliqueSetGenerationHash = l.generation
+	}
+
+	breached := kube.Condition{Type: api.ConditionBreached, Reason: "SufficientAvailablePodCliqueScalingGroupReplicas", Message: fmt.Sprintf("the minimum of %d replicas is sound", g.Minimum())}
+	if g.Breached() {
+		breached.True, breached.Reason, breached.Message = true, "InsufficientAvailablePodCliqueScalingGroupReplicas", fmt.Sprintf("less than the minimum of %d replicas is sound", g.Minimum())
+	}
+	kube.SetCondition(&status.Conditions, breached, live.Generation, now)
+	return status
+}
+
+// SetStatus returns the status that the set should have.
+func (l *Layout) SetStatus(problems Problems, now time.Time) api.PodCliqueSetStatus {
+	set := l.Set
+	status := *set.Status.DeepCopy()
+	status.Replicas = set.Spec.Replicas
+	status.AvailableReplicas = l.AvailableReplicas()
+	status.UpdatedReplicas = count(l.Replicas, func(r *Replica) bool {
+		return r.Available() && all(r.Standalone, l.updated) && all(r.Groups, func(g *Group) bool {
+			return all(slices.Concat(g.Copies...), func(c *Clique) bool { return l.Outdated(c) == 0 })
+		})
+	})
+	status.Selector = labels.FormatLabels(kube.JobLabels(set.Name))
+	status.CurrentGenerationHash = l.generation
+	status.LastErrors = problems.lastErrors(status.LastErrors, now)
+
+	created := kube.Condition{Type: api.ConditionChildrenCreated, True: true, Reason: "Created", Message: "all children exist"}
+	switch {
+	case len(problems) > 0:
+		created.True, created.Reason, created.Message = false, problems[0].Reason, problems[0].Message
+	case !all(l.Cliques, func(c *Clique) bool { return len(c.Missing) == 0 && l.Live(c) != nil }):
+		created.True, created.Reason, created.Message = false, api.ReasonCreating, "some children have yet to be created"
+	default:
+		status.ObservedGeneration = ptr.To(set.Generation)
+	}
+	for _, condition := range []kube.Condition{{Type: api.ConditionValid, True: true, Reason: "Valid", Message: "the spec breaks no rule"}, created, l.availability(problems)} {
+		kube.SetCondition(&status.Conditions, condition, set.Generation, now)
+	}
+	return status
+}
+
+// InvalidStatus returns the status of a set that cannot be acted on. The counters stay as they were.
+func InvalidStatus(set *api.PodCliqueSet, cause error, now time.Time) api.PodCliqueSetStatus {
+	status := *set.Status.DeepCopy()
+	kube.SetCondition(&status.Conditions, kube.Condition{Type: api.ConditionValid, Reason: api.ReasonInvalid, Message: cause.Error()}, set.Generation, now)
+	if status.CurrentGenerationHash == "" {
+		kube.SetCondition(&status.Conditions, kube.Condition{Type: api.ConditionAvailable, Reason: api.ReasonInvalid, Message: cause.Error()}, set.Generation, now)
+	}
+	return status
+}
+
+// Check returns why a stored set cannot be acted on, or nil.
+func Check(set *api.PodCliqueSet) error {
+	if set.Unreadable != "" {
+		return fmt.Errorf("spec: %s; kubectl grove job lint names the field", set.Unreadable)
+	}
+	if errs := set.Validate(); len(errs) > 0 {
+		return errs.ToAggregate()
+	}
+	return nil
+}

@@ -1,0 +1,94 @@
+// Package cliques turns a PodCliqueSet into scaling groups, cliques, Services,
+// gated pods and the PodGangs that get those pods their nodes.
+package cliques
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubectl-grove/grove/internal/engine"
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/quota"
+	"github.com/kubectl-grove/grove/plugins/cliques/api"
+	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
+)
+
+// Plugin serves PodCliqueSet, PodCliqueScalingGroup and PodClique.
+func Plugin() engine.Plugin {
+	return engine.Plugin{
+		Name:        "cliques",
+		Needs:       []string{"gang"},
+		CRDs:        api.CRDs,
+		AddToScheme: api.AddToScheme,
+		AgentRules: []rbacv1.PolicyRule{
+			kube.Rule(api.Group, "podcliquesets", "list watch"),
+			kube.Rule(api.Group, "podcliquescalinggroups", "list watch create patch delete"),
+			// Nobody may grant what they do not have, and the init container's Role grants get.
+			kube.Rule(api.Group, "podcliques", "get list watch create patch delete"),
+			kube.Rule(api.Group, "podcliquesets/status podcliquescalinggroups/status podcliques/status", "patch"),
+			// Some clusters ask for this of whoever writes an owner reference that blocks deletion.
+			kube.Rule(api.Group, "podcliquesets/finalizers podcliquescalinggroups/finalizers podcliques/finalizers", "update"),
+			kube.Rule(gangapi.Group, "podgangs", "list watch create patch delete"),
+			kube.Rule("", "pods", "list watch create delete"),
+			kube.Rule("", "services", "list watch create patch delete"),
+			kube.Rule(rbacv1.GroupName, "roles rolebindings", "list watch create patch delete"),
+			kube.Rule("", "resourcequotas", "list watch"),
+			kube.Rule("", "events", "create"),
+		},
+		EditRules: []rbacv1.PolicyRule{
+			kube.Rule(api.Group, "podcliquesets", "create update patch delete deletecollection"),
+			kube.Rule(api.Group, "podcliquesets/scale podcliquescalinggroups/scale podcliques/scale", "get update patch"),
+		},
+		Controllers: controllers,
+	}
+}
+
+// controllers has one controller for the whole tree: a set's children are planned
+// together, in one pass, rather than each level waiting for the one above.
+func controllers(env engine.Env) []engine.Controller {
+	r := &reconciler{env: env, quota: quota.NewGate(env.Client, env.Live, env.Clock)}
+	return []engine.Controller{{
+		Name:    "cliques",
+		Workers: 8,
+		Watches: []engine.Watch{
+			{Object: &api.PodCliqueSet{}, Keys: engine.OwnKey, Changed: engine.SpecChanged},
+			{Object: &api.PodCliqueScalingGroup{}, Keys: engine.JobKey, Changed: engine.SpecChanged},
+			{Object: &api.PodClique{}, Keys: engine.JobKey, Changed: engine.SpecChanged},
+			{Object: &gangapi.PodGang{}, Keys: engine.JobKey},
+			{Object: &corev1.Pod{}, Keys: engine.JobKey},
+			{Object: &corev1.Service{}, Keys: engine.JobKey, ChildrenOnly: true},
+			{Object: &rbacv1.Role{}, Keys: engine.JobKey, ChildrenOnly: true},
+			{Object: &rbacv1.RoleBinding{}, Keys: engine.JobKey, ChildrenOnly: true},
+			{Object: &corev1.ResourceQuota{}, Keys: r.neighbours, Changed: engine.Compare(quota.Freed)},
+			{Object: &gangapi.PodGang{}, Keys: r.behindTicket, Changed: func(before, after client.Object) bool {
+				return before.GetAnnotations()[quota.AnnotationTicket] != after.GetAnnotations()[quota.AnnotationTicket]
+			}},
+		},
+		Reconcile: r.reconcile,
+	}}
+}
+
+// neighbours names the sets that share an object's namespace, and so its quotas.
+func (r *reconciler) neighbours(ctx context.Context, obj client.Object) []engine.Key {
+	var sets api.PodCliqueSetList
+	if err := r.env.Client.List(ctx, &sets, client.InNamespace(obj.GetNamespace())); err != nil {
+		// A cache fails only as it stops.
+		return nil
+	}
+	keys := make([]engine.Key, len(sets.Items))
+	for i := range sets.Items {
+		keys[i] = client.ObjectKeyFromObject(&sets.Items[i])
+	}
+	return keys
+}
+
+// behindTicket names the sets that may have been letting a gang go first.
+func (r *reconciler) behindTicket(ctx context.Context, gang client.Object) []engine.Key {
+	if gang.GetAnnotations()[quota.AnnotationTicket] == "" {
+		return nil
+	}
+	return r.neighbours(ctx, gang)
+}

@@ -1,0 +1,104 @@
+package cliques
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubectl-grove/grove/internal/engine"
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/podspec"
+	"github.com/kubectl-grove/grove/internal/quota"
+	"github.com/kubectl-grove/grove/plugins/cliques/api"
+	"github.com/kubectl-grove/grove/plugins/cliques/plan"
+)
+
+// A refused child is tried again after as long as it has been refused, within these bounds.
+const (
+	soonestRetry = time.Second
+	latestRetry  = time.Minute
+)
+
+type reconciler struct {
+	env   engine.Env
+	quota *quota.Gate
+}
+
+func (r *reconciler) reconcile(ctx context.Context, key engine.Key) (engine.Result, error) {
+	set := &api.PodCliqueSet{}
+	if err := r.env.Client.Get(ctx, key, set); err != nil {
+		return engine.Result{}, client.IgnoreNotFound(err)
+	}
+	// Deletion is the garbage collector's, so it needs no agent and no finalizer.
+	if !r.env.Scope.Covers(key.Namespace, key.Name) || kube.Paused(set) || kube.Deleting(set) {
+		return engine.Result{}, nil
+	}
+	if err := plan.Check(set); err != nil {
+		return r.reportInvalid(ctx, set, err)
+	}
+	observed, err := r.observe(ctx, set)
+	if err != nil {
+		return engine.Result{}, err
+	}
+	layout, err := plan.NewLayout(set, observed)
+	if err != nil {
+		return r.reportInvalid(ctx, set, err)
+	}
+
+	problems, failure := plan.SortErrors(r.apply(ctx, layout))
+	if ctx.Err() != nil {
+		return engine.Result{}, context.Cause(ctx)
+	}
+	status, err := r.writeStatuses(ctx, layout, problems)
+	return r.result(layout, status, problems), errors.Join(failure, err)
+}
+
+// apply writes owners before what they own. One refused child does not stop the others.
+func (r *reconciler) apply(ctx context.Context, l *plan.Layout) error {
+	c, live := r.env.Client, l.Observed
+	errs := []error{
+		kube.Each(live.Leftovers, func(obj client.Object) error {
+			if kube.Deleting(obj) {
+				return nil
+			}
+			return kube.Delete(ctx, c, obj)
+		}),
+		kube.Converge(ctx, c, live.Groups, l.WantedGroups(), plan.UpdateGroup),
+	}
+	errs = append(errs, kube.Converge(ctx, c, live.Cliques, l.WantedCliques(), plan.UpdateClique))
+	l.PlanPods()
+	errs = append(errs, kube.Converge(ctx, c, live.Gangs, l.WantedGangs(), l.UpdateGang()), r.deletePods(ctx, l))
+
+	// Pods without these would take their nodes, and then find neither their peers nor their parents.
+	if err := errors.Join(
+		kube.Converge(ctx, c, live.Services, l.WantedServices(), plan.UpdateService),
+		kube.Converge(ctx, c, live.Roles, l.WantedRoles(), plan.UpdateRole),
+		kube.Converge(ctx, c, live.Bindings, l.WantedBindings(), plan.UpdateBinding),
+	); err != nil {
+		return errors.Join(append(errs, err)...)
+	}
+	return errors.Join(append(errs, r.createPods(ctx, l))...)
+}
+
+func (r *reconciler) result(l *plan.Layout, status api.PodCliqueSetStatus, problems plan.Problems) engine.Result {
+	var result engine.Result
+	job := client.ObjectKeyFromObject(l.Set)
+	if len(problems) > 0 {
+		since := meta.FindStatusCondition(status.Conditions, api.ConditionChildrenCreated).LastTransitionTime
+		result.RequeueWithin(min(max(r.env.Clock.Since(since.Time), soonestRetry), latestRetry))
+		result.Unfinished = append(result.Unfinished, fmt.Sprintf("job %s lacks children: %s", job, problems[0].Message))
+	}
+	// The init container goes by its parents' status, which only a reconciler writes.
+	if slices.ContainsFunc(l.AwaitingParents(), func(c *plan.Clique) bool {
+		return slices.ContainsFunc(c.Pods, func(pod *corev1.Pod) bool { return !podspec.Gated(&pod.Spec) })
+	}) {
+		result.Unfinished = append(result.Unfinished, fmt.Sprintf("job %s has pods that start only when a reconciler has seen their parents ready", job))
+	}
+	return result
+}

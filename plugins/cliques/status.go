@@ -1,0 +1,72 @@
+package cliques
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubectl-grove/grove/internal/engine"
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/plugins/cliques/api"
+	"github.com/kubectl-grove/grove/plugins/cliques/plan"
+)
+
+// writeStatuses writes each status that has changed, the set's last, and returns the set's.
+func (r *reconciler) writeStatuses(ctx context.Context, l *plan.Layout, problems plan.Problems) (api.PodCliqueSetStatus, error) {
+	now := r.env.Clock.Now()
+	status := l.SetStatus(problems, now)
+	return status, errors.Join(
+		kube.Each(l.Cliques, func(c *plan.Clique) error {
+			if live := l.Live(c); live != nil && !kube.Paused(live) {
+				return writeIfChanged(ctx, r.env.Client, live, live.Status, l.CliqueStatus(c, problems, now))
+			}
+			return nil
+		}),
+		kube.Each(l.Groups, func(g *plan.Group) error {
+			if live := l.Observed.Groups[g.Name]; live != nil && !kube.Paused(live) {
+				return writeIfChanged(ctx, r.env.Client, live, live.Status, l.GroupStatus(g, now))
+			}
+			return nil
+		}),
+		r.writeSetStatus(ctx, l.Set, status),
+	)
+}
+
+func writeIfChanged[Status any](ctx context.Context, c client.Client, obj client.Object, before, after Status) error {
+	if equality.Semantic.DeepEqual(before, after) {
+		return nil
+	}
+	return kube.WriteStatus(ctx, c, obj, after)
+}
+
+func (r *reconciler) reportInvalid(ctx context.Context, set *api.PodCliqueSet, cause error) (engine.Result, error) {
+	result := engine.Result{Unfinished: []string{fmt.Sprintf("job %s is invalid: %v", client.ObjectKeyFromObject(set), cause)}}
+	return result, r.writeSetStatus(ctx, set, plan.InvalidStatus(set, cause, r.env.Clock.Now()))
+}
+
+func (r *reconciler) writeSetStatus(ctx context.Context, set *api.PodCliqueSet, status api.PodCliqueSetStatus) error {
+	if err := writeIfChanged(ctx, r.env.Client, set, set.Status, status); err != nil {
+		return err
+	}
+	if before, after := trouble(set.Status), trouble(status); after != nil && (before == nil || before.Reason != after.Reason) {
+		r.env.Events.Record(ctx, set, corev1.EventTypeWarning, after.Reason, after.Message)
+	}
+	return nil
+}
+
+// trouble returns the first condition that is False for more than the usual steps of starting, or nil.
+func trouble(status api.PodCliqueSetStatus) *metav1.Condition {
+	for _, kind := range []string{api.ConditionValid, api.ConditionChildrenCreated, api.ConditionAvailable} {
+		c := meta.FindStatusCondition(status.Conditions, kind)
+		if c != nil && c.Status == metav1.ConditionFalse && c.Reason != api.ReasonCreating && c.Reason != api.ReasonStarting {
+			return c
+		}
+	}
+	return nil
+}

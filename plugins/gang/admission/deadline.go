@@ -1,0 +1,133 @@
+package admission
+
+import (
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/plugins/gang/api"
+)
+
+const (
+	// BindTimeout is how long a released gang may go without a further pod being bound.
+	BindTimeout = time.Minute
+	// RefusedTimeout replaces it once the scheduler has turned down a pod's promised node.
+	RefusedTimeout = 10 * time.Second
+
+	firstBackoff = 10 * time.Second
+	lastBackoff  = 5 * time.Minute
+)
+
+// recordWhole keeps status.wholeSince. A gang that has lost every node starts afresh.
+func (g *gang) recordWhole(now time.Time) {
+	switch {
+	case len(g.members(bound)) == 0:
+		g.Status.WholeSince = nil
+	case g.whole() && g.Status.WholeSince == nil:
+		g.Status.WholeSince = ptr.To(kube.Stamp(now))
+	}
+}
+
+// enforceDeadline takes back the promises that the scheduler has not honoured in time.
+func (g *gang) enforceDeadline(now time.Time) {
+	if retry := g.Status.RetryAfter; retry != nil && !now.Before(retry.Time) {
+		g.Status.RetryAfter = nil
+	}
+	// Only pods that we released are ours to take back.
+	var ours []*corev1.Pod
+	var progress time.Time
+	for _, pod := range g.members(ungated) {
+		if promise, ok := promiseOf(pod.Object); ok {
+			ours = append(ours, pod.Object)
+			progress = latest(progress, promise.at, boundAt(pod.Object))
+		}
+	}
+	switch {
+	case len(ours) == 0:
+	case g.Status.WholeSince == nil && !g.whole():
+		g.rollBackIfLate(ours, progress, now)
+	default:
+		g.replaceLate(ours, progress, now)
+	}
+}
+
+// rollBackIfLate undoes the release of a gang that has never been whole.
+func (g *gang) rollBackIfLate(ours []*corev1.Pod, progress, now time.Time) {
+	due, culprit := progress.Add(BindTimeout), (*corev1.Pod)(nil)
+	for _, pod := range ours {
+		if at := deadline(pod, progress); pod.Spec.NodeName == "" && (culprit == nil || at.Before(due)) {
+			due, culprit = at, pod
+		}
+	}
+	if now.Before(due) {
+		g.InFlight = true
+		g.recheckAt(due)
+		return
+	}
+	g.Delete = append(g.Delete, ours...)
+	for i := range g.groups {
+		g.groups[i].bound, g.groups[i].released = nil, nil
+	}
+	g.backOff(now, "the pods were deleted to queue again, because "+complaint(culprit))
+	g.Status.Rollbacks++
+}
+
+// replaceLate deletes the stragglers of a gang that runs. A pin cannot be undone, so only a new pod can go elsewhere.
+func (g *gang) replaceLate(ours []*corev1.Pod, progress, now time.Time) {
+	for _, pod := range ours {
+		promise, _ := promiseOf(pod)
+		switch due := deadline(pod, progress); {
+		case pod.Spec.NodeName != "":
+		case now.Before(due):
+			g.InFlight = true
+			g.recheckAt(due)
+		case promise.notJudged == "" && pod.Status.NominatedNodeName == "":
+			g.Delete = append(g.Delete, pod)
+			g.backOff(now, "a pod was deleted to be placed again, because "+complaint(pod))
+		}
+	}
+}
+
+func (g *gang) backOff(now time.Time, message string) {
+	g.Status.RetryAfter = ptr.To(kube.Stamp(now.Add(min(firstBackoff<<min(max(g.Status.Rollbacks, 0), 8), lastBackoff))))
+	g.Wait = &Wait{Reason: api.ReasonRolledBack, Message: message}
+}
+
+// deadline is when an unbound pod is late, given the last time that its gang made progress.
+func deadline(pod *corev1.Pod, progress time.Time) time.Time {
+	promise, _ := promiseOf(pod)
+	// A pod that is not pinned may be waiting for its peers, and a nominated one for its victims.
+	if refusal := kube.PodUnschedulable(pod); refusal != nil && promise.notJudged == "" && pod.Status.NominatedNodeName == "" {
+		return progress.Add(RefusedTimeout)
+	}
+	return progress.Add(BindTimeout)
+}
+
+func complaint(pod *corev1.Pod) string {
+	if pod == nil {
+		return "only part of the minimum could be released"
+	}
+	if refusal := kube.PodUnschedulable(pod); refusal != nil {
+		return fmt.Sprintf("the scheduler refused pod %s: %s", pod.Name, refusal.Message)
+	}
+	return fmt.Sprintf("the scheduler did not bind pod %s within %s", pod.Name, BindTimeout)
+}
+
+func boundAt(pod *corev1.Pod) time.Time {
+	if scheduled := kube.PodCondition(pod, corev1.PodScheduled); scheduled != nil && scheduled.Status == corev1.ConditionTrue {
+		return scheduled.LastTransitionTime.Time
+	}
+	return time.Time{}
+}
+
+func latest(first time.Time, others ...time.Time) time.Time {
+	for _, t := range others {
+		if t.After(first) {
+			first = t
+		}
+	}
+	return first
+}

@@ -1,0 +1,75 @@
+package admission
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/podspec"
+	"github.com/kubectl-grove/grove/plugins/gang/api"
+)
+
+// obstacle returns what keeps a gang out of the queue whatever the room, or nil.
+func (g *gang) obstacle() *Wait {
+	if g.Status.RetryAfter != nil {
+		return g.backingOff()
+	}
+	if reason, blocked := g.Gang.Annotations[api.AnnotationBlocked]; blocked && len(g.members(gated)) > 0 {
+		return &Wait{Reason: api.ReasonMisconfigured, Message: reason}
+	}
+	if key := requiredPack(&g.Gang.Spec); key != "" && len(g.members(gated)) > 0 {
+		return &Wait{Reason: api.ReasonMisconfigured, Message: fmt.Sprintf(
+			"its topologyConstraint requires one value of %s, and this version cannot place by topology; make the constraint preferred", key)}
+	}
+	for i := range g.groups {
+		r := &g.groups[i]
+		if exist := len(r.bound) + len(r.released) + len(r.gated) + len(r.held); exist < r.minimum {
+			return &Wait{Reason: api.ReasonPodsMissing, Message: fmt.Sprintf("%s has fewer pods than its minimum of %d", r.name, r.minimum)}
+		}
+	}
+	for i := range g.groups {
+		if r := &g.groups[i]; len(r.gated) < r.lacks() {
+			return heldBy(r.held[0].Object)
+		}
+	}
+	return nil
+}
+
+func heldBy(pod *corev1.Pod) *Wait {
+	other := slices.IndexFunc(pod.Spec.SchedulingGates, func(gate corev1.PodSchedulingGate) bool { return gate.Name != podspec.Gate })
+	if other < 0 {
+		return &Wait{Reason: api.ReasonOtherGates, Message: fmt.Sprintf("pod %s is annotated %s", pod.Name, kube.AnnotationPaused)}
+	}
+	return &Wait{Reason: api.ReasonOtherGates, Message: fmt.Sprintf(
+		"pod %s has the scheduling gate %s, which must be lifted first", pod.Name, pod.Spec.SchedulingGates[other].Name)}
+}
+
+// backingOff repeats the cause of the failed release, which only the status still knows.
+func (g *gang) backingOff() *Wait {
+	if g.Wait != nil {
+		return g.Wait
+	}
+	if c := g.Status.Waiting(); c != nil {
+		return &Wait{Reason: api.Reason(c.Reason), Message: c.Message}
+	}
+	return &Wait{Reason: api.ReasonRolledBack, Message: "a release failed, and the gang sits out its backoff"}
+}
+
+// requiredPack returns a label key by which the gang must be packed, or "".
+func requiredPack(spec *api.PodGangSpec) string {
+	constraints := []*api.TopologyConstraint{spec.TopologyConstraint}
+	for _, config := range spec.TopologyConstraintGroupConfigs {
+		constraints = append(constraints, config.TopologyConstraint)
+	}
+	for _, group := range spec.PodGroups {
+		constraints = append(constraints, group.TopologyConstraint)
+	}
+	for _, c := range constraints {
+		if c != nil && c.PackConstraint != nil && c.PackConstraint.Required != "" {
+			return c.PackConstraint.Required
+		}
+	}
+	return ""
+}

@@ -1,0 +1,230 @@
+package admission
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/kubectl-grove/grove/internal/placement"
+	"github.com/kubectl-grove/grove/plugins/gang/api"
+)
+
+// PassingPause is how long scaled gangs and extras leave fresh room to a more
+// urgent claim that does not fit yet. Room comes in bursts, as a job ends or a
+// rack returns, and its first piece would otherwise go to whatever is smallest.
+const PassingPause = 2 * time.Second
+
+// class orders the claims of one priority.
+type class int
+
+const (
+	// halfReleased comes before any priority, since its other half holds nodes already.
+	halfReleased class = iota
+	replacement
+	baseMinimum
+	scaledMinimum
+	extra
+)
+
+// claim asks for room for some of a gang's gated pods.
+type claim struct {
+	gang     *gang
+	class    class
+	priority int32
+	pods     []*placement.Pod
+}
+
+// queue hands out the room of one snapshot, most urgent claim first.
+type queue struct {
+	snapshot Snapshot
+	room     *room
+	// line lists the gangs that have been looked at and still have no nodes.
+	line []*api.PodGang
+	// starved is the most urgent class that has found no room so far.
+	starved class
+	// trying says that a gang that could not be judged is with the scheduler.
+	trying bool
+}
+
+func newQueue(s Snapshot, gangs []*gang) *queue {
+	return &queue{snapshot: s, room: newRoom(s, gangs), starved: extra}
+}
+
+func (q *queue) run(gangs []*gang) {
+	var claims []claim
+	for _, g := range gangs {
+		q.trying = q.trying || (g.InFlight && slices.ContainsFunc(g.members(released), func(pod *placement.Pod) bool {
+			promise, _ := promiseOf(pod.Object)
+			return promise.notJudged != ""
+		}))
+		if g.Wait = g.obstacle(); g.Wait == nil {
+			claims = append(claims, g.claims()...)
+		}
+	}
+	// The gangs are in order of age, which a stable sort keeps.
+	slices.SortStableFunc(claims, func(a, b claim) int {
+		if (a.class == halfReleased) != (b.class == halfReleased) {
+			return cmp.Compare(a.class, b.class)
+		}
+		return cmp.Or(cmp.Compare(b.priority, a.priority), cmp.Compare(a.class, b.class))
+	})
+	for _, c := range claims {
+		if c.class == extra {
+			q.admitExtras(c)
+		} else {
+			q.admitMinimum(c)
+		}
+	}
+}
+
+func (g *gang) claims() []claim {
+	var claims []claim
+	if pods := g.members(forMinimum); len(pods) > 0 {
+		c := claim{gang: g, class: baseMinimum, priority: g.priority(), pods: pods}
+		switch {
+		case g.Status.WholeSince != nil:
+			c.class = replacement
+		case len(g.members(ungated)) > 0:
+			c.class = halfReleased
+		case g.Gang.Labels[api.LabelBaseGang] != "":
+			c.class = scaledMinimum
+		}
+		claims = append(claims, c)
+	}
+	if pods := g.members(extras); len(pods) > 0 {
+		claims = append(claims, claim{gang: g, class: extra, priority: g.priority(), pods: pods})
+	}
+	return claims
+}
+
+func (q *queue) admitMinimum(c claim) {
+	g := c.gang
+	var forBase *Wait
+	if c.class == scaledMinimum && (g.base == nil || !g.base.whole()) {
+		forBase = &Wait{Reason: api.ReasonWaitingForBase, Message: "it starts after gang " + g.Gang.Labels[api.LabelBaseGang] + ", which has no nodes yet"}
+		if g.base == nil || !g.base.assured() || g.delegated() != nil {
+			g.Wait = forBase
+			return
+		}
+	}
+	if g.delegated() != nil {
+		g.release(c.pods, nil, "")
+		g.Admitted = true
+		return
+	}
+
+	nodes, short := q.room.place(c.pods)
+	if short != nil {
+		q.refuse(c, short)
+		return
+	}
+	// The room is taken even if the release must wait, so that nothing behind gets it meanwhile.
+	q.room.take(c.pods, nodes)
+	notJudged := unjudgedRules(c.pods)
+	if g.Wait = forBase; g.Wait == nil {
+		g.Wait = q.yield(c, notJudged)
+	}
+	if g.Wait != nil || !g.writable {
+		g.reserved = true
+		q.line = append(q.line, g.Gang)
+		return
+	}
+	g.release(c.pods, nodes, notJudged)
+	g.Admitted = true
+	q.trying = q.trying || notJudged != ""
+}
+
+// admitExtras releases as many of the pods above the minimum as fit.
+func (q *queue) admitExtras(c claim) {
+	g := c.gang
+	if !g.assured() {
+		return
+	}
+	if g.delegated() != nil {
+		g.release(c.pods, nil, "")
+		return
+	}
+	var pods []*placement.Pod
+	var nodes []string
+	var shortfall *placement.Shortfall
+	for _, pod := range c.pods {
+		node, short := q.room.place([]*placement.Pod{pod})
+		if short != nil {
+			shortfall = cmp.Or(shortfall, short)
+			continue
+		}
+		q.room.take([]*placement.Pod{pod}, node)
+		pods, nodes = append(pods, pod), append(nodes, node...)
+	}
+	if g.reserved {
+		return
+	}
+	if shortfall != nil {
+		g.Wait = &Wait{Reason: api.ReasonWaitingForCapacity, Message: "for the next pod above the minimum: " + shortfall.String(), Shortfall: shortfall, Ahead: slices.Clip(q.line)}
+	}
+	if len(pods) == 0 {
+		return
+	}
+	// Where the scheduler is free to choose, an extra could take the node meant for the minimum.
+	notJudged := unjudgedRules(g.members(gated))
+	if !g.whole() && (notJudged != "" || g.notJudged() != "") {
+		return
+	}
+	if wait := q.yield(c, notJudged); wait != nil {
+		g.Wait = wait
+		return
+	}
+	g.release(pods, nodes, notJudged)
+	q.trying = q.trying || (notJudged != "" && g.writable)
+}
+
+// yield returns why a claim that fits must wait a moment, or nil.
+func (q *queue) yield(c claim, notJudged string) *Wait {
+	g, now := c.gang, q.snapshot.Now
+	if notJudged != "" && q.trying {
+		return &Wait{Reason: api.ReasonWaitingForTurn, Message: "it has " + notJudged + ", which cannot be judged beforehand, and another such gang is being tried"}
+	}
+	if c.class < scaledMinimum || c.class <= q.starved {
+		return nil
+	}
+	g.FitSince = now
+	if since, ok := q.snapshot.FitSince[g.Gang.UID]; ok {
+		g.FitSince = since
+	}
+	until := g.FitSince.Add(PassingPause)
+	if !now.Before(until) {
+		return nil
+	}
+	g.InFlight = true
+	g.recheckAt(until)
+	return &Wait{Reason: api.ReasonWaitingForTurn, Message: "it fits, and leaves the room to a more urgent gang for a moment"}
+}
+
+// refuse records why a minimum has no room.
+func (q *queue) refuse(c claim, short *placement.Shortfall) {
+	g := c.gang
+	if never := q.room.neverFits(c.pods); never != nil {
+		g.Wait = &Wait{Reason: api.ReasonNeverFits, Message: never.String(), Shortfall: never}
+		return
+	}
+	g.Wait = &Wait{Reason: api.ReasonWaitingForCapacity, Message: short.String(), Shortfall: short, Ahead: slices.Clip(q.line)}
+	switch {
+	case q.room.holding:
+		g.Wait.Message += "; room is being kept for a gang ahead in the queue"
+	case q.hold(c):
+		g.Wait.Message += "; the room that it needs is kept for it as other work ends"
+	}
+	q.line = append(q.line, g.Gang)
+	q.starved = min(q.starved, c.class)
+}
+
+// release takes nil nodes for pods whose placement is left to a scheduler.
+func (g *gang) release(pods []*placement.Pod, nodes []string, notJudged string) {
+	for i, pod := range pods {
+		r := Release{Pod: pod.Object, NotJudged: notJudged}
+		if nodes != nil {
+			r.Node = nodes[i]
+		}
+		g.Release = append(g.Release, r)
+	}
+}

@@ -1,0 +1,93 @@
+package admission
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kubectl-grove/grove/internal/placement"
+	"github.com/kubectl-grove/grove/internal/podspec"
+	"github.com/kubectl-grove/grove/plugins/gang/api"
+)
+
+// Release lifts one pod's gate.
+type Release struct {
+	Pod *corev1.Pod
+	// Node is promised to the pod. It is empty if nobody looked for room.
+	Node string
+	// NotJudged names the rules for which the scheduler is left free to choose another node.
+	NotJudged string
+}
+
+// Apply returns the pod as it must be after the release: with its promise, pinned, and without the gate.
+func (r Release) Apply(attempt int32, now time.Time) *corev1.Pod {
+	pod := r.Pod.DeepCopy()
+	pod.Spec.SchedulingGates = nil
+	if r.Node == "" {
+		delete(pod.Annotations, api.AnnotationPromisedNode)
+		return pod
+	}
+	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, api.AnnotationPromisedNode, r.Node)
+	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, api.AnnotationReleasedAt, now.UTC().Format(time.RFC3339))
+	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, api.AnnotationAttempt, strconv.Itoa(int(attempt)))
+	if r.NotJudged != "" {
+		pod.Annotations[api.AnnotationNotJudged] = r.NotJudged
+	} else {
+		pin(&pod.Spec, r.Node)
+	}
+	return pod
+}
+
+// pin narrows every term of the required node affinity, which is all that the API server allows on a gated pod.
+func pin(spec *corev1.PodSpec, node string) {
+	if spec.Affinity == nil {
+		spec.Affinity = &corev1.Affinity{}
+	}
+	if spec.Affinity.NodeAffinity == nil {
+		spec.Affinity.NodeAffinity = &corev1.NodeAffinity{}
+	}
+	affinity := spec.Affinity.NodeAffinity
+	if affinity.RequiredDuringSchedulingIgnoredDuringExecution == nil {
+		affinity.RequiredDuringSchedulingIgnoredDuringExecution = &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{}}}
+	}
+	terms := affinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms
+	for i := range terms {
+		terms[i].MatchFields = append(terms[i].MatchFields, corev1.NodeSelectorRequirement{
+			Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpIn, Values: []string{node},
+		})
+	}
+}
+
+// promise is what Apply recorded on a pod.
+type promise struct {
+	node      string
+	at        time.Time
+	attempt   int32
+	notJudged string
+}
+
+func promiseOf(pod *corev1.Pod) (promise, bool) {
+	node := pod.Annotations[api.AnnotationPromisedNode]
+	if node == "" || podspec.Gated(&pod.Spec) {
+		return promise{}, false
+	}
+	at, timeErr := time.Parse(time.RFC3339, pod.Annotations[api.AnnotationReleasedAt])
+	attempt, attemptErr := strconv.ParseInt(pod.Annotations[api.AnnotationAttempt], 10, 32)
+	return promise{node, at, int32(attempt), pod.Annotations[api.AnnotationNotJudged]}, timeErr == nil && attemptErr == nil
+}
+
+// unjudgedRules names what the search has to leave out for these pods, or returns "".
+func unjudgedRules(pods []*placement.Pod) string {
+	const shown = 3
+	var rules []string
+	for _, pod := range pods {
+		rules = append(rules, pod.Unjudged()...)
+	}
+	slices.Sort(rules)
+	rules = slices.Compact(rules)
+	return strings.Join(rules[:min(len(rules), shown)], ", ")
+}

@@ -1,0 +1,119 @@
+package admission
+
+import (
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/utils/ptr"
+
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/plugins/gang/api"
+)
+
+// finish completes the decision once the queue has run.
+func (g *gang) finish(now time.Time) {
+	if g.Wait == nil || (g.Wait.Reason == api.ReasonWaitingForCapacity && !g.whole() && g.assured()) {
+		g.Wait = g.onItsWay()
+	}
+	if g.Status.RetryAfter != nil {
+		g.recheckAt(g.Status.RetryAfter.Time)
+	}
+	if slices.ContainsFunc(g.Release, func(r Release) bool { return r.Node != "" }) {
+		g.InFlight = true
+		g.recheckAt(now.Add(BindTimeout))
+	}
+
+	set := func(c kube.Condition) { kube.SetCondition(&g.Status.Conditions, c, g.Gang.Generation, now) }
+	if g.missing == 0 || meta.IsStatusConditionTrue(g.Status.Conditions, api.ConditionInitialized) {
+		set(kube.Condition{Type: api.ConditionInitialized, True: true, Reason: "PodGangPodsCreated", Message: "all pods were created"})
+	} else {
+		set(kube.Condition{Type: api.ConditionInitialized, Reason: "PodGangPodsCreationPending", Message: "some pods have yet to be created"})
+	}
+
+	switch rules := g.notJudged(); {
+	case !g.whole():
+		set(kube.Condition{Type: api.ConditionScheduled, Reason: string(g.Wait.Reason), Message: g.Wait.Message})
+	case rules != "":
+		set(kube.Condition{Type: api.ConditionScheduled, True: true, Reason: string(api.ReasonNotJudged), Message: "the minimum has nodes, which the scheduler chose, because of " + rules})
+	default:
+		set(kube.Condition{Type: api.ConditionScheduled, True: true, Reason: string(api.ReasonPlaced), Message: "the minimum has nodes"})
+	}
+	if g.whole() && g.Wait != nil && g.Wait.Reason != api.ReasonReleased {
+		set(kube.Condition{Type: api.ConditionAllPlaced, Reason: string(g.Wait.Reason), Message: g.Wait.Message})
+	} else {
+		meta.RemoveStatusCondition(&g.Status.Conditions, api.ConditionAllPlaced)
+	}
+
+	ready := kube.Condition{Type: api.ConditionReady, Reason: "MinimumNotReady", Message: "a role has fewer ready pods than its minimum"}
+	switch {
+	case !g.whole():
+		g.Status.Phase = api.PhasePending
+	case !g.ready():
+		g.Status.Phase = api.PhaseStarting
+	default:
+		g.Status.Phase = api.PhaseRunning
+		ready = kube.Condition{Type: api.ConditionReady, True: true, Reason: "MinimumReady", Message: "every role has its minimum ready"}
+	}
+	set(ready)
+}
+
+// onItsWay describes the pods without a node of a gang that the queue has not turned away. It returns nil if there are none.
+func (g *gang) onItsWay() *Wait {
+	if len(g.Release) == 0 && len(g.members(released)) == 0 {
+		if pods := g.members(held); len(pods) > 0 {
+			return heldBy(pods[0].Object)
+		}
+		if g.whole() {
+			return nil
+		}
+	}
+	if wait := g.delegated(); wait != nil {
+		return wait
+	}
+	if rules := g.notJudged(); rules != "" {
+		return &Wait{Reason: api.ReasonNotJudged, Message: "released for the scheduler to place, since " + rules + " cannot be judged beforehand"}
+	}
+	return &Wait{Reason: api.ReasonReleased, Message: "released, and the scheduler has yet to bind the pods"}
+}
+
+// notJudged names the rules for which any member was, or is being, released without a pin.
+func (g *gang) notJudged() string {
+	for _, r := range g.Release {
+		if r.NotJudged != "" {
+			return r.NotJudged
+		}
+	}
+	for _, pod := range g.members(ungated) {
+		if rules := pod.Object.Annotations[api.AnnotationNotJudged]; rules != "" {
+			return rules
+		}
+	}
+	return ""
+}
+
+func (g *gang) ready() bool {
+	return !slices.ContainsFunc(g.groups, func(r group) bool {
+		ready := 0
+		for _, pod := range r.bound {
+			if kube.PodReady(pod.Object) {
+				ready++
+			}
+		}
+		return ready < r.minimum
+	})
+}
+
+// Refused returns the decision as it stands once the API server has rejected its release.
+// The gang leaves the queue for a while, and says why.
+func (d Decision) Refused(refusal error, now time.Time) Decision {
+	d.Status = *d.Status.DeepCopy()
+	d.Status.RetryAfter = ptr.To(kube.Stamp(now.Add(firstBackoff)))
+	d.Wait = &Wait{Reason: api.ReasonRefused, Message: refusal.Error()}
+	kind := api.ConditionScheduled
+	if meta.IsStatusConditionTrue(d.Status.Conditions, kind) {
+		kind = api.ConditionAllPlaced
+	}
+	kube.SetCondition(&d.Status.Conditions, kube.Condition{Type: kind, Reason: string(d.Wait.Reason), Message: d.Wait.Message}, d.Gang.Generation, now)
+	return d
+}

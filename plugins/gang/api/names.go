@@ -1,0 +1,81 @@
+package api
+
+// What a job kind says to the gang plugin, on a PodGang.
+const (
+	// LabelBaseGang names a gang whose minimum must have nodes before this one is released.
+	LabelBaseGang = "grove.io/base-podgang"
+	// LabelSchedulerName is the scheduler that the members name.
+	LabelSchedulerName = "grove.io/scheduler-name"
+	// AnnotationAdmission set to AdmissionOff lifts the gates without looking
+	// for room, so that a node autoscaler sees the pods. Users put it on the job.
+	AnnotationAdmission = "grove.io/gang-admission"
+	AdmissionOff        = "off"
+	AdmissionOn         = "on"
+	// AnnotationBlocked keeps the gang's pods gated. Its value is the reason, for people.
+	AnnotationBlocked = "grove.io/blocked"
+)
+
+// Conditions of a PodGang.
+const (
+	// ConditionInitialized turns True once every referenced pod has existed, and stays so.
+	ConditionInitialized = "Initialized"
+	// ConditionScheduled is True while the minimum has nodes.
+	ConditionScheduled = "Scheduled"
+	// ConditionReady is True while the minimum is ready.
+	ConditionReady = "Ready"
+	// ConditionAllPlaced is present, and False, while the minimum has nodes and further pods wait.
+	ConditionAllPlaced = "AllPlaced"
+)
+
+// Reason is why a gang's pods have nodes, or have none, as conditions Scheduled and AllPlaced give it.
+type Reason string
+
+// The reasons.
+const (
+	ReasonPlaced Reason = "Placed"
+	// ReasonReleased: the gates are off and kube-scheduler has yet to bind.
+	ReasonReleased Reason = "Released"
+	// ReasonNotJudged: released although a rule was beyond the search, or admission is off.
+	ReasonNotJudged Reason = "NotJudged"
+	// ReasonOtherScheduler: released to the scheduler that the pods name.
+	ReasonOtherScheduler Reason = "OtherScheduler"
+	// ReasonPodsMissing: the minimum does not exist yet.
+	ReasonPodsMissing Reason = "PodsMissing"
+	// ReasonOtherGates: the pods carry somebody else's scheduling gate as well.
+	ReasonOtherGates Reason = "OtherGates"
+	// ReasonWaitingForBase: the gang named by LabelBaseGang has no nodes yet.
+	ReasonWaitingForBase Reason = "WaitingForBaseGang"
+	// ReasonWaitingForTurn: it fits, and another gang goes first for a moment.
+	ReasonWaitingForTurn Reason = "WaitingForTurn"
+	// ReasonWaitingForCapacity: it would fit if other pods left, or nodes came back.
+	ReasonWaitingForCapacity Reason = "WaitingForCapacity"
+	// ReasonNeverFits: it would not fit even if the cluster were empty.
+	ReasonNeverFits Reason = "NeverFits"
+	// ReasonMisconfigured: a setting stands in the way.
+	ReasonMisconfigured Reason = "Misconfigured"
+	// ReasonRefused: the API server rejected the release, and the gang sits out its backoff.
+	ReasonRefused Reason = "Refused"
+	// ReasonRolledBack: a release was undone, and the gang sits out its backoff.
+	ReasonRolledBack Reason = "RolledBack"
+)
+
+// WaitReasons lists every reason for which a minimum may have no nodes.
+func WaitReasons() []Reason {
+	return []Reason{
+		ReasonReleased, ReasonNotJudged, ReasonOtherScheduler, ReasonPodsMissing, ReasonOtherGates, ReasonWaitingForBase,
+		ReasonWaitingForTurn, ReasonWaitingForCapacity, ReasonNeverFits, ReasonMisconfigured, ReasonRefused, ReasonRolledBack,
+	}
+}
+
+// What the gang plugin writes on a pod as it lifts the gate. From these a
+// restarted reconciler rebuilds its promises.
+const (
+	// AnnotationPromisedNode is the node whose room counts as taken until the pod is bound.
+	AnnotationPromisedNode = "grove.io/promised-node"
+	// AnnotationReleasedAt is the time of the release, in RFC 3339.
+	AnnotationReleasedAt = "grove.io/released-at"
+	// AnnotationAttempt is the gang's status.rollbacks at that time. A pod of an earlier attempt is deleted.
+	AnnotationAttempt = "grove.io/attempt"
+	// AnnotationNotJudged names the rules for which the pod was not pinned to the promised node.
+	AnnotationNotJudged = "grove.io/not-judged"
+)

@@ -1,0 +1,132 @@
+package api
+
+import (
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// PodGang is a list of gated pods that get their nodes together or not at all.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:shortName=pg
+// +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name=Phase,type=string,JSONPath=`.status.phase`
+// +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.conditions[?(@.type=="Scheduled")].reason`,priority=1
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
+type PodGang struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// Spec lists the members.
+	Spec PodGangSpec `json:"spec"`
+	// Status says whether they have nodes, and why not.
+	// +optional
+	Status PodGangStatus `json:"status,omitzero"`
+}
+
+// PodGangList is a list of PodGangs.
+//
+// +kubebuilder:object:root=true
+type PodGangList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []PodGang `json:"items"`
+}
+
+// PodGangSpec lists a gang's members.
+type PodGangSpec struct {
+	// PodGroups are the members by role, each role with its own minimum.
+	PodGroups []PodGroup `json:"podgroups"`
+	// TopologyConstraint applies to the whole gang.
+	TopologyConstraint *TopologyConstraint `json:"topologyConstraint,omitempty"`
+	// TopologyConstraintGroupConfigs apply to several pod groups together.
+	TopologyConstraintGroupConfigs []TopologyConstraintGroupConfig `json:"topologyConstraintGroupConfigs,omitempty"`
+	// PriorityClassName is for other schedulers. Our queue goes by the pods' own priority.
+	PriorityClassName string `json:"priorityClassName,omitempty"`
+	// ReuseReservationRef is accepted and has no effect.
+	ReuseReservationRef *NamespacedName `json:"reuseReservationRef,omitempty"`
+}
+
+// PodGroup is the members that have one role.
+type PodGroup struct {
+	// Name tells the group from the others in its gang.
+	Name string `json:"name"`
+	// PodReferences name the pods, which need not exist yet. Those outside the
+	// gang's namespace are ignored.
+	PodReferences []NamespacedName `json:"podReferences"`
+	// MinReplicas is how many of them must have a place before any pod of the gang is released.
+	MinReplicas int32 `json:"minReplicas"`
+	// TopologyConstraint applies to this group.
+	TopologyConstraint *TopologyConstraint `json:"topologyConstraint,omitempty"`
+}
+
+// NamespacedName refers to an object.
+type NamespacedName struct {
+	// Namespace holds the object.
+	Namespace string `json:"namespace"`
+	// Name is the object's.
+	Name string `json:"name"`
+}
+
+// TopologyConstraint keeps pods close on the network.
+type TopologyConstraint struct {
+	// PackConstraint names the node labels.
+	PackConstraint *PackConstraint `json:"packConstraint,omitempty"`
+}
+
+// PackConstraint names node labels whose value the pods' nodes share.
+type PackConstraint struct {
+	// Required is a label key on which all nodes must agree.
+	Required string `json:"required,omitempty"`
+	// Preferred is a label key on which they agree if there is room.
+	Preferred string `json:"preferred,omitempty"`
+}
+
+// TopologyConstraintGroupConfig constrains several pod groups together.
+type TopologyConstraintGroupConfig struct {
+	// Name tells this entry from the others.
+	Name string `json:"name"`
+	// PodGroupNames are the groups that it covers.
+	PodGroupNames []string `json:"podGroupNames"`
+	// TopologyConstraint applies to their pods as a whole.
+	TopologyConstraint *TopologyConstraint `json:"topologyConstraint,omitempty"`
+}
+
+// PodGangStatus says whether a gang has nodes, and why not.
+type PodGangStatus struct {
+	// Phase is Pending until the minimum has nodes, Starting until it is ready, then Running.
+	Phase Phase `json:"phase"`
+	// Conditions are Initialized, Scheduled and Ready, and AllPlaced while pods above the minimum wait.
+	// +listType=map
+	// +listMapKey=type
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+	// PlacementScore is accepted and left empty.
+	PlacementScore *float64 `json:"placementScore,omitempty"`
+	// WholeSince is when the minimum first had nodes. From then on the gang is
+	// never rolled back. It is cleared when no member has a node any more.
+	WholeSince *metav1.Time `json:"wholeSince,omitempty"`
+	// Rollbacks counts the releases that were undone because the scheduler did not bind the minimum.
+	Rollbacks int32 `json:"rollbacks,omitempty"`
+	// RetryAfter keeps the gang out of the queue for a while after a failed release.
+	RetryAfter *metav1.Time `json:"retryAfter,omitempty"`
+}
+
+// Waiting returns the condition that says why pods have no node, or nil if none does.
+func (s *PodGangStatus) Waiting() *metav1.Condition {
+	for _, kind := range []string{ConditionScheduled, ConditionAllPlaced} {
+		if c := meta.FindStatusCondition(s.Conditions, kind); c != nil && c.Status == metav1.ConditionFalse {
+			return c
+		}
+	}
+	return nil
+}
+
+// Phase sums up a gang.
+type Phase string
+
+// The phases.
+const (
+	PhasePending  Phase = "Pending"
+	PhaseStarting Phase = "Starting"
+	PhaseRunning  Phase = "Running"
+)

@@ -1,0 +1,46 @@
+package gang
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/kubectl-grove/grove/plugins/gang/admission"
+	"github.com/kubectl-grove/grove/plugins/gang/api"
+)
+
+type metrics struct {
+	waiting   *prometheus.GaugeVec
+	admission prometheus.Histogram
+	rollbacks prometheus.Counter
+}
+
+func newMetrics(registry prometheus.Registerer) metrics {
+	factory := promauto.With(registry)
+	m := metrics{
+		waiting: factory.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "grove_gangs_waiting", Help: "Gangs whose minimum has no nodes, by reason.",
+		}, []string{"reason"}),
+		admission: factory.NewHistogram(prometheus.HistogramOpts{
+			Name: "grove_gang_admission_seconds", Help: "Time from when a gang began to wait until its minimum was released.",
+			// From one second, the resolution of the API's timestamps, to three days.
+			Buckets: prometheus.ExponentialBuckets(1, 4, 10),
+		}),
+		rollbacks: factory.NewCounter(prometheus.CounterOpts{
+			Name: "grove_gang_rollbacks_total", Help: "Releases that were undone because the scheduler did not bind the minimum.",
+		}),
+	}
+	m.countWaiting(nil)
+	return m
+}
+
+func (m metrics) countWaiting(decisions []admission.Decision) {
+	counts := map[api.Reason]int{}
+	for _, d := range decisions {
+		if d.Status.Phase == api.PhasePending {
+			counts[d.Wait.Reason]++
+		}
+	}
+	for _, reason := range api.WaitReasons() {
+		m.waiting.WithLabelValues(string(reason)).Set(float64(counts[reason]))
+	}
+}

@@ -1,0 +1,66 @@
+// Package gang gives a PodGang's pods their nodes together or not at all, on the
+// stock scheduler: it finds room for the whole gang, then pins and ungates each pod.
+package gang
+
+import (
+	"context"
+	"maps"
+
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubectl-grove/grove/internal/engine"
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/plugins/gang/api"
+)
+
+// Plugin serves PodGang.
+func Plugin() engine.Plugin {
+	return engine.Plugin{
+		Name:        "gang",
+		CRDs:        api.CRDs,
+		AddToScheme: api.AddToScheme,
+		AgentRules: []rbacv1.PolicyRule{
+			kube.Rule(api.Group, "podgangs", "list watch"),
+			kube.Rule(api.Group, "podgangs/status", "patch"),
+			kube.Rule("", "pods", "list watch patch delete"),
+			kube.Rule("", "nodes persistentvolumes persistentvolumeclaims", "list watch"),
+			kube.Rule("", "events", "create"),
+		},
+		Controllers: controllers,
+	}
+}
+
+func controllers(env engine.Env) []engine.Controller {
+	// All gangs compete for the same nodes, so the cluster is one unit of work.
+	cluster := func(context.Context, client.Object) []engine.Key { return []engine.Key{{}} }
+	return []engine.Controller{{
+		Name:    "gang",
+		Workers: 1,
+		Watches: []engine.Watch{
+			{Object: &api.PodGang{}, Keys: cluster},
+			{Object: &corev1.Pod{}, Keys: cluster, Changed: engine.Compare(podChanged)},
+			{Object: &corev1.Node{}, Keys: cluster, Changed: engine.Compare(nodeChanged)},
+			{Object: &corev1.PersistentVolumeClaim{}, Keys: cluster},
+			{Object: &corev1.PersistentVolume{}, Keys: cluster},
+		},
+		Reconcile: newReconciler(env).reconcile,
+	}}
+}
+
+func podChanged(before, after *corev1.Pod) bool {
+	return before.Spec.NodeName == "" ||
+		before.Generation != after.Generation ||
+		before.Status.Phase != after.Status.Phase ||
+		kube.Deleting(before) != kube.Deleting(after) ||
+		kube.PodReady(before) != kube.PodReady(after) ||
+		!maps.Equal(before.Labels, after.Labels)
+}
+
+func nodeChanged(before, after *corev1.Node) bool {
+	return !maps.Equal(before.Labels, after.Labels) ||
+		!equality.Semantic.DeepEqual(before.Spec, after.Spec) ||
+		!equality.Semantic.DeepEqual(before.Status.Allocatable, after.Status.Allocatable)
+}

@@ -1,0 +1,89 @@
+package gang
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kubectl-grove/grove/internal/engine"
+	"github.com/kubectl-grove/grove/plugins/gang/admission"
+	"github.com/kubectl-grove/grove/plugins/gang/api"
+)
+
+const (
+	// rewordEvery spaces the writes that only change a message's numbers. Each
+	// pod that comes or goes changes what is free for every gang that waits.
+	rewordEvery = 30 * time.Second
+	// maxReports bounds the status writes of a pass, so that they do not delay the next release.
+	maxReports = 128
+)
+
+// write is a decision that needs the API server.
+type write struct {
+	admission.Decision
+	// status says that the gang's status is to be written too.
+	status bool
+}
+
+// reports rations status writes.
+type reports struct {
+	reworded map[types.UID]time.Time
+}
+
+// due picks the decisions to apply in this pass, and asks for another if it puts any off.
+func (r *reports) due(decisions []admission.Decision, now time.Time, result *engine.Result) []write {
+	reworded := map[types.UID]time.Time{}
+	var acting, reporting []write
+	for _, d := range decisions {
+		last := r.reworded[d.Gang.UID]
+		next := last.Add(rewordEvery)
+		if now.Before(next) {
+			reworded[d.Gang.UID] = last
+		}
+		changed := !equality.Semantic.DeepEqual(d.Gang.Status, d.Status)
+		switch {
+		case len(d.Release)+len(d.Delete) > 0:
+			acting = append(acting, write{d, changed})
+		case !changed:
+		case len(reporting) == maxReports:
+			// The writes of this pass bring on the next.
+		case !equality.Semantic.DeepEqual(wordless(d.Gang.Status), wordless(d.Status)):
+			reporting = append(reporting, write{d, true})
+		case now.Before(next):
+			result.RequeueWithin(next.Sub(now))
+		default:
+			reworded[d.Gang.UID] = now
+			reporting = append(reporting, write{d, true})
+		}
+	}
+	r.reworded = reworded
+	return append(acting, reporting...)
+}
+
+func wordless(status api.PodGangStatus) api.PodGangStatus {
+	status.Conditions = slices.Clone(status.Conditions)
+	for i := range status.Conditions {
+		status.Conditions[i].Message = ""
+	}
+	return status
+}
+
+// news returns the event that a new status deserves. The reason is "" for the
+// steps that every gang goes through, so a gang that simply starts has no events.
+func news(d admission.Decision) (eventType, reason, message string) {
+	before, after := d.Gang.Status.Waiting(), d.Status.Waiting()
+	if after == nil || (before != nil && before.Reason == after.Reason && d.Status.Rollbacks == d.Gang.Status.Rollbacks) {
+		return "", "", ""
+	}
+	switch api.Reason(after.Reason) {
+	case api.ReasonNeverFits, api.ReasonMisconfigured, api.ReasonRolledBack, api.ReasonRefused:
+		return corev1.EventTypeWarning, after.Reason, after.Message
+	case api.ReasonWaitingForCapacity, api.ReasonOtherGates, api.ReasonNotJudged:
+		return corev1.EventTypeNormal, after.Reason, after.Message
+	default:
+		return "", "", ""
+	}
+}

@@ -1,0 +1,95 @@
+package gang
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/placement"
+	"github.com/kubectl-grove/grove/plugins/gang/admission"
+	"github.com/kubectl-grove/grove/plugins/gang/api"
+)
+
+// Observer takes snapshots of a cluster. It digests a pod again only when that has changed.
+type Observer struct {
+	digests map[types.UID]*placement.Pod
+}
+
+// Snapshot reads all that admission depends on, from a cache or from the API server.
+func (o *Observer) Snapshot(ctx context.Context, reader client.Reader) (admission.Snapshot, error) {
+	var gangs api.PodGangList
+	if err := reader.List(ctx, &gangs); err != nil {
+		return admission.Snapshot{}, fmt.Errorf("list PodGangs: %w", err)
+	}
+	if len(gangs.Items) == 0 {
+		o.digests = nil
+		return admission.Snapshot{}, nil
+	}
+	var pods corev1.PodList
+	if err := reader.List(ctx, &pods); err != nil {
+		return admission.Snapshot{}, fmt.Errorf("list pods: %w", err)
+	}
+	var nodes corev1.NodeList
+	if err := reader.List(ctx, &nodes); err != nil {
+		return admission.Snapshot{}, fmt.Errorf("list nodes: %w", err)
+	}
+
+	snapshot := admission.Snapshot{Gangs: kube.Pointers(gangs.Items), Nodes: kube.Pointers(nodes.Items)}
+	claims := &volumes{ctx: ctx, reader: reader}
+	digests := make(map[types.UID]*placement.Pod, len(pods.Items))
+	for i := range pods.Items {
+		pod := &pods.Items[i]
+		digest := o.digests[pod.UID]
+		// A waiting pod's digest also depends on its volumes, which change apart from it.
+		if digest == nil || digest.Object.ResourceVersion != pod.ResourceVersion || (pod.Spec.NodeName == "" && len(pod.Spec.Volumes) > 0) {
+			// The copy keeps one long-lived digest from holding on to this whole list.
+			own := *pod
+			digest = placement.NewPod(&own, claims)
+		}
+		digests[pod.UID] = digest
+		snapshot.Pods = append(snapshot.Pods, digest)
+	}
+	o.digests = digests
+	return snapshot, claims.err
+}
+
+// volumes reads claims on first use, since most clusters' waiting pods have none.
+type volumes struct {
+	ctx    context.Context //nolint:containedctx // lives for one call of Snapshot
+	reader client.Reader
+	// bound holds each bound claim's volume.
+	bound map[types.NamespacedName]*corev1.PersistentVolume
+	err   error
+}
+
+func (v *volumes) NodeAffinity(namespace, claim string) (*corev1.NodeSelector, bool) {
+	if v.bound == nil {
+		v.load()
+	}
+	volume := v.bound[types.NamespacedName{Namespace: namespace, Name: claim}]
+	if volume == nil || volume.Spec.NodeAffinity == nil {
+		return nil, volume != nil
+	}
+	return volume.Spec.NodeAffinity.Required, true
+}
+
+func (v *volumes) load() {
+	var claims corev1.PersistentVolumeClaimList
+	var all corev1.PersistentVolumeList
+	if err := errors.Join(v.reader.List(v.ctx, &claims), v.reader.List(v.ctx, &all)); err != nil {
+		v.err = fmt.Errorf("list volumes: %w", err)
+	}
+	byName := map[string]*corev1.PersistentVolume{}
+	for _, volume := range kube.Pointers(all.Items) {
+		byName[volume.Name] = volume
+	}
+	v.bound = map[types.NamespacedName]*corev1.PersistentVolume{}
+	for _, claim := range kube.Pointers(claims.Items) {
+		v.bound[client.ObjectKeyFromObject(claim)] = byName[claim.Spec.VolumeName]
+	}
+}
