@@ -165,6 +165,7 @@ func TestBrokenFiles(t *testing.T) {
 		"zeros":              {strings.Repeat("\x00", 512), " this is a binary file"},
 		"tab":                {header + "a:\n  b: 1\n\tc: 2\n", "5 *not tabs"},
 		"no-break space":     {header + "a:\u00a01\nb: 2\n", "3 *no-break"},
+		"no-break first":     {"a:\u00a01\nb: 2\n", "1 *no-break"},
 		"no space":           {header + "a:1\nb: 2\n", "3 *space after each colon"},
 		"indentation":        {"# top\n" + header + "a:\n    b: 1\n    c: 1\n  d: 2\ne: 3\n", "7 *indentation"},
 		"outdented":          {"  a: 1\nb: 2\n", "2 *indentation"},

@@ -45,6 +45,10 @@ func explainSyntax(s section, err error) *remark {
 	if strings.Contains(cause, "exceeded max depth") {
 		return tooDeep(s.firstLine + index)
 	}
+	// A key that is followed by a no-break space fails only at the next key.
+	if index > 0 && strings.Contains(lines[index-1], ":\u00a0") {
+		index--
+	}
 	return remarkf(s.firstLine+index, "invalid YAML: %s; %s", clip(cause), syntaxRemedy(lines[index], cause))
 }
 
