@@ -4,8 +4,11 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/kubectl-grove/grove/internal/podspec"
 )
 
 func (v *validator) checkStartOrder() {
@@ -16,6 +19,11 @@ func (v *validator) checkStartOrder() {
 			return
 		}
 		v.checkParents(path, clique, names)
+		if len(v.template.Parents(clique.Name)) > 0 {
+			pod := cliquePath(i).Child("spec", "podSpec")
+			v.checkWaiterNameIsFree(pod.Child("initContainers"), clique.Spec.PodSpec.InitContainers)
+			v.checkWaiterNameIsFree(pod.Child("containers"), clique.Spec.PodSpec.Containers)
+		}
 	}
 	if v.template.StartupType == Explicit {
 		v.checkNoCycle(names)
@@ -34,6 +42,14 @@ func (v *validator) checkParents(path *field.Path, clique *CliqueTemplate, names
 			v.invalid(path.Index(i), parent, "the clique would wait for itself; remove the entry")
 		case v.checkReference(path.Index(i), parent, "clique of this set", names):
 			v.unique(seen, path.Index(i), parent, "the clique is listed already; remove the entry")
+		}
+	}
+}
+
+func (v *validator) checkWaiterNameIsFree(path *field.Path, containers []corev1.Container) {
+	for i := range containers {
+		if containers[i].Name == podspec.Waiter {
+			v.invalid(path.Index(i).Child("name"), podspec.Waiter, "is the name of the init container that Grove adds for the start order; rename or remove yours")
 		}
 	}
 }

@@ -21,7 +21,10 @@ func TestValidateStartOrder(t *testing.T) {
 		"twice":                   {after(Explicit, "leader leader", "", ""), "startsAfter[1]", "Duplicate"},
 		"cycle of three":          {after(Explicit, "leader", "worker", "front"), "cliques[2].spec.startsAfter[0]", ": front -> leader -> worker -> front;"},
 		"cycle with a tail":       {after(Explicit, "leader", "worker", "leader"), "cliques[2].spec.startsAfter[0]", ": leader -> worker -> leader;"},
-		"long entry":              {after(AnyOrder, strings.Repeat("x", 64), "", ""), "startsAfter[0]", "longer"},
-		"long list":               {after(AnyOrder, strings.Repeat("x ", 1025), "", ""), "startsAfter", "1024"},
+		"waiter's name in a dependant": {func(d draft) {
+			d.template.StartupType, d.container.Name, d.worker.Spec.PodSpec.Containers[0].Name = InOrder, "grove-initc", "grove-initc"
+		}, "cliques[2].spec.podSpec.containers[0].name", "start order"},
+		"long entry": {after(AnyOrder, strings.Repeat("x", 64), "", ""), "startsAfter[0]", "longer"},
+		"long list":  {after(AnyOrder, strings.Repeat("x ", 1025), "", ""), "startsAfter", "1024"},
 	})
 }
