@@ -1,6 +1,7 @@
 // Command trimcrds drops from generated CRDs the descriptions of the Kubernetes
 // types that they embed. Those are nine tenths of the text, kubectl explain has
-// them elsewhere, and with them a CRD is too large for a client-side apply.
+// them elsewhere, and with them a CRD is too large for a client-side apply. It
+// also lets quantities be fractions, as they may be in a pod.
 package main
 
 import (
@@ -8,6 +9,7 @@ import (
 	"os"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/yaml"
 )
 
@@ -48,6 +50,13 @@ func trimFile(path string) error {
 
 // trim clears the descriptions below schema, if it is or holds an embedded type.
 func trim(schema *apiextensionsv1.JSONSchemaProps, embedded bool) {
+	if schema.XIntOrString && schema.Pattern != "" {
+		// A schema cannot say "number or string", and would refuse cpu: 0.5. The pattern still binds strings.
+		schema.XIntOrString, schema.AnyOf, schema.XPreserveUnknownFields = false, nil, ptr.To(true)
+	}
+	if values := schema.AdditionalProperties; values != nil && values.Schema != nil {
+		trim(values.Schema, embedded)
+	}
 	if schema.Items != nil {
 		if embedded {
 			schema.Items.Schema.Description = ""
@@ -57,6 +66,10 @@ func trim(schema *apiextensionsv1.JSONSchemaProps, embedded bool) {
 	for name, property := range schema.Properties {
 		if embedded || name == "apiVersion" || name == "kind" {
 			property.Description = ""
+		}
+		if name == "schedulerName" {
+			// The API server refuses a rule that compares strings of unbounded length.
+			property.MaxLength = ptr.To[int64](253)
 		}
 		trim(&property, embedded || holdsEmbeddedType(name))
 		schema.Properties[name] = property

@@ -3,6 +3,7 @@ package kube
 import (
 	"errors"
 	"fmt"
+	"io"
 	"net/url"
 	"strings"
 
@@ -24,6 +25,13 @@ func Rejected(err error) bool {
 	return apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) ||
 		apierrors.IsAlreadyExists(err) || apierrors.IsRequestEntityTooLargeError(err) ||
 		(apierrors.IsInternalError(err) && strings.Contains(err.Error(), "webhook"))
+}
+
+// Transient reports whether the same request may well work in a moment.
+func Transient(err error) bool {
+	var transport *url.Error
+	return errors.As(err, &transport) || errors.Is(err, io.ErrUnexpectedEOF) || apierrors.IsConflict(err) || apierrors.IsServiceUnavailable(err) ||
+		apierrors.IsTooManyRequests(err) || apierrors.IsTimeout(err) || apierrors.IsServerTimeout(err) || apierrors.IsInternalError(err)
 }
 
 // Explain adds the remedy to the errors that any command may meet.

@@ -80,7 +80,9 @@ func (g *Gate) Create(ctx context.Context, namespace string, gangs []Gang, budge
 	if err != nil {
 		return nil, err
 	}
-	line = slices.DeleteFunc(line, func(peer client.Object) bool { return peer.GetAnnotations()[AnnotationTicket] == "" || kube.Paused(peer) })
+	line = slices.DeleteFunc(line, func(peer client.Object) bool {
+		return peer.GetAnnotations()[AnnotationTicket] == "" || kube.Paused(peer)
+	})
 	slices.SortFunc(line, byAge)
 
 	var created []*corev1.Pod

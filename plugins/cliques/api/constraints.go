@@ -4,8 +4,9 @@ package api
 //
 // +kubebuilder:validation:XValidation:rule="has(self.pack) || has(self.packDomain)",message="say what to pack into, with pack.required or pack.preferred"
 // +kubebuilder:validation:XValidation:rule="!has(self.packDomain) || !self.?pack.?required.hasValue()",message="packDomain is the old spelling of pack.required; keep only pack.required"
-// +kubebuilder:validation:XValidation:rule="self.?pack.?required.orValue(self.?packDomain.orValue('')) == oldSelf.?pack.?required.orValue(oldSelf.?packDomain.orValue('')) && self.?pack.?preferred.orValue('') == oldSelf.?pack.?preferred.orValue('')",message="the domains cannot be changed"
-// +kubebuilder:validation:XValidation:rule="self.?topologyName.orValue('') == oldSelf.?topologyName.orValue('') || (has(oldSelf.packDomain) && !has(oldSelf.topologyName))",message="topologyName cannot be changed"
+// +kubebuilder:validation:XValidation:rule=`(has(self.packDomain) ? self.packDomain : has(self.pack) && has(self.pack.required) ? self.pack.required : "") == (has(oldSelf.packDomain) ? oldSelf.packDomain : has(oldSelf.pack) && has(oldSelf.pack.required) ? oldSelf.pack.required : "")`,message="the required domain cannot be changed"
+// +kubebuilder:validation:XValidation:rule=`(has(self.pack) && has(self.pack.preferred) ? self.pack.preferred : "") == (has(oldSelf.pack) && has(oldSelf.pack.preferred) ? oldSelf.pack.preferred : "")`,message="the preferred domain cannot be changed"
+// +kubebuilder:validation:XValidation:rule=`(has(self.topologyName) ? self.topologyName : "") == (has(oldSelf.topologyName) ? oldSelf.topologyName : "") || (has(oldSelf.packDomain) && !has(oldSelf.topologyName))`,message="topologyName cannot be changed"
 type TopologyConstraint struct {
 	// TopologyName is the ClusterTopologyBinding that defines the domains. A
 	// clique inherits it from its group or set, and a group from its set.

@@ -161,9 +161,9 @@ type CliqueTemplate struct {
 	// Spec is the role's size and pod. Its replicas apply to new PodCliques only.
 	// +kubebuilder:validation:XValidation:rule="!has(self.minAvailable) || (self.minAvailable >= 1 && (self.minAvailable == 1 || self.minAvailable <= self.replicas))",message="minAvailable must be between 1 and replicas"
 	// +kubebuilder:validation:XValidation:rule="!has(self.minAvailable) || self.minAvailable == oldSelf.?minAvailable.orValue(oldSelf.replicas > 0 ? oldSelf.replicas : 1)",message="minAvailable cannot be changed"
-	// +kubebuilder:validation:XValidation:rule="self.?roleName.orValue('') == oldSelf.?roleName.orValue('')",message="roleName cannot be changed"
-	// +kubebuilder:validation:XValidation:rule="self.?startsAfter.orValue([]) == oldSelf.?startsAfter.orValue([])",message="startsAfter cannot be changed"
-	// +kubebuilder:validation:XValidation:rule="self.podSpec.?schedulerName.orValue('default-scheduler') == oldSelf.podSpec.?schedulerName.orValue('default-scheduler')",message="podSpec.schedulerName cannot be changed"
+	// +kubebuilder:validation:XValidation:rule=`(has(self.roleName) ? self.roleName : "") == (has(oldSelf.roleName) ? oldSelf.roleName : "")`,message="roleName cannot be changed"
+	// +kubebuilder:validation:XValidation:rule="(has(self.startsAfter) ? self.startsAfter : []) == (has(oldSelf.startsAfter) ? oldSelf.startsAfter : [])",message="startsAfter cannot be changed"
+	// +kubebuilder:validation:XValidation:rule="(has(self.podSpec.schedulerName) ? self.podSpec.schedulerName : 'default-scheduler') == (has(oldSelf.podSpec.schedulerName) ? oldSelf.podSpec.schedulerName : 'default-scheduler')",message="podSpec.schedulerName cannot be changed"
 	Spec PodCliqueSpec `json:"spec"`
 }
 

@@ -155,19 +155,13 @@ spec:
                                                 format: int32
                                                 type: integer
                                               averageValue:
-                                                anyOf:
-                                                - type: integer
-                                                - type: string
                                                 pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
-                                                x-kubernetes-int-or-string: true
+                                                x-kubernetes-preserve-unknown-fields: true
                                               type:
                                                 type: string
                                               value:
-                                                anyOf:
-                                                - type: integer
-                                                - type: string
                                                 pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
-                                                x-kubernetes-int-or-string: true
+                                                x-kubernetes-preserve-unknown-fields: true
                                             required:
                                             - type
                                             type: object
@@ -217,19 +211,13 @@ spec:
                                                 format: int32
                                                 type: integer
                                               averageValue:
-                                                anyOf:
-                                                - type: integer
-                                                - type: string
                                                 pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
-                                                x-kubernetes-int-or-string: true
+                                                x-kubernetes-preserve-unknown-fields: true
                                               type:
                                                 type: string
                                               value:
-                                                anyOf:
-                                                - type: integer
-                                                - type: string
                                                 pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
-                                                x-kubernetes-int-or-string: true
+                                                x-kubernetes-preserve-unknown-fields: true
                                             required:
                                             - type
                                             type: object
@@ -290,19 +278,13 @@ spec:
                                                 format: int32
                                                 type: integer
                                               averageValue:
-                                                anyOf:
-                                                - type: integer
-                                                - type: string
                                                 pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
-                                                x-kubernetes-int-or-string: true
+                                                x-kubernetes-preserve-unknown-fields: true
                                               type:
                                                 type: string
                                               value:
-                                                anyOf:
-                                                - type: integer
-                                                - type: string
                                                 pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
-                                                x-kubernetes-int-or-string: true
+                                                x-kubernetes-preserve-unknown-fields: true
                                             required:
                                             - type
                                             type: object
@@ -352,19 +334,13 @@ spec:
                                                 format: int32
                                                 type: integer
                                               averageValue:
-                                                anyOf:
-                                                - type: integer
-                                                - type: string
                                                 pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
-                                                x-kubernetes-int-or-string: true
+                                                x-kubernetes-preserve-unknown-fields: true
                                               type:
                                                 type: string
                                               value:
-                                                anyOf:
-                                                - type: integer
-                                                - type: string
                                                 pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
-                                                x-kubernetes-int-or-string: true
+                                                x-kubernetes-preserve-unknown-fields: true
                                             required:
                                             - type
                                             type: object
@@ -382,19 +358,13 @@ spec:
                                                 format: int32
                                                 type: integer
                                               averageValue:
-                                                anyOf:
-                                                - type: integer
-                                                - type: string
                                                 pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
-                                                x-kubernetes-int-or-string: true
+                                                x-kubernetes-preserve-unknown-fields: true
                                               type:
                                                 type: string
                                               value:
-                                                anyOf:
-                                                - type: integer
-                                                - type: string
                                                 pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
-                                                x-kubernetes-int-or-string: true
+                                                x-kubernetes-preserve-unknown-fields: true
                                             required:
                                             - type
                                             type: object
@@ -942,11 +912,8 @@ spec:
                                                     containerName:
                                                       type: string
                                                     divisor:
-                                                      anyOf:
-                                                      - type: integer
-                                                      - type: string
                                                       pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
-                                                      x-kubernetes-int-or-string: true
+                                                      x-kubernetes-preserve-unknown-fields: true
                                                     resource:
                                                       type: string
                                                   required:
@@ -1360,19 +1327,13 @@ spec:
                                             x-kubernetes-list-type: map
                                           limits:
                                             additionalProperties:
-                                              anyOf:
-                                              - type: integer
-                                              - type: string
                                               pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
-                                              x-kubernetes-int-or-string: true
+                                              x-kubernetes-preserve-unknown-fields: true
                                             type: object
                                           requests:
                                             additionalProperties:
-                                              anyOf:
-                                              - type: integer
-                                              - type: string
                                               pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
-                                              x-kubernetes-int-or-string: true
+                                              x-kubernetes-preserve-unknown-fields: true
                                             type: object
                                         type: object
                                       restartPolicy:
@@ -1715,11 +1676,8 @@ spec:
                                                     containerName:
                                                       type: string
                                                     divisor:
-                                                      anyOf:
-                                                      - type: integer
-                                                      - type: string
                                                       pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
-                                                      x-kubernetes-int-or-string: true
+                                                      x-kubernetes-preserve-unknown-fields: true
                                                     resource:
                                                       type: string
                                                   required:
@@ -2133,19 +2091,13 @@ spec:
                                             x-kubernetes-list-type: map
                                           limits:
                                             additionalProperties:
-                                              anyOf:
-                                              - type: integer
-                                              - type: string
                                               pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
-                                              x-kubernetes-int-or-string: true
+                                              x-kubernetes-preserve-unknown-fields: true
                                             type: object
                                           requests:
                                             additionalProperties:
-                                              anyOf:
-                                              - type: integer
-                                              - type: string
                                               pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
-                                              x-kubernetes-int-or-string: true
+                                              x-kubernetes-preserve-unknown-fields: true
                                             type: object
                                         type: object
                                       restartPolicy:
@@ -2525,11 +2477,8 @@ spec:
                                                     containerName:
                                                       type: string
                                                     divisor:
-                                                      anyOf:
-                                                      - type: integer
-                                                      - type: string
                                                       pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
-                                                      x-kubernetes-int-or-string: true
+                                                      x-kubernetes-preserve-unknown-fields: true
                                                     resource:
                                                       type: string
                                                   required:
@@ -2943,19 +2892,13 @@ spec:
                                             x-kubernetes-list-type: map
                                           limits:
                                             additionalProperties:
-                                              anyOf:
-                                              - type: integer
-                                              - type: string
                                               pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
-                                              x-kubernetes-int-or-string: true
+                                              x-kubernetes-preserve-unknown-fields: true
                                             type: object
                                           requests:
                                             additionalProperties:
-                                              anyOf:
-                                              - type: integer
-                                              - type: string
                                               pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
-                                              x-kubernetes-int-or-string: true
+                                              x-kubernetes-preserve-unknown-fields: true
                                             type: object
                                         type: object
                                       restartPolicy:
@@ -3220,11 +3163,8 @@ spec:
                                   type: object
                                 overhead:
                                   additionalProperties:
-                                    anyOf:
-                                    - type: integer
-                                    - type: string
                                     pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
-                                    x-kubernetes-int-or-string: true
+                                    x-kubernetes-preserve-unknown-fields: true
                                   type: object
                                 preemptionPolicy:
                                   type: string
@@ -3277,19 +3217,13 @@ spec:
                                       x-kubernetes-list-type: map
                                     limits:
                                       additionalProperties:
-                                        anyOf:
-                                        - type: integer
-                                        - type: string
                                         pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
-                                        x-kubernetes-int-or-string: true
+                                        x-kubernetes-preserve-unknown-fields: true
                                       type: object
                                     requests:
                                       additionalProperties:
-                                        anyOf:
-                                        - type: integer
-                                        - type: string
                                         pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
-                                        x-kubernetes-int-or-string: true
+                                        x-kubernetes-preserve-unknown-fields: true
                                       type: object
                                   type: object
                                 restartPolicy:
@@ -3297,6 +3231,7 @@ spec:
                                 runtimeClassName:
                                   type: string
                                 schedulerName:
+                                  maxLength: 253
                                   type: string
                                 schedulingGates:
                                   items:
@@ -3661,11 +3596,8 @@ spec:
                                                     containerName:
                                                       type: string
                                                     divisor:
-                                                      anyOf:
-                                                      - type: integer
-                                                      - type: string
                                                       pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
-                                                      x-kubernetes-int-or-string: true
+                                                      x-kubernetes-preserve-unknown-fields: true
                                                     resource:
                                                       type: string
                                                   required:
@@ -3689,11 +3621,8 @@ spec:
                                             format: int32
                                             type: integer
                                           sizeLimit:
-                                            anyOf:
-                                            - type: integer
-                                            - type: string
                                             pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
-                                            x-kubernetes-int-or-string: true
+                                            x-kubernetes-preserve-unknown-fields: true
                                         type: object
                                       ephemeral:
                                         properties:
@@ -3756,19 +3685,13 @@ spec:
                                                     properties:
                                                       limits:
                                                         additionalProperties:
-                                                          anyOf:
-                                                          - type: integer
-                                                          - type: string
                                                           pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
-                                                          x-kubernetes-int-or-string: true
+                                                          x-kubernetes-preserve-unknown-fields: true
                                                         type: object
                                                       requests:
                                                         additionalProperties:
-                                                          anyOf:
-                                                          - type: integer
-                                                          - type: string
                                                           pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
-                                                          x-kubernetes-int-or-string: true
+                                                          x-kubernetes-preserve-unknown-fields: true
                                                         type: object
                                                     type: object
                                                   selector:
@@ -4100,11 +4023,8 @@ spec:
                                                               containerName:
                                                                 type: string
                                                               divisor:
-                                                                anyOf:
-                                                                - type: integer
-                                                                - type: string
                                                                 pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
-                                                                x-kubernetes-int-or-string: true
+                                                                x-kubernetes-preserve-unknown-fields: true
                                                               resource:
                                                                 type: string
                                                             required:
@@ -4385,12 +4305,16 @@ spec:
                               oldSelf.?minAvailable.orValue(oldSelf.replicas > 0 ?
                               oldSelf.replicas : 1)'
                           - message: roleName cannot be changed
-                            rule: self.?roleName.orValue('') == oldSelf.?roleName.orValue('')
+                            rule: '(has(self.roleName) ? self.roleName : "") == (has(oldSelf.roleName)
+                              ? oldSelf.roleName : "")'
                           - message: startsAfter cannot be changed
-                            rule: self.?startsAfter.orValue([]) == oldSelf.?startsAfter.orValue([])
+                            rule: '(has(self.startsAfter) ? self.startsAfter : [])
+                              == (has(oldSelf.startsAfter) ? oldSelf.startsAfter :
+                              [])'
                           - message: podSpec.schedulerName cannot be changed
-                            rule: self.podSpec.?schedulerName.orValue('default-scheduler')
-                              == oldSelf.podSpec.?schedulerName.orValue('default-scheduler')
+                            rule: '(has(self.podSpec.schedulerName) ? self.podSpec.schedulerName
+                              : ''default-scheduler'') == (has(oldSelf.podSpec.schedulerName)
+                              ? oldSelf.podSpec.schedulerName : ''default-scheduler'')'
                         topologyConstraint:
                           description: TopologyConstraint keeps the role's pods within
                             one network domain.
@@ -4437,13 +4361,20 @@ spec:
                           - message: packDomain is the old spelling of pack.required;
                               keep only pack.required
                             rule: '!has(self.packDomain) || !self.?pack.?required.hasValue()'
-                          - message: the domains cannot be changed
-                            rule: self.?pack.?required.orValue(self.?packDomain.orValue(''))
-                              == oldSelf.?pack.?required.orValue(oldSelf.?packDomain.orValue(''))
-                              && self.?pack.?preferred.orValue('') == oldSelf.?pack.?preferred.orValue('')
+                          - message: the required domain cannot be changed
+                            rule: '(has(self.packDomain) ? self.packDomain : has(self.pack)
+                              && has(self.pack.required) ? self.pack.required : "")
+                              == (has(oldSelf.packDomain) ? oldSelf.packDomain : has(oldSelf.pack)
+                              && has(oldSelf.pack.required) ? oldSelf.pack.required
+                              : "")'
+                          - message: the preferred domain cannot be changed
+                            rule: '(has(self.pack) && has(self.pack.preferred) ? self.pack.preferred
+                              : "") == (has(oldSelf.pack) && has(oldSelf.pack.preferred)
+                              ? oldSelf.pack.preferred : "")'
                           - message: topologyName cannot be changed
-                            rule: self.?topologyName.orValue('') == oldSelf.?topologyName.orValue('')
-                              || (has(oldSelf.packDomain) && !has(oldSelf.topologyName))
+                            rule: '(has(self.topologyName) ? self.topologyName : "")
+                              == (has(oldSelf.topologyName) ? oldSelf.topologyName
+                              : "") || (has(oldSelf.packDomain) && !has(oldSelf.topologyName))'
                       required:
                       - name
                       - spec
@@ -4578,19 +4509,13 @@ spec:
                                             format: int32
                                             type: integer
                                           averageValue:
-                                            anyOf:
-                                            - type: integer
-                                            - type: string
                                             pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
-                                            x-kubernetes-int-or-string: true
+                                            x-kubernetes-preserve-unknown-fields: true
                                           type:
                                             type: string
                                           value:
-                                            anyOf:
-                                            - type: integer
-                                            - type: string
                                             pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
-                                            x-kubernetes-int-or-string: true
+                                            x-kubernetes-preserve-unknown-fields: true
                                         required:
                                         - type
                                         type: object
@@ -4640,19 +4565,13 @@ spec:
                                             format: int32
                                             type: integer
                                           averageValue:
-                                            anyOf:
-                                            - type: integer
-                                            - type: string
                                             pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
-                                            x-kubernetes-int-or-string: true
+                                            x-kubernetes-preserve-unknown-fields: true
                                           type:
                                             type: string
                                           value:
-                                            anyOf:
-                                            - type: integer
-                                            - type: string
                                             pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
-                                            x-kubernetes-int-or-string: true
+                                            x-kubernetes-preserve-unknown-fields: true
                                         required:
                                         - type
                                         type: object
@@ -4713,19 +4632,13 @@ spec:
                                             format: int32
                                             type: integer
                                           averageValue:
-                                            anyOf:
-                                            - type: integer
-                                            - type: string
                                             pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
-                                            x-kubernetes-int-or-string: true
+                                            x-kubernetes-preserve-unknown-fields: true
                                           type:
                                             type: string
                                           value:
-                                            anyOf:
-                                            - type: integer
-                                            - type: string
                                             pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
-                                            x-kubernetes-int-or-string: true
+                                            x-kubernetes-preserve-unknown-fields: true
                                         required:
                                         - type
                                         type: object
@@ -4775,19 +4688,13 @@ spec:
                                             format: int32
                                             type: integer
                                           averageValue:
-                                            anyOf:
-                                            - type: integer
-                                            - type: string
                                             pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
-                                            x-kubernetes-int-or-string: true
+                                            x-kubernetes-preserve-unknown-fields: true
                                           type:
                                             type: string
                                           value:
-                                            anyOf:
-                                            - type: integer
-                                            - type: string
                                             pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
-                                            x-kubernetes-int-or-string: true
+                                            x-kubernetes-preserve-unknown-fields: true
                                         required:
                                         - type
                                         type: object
@@ -4805,19 +4712,13 @@ spec:
                                             format: int32
                                             type: integer
                                           averageValue:
-                                            anyOf:
-                                            - type: integer
-                                            - type: string
                                             pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
-                                            x-kubernetes-int-or-string: true
+                                            x-kubernetes-preserve-unknown-fields: true
                                           type:
                                             type: string
                                           value:
-                                            anyOf:
-                                            - type: integer
-                                            - type: string
                                             pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
-                                            x-kubernetes-int-or-string: true
+                                            x-kubernetes-preserve-unknown-fields: true
                                         required:
                                         - type
                                         type: object
@@ -4889,13 +4790,20 @@ spec:
                           - message: packDomain is the old spelling of pack.required;
                               keep only pack.required
                             rule: '!has(self.packDomain) || !self.?pack.?required.hasValue()'
-                          - message: the domains cannot be changed
-                            rule: self.?pack.?required.orValue(self.?packDomain.orValue(''))
-                              == oldSelf.?pack.?required.orValue(oldSelf.?packDomain.orValue(''))
-                              && self.?pack.?preferred.orValue('') == oldSelf.?pack.?preferred.orValue('')
+                          - message: the required domain cannot be changed
+                            rule: '(has(self.packDomain) ? self.packDomain : has(self.pack)
+                              && has(self.pack.required) ? self.pack.required : "")
+                              == (has(oldSelf.packDomain) ? oldSelf.packDomain : has(oldSelf.pack)
+                              && has(oldSelf.pack.required) ? oldSelf.pack.required
+                              : "")'
+                          - message: the preferred domain cannot be changed
+                            rule: '(has(self.pack) && has(self.pack.preferred) ? self.pack.preferred
+                              : "") == (has(oldSelf.pack) && has(oldSelf.pack.preferred)
+                              ? oldSelf.pack.preferred : "")'
                           - message: topologyName cannot be changed
-                            rule: self.?topologyName.orValue('') == oldSelf.?topologyName.orValue('')
-                              || (has(oldSelf.packDomain) && !has(oldSelf.topologyName))
+                            rule: '(has(self.topologyName) ? self.topologyName : "")
+                              == (has(oldSelf.topologyName) ? oldSelf.topologyName
+                              : "") || (has(oldSelf.packDomain) && !has(oldSelf.topologyName))'
                       required:
                       - cliqueNames
                       - name
@@ -4999,11 +4907,8 @@ spec:
                                                 properties:
                                                   requests:
                                                     additionalProperties:
-                                                      anyOf:
-                                                      - type: integer
-                                                      - type: string
                                                       pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
-                                                      x-kubernetes-int-or-string: true
+                                                      x-kubernetes-preserve-unknown-fields: true
                                                     type: object
                                                 type: object
                                               count:
@@ -5070,11 +4975,8 @@ spec:
                                                   properties:
                                                     requests:
                                                       additionalProperties:
-                                                        anyOf:
-                                                        - type: integer
-                                                        - type: string
                                                         pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
-                                                        x-kubernetes-int-or-string: true
+                                                        x-kubernetes-preserve-unknown-fields: true
                                                       type: object
                                                   type: object
                                                 count:
@@ -5248,13 +5150,19 @@ spec:
                     - message: packDomain is the old spelling of pack.required; keep
                         only pack.required
                       rule: '!has(self.packDomain) || !self.?pack.?required.hasValue()'
-                    - message: the domains cannot be changed
-                      rule: self.?pack.?required.orValue(self.?packDomain.orValue(''))
-                        == oldSelf.?pack.?required.orValue(oldSelf.?packDomain.orValue(''))
-                        && self.?pack.?preferred.orValue('') == oldSelf.?pack.?preferred.orValue('')
+                    - message: the required domain cannot be changed
+                      rule: '(has(self.packDomain) ? self.packDomain : has(self.pack)
+                        && has(self.pack.required) ? self.pack.required : "") == (has(oldSelf.packDomain)
+                        ? oldSelf.packDomain : has(oldSelf.pack) && has(oldSelf.pack.required)
+                        ? oldSelf.pack.required : "")'
+                    - message: the preferred domain cannot be changed
+                      rule: '(has(self.pack) && has(self.pack.preferred) ? self.pack.preferred
+                        : "") == (has(oldSelf.pack) && has(oldSelf.pack.preferred)
+                        ? oldSelf.pack.preferred : "")'
                     - message: topologyName cannot be changed
-                      rule: self.?topologyName.orValue('') == oldSelf.?topologyName.orValue('')
-                        || (has(oldSelf.packDomain) && !has(oldSelf.topologyName))
+                      rule: '(has(self.topologyName) ? self.topologyName : "") ==
+                        (has(oldSelf.topologyName) ? oldSelf.topologyName : "") ||
+                        (has(oldSelf.packDomain) && !has(oldSelf.topologyName))'
                 required:
                 - cliques
                 type: object

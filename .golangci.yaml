@@ -1,0 +1,87 @@
+version: "2"
+
+run:
+  build-tags: [e2e]
+  timeout: 15m
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/kubectl-grove/grove]
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - containedctx
+    - copyloopvar
+    - depguard
+    - errchkjson
+    - errorlint
+    - forcetypeassert
+    - gochecknoglobals
+    - gocritic
+    - misspell
+    - nilerr
+    - nilnil
+    - nolintlint
+    - revive
+    - unconvert
+    - unparam
+  settings:
+    misspell:
+      # The API's own words are American, and the prose is British.
+      ignore-rules: [initialising, cancelled, labelled]
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    errcheck:
+      # Nothing can be done about a terminal that takes no output.
+      exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln]
+    depguard:
+      rules:
+        internal-imports-no-plugin:
+          files: ["**/internal/**"]
+          deny:
+            - pkg: github.com/kubectl-grove/grove/plugins
+              desc: internal/ is shared by the plugins; the main packages wire them
+        cliques-imports-only-apis:
+          files: ["**/plugins/cliques/**"]
+          list-mode: lax
+          allow:
+            - github.com/kubectl-grove/grove/plugins/cliques
+            - github.com/kubectl-grove/grove/plugins/gang/api
+          deny: &other-plugins
+            - pkg: github.com/kubectl-grove/grove/plugins
+              desc: of another plugin, only api/ may be imported
+        gang-imports-only-apis:
+          files: ["**/plugins/gang/**"]
+          list-mode: lax
+          allow:
+            - github.com/kubectl-grove/grove/plugins/gang
+          deny: *other-plugins
+        agent-links-no-terminal-code:
+          files:
+            - "**/cmd/agent/**"
+            - "**/plugins/**"
+            - "**/internal/**"
+            - "!**/plugins/*/cli/**"
+            - "!**/internal/cli/**"
+            - "!**/internal/job/**"
+            - "!**/internal/view/**"
+          deny:
+            - {pkg: github.com/kubectl-grove/grove/internal/cli, desc: not for the agent}
+            - {pkg: github.com/kubectl-grove/grove/internal/job, desc: not for the agent}
+            - {pkg: github.com/kubectl-grove/grove/internal/view, desc: not for the agent}
+            - {pkg: github.com/kubectl-grove/grove/plugins/cliques/cli, desc: not for the agent}
+            - {pkg: github.com/kubectl-grove/grove/plugins/gang/cli, desc: not for the agent}
+            - {pkg: github.com/charmbracelet, desc: not for the agent}
+            - {pkg: github.com/olekukonko, desc: not for the agent}
+            - {pkg: k8s.io/cli-runtime, desc: not for the agent}
+  exclusions:
+    generated: strict
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

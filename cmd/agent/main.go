@@ -1,0 +1,56 @@
+// Command agent reconciles Grove's kinds continuously, and is the init container that keeps start order.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/kubectl-grove/grove/internal/engine"
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/version"
+	"github.com/kubectl-grove/grove/plugins/cliques"
+	"github.com/kubectl-grove/grove/plugins/gang"
+)
+
+func main() {
+	root := &cobra.Command{
+		Use:               "agent",
+		Short:             "Reconcile Grove's kinds, or wait for a pod's parents",
+		Version:           version.String(),
+		SilenceUsage:      true,
+		SilenceErrors:     true,
+		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
+	}
+	root.AddCommand(
+		newRunCommand([]engine.Plugin{cliques.Plugin(), gang.Plugin()}),
+		newWaitCommand(),
+	)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// A second signal ends the process at once.
+	context.AfterFunc(ctx, stop)
+	if err := root.ExecuteContext(ctx); err != nil {
+		fmt.Fprintln(os.Stderr, "error:", kube.Explain(err))
+		os.Exit(1)
+	}
+}
+
+// connect uses KUBECONFIG if that is set, and else the pod's identity. It never
+// falls back on ~/.kube/config, lest a stray agent reconcile somebody's current cluster.
+func connect() (config *rest.Config, namespace string, err error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	if os.Getenv(clientcmd.RecommendedConfigPathEnvVar) == "" {
+		rules = &clientcmd.ClientConfigLoadingRules{}
+	}
+	config, namespace, err = kube.Config(clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{}))
+	if err == nil {
+		config.UserAgent = "grove-agent/" + version.String()
+	}
+	return config, namespace, err
+}

@@ -1,0 +1,71 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+	"k8s.io/client-go/util/flowcontrol"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/kubectl-grove/grove/internal/engine"
+	"github.com/kubectl-grove/grove/internal/lease"
+	"github.com/kubectl-grove/grove/internal/runner"
+)
+
+func newRunCommand(plugins []engine.Plugin) *cobra.Command {
+	var (
+		agent    runner.Agent
+		qps      int
+		elect    bool
+		logLevel string
+	)
+	cmd := &cobra.Command{
+		Use:     "run",
+		Short:   "Run the controllers until stopped",
+		Long:    "Run the controllers until stopped. The cluster is the one in KUBECONFIG, or else the one that this pod runs in.",
+		Example: "  KUBECONFIG=~/.kube/config agent run --metrics-address 0 --health-address 0",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			var level slog.Level
+			if level.UnmarshalText([]byte(logLevel)) != nil {
+				return fmt.Errorf("--log-level=%q: choose debug, info, warn or error", logLevel)
+			}
+			if qps < 1 {
+				return errors.New("--kube-api-qps must be at least 1")
+			}
+			log := slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: level}))
+			klog.SetSlogLogger(log)
+			ctrllog.SetLogger(logr.FromSlogHandler(log.Handler()))
+
+			config, _, err := connect()
+			if err != nil {
+				return err
+			}
+			// One limiter for the process; a QPS alone would give each kind its own.
+			config.RateLimiter = flowcontrol.NewTokenBucketRateLimiter(float32(qps), 2*qps)
+			scheme, err := engine.Scheme(plugins)
+			if err != nil {
+				return err
+			}
+			agent.Options = engine.Options{Config: config, Scheme: scheme, Plugins: plugins, Clock: clock.RealClock{}, Log: log}
+			if agent.Role = lease.Agent; !elect {
+				agent.Role = lease.SoleAgent
+			}
+			return agent.Run(cmd.Context())
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringSliceVar(&agent.Enable, "enable", nil, "plugins to run besides those that install enabled")
+	flags.StringSliceVar(&agent.Disable, "disable", nil, "plugins not to run")
+	flags.IntVar(&qps, "kube-api-qps", 200, "requests to the API server per second; bursts may be twice as large")
+	flags.BoolVar(&elect, "leader-elect", true, "wait for other agents; if false, take the Lease from them")
+	flags.StringVar(&agent.MetricsAddress, "metrics-address", "127.0.0.1:8080", "where to serve /metrics, or 0 for nowhere")
+	flags.StringVar(&agent.HealthAddress, "health-address", "127.0.0.1:8081", "where to serve /healthz and /readyz, or 0 for nowhere")
+	flags.StringVar(&logLevel, "log-level", "info", "debug, info, warn or error; debug logs every write")
+	return cmd
+}

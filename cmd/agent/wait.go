@@ -1,0 +1,63 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kubectl-grove/grove/plugins/cliques/await"
+)
+
+func newWaitCommand() *cobra.Command {
+	var (
+		pairs, names []string
+		cliques      await.Cliques
+	)
+	cmd := &cobra.Command{
+		Use:     "wait",
+		Short:   "Exit once a pod's parents are ready",
+		Long:    "Exit 0 once every name resolves and all parent PodCliques are ready at the same moment. There is no timeout.",
+		Example: "  agent wait --podcliques=llm-0-store:1 --podcliques=llm-0-leader:2",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if len(pairs)+len(names) == 0 {
+				return errors.New("nothing to wait for; give --podcliques=NAME:COUNT or --dns=NAME")
+			}
+			for _, pair := range pairs {
+				parent, err := await.ParseParent(pair)
+				if err != nil {
+					return err
+				}
+				cliques.Parents = append(cliques.Parents, parent)
+			}
+			cliques.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+			for _, name := range names {
+				if err := await.Name(cmd.Context(), net.DefaultResolver, name, cliques.Log); err != nil {
+					return fmt.Errorf("stopped before %s resolved: %w", name, err)
+				}
+			}
+			if len(pairs) > 0 {
+				config, namespace, err := connect()
+				if err != nil {
+					return err
+				}
+				cliques.Config, cliques.Namespace = config, cmp.Or(cliques.Namespace, namespace)
+				if err := cliques.Wait(cmd.Context()); err != nil {
+					return fmt.Errorf("stopped before the parents were ready: %w", err)
+				}
+			}
+			cliques.Log.InfoContext(cmd.Context(), "all parents are ready")
+			return nil
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringSliceVarP(&pairs, "podcliques", "p", nil, "NAME:COUNT, a PodClique and how many of its pods must be ready; may be repeated")
+	flags.StringSliceVar(&names, "dns", nil, "a name that must resolve; may be repeated")
+	flags.StringVarP(&cliques.Namespace, "namespace", "n", "", "the PodCliques' namespace (default: the pod's, or the context's)")
+	flags.StringVar(&cliques.Gang, "gang", "", "the parents' PodGang, to narrow the watch")
+	return cmd
+}

@@ -1,0 +1,44 @@
+// Command kubectl-grove is the kubectl plugin.
+package main
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/go-logr/logr"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+	_ "k8s.io/client-go/plugin/pkg/client/auth" // OIDC
+	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/kubectl-grove/grove/internal/cli"
+	"github.com/kubectl-grove/grove/internal/engine"
+	"github.com/kubectl-grove/grove/internal/job"
+	"github.com/kubectl-grove/grove/plugins/cliques"
+	cliquescli "github.com/kubectl-grove/grove/plugins/cliques/cli"
+	"github.com/kubectl-grove/grove/plugins/gang"
+	gangcli "github.com/kubectl-grove/grove/plugins/gang/cli"
+)
+
+func main() {
+	// The libraries' logs would repeat, less clearly, the errors that the commands print.
+	klog.SetLogger(logr.Discard())
+	ctrllog.SetLogger(logr.Discard())
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// The first signal lets a pass give back the Lease; a second ends the process at once.
+	context.AfterFunc(ctx, stop)
+	os.Exit(cli.Run(ctx, cli.Deps{
+		IOStreams: genericiooptions.IOStreams{In: os.Stdin, Out: os.Stdout, ErrOut: os.Stderr},
+		Clock:     clock.RealClock{},
+		Plugins:   []engine.Plugin{cliques.Plugin(), gang.Plugin()},
+		Jobs: job.Catalog{
+			Kinds: []job.Kind{cliquescli.Kind{}},
+			Gangs: gangcli.Gangs{},
+			Build: cliquescli.Build,
+		},
+	}, os.Args[1:]))
+}

@@ -1,0 +1,39 @@
+#!/bin/sh
+# Runs two jobs on the sandbox whose kubeconfig is the argument; see make demo.
+set -eu
+
+[ -n "${1:-}" ] || exit 1 # the sandbox has said why it did not start
+export KUBECONFIG="$1"
+tools="$PWD/bin:$(dirname "$1")/bin"
+export PATH="$tools:$PATH"
+
+say() { printf '\n# %s\n' "$*"; }
+run() {
+	printf '$ %s\n' "$*"
+	"$@"
+}
+
+say "Install Grove's CRDs. With no agent, the plugin reconciles by itself."
+run kubectl grove install --no-agent
+kubectl grove job delete llm big --ignore-not-found --yes >/dev/null 2>&1
+
+say "The cluster has 8 nodes of 8 GPUs. This job takes 6 of them."
+run kubectl grove job create -f examples/inference.yaml --wait --timeout 2m
+run kubectl grove job get llm
+
+say "A second job needs 6 nodes too. It gets none, rather than the 2 that are left."
+run kubectl grove job create -f examples/six-nodes.yaml
+run kubectl grove job list
+run kubectl grove job why big
+
+cat <<EOT
+
+# The sandbox is still running. To explore it:
+export KUBECONFIG="$KUBECONFIG"
+export PATH="$tools:\$PATH"
+kubectl get pods -o wide
+kubectl grove job delete llm    # and big starts, whole
+
+# To stop it:
+make sandbox-down
+EOT

@@ -1,0 +1,69 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/kubectl-grove/grove/internal/engine"
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/lease"
+	"github.com/kubectl-grove/grove/internal/runner"
+)
+
+const maxUnfinished = 5
+
+var errInterruptedPass = errors.New("interrupted while reconciling; run kubectl grove reconcile, or a gang may stay half placed")
+
+// driver reconciles for a command, where no agent does.
+type driver struct {
+	*runner.OnDemand
+	app *app
+	// leftTo is why the last pass was not ours to make: lease.ErrAgentLive, a missing permission, or nil.
+	leftTo error
+	// optional makes a missing permission a reason to wait rather than an error.
+	optional   bool
+	unfinished []string
+}
+
+func (a *app) newDriver(c *cluster, opts engine.Options) (*driver, error) {
+	opts.Config, opts.Scheme, opts.Plugins, opts.Clock = c.config, c.scheme, a.Plugins, a.Clock
+	// Errors reach the user through Settle.
+	opts.Log = slog.New(slog.DiscardHandler)
+	onDemand, err := runner.NewOnDemand(opts, c)
+	return &driver{OnDemand: onDemand, app: a}, err
+}
+
+// settle makes one pass, if there is anything to do and it is ours to do.
+func (d *driver) settle(ctx context.Context, deadline time.Time) error {
+	if kube.Denied(d.leftTo) || !d.HasWork() {
+		return nil
+	}
+	unfinished, err := d.Settle(ctx, deadline)
+	d.unfinished, d.leftTo = unfinished, nil
+	switch {
+	case ctx.Err() != nil:
+		return errInterruptedPass
+	case errors.Is(err, lease.ErrAgentLive), errors.Is(err, runner.ErrLeaseUnreadable), d.optional && kube.Denied(err):
+		d.leftTo = err
+		return nil
+	}
+	return err
+}
+
+// close warns of the work that is left with nobody to do it.
+func (d *driver) close() {
+	d.Close()
+	d.app.warn(d.Off...)
+	if len(d.unfinished) == 0 {
+		return
+	}
+	lines := slices.Compact(d.unfinished)
+	d.app.warn(lines[:min(len(lines), maxUnfinished)]...)
+	if more := len(lines) - maxUnfinished; more > 0 {
+		d.app.note("warning: and %d more; see kubectl grove job list", more)
+	}
+	d.app.warn("no agent is running, so nothing moves until you run kubectl grove reconcile or job wait")
+}

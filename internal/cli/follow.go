@@ -1,0 +1,160 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubectl-grove/grove/internal/engine"
+	"github.com/kubectl-grove/grove/internal/job"
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/lease"
+	"github.com/kubectl-grove/grove/internal/view"
+)
+
+// A wait looks often at first, and then less and less.
+const (
+	firstLook = 50 * time.Millisecond
+	lastLook  = time.Second
+	// outageLimit is how long a wait outlasts an API server that does not answer.
+	outageLimit = 2 * time.Minute
+)
+
+// goal is what a wait waits for.
+type goal string
+
+const (
+	goalAvailable goal = "available"
+	goalScheduled goal = "scheduled"
+	goalDeleted   goal = "deleted"
+	// goalSeen is that somebody has reconciled the job's present spec.
+	goalSeen goal = "seen"
+)
+
+// target names one job.
+type target struct {
+	namespace, ref string
+}
+
+func targetOf(obj client.Object) target {
+	return target{obj.GetNamespace(), kube.Ref(obj)}
+}
+
+// follower waits for jobs, and reconciles meanwhile where that falls to the plugin.
+type follower struct {
+	app     *app
+	cluster *cluster
+	// driver is nil if the wait needs no reconciler.
+	driver   *driver
+	goal     goal
+	timeout  timeout
+	deadline time.Time
+	// reached is told of each job that gets there, with nil for a deleted one.
+	reached func(target, *view.Job)
+
+	reported map[target]string
+}
+
+// wait returns once all targets have reached the goal, or with an error for each that has not.
+func (f *follower) wait(ctx context.Context, targets []target) error {
+	f.reported = map[target]string{}
+	var failures []error
+	answered := f.app.Clock.Now()
+	for pause := firstLook; ; pause = min(pause*5/4, lastLook) {
+		started := f.app.Clock.Now()
+		overdue := !f.deadline.IsZero() && !started.Before(f.deadline)
+		var pending []target
+		outage := f.reconcile(ctx, overdue)
+		if outage != nil && !transient(outage) {
+			return errors.Join(append(failures, outage)...)
+		}
+		looking := f.app.Clock.Now()
+		for _, t := range targets {
+			done, err := f.look(ctx, t, overdue)
+			switch {
+			case transient(err) && !overdue:
+				outage, pending = err, append(pending, t)
+			case err != nil:
+				failures = append(failures, err)
+			case !done:
+				pending = append(pending, t)
+			}
+		}
+		if targets = pending; len(targets) == 0 {
+			return errors.Join(failures...)
+		}
+		if outage == nil {
+			answered = started
+		} else if started.Sub(answered) > outageLimit {
+			return errors.Join(append(failures, outage)...)
+		}
+
+		// A large job takes long to read, and is not read back to back.
+		rest := max(pause, 2*f.app.Clock.Since(looking))
+		if !f.deadline.IsZero() {
+			rest = min(rest, f.deadline.Sub(f.app.Clock.Now()))
+		}
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-f.app.Clock.After(rest):
+		}
+	}
+}
+
+func (f *follower) reconcile(ctx context.Context, overdue bool) error {
+	if f.driver == nil || overdue {
+		return nil
+	}
+	if err := f.driver.settle(ctx, f.deadline); !errors.Is(err, engine.ErrUnsettled) {
+		return err
+	}
+	return nil
+}
+
+func transient(err error) bool {
+	return errors.Is(err, lease.ErrLost) || kube.Transient(err)
+}
+
+func (f *follower) look(ctx context.Context, t target, overdue bool) (done bool, err error) {
+	j, err := f.app.Jobs.Get(ctx, f.cluster, t.namespace, t.ref)
+	if f.goal == goalDeleted && errors.Is(err, job.ErrNotFound) {
+		f.reached(t, nil)
+		return true, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	if map[goal]bool{goalAvailable: j.Done, goalScheduled: j.Scheduled, goalSeen: j.Seen || overdue}[f.goal] {
+		f.reached(t, j)
+		return true, nil
+	}
+
+	why := fmt.Sprintf("see kubectl grove job why %s -n %s", j.Name, j.Namespace)
+	switch {
+	case overdue && f.goal == goalDeleted:
+		return false, fmt.Errorf("%s/%s still exists after %s", j.Namespace, j.Name, &f.timeout)
+	case overdue:
+		return false, fmt.Errorf("timed out after %s: %s/%s has %d of %d replicas available; %s", &f.timeout, j.Namespace, j.Name, j.Replicas.Ready, j.Replicas.Wanted, why)
+	case f.goal == goalDeleted || f.goal == goalSeen:
+	case j.State == view.Invalid || j.State == view.Deleting:
+		return false, fmt.Errorf("%s/%s is %s; %s", j.Namespace, j.Name, j.Summary(), why)
+	case f.reported[t] != progress(j):
+		f.reported[t] = progress(j)
+		f.app.note("%s: %s", j.Name, f.reported[t])
+	}
+	return false, nil
+}
+
+// progress leaves out the steps that every pod goes through.
+func progress(j *view.Job) string {
+	if len(j.Findings) > 0 && j.Findings[0].Cause == view.Progressing {
+		quiet := *j
+		quiet.Findings = nil
+		return quiet.Summary()
+	}
+	return j.Summary()
+}

@@ -1,0 +1,152 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubectl-grove/grove/internal/engine"
+	"github.com/kubectl-grove/grove/internal/install"
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/version"
+)
+
+type installOptions struct {
+	flags           *pflag.FlagSet
+	image           string
+	noAgent, wait   bool
+	replicas        int32
+	enable, disable []string
+	output          output
+	dryRun          dryRun
+	timeout         timeout
+}
+
+func (a *app) install() *cobra.Command {
+	var o installOptions
+	cmd := &cobra.Command{
+		Use:   "install",
+		Short: "Install or upgrade the CRDs, roles and agent",
+		Long: `Install or upgrade the CRDs, roles and agent. Running it again changes nothing.
+The image, the number of agents and the choice of plugins are recorded, and stay until a flag changes them;
+--no-agent must be given each time.
+CRDs that another operator installed are never touched.`,
+		Example: `  kubectl grove install --image registry.example/grove-agent:v1
+  kubectl grove install --no-agent
+  kubectl grove install --image registry.example/grove-agent:v1 --dry-run=client -o yaml > grove.yaml`,
+		Args: names(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.runInstall(cmd.Context(), &o) },
+	}
+	o.flags = cmd.Flags()
+	o.flags.StringVar(&o.image, "image", "", "the image of the agent and of the init container (default "+install.DefaultImage()+", which make image builds)")
+	o.flags.BoolVar(&o.noAgent, "no-agent", false, "run no agent, and remove one that is installed; the plugin then reconciles on demand")
+	o.flags.Int32Var(&o.replicas, "replicas", 1, "agent pods, of which one leads")
+	o.flags.StringSliceVar(&o.enable, "enable", nil, "plugins to turn on")
+	o.flags.StringSliceVar(&o.disable, "disable", nil, "plugins to turn off; their CRDs and objects stay")
+	o.flags.BoolVar(&o.wait, "wait", false, "wait until the agent is ready")
+	o.output = newOutput(cmd, false)
+	o.dryRun.addTo(cmd)
+	o.timeout.addTo(cmd, 5*time.Minute)
+	return cmd
+}
+
+// amend applies the flags to the recorded settings.
+func (o *installOptions) amend(a *app, s *install.Settings) error {
+	if s.HasDefaultImage() {
+		s.Image = ""
+	}
+	if o.flags.Changed("image") {
+		if o.image == "" || strings.ContainsFunc(o.image, func(r rune) bool { return unicode.IsSpace(r) || !unicode.IsPrint(r) }) {
+			return fmt.Errorf("--image=%q: give a reference such as registry.example/grove-agent:v1", o.image)
+		}
+		s.Image = o.image
+	}
+	switch replicas := o.flags.Changed("replicas"); {
+	case replicas && (o.noAgent || o.replicas < 1):
+		return errors.New("give either --replicas of at least 1, or --no-agent")
+	case replicas:
+		s.Agents = o.replicas
+	case o.noAgent:
+		s.Agents = 0
+	default:
+		s.Agents = max(s.Agents, 1)
+	}
+	return s.Choose(a.Plugins, o.enable, o.disable)
+}
+
+func (a *app) runInstall(ctx context.Context, o *installOptions) error {
+	printer, err := o.output.printer()
+	if err != nil {
+		return err
+	}
+	settings := install.DefaultSettings()
+	if err := o.amend(a, &settings); err != nil {
+		return err
+	}
+	usable := settings.Enabled(a.Plugins)
+	var c *cluster
+	if o.dryRun == dryRunClient {
+		a.warn("a client dry run cannot see the cluster; if another operator has installed any of these CRDs there, leave its plugin out with --disable")
+	} else if c, settings, usable, err = a.surveyCluster(ctx, o); err != nil {
+		return err
+	}
+	objects, err := install.Objects(a.Plugins, usable, settings)
+	if err != nil {
+		return err
+	}
+
+	report := func(obj client.Object, action string) {
+		if printer == nil {
+			a.say("%s %s%s", kube.Ref(obj), action, o.dryRun.suffix())
+		}
+	}
+	if c == nil {
+		for _, obj := range objects {
+			report(obj, "created")
+		}
+	} else if err := (install.Installer{Client: c.writer(o.dryRun), DryRun: o.dryRun == dryRunServer, Report: report}).Apply(ctx, objects); err != nil {
+		return err
+	}
+	if settings.Agents > 0 && settings.Image == "" {
+		a.warn("the image " + settings.AgentImage() + " names no registry, so the agent starts only on nodes that have it loaded; push it with make image, and pass --image")
+	}
+	if printer != nil {
+		if err := o.output.printManifests(a.Out, printer, objects); err != nil {
+			return err
+		}
+	}
+	if !o.wait || settings.Agents == 0 || o.dryRun != dryRunNone {
+		return nil
+	}
+	limited, cancel := o.timeout.context(ctx)
+	defer cancel()
+	if err = install.AwaitAgent(limited, c); limited.Err() != nil && ctx.Err() == nil {
+		return fmt.Errorf("the agent is not ready after %s; see kubectl grove check", &o.timeout)
+	}
+	return err
+}
+
+func (a *app) surveyCluster(ctx context.Context, o *installOptions) (c *cluster, settings install.Settings, usable []engine.Plugin, err error) {
+	if c, err = a.connect(ctx); err != nil {
+		return nil, settings, nil, err
+	}
+	if settings, err = install.ReadSettings(ctx, c); err != nil {
+		return nil, settings, nil, err
+	}
+	if settings.Version != "" && settings.Version != version.String() && !settings.HasDefaultImage() && !o.flags.Changed("image") {
+		a.warn("keeping the image " + settings.Image + ", which was chosen for " + settings.Version + "; pass --image to upgrade the agent too")
+	}
+	if err = o.amend(a, &settings); err != nil {
+		return nil, settings, nil, err
+	}
+	survey, err := install.SurveyCRDs(ctx, c, settings.Enabled(a.Plugins))
+	a.warn(survey.Off...)
+	return c, settings, survey.Usable, err
+}

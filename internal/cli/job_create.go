@@ -1,0 +1,213 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/utils/ptr"
+
+	"github.com/kubectl-grove/grove/internal/engine"
+	"github.com/kubectl-grove/grove/internal/job"
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/view"
+)
+
+// firstLookWithin is how long job create waits for an agent to pick the job up.
+const firstLookWithin = 5 * time.Second
+
+type createOptions struct {
+	files   fileFlags
+	sketch  sketchFlags
+	output  output
+	dryRun  dryRun
+	wait    bool
+	timeout timeout
+}
+
+func (a *app) jobCreate() *cobra.Command {
+	var o createOptions
+	cmd := &cobra.Command{
+		Use:   "create (-f FILE | NAME --image IMAGE [flags] [-- COMMAND...])",
+		Short: "Create jobs from files, or one from flags",
+		Long: `Create jobs from files, or one from flags. A job that exists is made to match.
+Nothing is written unless every job is valid. Where no agent runs, the plugin then reconciles the namespace.`,
+		Example: `  kubectl grove job create -f llm.yaml --wait
+  kubectl grove job create train --image trainer:1 --pods 4 --gpus 8 -- python train.py
+  kubectl grove job create llm --image server:1 --role router --role prefill=2,gpus=8 --role decode=4,gpus=4,min=2
+  kubectl grove job create llm --image server:1 --pods 2 --dry-run=client -o yaml`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if o.wait && o.dryRun != dryRunNone {
+				return errors.New("a dry run starts nothing to wait for; drop --wait or --dry-run")
+			}
+			inputs, err := a.createInputs(cmd, args, &o)
+			if err != nil {
+				return err
+			}
+			return a.runJobCreate(cmd.Context(), inputs, &o)
+		},
+	}
+	o.files.addTo(cmd)
+	o.sketch.addTo(cmd)
+	o.output = newOutput(cmd, false)
+	o.dryRun.addTo(cmd)
+	o.timeout.addTo(cmd, 0)
+	cmd.Flags().BoolVar(&o.wait, "wait", false, "wait until the jobs are available")
+	return cmd
+}
+
+func (a *app) createInputs(cmd *cobra.Command, args []string, o *createOptions) ([]job.Input, error) {
+	if len(o.files.paths) > 0 {
+		if flag := o.sketch.given(); flag != "" || len(args) > 0 {
+			return nil, fmt.Errorf("-f takes the job from the file, so %s has no place; drop one of them", cmp.Or(flag, "a name or command"))
+		}
+		return a.readJobs(o.files)
+	}
+	sketch, err := o.sketch.parse(args, cmd.ArgsLenAtDash())
+	if err != nil {
+		return nil, err
+	}
+	obj, warnings, err := a.Jobs.Build(sketch)
+	if err != nil {
+		return nil, err
+	}
+	a.warn(warnings...)
+	scheme, err := engine.Scheme(a.Plugins)
+	if err != nil {
+		return nil, err
+	}
+	manifest, err := kube.Manifest(obj, scheme)
+	return []job.Input{{Object: manifest}}, err
+}
+
+func (a *app) runJobCreate(ctx context.Context, inputs []job.Input, o *createOptions) error {
+	printer, err := o.output.printer()
+	if err != nil {
+		return err
+	}
+	if err := a.applyNamespaceFlag(inputs); err != nil {
+		return err
+	}
+	var c *cluster
+	if o.dryRun == dryRunClient {
+		err = a.lint(inputs, false)
+	} else {
+		c, err = a.vet(ctx, inputs)
+	}
+	if err != nil {
+		return err
+	}
+
+	var stored []*unstructured.Unstructured
+	for _, in := range inputs {
+		obj, action := in.Object, "created"
+		if c != nil {
+			if obj, action, err = in.Store(ctx, c.writer(o.dryRun)); err != nil {
+				return err
+			}
+		}
+		if stored = append(stored, obj); printer == nil {
+			a.say("%s %s%s", kube.Ref(obj), action, o.dryRun.suffix())
+		}
+	}
+	if printer != nil {
+		if err := o.output.printManifests(a.Out, printer, stored); err != nil {
+			return err
+		}
+	}
+	if o.dryRun != dryRunNone {
+		return nil
+	}
+	return a.start(ctx, c, stored, o)
+}
+
+func (a *app) applyNamespaceFlag(inputs []job.Input) error {
+	flag := ptr.Deref(a.kubeconfig.Namespace, "")
+	for _, in := range inputs {
+		switch own := in.Object.GetNamespace(); {
+		case own == "":
+			in.Object.SetNamespace(flag)
+		case flag != "" && own != flag:
+			return fmt.Errorf("%s: metadata.namespace is %s, and --namespace is %s; drop the flag, or change the file", in.Source, own, flag)
+		}
+	}
+	return nil
+}
+
+// vet connects, and has the server judge every job before the first is written.
+func (a *app) vet(ctx context.Context, inputs []job.Input) (*cluster, error) {
+	// A file's faults come first, and need no cluster.
+	var errs []error
+	for _, in := range inputs {
+		_, err := in.Lint(true)
+		errs = append(errs, err)
+	}
+	if err := errors.Join(errs...); err != nil {
+		return nil, err
+	}
+	c, err := a.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, in := range inputs {
+		if in.Object.GetNamespace() == "" {
+			in.Object.SetNamespace(c.namespace)
+		}
+		live, err := in.Live(ctx, c)
+		if err != nil {
+			return nil, err
+		}
+		if err = a.lint([]job.Input{in}, live != nil); err == nil && len(inputs) > 1 {
+			_, _, err = in.Store(ctx, c.writer(dryRunServer))
+		}
+		errs = append(errs, err)
+	}
+	return c, errors.Join(errs...)
+}
+
+// start sees the stored jobs on their way, and says how each stands.
+func (a *app) start(ctx context.Context, c *cluster, stored []*unstructured.Unstructured, o *createOptions) error {
+	scope := engine.Scope{Namespace: stored[0].GetNamespace()}
+	var targets []target
+	for _, obj := range stored {
+		if targets = append(targets, targetOf(obj)); obj.GetNamespace() != scope.Namespace {
+			scope.Namespace = ""
+		}
+	}
+	d, err := a.newDriver(c, engine.Options{Scope: scope})
+	if err != nil {
+		return err
+	}
+	defer d.close()
+
+	f := &follower{app: a, cluster: c, timeout: o.timeout, deadline: o.timeout.deadline(a.Clock.Now())}
+	f.reached = func(_ target, j *view.Job) { a.note("%s: %s", j.Name, progress(j)) }
+	if o.wait {
+		f.goal, f.driver = goalAvailable, d
+		return stillStored(f.wait(ctx, targets))
+	}
+	if err := d.settle(ctx, f.deadline); err != nil {
+		return stillStored(err)
+	}
+	f.goal, f.deadline = goalSeen, a.Clock.Now()
+	if d.leftTo != nil {
+		f.deadline = f.deadline.Add(firstLookWithin)
+		f.reached = func(_ target, j *view.Job) {
+			if a.note("%s: %s", j.Name, progress(j)); !j.Seen {
+				a.warn(fmt.Sprintf("no reconciler has acted on %s yet; see kubectl grove job why %[1]s -n %s", j.Name, j.Namespace))
+			}
+		}
+	}
+	return f.wait(ctx, targets)
+}
+
+func stillStored(err error) error {
+	if kube.Denied(err) {
+		return fmt.Errorf("the job is stored, but no agent runs and you cannot reconcile it: %w", kube.Flatten(err)[0])
+	}
+	return err
+}

@@ -1,0 +1,149 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubectl-grove/grove/internal/engine"
+	"github.com/kubectl-grove/grove/internal/job"
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/view"
+)
+
+type deleteOptions struct {
+	all, yes, wait, ignoreNotFound bool
+	selector                       string
+	dryRun                         dryRun
+	timeout                        timeout
+}
+
+func (a *app) jobDelete() *cobra.Command {
+	var o deleteOptions
+	cmd := &cobra.Command{
+		Use:   "delete (NAME... | -l SELECTOR | --all)",
+		Short: "Delete jobs and their pods",
+		Long: `Delete jobs, and wait until their pods are gone.
+Where no agent runs, the plugin then reconciles the namespace, so that jobs which waited for the room start.`,
+		Example: "  kubectl grove job delete llm\n  kubectl grove job delete -l team=vision --yes",
+		RunE: func(cmd *cobra.Command, refs []string) error {
+			if ways := count(len(refs) > 0, o.selector != "", o.all); ways != 1 {
+				return errors.New("say what to delete in one way: by name, with -l, or with --all")
+			}
+			return a.runJobDelete(cmd.Context(), refs, o)
+		},
+	}
+	flags := cmd.Flags()
+	flags.BoolVar(&o.all, "all", false, "delete every job of the namespace")
+	flags.StringVarP(&o.selector, "selector", "l", "", "delete the jobs with these labels")
+	flags.BoolVarP(&o.yes, "yes", "y", false, "do not ask first")
+	flags.BoolVar(&o.wait, "wait", true, "wait until the pods are gone")
+	flags.BoolVar(&o.ignoreNotFound, "ignore-not-found", false, "pass over names that do not exist")
+	o.dryRun.addTo(cmd)
+	o.timeout.addTo(cmd, 0)
+	return cmd
+}
+
+func count(conditions ...bool) int {
+	return len(slices.DeleteFunc(conditions, func(holds bool) bool { return !holds }))
+}
+
+func (a *app) runJobDelete(ctx context.Context, refs []string, o deleteOptions) error {
+	c, err := a.connect(ctx)
+	if err != nil {
+		return err
+	}
+	jobs, err := a.jobsToDelete(ctx, c, refs, o)
+	if err != nil {
+		return err
+	}
+	if len(jobs) == 0 {
+		a.note("No jobs found in namespace %s.", c.namespace)
+		return nil
+	}
+	var named []string
+	for _, j := range jobs {
+		named = append(named, fmt.Sprintf("%s (%s)", j.Name, view.Plural(int(j.Pods.Wanted), "pod")))
+	}
+	if err := a.confirm(ctx, o.yes || o.dryRun != dryRunNone, fmt.Sprintf("Delete %s in namespace %s?", view.Some(named), c.namespace)); err != nil {
+		return err
+	}
+	for _, j := range jobs {
+		ref := kube.Ref(j.Object)
+		if o.dryRun != dryRunClient {
+			if err := kube.Delete(ctx, c.writer(o.dryRun), j.Object); err != nil {
+				return err
+			}
+		}
+		a.say("%s deleted%s", ref, o.dryRun.suffix())
+	}
+	if !o.wait || o.dryRun != dryRunNone {
+		return nil
+	}
+
+	deadline := o.timeout.deadline(a.Clock.Now())
+	if err := awaitPodsGone(ctx, c, jobs, o.timeout); err != nil {
+		return err
+	}
+	d, err := a.newDriver(c, engine.Options{Scope: engine.Scope{Namespace: c.namespace}})
+	if err != nil {
+		return err
+	}
+	defer d.close()
+	// The deletion has worked whatever becomes of the other jobs.
+	d.optional = true
+	if err := d.settle(ctx, deadline); err != nil {
+		a.warn("could not reconcile the other jobs: " + kube.Explain(err).Error())
+	}
+	return nil
+}
+
+// jobsToDelete fails if any name is wrong, before the others are deleted.
+func (a *app) jobsToDelete(ctx context.Context, c *cluster, refs []string, o deleteOptions) ([]*view.Job, error) {
+	if len(refs) == 0 {
+		selector, err := parseSelector(o.selector)
+		if err != nil {
+			return nil, err
+		}
+		return a.Jobs.List(ctx, c, job.Query{Namespace: c.namespace, Selector: selector})
+	}
+	var jobs []*view.Job
+	for _, ref := range refs {
+		switch j, err := a.Jobs.Get(ctx, c, c.namespace, ref); {
+		case o.ignoreNotFound && errors.Is(err, job.ErrNotFound):
+		case err != nil:
+			return nil, err
+		case !slices.ContainsFunc(jobs, func(other *view.Job) bool { return other.Object.GetUID() == j.Object.GetUID() }):
+			jobs = append(jobs, j)
+		}
+	}
+	return jobs, nil
+}
+
+func awaitPodsGone(ctx context.Context, c *cluster, jobs []*view.Job, limit timeout) error {
+	limited, cancel := limit.context(ctx)
+	defer cancel()
+	for _, j := range jobs {
+		var pods corev1.PodList
+		err := wait.PollUntilContextCancel(limited, 200*time.Millisecond, true, func(ctx context.Context) (bool, error) {
+			if err := c.List(ctx, &pods, client.InNamespace(j.Namespace), client.MatchingLabels(kube.JobLabels(j.Name)), client.Limit(1)); err != nil {
+				return false, err
+			}
+			return len(pods.Items) == 0, nil
+		})
+		if limited.Err() != nil && ctx.Err() == nil {
+			return fmt.Errorf("%s is deleted, but pods of it remain after %s; see kubectl get pods -n %s -l %s=%[1]s", j.Name, &limit, j.Namespace, kube.LabelPartOf)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

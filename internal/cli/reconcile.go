@@ -1,0 +1,109 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kubectl-grove/grove/internal/engine"
+	"github.com/kubectl-grove/grove/internal/job"
+	"github.com/kubectl-grove/grove/internal/lease"
+	"github.com/kubectl-grove/grove/internal/view"
+)
+
+type reconcileOptions struct {
+	allNamespaces, wait bool
+	dryRun              dryRun
+	timeout             timeout
+}
+
+func (a *app) reconcile() *cobra.Command {
+	var o reconcileOptions
+	cmd := &cobra.Command{
+		Use:   "reconcile [NAME]",
+		Short: "Run the controllers until nothing is left to do",
+		Long: `Run the controllers for one job, a namespace or the cluster until nothing is left to do, and print what changed.
+This reads the whole cluster and holds the agent's Lease. Where an agent is running, it writes nothing.`,
+		Example: "  kubectl grove reconcile\n  kubectl grove reconcile llm --wait\n  kubectl grove reconcile -A --dry-run=server",
+		Args:    names(0, 1),
+		RunE: func(cmd *cobra.Command, refs []string) error {
+			switch {
+			case o.dryRun == dryRunClient:
+				return errors.New("reconcile needs the server's answers; use --dry-run=server")
+			case o.dryRun == dryRunServer && o.wait:
+				return errors.New("a dry run starts nothing to wait for; drop --wait or --dry-run")
+			case o.allNamespaces && len(refs) > 0:
+				return errors.New("a job is named within one namespace; drop the name or -A")
+			}
+			return a.runReconcile(cmd.Context(), refs, o)
+		},
+	}
+	cmd.Flags().BoolVarP(&o.allNamespaces, "all-namespaces", "A", false, "reconcile the jobs of all namespaces")
+	cmd.Flags().BoolVar(&o.wait, "wait", false, "go on until the jobs are available")
+	o.dryRun.addTo(cmd)
+	o.timeout.addTo(cmd, 10*time.Minute)
+	return cmd
+}
+
+func (a *app) runReconcile(ctx context.Context, refs []string, o reconcileOptions) error {
+	c, err := a.connect(ctx)
+	if err != nil {
+		return err
+	}
+	scope := engine.Scope{Namespace: c.scope(o.allNamespaces)}
+	var jobs []*view.Job
+	switch {
+	case len(refs) > 0:
+		j, err := a.Jobs.Get(ctx, c, c.namespace, refs[0])
+		if err != nil {
+			return err
+		}
+		jobs, scope.Job = []*view.Job{j}, j.Name
+	case o.wait:
+		if jobs, err = a.Jobs.List(ctx, c, job.Query{Namespace: scope.Namespace}); err != nil {
+			return err
+		}
+	}
+
+	printed := map[engine.Change]bool{}
+	d, err := a.newDriver(c, engine.Options{Scope: scope, DryRun: o.dryRun == dryRunServer, OnChange: func(change engine.Change) {
+		// A status may be written many times, as pods come up one by one.
+		if change.Action == engine.StatusUpdated && printed[change] {
+			return
+		}
+		printed[change] = true
+		if o.allNamespaces {
+			change.Kind = change.Namespace + " " + change.Kind
+		}
+		a.say("%s/%s %s%s", change.Kind, change.Name, change.Action, o.dryRun.suffix())
+	}})
+	if err != nil {
+		return err
+	}
+	defer d.close()
+
+	deadline := o.timeout.deadline(a.Clock.Now())
+	switch err := d.settle(ctx, deadline); {
+	case err != nil:
+		return err
+	case errors.Is(d.leftTo, lease.ErrAgentLive):
+		a.note("An agent is reconciling this cluster, so the plugin writes nothing.")
+	case d.leftTo != nil && !o.wait:
+		return d.leftTo
+	case d.leftTo != nil:
+		a.warn(d.leftTo.Error() + "; waiting for an agent")
+	case len(printed) == 0:
+		a.note("Nothing to change.")
+	}
+	if !o.wait {
+		return nil
+	}
+	var targets []target
+	for _, j := range jobs {
+		targets = append(targets, targetOf(j.Object))
+	}
+	f := &follower{app: a, cluster: c, driver: d, goal: goalAvailable, timeout: o.timeout, deadline: deadline, reached: a.announce(goalAvailable)}
+	return f.wait(ctx, targets)
+}

@@ -1,0 +1,131 @@
+// Package cli is the plugin's root command, its set-up commands and the job verbs.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+	"k8s.io/utils/clock"
+
+	"github.com/kubectl-grove/grove/internal/engine"
+	"github.com/kubectl-grove/grove/internal/job"
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/view"
+)
+
+// maxErrorLines keeps a file with a fault in every line from scrolling the first one away.
+const maxErrorLines = 25
+
+// Deps is everything that the commands touch.
+type Deps struct {
+	genericiooptions.IOStreams
+	Clock   clock.WithDelayedExecution
+	Plugins []engine.Plugin
+	Jobs    job.Catalog
+}
+
+// app is Deps and the flags of the root command.
+type app struct {
+	Deps
+	kubeconfig *genericclioptions.ConfigFlags
+}
+
+// Run executes a command line, and returns its exit code.
+func Run(ctx context.Context, deps Deps, args []string) int {
+	root := newRoot(&app{Deps: deps, kubeconfig: genericclioptions.NewConfigFlags(false)})
+	root.SetArgs(args)
+	err := root.ExecuteContext(ctx)
+	if err == nil {
+		return 0
+	}
+	if ctx.Err() != nil && errors.Is(err, context.Cause(ctx)) && !errors.Is(err, errInterruptedPass) {
+		err = errors.New("interrupted")
+	}
+	seen := map[string]bool{}
+	for _, one := range kube.Flatten(err) {
+		line := view.Safe(strings.TrimSpace(kube.Explain(one).Error()))
+		if !seen[line] && len(seen) < maxErrorLines {
+			fmt.Fprintln(deps.ErrOut, "error:", line)
+		}
+		seen[line] = true
+	}
+	if len(seen) > maxErrorLines {
+		fmt.Fprintf(deps.ErrOut, "error: and %d more\n", len(seen)-maxErrorLines)
+	}
+	return 1
+}
+
+func newRoot(a *app) *cobra.Command {
+	root := group("kubectl-grove", "Run multi-pod AI workloads whose pods start together or not at all", `  kubectl grove install --no-agent
+  kubectl grove job create -f job.yaml --wait
+  kubectl grove job why llm`)
+	root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl grove"}
+	root.SilenceUsage, root.SilenceErrors = true, true
+	root.SetIn(a.In)
+	root.SetOut(a.Out)
+	root.SetErr(a.ErrOut)
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
+	})
+	a.kubeconfig.AddFlags(root.PersistentFlags())
+	// As in kubectl, the connection's twenty flags are kept out of every command's help.
+	root.SetUsageTemplate(strings.Replace(root.UsageTemplate(),
+		"{{.InheritedFlags.FlagUsages | trimTrailingWhitespaces}}",
+		"  -n, --namespace, --context, --kubeconfig and the others of kubectl; see kubectl grove --help", 1))
+
+	jobs := group("job", "Create, inspect and delete jobs of any kind", "  kubectl grove job list -A\n  kubectl grove job why llm")
+	jobs.Aliases = []string{"jobs"}
+	jobs.AddCommand(a.jobCreate(), a.jobList(), a.jobGet(), a.jobWhy(), a.jobWait(), a.jobDelete(), a.jobLint())
+	root.AddCommand(jobs, a.reconcile(), a.install(), a.uninstall(), a.check(), a.version())
+	return root
+}
+
+// group makes a command that only holds others. Left to itself, cobra would answer a misspelt one with help and exit 0.
+func group(name, short, example string) *cobra.Command {
+	return &cobra.Command{
+		Use: name, Short: short, Example: example, Args: cobra.ArbitraryArgs, SuggestionsMinimumDistance: 2,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return cmd.Help()
+			}
+			if similar := cmd.SuggestionsFor(args[0]); len(similar) > 0 {
+				return fmt.Errorf("unknown command %q; did you mean %s %s?", args[0], cmd.CommandPath(), similar[0])
+			}
+			return fmt.Errorf("unknown command %q; see %s --help", args[0], cmd.CommandPath())
+		},
+	}
+}
+
+// names accepts between least and most job names, or any number from least if most is negative.
+func names(least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		switch {
+		case len(args) < least:
+			return fmt.Errorf("name a job; see kubectl grove job list, and %s --help", cmd.CommandPath())
+		case most >= 0 && len(args) > most:
+			return fmt.Errorf("unexpected argument %q; see %s --help", args[most], cmd.CommandPath())
+		}
+		return nil
+	}
+}
+
+// say prints a result.
+func (a *app) say(format string, args ...any) {
+	fmt.Fprintln(a.Out, view.Safe(fmt.Sprintf(format, args...)))
+}
+
+// note prints progress, or anything else that is not the result.
+func (a *app) note(format string, args ...any) {
+	fmt.Fprintln(a.ErrOut, view.Safe(fmt.Sprintf(format, args...)))
+}
+
+func (a *app) warn(warnings ...string) {
+	for _, warning := range warnings {
+		a.note("warning: %s", warning)
+	}
+}

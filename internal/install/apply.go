@@ -1,0 +1,186 @@
+package install
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubectl-grove/grove/internal/kube"
+)
+
+const (
+	kindCRD       = "CustomResourceDefinition"
+	kindNamespace = "Namespace"
+
+	pollEvery    = 100 * time.Millisecond
+	servedWithin = time.Minute
+)
+
+// Installer changes a cluster, and reports each object with what became of it.
+type Installer struct {
+	Client client.Client
+	// DryRun says that Client stores nothing, so there is nothing to wait for.
+	DryRun bool
+	Report func(obj client.Object, action string)
+}
+
+// Apply makes the cluster hold these objects, and no others of an earlier installation but its CRDs.
+func (i Installer) Apply(ctx context.Context, objects []*unstructured.Unstructured) error {
+	for _, obj := range objects {
+		action, err := i.apply(ctx, obj)
+		if err != nil {
+			return fmt.Errorf("apply %s: %w", kube.Ref(obj), err)
+		}
+		i.Report(obj, action)
+	}
+	installed, err := listInstalled(ctx, i.Client)
+	if err != nil {
+		return err
+	}
+	for _, obj := range installed {
+		if !slices.ContainsFunc(objects, func(wanted *unstructured.Unstructured) bool { return kube.Ref(wanted) == kube.Ref(obj) }) {
+			if err := i.remove(ctx, obj); err != nil {
+				return err
+			}
+		}
+	}
+	return i.awaitKinds(ctx, objects)
+}
+
+func (i Installer) apply(ctx context.Context, wanted *unstructured.Unstructured) (action string, err error) {
+	before, err := get(ctx, i.Client, wanted)
+	switch {
+	case err != nil:
+		return "", err
+	case before != nil && kube.Deleting(before):
+		return "", fmt.Errorf("it is being deleted; install again when kubectl get %s finds it no more", kube.Ref(wanted))
+	case before != nil && !ours(before) && wanted.GetKind() == kindNamespace:
+		// Without our label, uninstall will leave the user's namespace in place.
+		return "unchanged", nil
+	}
+	after := wanted.DeepCopy()
+	err = i.Client.Apply(ctx, client.ApplyConfigurationFromUnstructured(after), client.FieldOwner(InstalledBy), client.ForceOwnership)
+	switch {
+	case i.DryRun && apierrors.IsNotFound(err):
+		// The namespace was not stored either.
+		return "created", nil
+	case err != nil:
+		return "", err
+	case before == nil:
+		return "created", nil
+	case same(before, after):
+		return "unchanged", nil
+	default:
+		return "configured", nil
+	}
+}
+
+// same ignores what other controllers may have written in between.
+func same(before, after *unstructured.Unstructured) bool {
+	return maps.Equal(before.GetLabels(), after.GetLabels()) && matches(content(after), content(before)) && matches(content(before), content(after))
+}
+
+// get returns nil for an object that does not exist.
+func get(ctx context.Context, reader client.Reader, like *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	live := &unstructured.Unstructured{}
+	live.SetGroupVersionKind(like.GroupVersionKind())
+	if err := reader.Get(ctx, client.ObjectKeyFromObject(like), live); err != nil {
+		return nil, client.IgnoreNotFound(err)
+	}
+	return live, nil
+}
+
+// listInstalled finds what any installation wrote, but for CRDs and the namespace. The agent comes first, its rights after.
+func listInstalled(ctx context.Context, reader client.Reader) ([]*unstructured.Unstructured, error) {
+	var objects []*unstructured.Unstructured
+	for _, kind := range []schema.GroupVersionKind{
+		appsv1.SchemeGroupVersion.WithKind("Deployment"),
+		rbacv1.SchemeGroupVersion.WithKind("ClusterRoleBinding"),
+		rbacv1.SchemeGroupVersion.WithKind("ClusterRole"),
+		rbacv1.SchemeGroupVersion.WithKind("RoleBinding"),
+		rbacv1.SchemeGroupVersion.WithKind("Role"),
+		corev1.SchemeGroupVersion.WithKind("ServiceAccount"),
+		corev1.SchemeGroupVersion.WithKind("ConfigMap"),
+	} {
+		list := &unstructured.UnstructuredList{}
+		list.SetGroupVersionKind(kind)
+		if err := reader.List(ctx, list, client.InNamespace(kube.SystemNamespace), client.MatchingLabels{LabelInstalledBy: InstalledBy}); err != nil {
+			return nil, fmt.Errorf("list what is installed: %w", err)
+		}
+		objects = append(objects, kube.Pointers(list.Items)...)
+	}
+	return objects, nil
+}
+
+func (i Installer) remove(ctx context.Context, obj client.Object) error {
+	if err := i.Client.Delete(ctx, obj); client.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("delete %s: %w", kube.Ref(obj), err)
+	}
+	i.Report(obj, "deleted")
+	return nil
+}
+
+// awaitKinds returns once the new kinds can be listed, so that the user's next command finds them.
+func (i Installer) awaitKinds(ctx context.Context, objects []*unstructured.Unstructured) error {
+	for _, crd := range objects {
+		if i.DryRun || crd.GetKind() != kindCRD {
+			continue
+		}
+		var last error
+		err := wait.PollUntilContextTimeout(ctx, pollEvery, servedWithin, true, func(ctx context.Context) (bool, error) {
+			_, last = countObjects(ctx, i.Client, crd)
+			return !meta.IsNoMatchError(last) && !apierrors.IsNotFound(last), nil
+		})
+		if err != nil {
+			return fmt.Errorf("%s is not served after %s (%v); see kubectl describe %[1]s", kube.Ref(crd), servedWithin, last) //nolint:errorlint // not to be explained as a missing installation
+		}
+	}
+	return nil
+}
+
+// countObjects counts the objects of a CRD's kind in all namespaces.
+func countObjects(ctx context.Context, c client.Client, crd *unstructured.Unstructured) (int64, error) {
+	group, _, _ := unstructured.NestedString(crd.Object, "spec", "group")
+	kind, _, _ := unstructured.NestedString(crd.Object, "spec", "names", "kind")
+	mapping, err := c.RESTMapper().RESTMapping(schema.GroupKind{Group: group, Kind: kind})
+	if err != nil {
+		return 0, err
+	}
+	list := &unstructured.UnstructuredList{}
+	list.SetGroupVersionKind(mapping.GroupVersionKind)
+	if err := c.List(ctx, list, client.Limit(1)); err != nil {
+		return 0, err
+	}
+	count := int64(len(list.Items))
+	if remaining := list.GetRemainingItemCount(); remaining != nil {
+		count += *remaining
+	}
+	return count, nil
+}
+
+// AwaitAgent returns once the agent's Deployment has rolled out.
+func AwaitAgent(ctx context.Context, reader client.Reader) error {
+	return wait.PollUntilContextCancel(ctx, 5*pollEvery, true, func(ctx context.Context) (bool, error) {
+		var d appsv1.Deployment
+		err := reader.Get(ctx, client.ObjectKey{Namespace: kube.SystemNamespace, Name: AgentName}, &d)
+		return err == nil && rolledOut(&d), err
+	})
+}
+
+func rolledOut(d *appsv1.Deployment) bool {
+	wanted := *d.Spec.Replicas
+	return d.Status.ObservedGeneration >= d.Generation && d.Status.Replicas == wanted &&
+		d.Status.UpdatedReplicas == wanted && d.Status.AvailableReplicas == wanted
+}

@@ -1,0 +1,114 @@
+package install
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/yaml"
+
+	"github.com/kubectl-grove/grove/internal/engine"
+	"github.com/kubectl-grove/grove/internal/kube"
+)
+
+// The label on everything that install writes. A CRD without it is another
+// operator's. It is not managed-by, which Helm and others overwrite.
+const (
+	LabelInstalledBy = "grove.io/installed-by"
+	InstalledBy      = "kubectl-grove"
+)
+
+func ownMeta(namespace, name string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: map[string]string{LabelInstalledBy: InstalledBy}}
+}
+
+func ours(obj metav1.Object) bool {
+	return obj.GetLabels()[LabelInstalledBy] == InstalledBy
+}
+
+// crdNames goes by the files' names, GROUP_PLURAL.yaml, which spares every reconciler the parsing of large schemas.
+func crdNames(plugin engine.Plugin) []string {
+	files, _ := fs.Glob(plugin.CRDs, "crds/*.yaml") // the pattern is valid
+	var names []string
+	for _, file := range files {
+		group, plural, _ := strings.Cut(strings.TrimSuffix(strings.TrimPrefix(file, "crds/"), ".yaml"), "_")
+		names = append(names, plural+"."+group)
+	}
+	return names
+}
+
+func readCRD(plugin engine.Plugin, name string) (*apiextensionsv1.CustomResourceDefinition, error) {
+	plural, group, _ := strings.Cut(name, ".")
+	data, err := fs.ReadFile(plugin.CRDs, "crds/"+group+"_"+plural+".yaml")
+	crd := &apiextensionsv1.CustomResourceDefinition{}
+	if err == nil {
+		err = yaml.Unmarshal(data, crd)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read the built-in CRD %s: %w", name, err)
+	}
+	crd.ObjectMeta = ownMeta("", name)
+	// Pruning a CRD deletes every job of its kind.
+	crd.Annotations = map[string]string{
+		"argocd.argoproj.io/sync-options":   "Prune=false,Delete=false,ServerSideApply=true",
+		"kustomize.toolkit.fluxcd.io/prune": "disabled",
+		"helm.sh/resource-policy":           "keep",
+	}
+	return crd, nil
+}
+
+// Survey is how some plugins stand with the CRDs of a cluster.
+type Survey struct {
+	// Usable plugins meet no CRD of another operator, and need no plugin that does.
+	Usable []engine.Plugin
+	// Off says, for each of the others, why it is turned off.
+	Off []string
+	// Missing names the usable plugins' CRDs that are not installed.
+	Missing []string
+}
+
+// SurveyCRDs finds out which of the plugins can work in a cluster.
+func SurveyCRDs(ctx context.Context, reader client.Reader, plugins []engine.Plugin) (Survey, error) {
+	foreign, missing := map[string][]string{}, map[string][]string{}
+	for _, plugin := range plugins {
+		for _, name := range crdNames(plugin) {
+			crd := &metav1.PartialObjectMetadata{}
+			crd.SetGroupVersionKind(apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition"))
+			switch err := reader.Get(ctx, client.ObjectKey{Name: name}, crd); {
+			case apierrors.IsNotFound(err):
+				missing[plugin.Name] = append(missing[plugin.Name], name)
+			case err != nil:
+				return Survey{}, fmt.Errorf("read CRD %s: %w", name, err)
+			case !ours(crd):
+				foreign[plugin.Name] = append(foreign[plugin.Name], name)
+			}
+		}
+	}
+	var s Survey
+	for _, plugin := range plugins {
+		needed := slices.IndexFunc(plugin.Needs, func(name string) bool { return len(foreign[name]) > 0 })
+		switch {
+		case len(foreign[plugin.Name]) > 0:
+			s.Off = append(s.Off, fmt.Sprintf("plugin %s is off, and its CRDs are left unchanged: another operator installed %s", plugin.Name, strings.Join(foreign[plugin.Name], ", ")))
+		case needed >= 0:
+			s.Off = append(s.Off, fmt.Sprintf("plugin %s is off: it needs plugin %s, whose CRDs are another operator's", plugin.Name, plugin.Needs[needed]))
+		default:
+			s.Usable, s.Missing = append(s.Usable, plugin), append(s.Missing, missing[plugin.Name]...)
+		}
+	}
+	return s, nil
+}
+
+// Installed returns an error unless the usable plugins have all their CRDs.
+func (s Survey) Installed() error {
+	if len(s.Missing) > 0 {
+		return fmt.Errorf("CRD %s is missing: %w", s.Missing[0], kube.ErrNotInstalled)
+	}
+	return nil
+}

@@ -1,0 +1,79 @@
+package install
+
+import (
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
+
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/podspec"
+	"github.com/kubectl-grove/grove/internal/version"
+)
+
+func agentLabels() map[string]string {
+	return map[string]string{kube.LabelName: AgentName}
+}
+
+func deployment(s Settings) *appsv1.Deployment {
+	selector := &metav1.LabelSelector{MatchLabels: agentLabels()}
+	return &appsv1.Deployment{
+		ObjectMeta: ownMeta(kube.SystemNamespace, AgentName),
+		Spec: appsv1.DeploymentSpec{
+			Replicas: ptr.To(s.Agents),
+			Selector: selector,
+			Strategy: appsv1.DeploymentStrategy{Type: appsv1.RollingUpdateDeploymentStrategyType},
+			Template: corev1.PodTemplateSpec{
+				ObjectMeta: metav1.ObjectMeta{
+					Labels: agentLabels(),
+					// The agent reads its settings and the CRDs as it starts, so a new release must restart it.
+					Annotations: map[string]string{"grove.io/version": version.String()},
+				},
+				Spec: corev1.PodSpec{
+					ServiceAccountName: AgentName,
+					NodeSelector:       map[string]string{corev1.LabelOSStable: "linux"},
+					TopologySpreadConstraints: []corev1.TopologySpreadConstraint{{
+						MaxSkew: 1, TopologyKey: corev1.LabelHostname, WhenUnsatisfiable: corev1.ScheduleAnyway, LabelSelector: selector,
+					}},
+					Containers: []corev1.Container{agentContainer(s)},
+				},
+			},
+		},
+	}
+}
+
+func agentContainer(s Settings) corev1.Container {
+	args := []string{"run", "--metrics-address=:8080", "--health-address=:8081"}
+	if len(s.Disabled) > 0 {
+		args = append(args, "--disable="+strings.Join(s.Disabled, ","))
+	}
+	probe := func(path string) *corev1.Probe {
+		return &corev1.Probe{
+			ProbeHandler:  corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: path, Port: intstr.FromString("health")}},
+			PeriodSeconds: 5, TimeoutSeconds: 5, FailureThreshold: 12,
+		}
+	}
+	return corev1.Container{
+		Name:  "agent",
+		Image: s.AgentImage(),
+		Args:  args,
+		// Near its limit the agent then collects garbage rather than being killed.
+		Env: []corev1.EnvVar{{Name: "GOMEMLIMIT", Value: "900MiB"}},
+		Ports: []corev1.ContainerPort{
+			{Name: "metrics", ContainerPort: 8080, Protocol: corev1.ProtocolTCP},
+			{Name: "health", ContainerPort: 8081, Protocol: corev1.ProtocolTCP},
+		},
+		Resources: corev1.ResourceRequirements{
+			Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("50m"), corev1.ResourceMemory: resource.MustParse("96Mi")},
+			Limits:   corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("1Gi")},
+		},
+		LivenessProbe:            probe("/healthz"),
+		ReadinessProbe:           probe("/readyz"),
+		SecurityContext:          podspec.RestrictedContext(),
+		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+	}
+}

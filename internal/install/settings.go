@@ -1,0 +1,113 @@
+// Package install puts the enabled plugins' CRDs, RBAC and the agent into a
+// cluster, checks them, and takes them out again.
+package install
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubectl-grove/grove/internal/engine"
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/version"
+)
+
+const settingsName = "grove-config"
+
+// Settings are the user's choices. They are recorded in the cluster, so that
+// an upgrade keeps them and every reconciler works by the same.
+type Settings struct {
+	// Image is empty for DefaultImage.
+	Image string
+	// Agents is the number of agent pods. With 0, jobs are reconciled on demand only.
+	Agents int32
+	// Disabled names the plugins that are turned off.
+	Disabled []string
+	// Version is the release that recorded the settings, and empty if none has.
+	Version string
+}
+
+// DefaultSettings are those of a first installation.
+func DefaultSettings() Settings {
+	return Settings{Agents: 1}
+}
+
+// DefaultImage is the name that make image gives to this release's image.
+func DefaultImage() string {
+	return "grove-agent:" + strings.ReplaceAll(version.String(), "+", "_")
+}
+
+// AgentImage is the image of the agent and of the init container.
+func (s Settings) AgentImage() string {
+	if s.Image == "" {
+		return DefaultImage()
+	}
+	return s.Image
+}
+
+// ReadSettings returns the recorded settings, or the defaults if there are none.
+func ReadSettings(ctx context.Context, reader client.Reader) (Settings, error) {
+	var record corev1.ConfigMap
+	if err := reader.Get(ctx, client.ObjectKey{Namespace: kube.SystemNamespace, Name: settingsName}, &record); err != nil {
+		if client.IgnoreNotFound(err) == nil {
+			return DefaultSettings(), nil
+		}
+		return Settings{}, fmt.Errorf("read Grove's settings: %w", err)
+	}
+	s := DefaultSettings()
+	s.Image, s.Version, s.Disabled = record.Data["image"], record.Data["version"], strings.Fields(record.Data["disabled"])
+	if agents, err := strconv.ParseInt(record.Data["agents"], 10, 32); err == nil {
+		s.Agents = int32(agents)
+	}
+	return s, nil
+}
+
+// HasDefaultImage reports whether the image is merely the default of the release that recorded it.
+func (s Settings) HasDefaultImage() bool {
+	return s.Image == "" || s.Image == "grove-agent:"+strings.ReplaceAll(s.Version, "+", "_")
+}
+
+func (s Settings) record() *corev1.ConfigMap {
+	data := map[string]string{"image": s.AgentImage(), "agents": strconv.Itoa(int(s.Agents)), "version": version.String()}
+	if len(s.Disabled) > 0 {
+		data["disabled"] = strings.Join(s.Disabled, " ")
+	}
+	return &corev1.ConfigMap{ObjectMeta: ownMeta(kube.SystemNamespace, settingsName), Data: data}
+}
+
+// Choose turns plugins on and off, and refuses a choice that cannot work.
+func (s *Settings) Choose(all []engine.Plugin, enable, disable []string) error {
+	var names []string
+	for _, plugin := range all {
+		names = append(names, plugin.Name)
+	}
+	for _, name := range slices.Concat(enable, disable) {
+		if !slices.Contains(names, name) {
+			return fmt.Errorf("there is no plugin %q; choose among %s", name, strings.Join(names, ", "))
+		}
+		if slices.Contains(enable, name) && slices.Contains(disable, name) {
+			return fmt.Errorf("plugin %s is both enabled and disabled; name it once", name)
+		}
+	}
+	s.Disabled = slices.DeleteFunc(names, func(name string) bool {
+		return !slices.Contains(disable, name) && (slices.Contains(enable, name) || !slices.Contains(s.Disabled, name))
+	})
+	for _, plugin := range s.Enabled(all) {
+		for _, needed := range plugin.Needs {
+			if slices.Contains(s.Disabled, needed) {
+				return fmt.Errorf("plugin %s needs plugin %s; enable that, or disable both", plugin.Name, needed)
+			}
+		}
+	}
+	return nil
+}
+
+// Enabled picks the plugins that are turned on.
+func (s Settings) Enabled(all []engine.Plugin) []engine.Plugin {
+	return slices.DeleteFunc(slices.Clone(all), func(p engine.Plugin) bool { return slices.Contains(s.Disabled, p.Name) })
+}

@@ -1,0 +1,90 @@
+package install
+
+import (
+	"context"
+	"fmt"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/lease"
+)
+
+// Removal is what uninstalling would delete.
+type Removal struct {
+	Objects []*unstructured.Unstructured
+	// Lost counts the objects that go with the CRDs, by the name of the CRD.
+	Lost map[string]int64
+}
+
+// PlanRemoval lists what install wrote. CRDs, and with them all jobs, are included only if asked for.
+func PlanRemoval(ctx context.Context, c client.Client, withCRDs bool) (Removal, error) {
+	objects, err := listInstalled(ctx, c)
+	if err != nil {
+		return Removal{}, err
+	}
+	r := Removal{Objects: objects, Lost: map[string]int64{}}
+	crds := &unstructured.UnstructuredList{}
+	crds.SetGroupVersionKind(apiextensionsv1.SchemeGroupVersion.WithKind(kindCRD))
+	if err := c.List(ctx, crds, client.MatchingLabels{LabelInstalledBy: InstalledBy}); err != nil {
+		return Removal{}, fmt.Errorf("list Grove's CRDs: %w", err)
+	}
+	inSystemNamespace := int64(0)
+	for _, crd := range kube.Pointers(crds.Items) {
+		scope := client.NewNamespacedClient(c, kube.SystemNamespace)
+		if withCRDs {
+			scope, r.Objects = c, append(r.Objects, crd)
+		}
+		count, err := countObjects(ctx, scope, crd)
+		switch namespaced, _, _ := unstructured.NestedString(crd.Object, "spec", "scope"); {
+		case err != nil:
+			return Removal{}, fmt.Errorf("list %s: %w", crd.GetName(), err)
+		case withCRDs && count > 0:
+			r.Lost[crd.GetName()] = count
+		case !withCRDs && namespaced == string(apiextensionsv1.NamespaceScoped):
+			inSystemNamespace += count
+		}
+	}
+
+	// Deleting the namespace would delete the jobs that somebody runs there.
+	namespace, held := &unstructured.Unstructured{}, &unstructured.Unstructured{}
+	namespace.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind(kindNamespace))
+	namespace.SetName(kube.SystemNamespace)
+	held.SetGroupVersionKind(coordinationv1.SchemeGroupVersion.WithKind("Lease"))
+	held.SetNamespace(kube.SystemNamespace)
+	held.SetName(lease.Name)
+	if held, err = get(ctx, c, held); held != nil {
+		r.Objects = append(r.Objects, held)
+	}
+	if err == nil {
+		namespace, err = get(ctx, c, namespace)
+	}
+	if err == nil && namespace != nil && ours(namespace) && inSystemNamespace == 0 {
+		r.Objects = append(r.Objects, namespace)
+	}
+	return r, err
+}
+
+// Remove deletes the objects, and waits until they are gone, so that an install may follow at once.
+func (i Installer) Remove(ctx context.Context, r Removal) error {
+	for _, obj := range r.Objects {
+		if err := i.remove(ctx, obj); err != nil {
+			return err
+		}
+	}
+	for _, obj := range r.Objects {
+		err := wait.PollUntilContextCancel(ctx, pollEvery, true, func(ctx context.Context) (bool, error) {
+			live, err := get(ctx, i.Client, obj)
+			return i.DryRun || live == nil || live.GetUID() != obj.GetUID(), err
+		})
+		if err != nil {
+			return fmt.Errorf("wait for %s to go: %w; see kubectl describe %[1]s", kube.Ref(obj), err)
+		}
+	}
+	return nil
+}

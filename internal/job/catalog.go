@@ -1,0 +1,143 @@
+package job
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/lease"
+	"github.com/kubectl-grove/grove/internal/view"
+)
+
+// ErrNotFound means that no job has the name.
+var ErrNotFound = errors.New("not found")
+
+// Catalog is all kinds of job.
+type Catalog struct {
+	Kinds []Kind
+	Gangs Gangs
+	// Build makes a job of the default kind from flags.
+	Build func(Sketch) (obj client.Object, warnings []string, err error)
+}
+
+// List returns the matching jobs of all kinds that the cluster serves, by namespace and name.
+func (c Catalog) List(ctx context.Context, reader client.Reader, q Query) ([]*view.Job, error) {
+	jobs, err := list(ctx, reader, c.Kinds, q)
+	if err != nil {
+		return nil, err
+	}
+	return jobs, c.Gangs.Recorded(ctx, reader, q.Namespace, jobs)
+}
+
+func list(ctx context.Context, reader client.Reader, kinds []Kind, q Query) ([]*view.Job, error) {
+	var jobs []*view.Job
+	served := false
+	for _, kind := range kinds {
+		found, err := kind.View(ctx, reader, q)
+		if meta.IsNoMatchError(err) {
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		jobs, served = append(jobs, found...), true
+	}
+	if !served {
+		return nil, kube.ErrNotInstalled
+	}
+	slices.SortStableFunc(jobs, func(a, b *view.Job) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+	})
+	return jobs, nil
+}
+
+// Get finds one job by NAME or KIND/NAME.
+func (c Catalog) Get(ctx context.Context, reader client.Reader, namespace, ref string) (*view.Job, error) {
+	job, err := c.find(ctx, reader, namespace, ref)
+	if err != nil {
+		return nil, err
+	}
+	return job, c.Gangs.Recorded(ctx, reader, namespace, []*view.Job{job})
+}
+
+func (c Catalog) find(ctx context.Context, reader client.Reader, namespace, ref string) (*view.Job, error) {
+	kinds, name, err := c.parse(ref)
+	if err != nil {
+		return nil, err
+	}
+	jobs, err := list(ctx, reader, kinds, Query{Namespace: namespace, Name: name})
+	switch {
+	case err != nil:
+		return nil, err
+	case len(jobs) == 0:
+		return nil, fmt.Errorf("job %q %w in namespace %s; see kubectl grove job list -A", name, ErrNotFound, namespace)
+	case len(jobs) > 1:
+		return nil, fmt.Errorf("%s is both a %s and a %s; say which, as in %s", name, jobs[0].Kind, jobs[1].Kind, kube.Ref(jobs[0].Object))
+	}
+	return jobs[0], nil
+}
+
+func (c Catalog) parse(ref string) (kinds []Kind, name string, err error) {
+	kindName, name, qualified := strings.Cut(ref, "/")
+	if !qualified {
+		name = ref
+	}
+	if name == "" {
+		return nil, "", errors.New("the job's name is empty; give NAME or KIND/NAME")
+	}
+	var known []string
+	for _, kind := range c.Kinds {
+		known = append(known, kind.Names()[0])
+		short := strings.TrimSuffix(strings.ToLower(kindName), "."+kind.GroupVersionKind().Group)
+		if !qualified || slices.Contains(kind.Names(), short) {
+			kinds = append(kinds, kind)
+		}
+	}
+	if len(kinds) == 0 {
+		return nil, "", fmt.Errorf("%q is no kind of job; choose among %s", kindName, strings.Join(known, ", "))
+	}
+	return kinds, name, nil
+}
+
+// Explain is Get with the fullest findings that the user's rights allow.
+func (c Catalog) Explain(ctx context.Context, reader client.Reader, namespace, ref string, now time.Time) (*view.Job, error) {
+	job, err := c.find(ctx, reader, namespace, ref)
+	if err != nil {
+		return nil, err
+	}
+	if !job.Foreign {
+		err = c.Gangs.Current(ctx, reader, job, now)
+	}
+	if job.Foreign || kube.Denied(err) {
+		err = c.Gangs.Recorded(ctx, reader, namespace, []*view.Job{job})
+	}
+	if err != nil || job.Foreign || job.Stalled == "" {
+		return job, err
+	}
+
+	unattended := view.Finding{
+		Cause: view.NotReconciled, Subject: "job " + job.Name, Detail: job.Stalled + ", and no agent is running",
+		Remedy: fmt.Sprintf("run kubectl grove reconcile %s -n %s, or install the agent with kubectl grove install", job.Name, namespace),
+	}
+	switch holder, err := lease.Current(ctx, reader, now); {
+	case kube.Denied(err) && !job.Seen:
+		unattended.Detail = job.Stalled + ", and no reconciler has acted on its spec yet"
+		unattended.Remedy = "if this lasts, ask a cluster administrator to run kubectl grove check"
+		job.Add(unattended)
+	case err != nil && !kube.Denied(err):
+		return nil, err
+	case err == nil && holder.Identity == "":
+		job.Add(unattended)
+	case len(job.Findings) == 0:
+		job.Add(view.Finding{Cause: view.Progressing, Subject: unattended.Subject, Detail: job.Stalled + "; that is the next step of whoever reconciles the cluster"})
+	}
+	return job, nil
+}

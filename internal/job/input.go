@@ -1,0 +1,92 @@
+package job
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/kube/manifest"
+)
+
+// ErrNoJob means that none of the documents is a job.
+var ErrNoJob = errors.New("the input holds no job")
+
+// Input is one job that the user wants stored.
+type Input struct {
+	Object *unstructured.Unstructured
+	// Kind and Source are nil for a job that was made from flags.
+	Kind   Kind
+	Source *manifest.Document
+}
+
+// Pick finds the jobs among documents, and says which others it passes over.
+// The scheme tells a kind that is no job from a misspelt one.
+func (c Catalog) Pick(docs []manifest.Document, scheme *runtime.Scheme) (inputs []Input, skipped []string, err error) {
+	var errs []error
+	first := map[string]manifest.Document{}
+	for _, doc := range docs {
+		kind, err := c.kindOf(doc, scheme)
+		id := doc.Object.GetNamespace() + "/" + kube.Ref(doc.Object)
+		earlier, repeated := first[id]
+		switch {
+		case err != nil:
+			errs = append(errs, err)
+		case kind == nil:
+			skipped = append(skipped, fmt.Sprintf("%s: skipping %s, which is not a job; create it with kubectl apply", doc, kube.Ref(doc.Object)))
+		case repeated && doc.Object.GetName() != "":
+			errs = append(errs, fmt.Errorf("%s: metadata.name: job %s is already defined at %s; rename or remove one", doc, doc.Object.GetName(), earlier))
+		default:
+			first[id] = doc
+			inputs = append(inputs, Input{Object: asWritten(doc.Object), Kind: kind, Source: &doc})
+		}
+	}
+	if len(inputs)+len(errs) == 0 {
+		gvk := c.Kinds[0].GroupVersionKind()
+		errs = append(errs, fmt.Errorf("%w; expected a document with apiVersion %s and kind %s", ErrNoJob, gvk.GroupVersion(), gvk.Kind))
+	}
+	return inputs, skipped, errors.Join(errs...)
+}
+
+// kindOf returns nil for a document that is plainly something else.
+func (c Catalog) kindOf(doc manifest.Document, scheme *runtime.Scheme) (Kind, error) {
+	given := doc.Object.GroupVersionKind()
+	for _, kind := range c.Kinds {
+		if kind.GroupVersionKind() == given {
+			return kind, nil
+		}
+	}
+	for _, kind := range c.Kinds {
+		switch gvk := kind.GroupVersionKind(); {
+		case given.Kind == gvk.Kind:
+			return nil, doc.Locate(field.NotSupported(field.NewPath("apiVersion"), doc.Object.GetAPIVersion(), []string{gvk.GroupVersion().String()}))
+		case strings.EqualFold(given.Kind, gvk.Kind),
+			given.Group == gvk.Group && !scheme.Recognizes(given) && !strings.HasPrefix(given.Kind, "ClusterTopology"):
+			return nil, doc.Locate(field.NotSupported(field.NewPath("kind"), given.Kind, []string{gvk.Kind}))
+		}
+	}
+	return nil, nil //nolint:nilnil // not a job, and not an error
+}
+
+// asWritten drops what a server added to a manifest that was saved with kubectl get.
+func asWritten(saved *unstructured.Unstructured) *unstructured.Unstructured {
+	obj := saved.DeepCopy()
+	delete(obj.Object, "status")
+	for _, name := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "managedFields", "selfLink", "finalizers"} {
+		unstructured.RemoveNestedField(obj.Object, "metadata", name)
+	}
+	return obj
+}
+
+// Lint checks an input without a cluster.
+func (in Input) Lint(exists bool) (warnings []string, err error) {
+	if in.Source == nil {
+		return nil, nil
+	}
+	warnings, err = in.Kind.Lint(*in.Source, exists)
+	return append(warnings, in.Source.Warnings...), err
+}

@@ -1,0 +1,72 @@
+// Package job is how the job commands reach every kind of job without knowing any.
+package job
+
+import (
+	"context"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubectl-grove/grove/internal/kube/manifest"
+	"github.com/kubectl-grove/grove/internal/view"
+)
+
+// Kind is one kind of job.
+type Kind interface {
+	GroupVersionKind() schema.GroupVersionKind
+	// Names are what users may call the kind in KIND/NAME, in lower case.
+	Names() []string
+	// Lint checks a document of this kind without a cluster. Rules that bind only new jobs are left out for one that exists.
+	Lint(doc manifest.Document, exists bool) (warnings []string, err error)
+	// View returns the jobs that match, which may be none.
+	View(ctx context.Context, reader client.Reader, q Query) ([]*view.Job, error)
+}
+
+// Query picks jobs. An empty field picks all.
+type Query struct {
+	Namespace, Name string
+	Selector        labels.Selector
+}
+
+// ListOptions selects the jobs themselves.
+func (q Query) ListOptions() []client.ListOption {
+	opts := []client.ListOption{client.InNamespace(q.Namespace)}
+	if q.Name != "" {
+		opts = append(opts, client.MatchingFields{"metadata.name": q.Name})
+	}
+	if q.Selector != nil {
+		opts = append(opts, client.MatchingLabelsSelector{Selector: q.Selector})
+	}
+	return opts
+}
+
+// Gangs explains why jobs' pods are gated.
+type Gangs interface {
+	// Recorded adds what the gangs' statuses say.
+	Recorded(ctx context.Context, reader client.Reader, namespace string, jobs []*view.Job) error
+	// Current adds what a reconciler would decide now. It needs to read the whole cluster.
+	Current(ctx context.Context, reader client.Reader, job *view.Job, now time.Time) error
+}
+
+// Sketch is a job as the flags of job create describe it.
+type Sketch struct {
+	Name          string
+	Replicas      int32
+	PriorityClass string
+	Command       []string
+	Env           []corev1.EnvVar
+	Roles         []RoleSketch
+}
+
+// RoleSketch is one role of a Sketch.
+type RoleSketch struct {
+	Name, Image string
+	// Minimum is 0 if all pods must start together.
+	Pods, Minimum int32
+	Resources     corev1.ResourceRequirements
+	// After names the roles that must be ready first.
+	After []string
+}

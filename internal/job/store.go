@@ -1,0 +1,114 @@
+package job
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubectl-grove/grove/internal/kube"
+)
+
+// maxLastApplied leaves room under the API server's limit on all annotations together.
+const maxLastApplied = 128 << 10
+
+// Live returns the stored job that the input names, or nil.
+func (in Input) Live(ctx context.Context, reader client.Reader) (*unstructured.Unstructured, error) {
+	live := &unstructured.Unstructured{}
+	live.SetGroupVersionKind(in.Object.GroupVersionKind())
+	if err := reader.Get(ctx, client.ObjectKeyFromObject(in.Object), live); err != nil {
+		return nil, client.IgnoreNotFound(err)
+	}
+	return live, nil
+}
+
+// Store creates the job, or makes the one that exists match. It returns the
+// stored object, and "created", "configured" or "unchanged".
+func (in Input) Store(ctx context.Context, c client.Client) (stored *unstructured.Unstructured, action string, err error) {
+	err = retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		live, err := in.Live(ctx, c)
+		if err != nil {
+			return err
+		}
+		if live == nil {
+			stored, action = withLastApplied(in.Object), "created"
+			return c.Create(ctx, stored)
+		}
+		if kube.Deleting(live) {
+			return fmt.Errorf("job %s is being deleted; create it again when it is gone", live.GetName())
+		}
+		stored, action = updated(live, withLastApplied(in.Object)), "configured"
+		err = c.Update(ctx, stored)
+		if stored.GetGeneration() == live.GetGeneration() && maps.Equal(stored.GetLabels(), live.GetLabels()) && maps.Equal(ownAnnotations(stored), ownAnnotations(live)) {
+			action = "unchanged"
+		}
+		return err
+	})
+	return stored, action, in.locate(err)
+}
+
+func ownAnnotations(obj *unstructured.Unstructured) map[string]string {
+	return kube.Without(obj.GetAnnotations(), corev1.LastAppliedConfigAnnotation)
+}
+
+// withLastApplied keeps kubectl apply's record, so that the two commands can take turns on one job.
+func withLastApplied(manifest *unstructured.Unstructured) *unstructured.Unstructured {
+	obj := manifest.DeepCopy()
+	obj.SetAnnotations(ownAnnotations(obj))
+	if record, err := obj.MarshalJSON(); err == nil && len(record) <= maxLastApplied {
+		obj.SetAnnotations(kube.Merge(obj.GetAnnotations(), map[string]string{corev1.LastAppliedConfigAnnotation: string(record)}))
+	}
+	return obj
+}
+
+// updated replaces the spec whole. It keeps the labels and annotations that
+// others added, and a size that the manifest leaves to an autoscaler.
+func updated(live, wanted *unstructured.Unstructured) *unstructured.Unstructured {
+	var last metav1.PartialObjectMetadata
+	_ = json.Unmarshal([]byte(live.GetAnnotations()[corev1.LastAppliedConfigAnnotation]), &last) // without a record, nothing is removed
+	follow := func(now, before, after map[string]string) map[string]string {
+		maps.DeleteFunc(now, func(key, _ string) bool { _, was := before[key]; return was })
+		return kube.Merge(now, after)
+	}
+	obj := live.DeepCopy()
+	obj.SetLabels(follow(live.GetLabels(), last.Labels, wanted.GetLabels()))
+	obj.SetAnnotations(follow(ownAnnotations(live), last.Annotations, wanted.GetAnnotations()))
+	obj.Object["spec"] = wanted.Object["spec"]
+	if _, given, _ := unstructured.NestedFieldNoCopy(obj.Object, "spec", "replicas"); !given {
+		if replicas, ok, _ := unstructured.NestedInt64(live.Object, "spec", "replicas"); ok {
+			_ = unstructured.SetNestedField(obj.Object, replicas, "spec", "replicas") // Lint has seen that spec is a mapping
+		}
+	}
+	return obj
+}
+
+// locate points the server's complaints at the user's file.
+func (in Input) locate(err error) error {
+	var status *apierrors.StatusError
+	switch {
+	case !errors.As(err, &status):
+		return err
+	case apierrors.IsNotFound(err) && status.ErrStatus.Details != nil && status.ErrStatus.Details.Kind == "namespaces":
+		return fmt.Errorf("namespace %s does not exist; run kubectl create namespace %[1]s", in.Object.GetNamespace())
+	case !apierrors.IsInvalid(err) || in.Source == nil || status.ErrStatus.Details == nil || len(status.ErrStatus.Details.Causes) == 0:
+		return err
+	}
+	var errs []error
+	for _, cause := range status.ErrStatus.Details.Causes {
+		path := cause.Field
+		if path == "" || path == "<nil>" {
+			path = "spec"
+		}
+		errs = append(errs, errors.New(in.Source.At(field.NewPath(path), cause.Message)))
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,107 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubectl-grove/grove/internal/engine"
+	"github.com/kubectl-grove/grove/internal/lease"
+	"github.com/kubectl-grove/grove/internal/version"
+)
+
+// Agent reconciles for as long as it runs.
+type Agent struct {
+	// Options lists all plugins. Enable and Disable amend the cluster's recorded choice among them.
+	Options         engine.Options
+	Enable, Disable []string
+	// Role is lease.Agent or lease.SoleAgent.
+	Role lease.Role
+	// An address of "0" turns the endpoint off.
+	MetricsAddress, HealthAddress string
+
+	// ready says that the agent is reconciling, or could take over.
+	ready atomic.Bool
+	// term holds the controllers' metrics while this agent leads, so that a standby reports no stale gauge.
+	term atomic.Pointer[prometheus.Registry]
+}
+
+// Run returns nil once ctx has ended, the passes under way have returned and the Lease is given back.
+func (a *Agent) Run(ctx context.Context) error {
+	log := a.Options.Log
+	process := prometheus.NewRegistry()
+	process.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	leader := promauto.With(process).NewGauge(prometheus.GaugeOpts{
+		Name: "grove_agent_leader", Help: "1 while this agent holds the Lease.", ConstLabels: prometheus.Labels{"version": version.String()},
+	})
+	stopServing, err := a.serve(ctx, process)
+	if err != nil {
+		return err
+	}
+	defer stopServing()
+
+	reader, err := client.New(a.Options.Config, client.Options{Scheme: a.Options.Scheme})
+	if err != nil {
+		return err
+	}
+	// A standby that could not take over must not look healthy through a rollout.
+	if _, _, err := forCluster(ctx, reader, a.Options, a.Enable, a.Disable); err != nil {
+		return err
+	}
+	candidate, err := lease.NewCandidate(a.Options.Config, a.Role, a.Options.Clock)
+	if err != nil {
+		return err
+	}
+	for {
+		log.InfoContext(ctx, "waiting for the Lease", "identity", candidate.Identity(), "version", version.String())
+		a.ready.Store(true)
+		err := candidate.Hold(ctx, func(ctx context.Context, _ bool) error {
+			leader.Set(1)
+			defer leader.Set(0)
+			return a.lead(ctx, reader)
+		})
+		switch {
+		case ctx.Err() != nil:
+			log.InfoContext(ctx, "stopped")
+			return nil
+		case errors.Is(err, lease.ErrLost):
+			log.WarnContext(ctx, err.Error())
+		default:
+			return err
+		}
+	}
+}
+
+// lead fills a new cache for each term, since the last holder's promises must all be in it.
+func (a *Agent) lead(ctx context.Context, reader client.Reader) error {
+	a.ready.Store(false)
+	opts, off, err := forCluster(ctx, reader, a.Options, a.Enable, a.Disable)
+	if err != nil {
+		return err
+	}
+	for _, why := range off {
+		opts.Log.WarnContext(ctx, why)
+	}
+	registry := prometheus.NewRegistry()
+	opts.Metrics = registry
+	e, err := engine.Start(ctx, opts)
+	if err != nil {
+		return err
+	}
+	a.term.Store(registry)
+	defer a.term.Store(nil)
+	a.ready.Store(true)
+
+	var names []string
+	for _, plugin := range opts.Plugins {
+		names = append(names, plugin.Name)
+	}
+	opts.Log.InfoContext(ctx, "reconciling", "plugins", names)
+	e.Run(ctx)
+	return nil
+}

@@ -1,0 +1,155 @@
+// Package view is the one model of a job that tables, trees and explanations are drawn from.
+package view
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// State sums up a job in one word.
+type State string
+
+// The states.
+const (
+	// Waiting: the minimum has no nodes.
+	Waiting State = "Waiting"
+	// Starting: it has nodes, and is not ready yet.
+	Starting State = "Starting"
+	// Running: the minimum is ready.
+	Running State = "Running"
+	// Degraded: the minimum is ready, and other pods crash.
+	Degraded State = "Degraded"
+	// Crashing: the minimum is not ready, and pods crash.
+	Crashing State = "Crashing"
+	// Idle: scaled to zero.
+	Idle     State = "Idle"
+	Invalid  State = "Invalid"
+	Paused   State = "Paused"
+	Deleting State = "Deleting"
+)
+
+// Count is how many are ready of how many are wanted.
+type Count struct {
+	Ready  int32 `json:"ready"`
+	Wanted int32 `json:"wanted"`
+}
+
+func (c Count) String() string { return fmt.Sprintf("%d/%d", c.Ready, c.Wanted) }
+
+// Role is the pods of one template.
+type Role struct {
+	Name string `json:"name"`
+	Pods Count  `json:"pods"`
+}
+
+// Job is a job of any kind. It is built from the pods rather than from the job's
+// status, which is only as fresh as the last reconciler that ran.
+type Job struct {
+	// Object is the job as the API server has it, with its kind.
+	Object client.Object `json:"-"`
+
+	Kind      string    `json:"kind"`
+	Namespace string    `json:"namespace"`
+	Name      string    `json:"name"`
+	State     State     `json:"state"`
+	Replicas  Count     `json:"replicas"`
+	Pods      Count     `json:"pods"`
+	Roles     []Role    `json:"roles"`
+	Findings  []Finding `json:"findings"`
+
+	// GPUs counts those that the job's pods hold.
+	GPUs int64 `json:"-"`
+	Tree *Node `json:"-"`
+	// Gangs names the PodGangs that have gated pods.
+	Gangs []string `json:"-"`
+	// Scheduled says that every replica's minimum has nodes.
+	Scheduled bool `json:"-"`
+	// Done says that a wait for the job is over: a service is available, and its status agrees.
+	Done bool `json:"-"`
+	// Seen says that a reconciler has acted on the present spec.
+	Seen bool `json:"-"`
+	// Stalled says what cannot happen without a reconciler, or is empty.
+	Stalled string `json:"-"`
+	// Foreign says that another operator runs the job.
+	Foreign bool `json:"-"`
+}
+
+// Add records findings, and keeps the gravest first.
+func (j *Job) Add(findings ...Finding) {
+	j.Findings = append(j.Findings, findings...)
+	slices.SortStableFunc(j.Findings, func(a, b Finding) int { return cmp.Compare(a.Cause.rank(), b.Cause.rank()) })
+}
+
+// Summary is the job on one line.
+func (j *Job) Summary() string {
+	line := fmt.Sprintf("%s, %d of %d pods ready", j.State, j.Pods.Ready, j.Pods.Wanted)
+	if len(j.Findings) > 0 {
+		line += "; " + j.Findings[0].Subject + ": " + j.Findings[0].Detail
+	}
+	return line
+}
+
+// Cause is the kind of thing that keeps pods from running. Each calls for another remedy.
+type Cause string
+
+// The causes.
+const (
+	Misconfigured      Cause = "Misconfigured"
+	NeverFits          Cause = "NeverFits"
+	Refused            Cause = "Refused"
+	Crash              Cause = "Crashing"
+	WaitingForQuota    Cause = "WaitingForQuota"
+	WaitingForCapacity Cause = "WaitingForCapacity"
+	NotReconciled      Cause = "NotReconciled"
+	Unschedulable      Cause = "Unschedulable"
+	Held               Cause = "Held"
+	StartOrder         Cause = "StartOrder"
+	Progressing        Cause = "Progressing"
+	Outdated           Cause = "Outdated"
+)
+
+type heading struct {
+	cause Cause
+	title string
+}
+
+// headings is in order of gravity.
+func headings() []heading {
+	return []heading{
+		{Misconfigured, "Misconfigured"},
+		{NeverFits, "Can never fit"},
+		{Refused, "Refused by the API server"},
+		{Crash, "Crashing"},
+		{WaitingForQuota, "Waiting for quota"},
+		{WaitingForCapacity, "Waiting for capacity"},
+		{NotReconciled, "Nothing is reconciling"},
+		{Unschedulable, "Not placed by the scheduler"},
+		{Held, "Held back"},
+		{StartOrder, "Waiting for a parent"},
+		{Progressing, "Starting"},
+		{Outdated, "Outdated pods"},
+	}
+}
+
+func (c Cause) rank() int {
+	return slices.IndexFunc(headings(), func(h heading) bool { return h.cause == c })
+}
+
+// Title is the cause in words.
+func (c Cause) Title() string { return headings()[c.rank()].title }
+
+// Finding is one reason why some of a job's pods do not run.
+type Finding struct {
+	Cause Cause `json:"cause"`
+	// Subject is what waits, such as "gang llm-0".
+	Subject string    `json:"subject"`
+	Detail  string    `json:"detail"`
+	Since   time.Time `json:"since,omitzero"`
+	Notes   []string  `json:"notes,omitempty"`
+	// Remedy says what would end the wait.
+	Remedy string `json:"remedy,omitempty"`
+}

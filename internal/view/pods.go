@@ -1,0 +1,98 @@
+package view
+
+import (
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	resourcehelper "k8s.io/component-helpers/resource"
+
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/podspec"
+)
+
+// PodNode is a pod as a leaf of a job's tree.
+func PodNode(pod *corev1.Pod) *Node {
+	node := &Node{Name: "pod/" + pod.Name, Status: podStatus(pod), Pods: Count{Wanted: 1}, Host: pod.Spec.NodeName, Created: pod.CreationTimestamp.Time}
+	if kube.PodReady(pod) {
+		node.Pods.Ready = 1
+	}
+	if pod.Spec.NodeName != "" && !kube.PodFinished(pod) {
+		for name, amount := range resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}) {
+			if strings.HasSuffix(string(name), "/gpu") {
+				node.GPUs += amount.Value()
+			}
+		}
+	}
+	return node
+}
+
+func podStatus(pod *corev1.Pod) string {
+	switch crash := kube.PodCrash(pod); {
+	case kube.PodReady(pod):
+		return "Running"
+	case crash != nil:
+		return crash.Reason
+	case len(pod.Spec.SchedulingGates) > 0:
+		return "Gated"
+	case kube.PodUnschedulable(pod) != nil:
+		return "Unschedulable"
+	case pod.Spec.NodeName == "":
+		return "Pending"
+	case podspec.AwaitsParents(pod):
+		return "WaitingForParents"
+	case pod.Status.Phase == corev1.PodRunning:
+		return "NotReady"
+	default:
+		return "Initialising"
+	}
+}
+
+// PodFindings explains the pods of one role that are past their gate and not
+// ready, one finding for each kind of trouble. Those that wait for a parent are left to the job's kind.
+func PodFindings(role string, pods []*corev1.Pod) []Finding {
+	var findings []Finding
+	position, alike := map[string]int{}, map[string]int{}
+	for _, pod := range pods {
+		status := podStatus(pod)
+		if status == "Running" || status == "Gated" || status == "WaitingForParents" {
+			continue
+		}
+		if alike[status]++; alike[status] == 1 {
+			position[status] = len(findings)
+			findings = append(findings, podFinding(pod))
+		}
+		findings[position[status]].Subject = fmt.Sprintf("%s of role %s", Plural(alike[status], "pod"), role)
+	}
+	return findings
+}
+
+func podFinding(pod *corev1.Pod) Finding {
+	target := fmt.Sprintf("-n %s %s", pod.Namespace, pod.Name)
+	f := Finding{Cause: Progressing, Since: pod.CreationTimestamp.Time, Remedy: "if this lasts, see kubectl describe pod " + target}
+	switch crash, refusal := kube.PodCrash(pod), kube.PodUnschedulable(pod); {
+	case crash != nil:
+		f.Cause, f.Detail, f.Remedy = Crash, pod.Name+": "+crash.String(), "see kubectl describe pod "+target
+		if ready := kube.PodCondition(pod, corev1.PodReady); ready != nil {
+			f.Since = ready.LastTransitionTime.Time
+		}
+		if crash.Ran && crash.Container != "" {
+			f.Remedy = "see kubectl logs " + target + " -c " + crash.Container
+			if !kube.PodFinished(pod) {
+				f.Remedy += " --previous"
+			}
+		}
+		if kube.PodFinished(pod) {
+			f.Remedy += "; delete the pod to have it replaced"
+		}
+	case refusal != nil:
+		f.Cause, f.Detail, f.Remedy = Unschedulable, pod.Name+": "+refusal.Message, "see kubectl describe pod "+target
+	case pod.Spec.NodeName == "":
+		f.Detail = pod.Name + " waits for the scheduler " + pod.Spec.SchedulerName
+	case pod.Status.Phase == corev1.PodRunning:
+		f.Detail = pod.Name + " runs, and is not ready yet"
+	default:
+		f.Detail = pod.Name + " has a node, and its containers have yet to start"
+	}
+	return f
+}

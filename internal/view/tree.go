@@ -1,0 +1,51 @@
+package view
+
+import (
+	"io"
+	"strconv"
+	"time"
+)
+
+// Node is one line of a job's tree.
+type Node struct {
+	Name   string
+	Status string
+	Pods   Count
+	// Host is a pod's node.
+	Host string
+	GPUs int64
+	// Created is zero for what is no object, or does not exist yet.
+	Created  time.Time
+	Children []*Node
+}
+
+// Append adds children, and their pods and GPUs to the node's totals.
+func (n *Node) Append(children ...*Node) {
+	for _, child := range children {
+		n.Pods.Ready, n.Pods.Wanted = n.Pods.Ready+child.Pods.Ready, n.Pods.Wanted+child.Pods.Wanted
+		n.GPUs += child.GPUs
+	}
+	n.Children = append(n.Children, children...)
+}
+
+// WriteTree draws a job from its top down to pods and nodes.
+func WriteTree(w io.Writer, root *Node, headers bool, now time.Time) error {
+	table := Table{Header: []string{"NAME", "STATUS", "READY", "GPUS", "NODE", "AGE"}, NoHeader: !headers}
+	var walk func(n *Node, branch, indent string)
+	walk = func(n *Node, branch, indent string) {
+		gpus := ""
+		if n.GPUs > 0 {
+			gpus = strconv.FormatInt(n.GPUs, 10)
+		}
+		table.Add(branch+n.Name, n.Status, n.Pods.String(), gpus, n.Host, Age(n.Created, now))
+		for i, child := range n.Children {
+			if i < len(n.Children)-1 {
+				walk(child, indent+"├─ ", indent+"│  ")
+			} else {
+				walk(child, indent+"└─ ", indent+"   ")
+			}
+		}
+	}
+	walk(root, "", "")
+	return table.Write(w)
+}

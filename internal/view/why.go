@@ -1,0 +1,43 @@
+package view
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"time"
+)
+
+// WriteWhy prints a job's state, and each reason why pods of it do not run.
+func WriteWhy(w io.Writer, j *Job, now time.Time) error {
+	var roles []string
+	for _, role := range j.Roles {
+		roles = append(roles, role.Name+" "+role.Pods.String())
+	}
+	headline := fmt.Sprintf("%s/%s is %s", j.Namespace, j.Name, j.State)
+	if j.Pods.Wanted > 0 {
+		headline += fmt.Sprintf(": %d of %d pods ready (%s)", j.Pods.Ready, j.Pods.Wanted, strings.Join(roles, ", "))
+	}
+	lines := []string{headline}
+	if len(j.Findings) == 0 {
+		lines = append(lines, "Nothing is waiting.")
+	}
+	for _, f := range j.Findings {
+		heading := f.Cause.Title() + ": " + f.Subject
+		if !f.Since.IsZero() {
+			heading += ", for " + Age(f.Since, now)
+		}
+		lines = append(lines, "", heading, "  "+f.Detail)
+		for _, note := range f.Notes {
+			lines = append(lines, "  "+note)
+		}
+		if f.Remedy != "" {
+			lines = append(lines, "  Next: "+f.Remedy)
+		}
+	}
+	for _, line := range lines {
+		if _, err := fmt.Fprintln(w, Safe(line)); err != nil {
+			return err
+		}
+	}
+	return nil
+}

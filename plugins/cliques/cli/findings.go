@@ -1,0 +1,100 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/podspec"
+	"github.com/kubectl-grove/grove/internal/view"
+	"github.com/kubectl-grove/grove/plugins/cliques/api"
+	"github.com/kubectl-grove/grove/plugins/cliques/plan"
+)
+
+// findings explains everything but gated pods, which are the gang plugin's to explain.
+func findings(l *plan.Layout) []view.Finding {
+	set := l.Set
+	found := refusals(set)
+	if set.Spec.Replicas == 0 {
+		found = append(found, view.Finding{
+			Cause: view.Held, Subject: "job " + set.Name, Detail: "spec.replicas is 0, which is also its default, so no pods are wanted",
+			Remedy: fmt.Sprintf("kubectl scale -n %s podcliqueset %s --replicas=1", set.Namespace, set.Name),
+		})
+	}
+	roles := map[string][]*plan.Clique{}
+	for _, c := range l.Cliques {
+		roles[c.Template.Name] = append(roles[c.Template.Name], c)
+		if live := l.Live(c); live != nil && kube.Paused(live) {
+			found = append(found, paused(set.Namespace, "podclique", c.Name))
+		}
+	}
+	for _, role := range l.Roles() {
+		found = append(found, roleFindings(l, role.Name, roles[role.Name])...)
+	}
+	return found
+}
+
+func refusals(set *api.PodCliqueSet) []view.Finding {
+	c := meta.FindStatusCondition(set.Status.Conditions, api.ConditionChildrenCreated)
+	if c == nil || c.Status != metav1.ConditionFalse || c.ObservedGeneration != set.Generation {
+		return nil
+	}
+	f := view.Finding{Subject: "job " + set.Name, Detail: c.Message, Since: c.LastTransitionTime.Time}
+	quotas := "see kubectl describe resourcequota -n " + set.Namespace
+	switch c.Reason {
+	case api.ReasonRefused:
+		f.Cause, f.Remedy = view.Refused, "correct what the server names; the write is tried again"
+	case api.ReasonWaitingForQuota:
+		f.Cause, f.Remedy = view.WaitingForQuota, "it starts when other pods of the namespace end, or the quota is raised; "+quotas
+	case api.ReasonOverQuota:
+		f.Cause, f.Remedy = view.NeverFits, "ask for less, or have the quota raised; "+quotas
+	default:
+		return nil
+	}
+	return []view.Finding{f}
+}
+
+func roleFindings(l *plan.Layout, role string, cliques []*plan.Clique) []view.Finding {
+	var pods []*corev1.Pod
+	var parents []string
+	var waiting, outdated int
+	order := view.Finding{Cause: view.StartOrder}
+	for _, c := range cliques {
+		pods = append(pods, c.Pods...)
+		outdated += int(l.Outdated(c))
+		for _, pod := range c.Pods {
+			if pod.Spec.NodeName != "" && podspec.AwaitsParents(pod) && kube.PodCrash(pod) == nil {
+				if waiting++; waiting == 1 {
+					order.Since = pod.CreationTimestamp.Time
+					order.Remedy = fmt.Sprintf("see kubectl logs -n %s %s -c %s", pod.Namespace, pod.Name, podspec.Waiter)
+				}
+				for _, parent := range l.UnreadyParents(c) {
+					if text := fmt.Sprintf("%s (%d of %d ready)", parent.Name, parent.Ready(), parent.Minimum); !slices.Contains(parents, text) {
+						parents = append(parents, text)
+					}
+				}
+			}
+		}
+	}
+
+	found := view.PodFindings(role, pods)
+	if waiting > 0 {
+		order.Subject, order.Detail = view.Plural(waiting, "pod")+" of role "+role, "the parents are ready, and the init container has yet to see that"
+		if len(parents) > 0 {
+			order.Detail, order.Remedy = "starts after "+view.Some(parents), "they start as soon as that is ready"
+		}
+		found = append(found, order)
+	}
+	// Another operator's hashes are not comparable with ours.
+	if outdated > 0 && !slices.Contains(l.Set.Finalizers, upstreamFinalizer) {
+		found = append(found, view.Finding{
+			Cause: view.Outdated, Subject: view.Plural(outdated, "pod") + " of role " + role,
+			Detail: "made from an earlier template", Remedy: "delete them to have them replaced",
+		})
+	}
+	return found
+}

@@ -1,0 +1,86 @@
+// Package cli explains, for the job commands, why a gang's pods are gated.
+package cli
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/view"
+	"github.com/kubectl-grove/grove/plugins/gang"
+	"github.com/kubectl-grove/grove/plugins/gang/admission"
+	"github.com/kubectl-grove/grove/plugins/gang/api"
+)
+
+// Gangs is the job.Gangs of PodGang.
+type Gangs struct{}
+
+// Recorded adds what the gangs' statuses say.
+func (Gangs) Recorded(ctx context.Context, reader client.Reader, namespace string, jobs []*view.Job) error {
+	if !slices.ContainsFunc(jobs, func(j *view.Job) bool { return len(j.Gangs) > 0 }) {
+		return nil
+	}
+	var list api.PodGangList
+	if err := reader.List(ctx, &list, client.InNamespace(namespace)); err != nil {
+		return fmt.Errorf("list PodGangs: %w", err)
+	}
+	gangs := map[client.ObjectKey]*api.PodGang{}
+	for _, g := range kube.Pointers(list.Items) {
+		gangs[client.ObjectKeyFromObject(g)] = g
+	}
+	for _, job := range jobs {
+		var waits []wait
+		for _, name := range job.Gangs {
+			if g := gangs[client.ObjectKey{Namespace: job.Namespace, Name: name}]; g != nil && g.Status.Waiting() != nil {
+				c := g.Status.Waiting()
+				waits = append(waits, wait{gang: g, status: &g.Status, Wait: admission.Wait{Reason: api.Reason(c.Reason), Message: c.Message}})
+			}
+		}
+		job.Add(findings(waits, nil)...)
+	}
+	return nil
+}
+
+// Current plans the whole cluster as a reconciler would, and adds what that decides for the job.
+func (Gangs) Current(ctx context.Context, reader client.Reader, job *view.Job, now time.Time) error {
+	if len(job.Gangs) == 0 {
+		return nil
+	}
+	snapshot, err := (&gang.Observer{}).Snapshot(ctx, reader)
+	if err != nil {
+		return err
+	}
+	gated := map[string]bool{}
+	for _, name := range job.Gangs {
+		gated[name] = true
+	}
+	snapshot.Now = now
+	snapshot.Writable = func(g *api.PodGang) bool { return g.Namespace == job.Namespace && gated[g.Name] }
+	var waits []wait
+	var fit []string
+	for _, d := range admission.Plan(snapshot) {
+		if len(d.Release) > 0 {
+			fit = append(fit, d.Gang.Name)
+		}
+		if d.Wait != nil && (len(d.Release) == 0 || d.Wait.Shortfall != nil) {
+			waits = append(waits, wait{gang: d.Gang, status: &d.Status, Wait: *d.Wait})
+		}
+	}
+	if len(fit) > 0 {
+		job.Stalled = "gang " + view.Some(fit) + " has room now, but only a reconciler lifts its pods' gates"
+	}
+	for _, g := range snapshot.Gangs {
+		if snapshot.Writable(g) && kube.Paused(g) {
+			job.Add(view.Finding{
+				Cause: view.Held, Subject: "gang " + g.Name, Detail: "it is annotated " + kube.AnnotationPaused,
+				Remedy: fmt.Sprintf("kubectl annotate -n %s podgang %s %s-", g.Namespace, g.Name, kube.AnnotationPaused),
+			})
+		}
+	}
+	job.Add(findings(waits, &snapshot)...)
+	return nil
+}

@@ -1,0 +1,129 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/view"
+	"github.com/kubectl-grove/grove/plugins/gang/admission"
+	"github.com/kubectl-grove/grove/plugins/gang/api"
+)
+
+const autoscalerNote = "Node autoscalers do not see gated pods; annotation " +
+	api.AnnotationAdmission + "=" + api.AdmissionOff + " on the job lifts the gates, and the guarantee"
+
+type wait struct {
+	admission.Wait
+	gang   *api.PodGang
+	status *api.PodGangStatus
+}
+
+// findings gives one finding for each reason, with the first gang's numbers. Without a snapshot it cannot say who is in the way.
+func findings(waits []wait, snapshot *admission.Snapshot) []view.Finding {
+	var found []view.Finding
+	position, others := map[api.Reason]int{}, map[api.Reason][]string{}
+	for _, w := range waits {
+		if _, seen := position[w.Reason]; seen {
+			others[w.Reason] = append(others[w.Reason], w.gang.Name)
+		} else if f, ok := finding(w, snapshot); ok {
+			position[w.Reason] = len(found)
+			found = append(found, f)
+		}
+	}
+	for reason, names := range others {
+		f := &found[position[reason]]
+		f.Notes = append(f.Notes, "Waiting likewise: "+view.Some(names))
+	}
+	return found
+}
+
+func finding(w wait, snapshot *admission.Snapshot) (view.Finding, bool) {
+	f := view.Finding{Cause: view.Held, Subject: "gang " + w.gang.Name, Detail: w.Message, Since: w.gang.CreationTimestamp.Time}
+	if recorded := w.gang.Status.Waiting(); recorded != nil {
+		f.Since = recorded.LastTransitionTime.Time
+	}
+	switch w.Reason {
+	case api.ReasonWaitingForCapacity:
+		f.Cause, f.Remedy = view.WaitingForCapacity, "it starts when pods in its way end, or nodes join or are uncordoned"
+		if snapshot != nil {
+			f.Notes = slices.Concat(inTheWay(w, snapshot), []string{queuePosition(w)})
+		}
+		f.Notes = append(f.Notes, autoscalerNote)
+	case api.ReasonNeverFits:
+		f.Cause, f.Remedy = view.NeverFits, "ask for less, loosen the pods' node rules, or add nodes"
+		f.Notes = []string{autoscalerNote}
+	case api.ReasonMisconfigured:
+		f.Cause = view.Misconfigured
+	case api.ReasonRefused:
+		f.Cause, f.Remedy = view.Refused, "an admission policy must allow updates of these pods; "+retry(w.status)
+	case api.ReasonRolledBack:
+		f.Cause, f.Remedy = view.Unschedulable, retry(w.status)
+		f.Notes = []string{fmt.Sprintf("Rollbacks so far: %d", w.status.Rollbacks)}
+	case api.ReasonOtherGates:
+		f.Remedy = "whoever set that must remove it"
+	case api.ReasonWaitingForBase, api.ReasonWaitingForTurn:
+	case api.ReasonPodsMissing, api.ReasonReleased, api.ReasonNotJudged, api.ReasonOtherScheduler:
+		// The job's kind, or the pods themselves, say more.
+		return f, false
+	}
+	return f, true
+}
+
+func retry(status *api.PodGangStatus) string {
+	if status.RetryAfter == nil {
+		return "the gang queues again"
+	}
+	return "the gang queues again at " + status.RetryAfter.UTC().Format(time.TimeOnly) + " UTC"
+}
+
+func queuePosition(w wait) string {
+	if len(w.Ahead) == 0 {
+		return "Ahead in the queue: nobody"
+	}
+	var names []string
+	for _, g := range w.Ahead {
+		names = append(names, g.Namespace+"/"+g.Name)
+	}
+	return "Ahead in the queue, by priority and then age: " + view.Some(names)
+}
+
+// inTheWay names the owners of the pods that hold what the gang lacks, those with most pods first.
+func inTheWay(w wait, snapshot *admission.Snapshot) []string {
+	nodes := map[string]*corev1.Node{}
+	for _, node := range snapshot.Nodes {
+		nodes[node.Name] = node
+	}
+	pods := map[string]int{}
+	for _, pod := range snapshot.Pods {
+		object := pod.Object
+		node := nodes[cmp.Or(object.Spec.NodeName, object.Annotations[api.AnnotationPromisedNode])]
+		if node != nil && !kube.PodFinished(object) && w.Shortfall.Wants(pod, node) {
+			pods[object.Namespace+"/"+ownerOf(object)]++
+		}
+	}
+	if len(pods) == 0 {
+		return nil
+	}
+	owners := slices.SortedFunc(maps.Keys(pods), func(a, b string) int { return cmp.Or(cmp.Compare(pods[b], pods[a]), cmp.Compare(a, b)) })
+	for i, owner := range owners {
+		owners[i] = fmt.Sprintf("%s (%s)", owner, view.Plural(pods[owner], "pod"))
+	}
+	return []string{"In its way: " + view.Some(owners)}
+}
+
+func ownerOf(pod *corev1.Pod) string {
+	if job := kube.JobOf(pod); job != "" {
+		return job
+	}
+	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
+		return owner.Name
+	}
+	return pod.Name
+}
