@@ -1,0 +1,118 @@
+// Package integration drives the built binaries against a real control plane.
+//
+// All tests share one sandbox, each with a namespace and nodes of its own. The
+// Lease is cluster-wide, so tests that reconcile on demand run one after another,
+// and those that call withAgent run last, side by side, under one agent.
+package integration
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync"
+	"testing"
+
+	"github.com/go-logr/logr"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/kubectl-grove/grove/internal/engine"
+	"github.com/kubectl-grove/grove/plugins/cliques"
+	"github.com/kubectl-grove/grove/plugins/gang"
+	"github.com/kubectl-grove/grove/test/sandbox"
+)
+
+const (
+	repoRoot   = "../.."
+	agentImage = "registry.example/grove-agent:test"
+)
+
+// suite is what TestMain sets up.
+var suite struct { //nolint:gochecknoglobals // TestMain has no other way to hand it over
+	bin     string
+	cluster *cluster
+
+	agentOnce sync.Once
+	agent     *process
+	agentErr  error
+}
+
+// cluster is a sandbox with an administrator's client.
+type cluster struct {
+	*sandbox.Cluster
+	config *rest.Config
+	client client.WithWatch
+}
+
+func startCluster(ctx context.Context) (*cluster, error) {
+	box, err := sandbox.Start(ctx, "--nodes", "0")
+	if err != nil {
+		return nil, err
+	}
+	c := &cluster{Cluster: box}
+	scheme, err := engine.Scheme([]engine.Plugin{cliques.Plugin(), gang.Plugin()})
+	if err == nil {
+		c.config, err = clientcmd.BuildConfigFromFlags("", box.Kubeconfig)
+	}
+	if err == nil {
+		c.config.QPS, c.config.WarningHandler = -1, rest.NoWarnings{}
+		c.client, err = client.NewWithWatch(c.config, client.Options{Scheme: scheme})
+	}
+	if err != nil {
+		return nil, errors.Join(err, box.Stop())
+	}
+	return c, nil
+}
+
+func TestMain(m *testing.M) {
+	// The tests mostly wait for the cluster, so more can run at once than there are cores.
+	if err := flag.Set("test.parallel", "6"); err != nil {
+		panic(err)
+	}
+	flag.Parse()
+	ctrllog.SetLogger(logr.Discard())
+	if testing.Short() {
+		fmt.Println("skipping the tests that need a control plane, because of -short")
+		return
+	}
+	if err := runSuite(m); err != nil {
+		fmt.Fprintln(os.Stderr, "FAIL:", err)
+		os.Exit(1)
+	}
+}
+
+func runSuite(m *testing.M) (err error) {
+	ctx := context.Background()
+	if suite.bin, err = os.MkdirTemp("", "grove-bin"); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(suite.bin)) }()
+	build := exec.CommandContext(ctx, "go", "build", "-ldflags", "-s -w", "-o", suite.bin+string(filepath.Separator), "./cmd/...")
+	build.Dir = repoRoot
+	if output, err := build.CombinedOutput(); err != nil {
+		return fmt.Errorf("build the binaries: %w\n%s", err, output)
+	}
+
+	if suite.cluster, err = startCluster(ctx); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, suite.cluster.Stop()) }()
+	// The agent's own pod fits no node here. The tests run the binary, as its ServiceAccount.
+	if output, err := command(ctx, suite.cluster.Kubeconfig, "kubectl-grove", "install", "--image", agentImage).CombinedOutput(); err != nil {
+		return fmt.Errorf("install: %w\n%s", err, output)
+	}
+
+	if m.Run() != 0 {
+		err = errors.New("tests failed")
+	}
+	if suite.agent != nil {
+		err = errors.Join(err, suite.agent.stop(), suite.agent.complaints())
+	}
+	return err
+}
