@@ -18,8 +18,10 @@ const maxMessage = 1024
 
 // Condition is a metav1.Condition less what SetCondition fills in.
 type Condition struct {
-	Type    string
-	True    bool
+	Type string
+	True bool
+	// Unknown overrides True.
+	Unknown bool
 	Reason  string
 	Message string
 }
@@ -29,6 +31,9 @@ func SetCondition(conditions *[]metav1.Condition, c Condition, generation int64,
 	status := metav1.ConditionFalse
 	if c.True {
 		status = metav1.ConditionTrue
+	}
+	if c.Unknown {
+		status = metav1.ConditionUnknown
 	}
 	meta.SetStatusCondition(conditions, metav1.Condition{
 		Type:               c.Type,

@@ -82,5 +82,10 @@ func AwaitsParents(pod *corev1.Pod) bool {
 			return status.State.Terminated == nil || status.State.Terminated.ExitCode != 0
 		}
 	}
-	return slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == Waiter })
+	return HasWaiter(&pod.Spec)
+}
+
+// HasWaiter reports whether the pod has parents.
+func HasWaiter(spec *corev1.PodSpec) bool {
+	return slices.ContainsFunc(spec.InitContainers, func(c corev1.Container) bool { return c.Name == Waiter })
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -25,6 +26,10 @@ const (
 	Degraded State = "Degraded"
 	// Crashing: the minimum is not ready, and pods crash.
 	Crashing State = "Crashing"
+	// Updating: the minimum is ready, or was before the update, and pods are being replaced.
+	Updating State = "Updating"
+	// Suspended: its pods are deleted until it is resumed.
+	Suspended State = "Suspended"
 	// Idle: scaled to zero.
 	Idle     State = "Idle"
 	Invalid  State = "Invalid"
@@ -64,6 +69,10 @@ type Job struct {
 	// GPUs counts those that the job's pods hold.
 	GPUs int64 `json:"-"`
 	Tree *Node `json:"-"`
+	// RoleOf names the role of one of the job's pods.
+	RoleOf func(*corev1.Pod) string `json:"-"`
+	// Updating says how far an update has come, or is empty.
+	Updating string `json:"updating,omitempty"`
 	// Gangs names the PodGangs that have gated pods.
 	Gangs []string `json:"-"`
 	// Scheduled says that every replica's minimum has nodes.
@@ -87,6 +96,9 @@ func (j *Job) Add(findings ...Finding) {
 // Summary is the job on one line.
 func (j *Job) Summary() string {
 	line := fmt.Sprintf("%s, %d of %d pods ready", j.State, j.Pods.Ready, j.Pods.Wanted)
+	if j.Updating != "" {
+		line += ", " + j.Updating
+	}
 	if len(j.Findings) > 0 {
 		line += "; " + j.Findings[0].Subject + ": " + j.Findings[0].Detail
 	}

@@ -4,27 +4,35 @@ package cliques
 
 import (
 	"context"
+	"errors"
 
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/engine"
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/quota"
 	"github.com/kubectl-grove/grove/plugins/cliques/api"
+	"github.com/kubectl-grove/grove/plugins/cliques/nvlink"
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
 )
 
 // Plugin serves PodCliqueSet, PodCliqueScalingGroup and PodClique.
 func Plugin() engine.Plugin {
 	return engine.Plugin{
-		Name:        "cliques",
-		Needs:       []string{"gang"},
-		CRDs:        api.CRDs,
-		AddToScheme: api.AddToScheme,
+		Name:  "cliques",
+		Needs: []string{"gang"},
+		CRDs:  api.CRDs,
+		AddToScheme: func(scheme *runtime.Scheme) error {
+			return errors.Join(api.AddToScheme(scheme), nvlink.AddToScheme(scheme))
+		},
 		AgentRules: []rbacv1.PolicyRule{
-			kube.Rule(api.Group, "podcliquesets", "list watch"),
+			kube.Rule(api.Group, "podcliquesets", "get list watch"),
 			kube.Rule(api.Group, "podcliquescalinggroups", "list watch create patch delete"),
 			// Nobody may grant what they do not have, and the init container's Role grants get.
 			kube.Rule(api.Group, "podcliques", "get list watch create patch delete"),
@@ -35,6 +43,10 @@ func Plugin() engine.Plugin {
 			kube.Rule("", "pods", "list watch create delete"),
 			kube.Rule("", "services", "list watch create patch delete"),
 			kube.Rule(rbacv1.GroupName, "roles rolebindings", "list watch create patch delete"),
+			kube.Rule(autoscalingv2.GroupName, "horizontalpodautoscalers", "list watch create patch delete"),
+			kube.Rule(resourcev1.GroupName, "resourceclaims", "list watch create patch delete"),
+			kube.Rule(resourcev1.GroupName, "resourceclaimtemplates", "get"),
+			kube.Rule(nvlink.Group, "computedomains", "list create patch delete"),
 			kube.Rule("", "resourcequotas", "list watch"),
 			kube.Rule("", "events", "create"),
 		},
@@ -62,6 +74,8 @@ func controllers(env engine.Env) []engine.Controller {
 			{Object: &corev1.Service{}, Keys: engine.JobKey, ChildrenOnly: true},
 			{Object: &rbacv1.Role{}, Keys: engine.JobKey, ChildrenOnly: true},
 			{Object: &rbacv1.RoleBinding{}, Keys: engine.JobKey, ChildrenOnly: true},
+			{Object: &autoscalingv2.HorizontalPodAutoscaler{}, Keys: engine.JobKey, ChildrenOnly: true, Changed: engine.Compare(autoscalerChanged)},
+			{Object: &resourcev1.ResourceClaim{}, Keys: engine.JobKey, ChildrenOnly: true, Changed: engine.SpecChanged},
 			{Object: &corev1.ResourceQuota{}, Keys: r.neighbours, Changed: engine.Compare(quota.Freed)},
 			{Object: &gangapi.PodGang{}, Keys: r.behindTicket, Changed: func(before, after client.Object) bool {
 				return before.GetAnnotations()[quota.AnnotationTicket] != after.GetAnnotations()[quota.AnnotationTicket]
@@ -69,6 +83,11 @@ func controllers(env engine.Env) []engine.Controller {
 		},
 		Reconcile: r.reconcile,
 	}}
+}
+
+// autoscalerChanged ignores the status, which is rewritten at every measurement.
+func autoscalerChanged(before, after *autoscalingv2.HorizontalPodAutoscaler) bool {
+	return engine.SpecChanged(before, after) || !equality.Semantic.DeepEqual(before.Spec, after.Spec)
 }
 
 // neighbours names the sets that share an object's namespace, and so its quotas.

@@ -19,11 +19,12 @@ import (
 const podsPerPass = 512
 
 func (r *reconciler) deletePods(ctx context.Context, l *plan.Layout) error {
-	var doomed []*corev1.Pod
-	for _, c := range l.Cliques {
-		doomed = append(doomed, c.Doomed...)
+	remove := func(pod *corev1.Pod) error { return kube.Delete(ctx, r.env.Client, pod) }
+	first, last := l.Doomed()
+	if err := kube.Each(first, remove); err != nil {
+		return err
 	}
-	return kube.Each(doomed, func(pod *corev1.Pod) error { return kube.Delete(ctx, r.env.Client, pod) })
+	return kube.Each(last, remove)
 }
 
 // createPods goes in the order of the queue: base minimums, scaled minimums, extras.

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -24,6 +26,9 @@ const (
 	soonestRetry = time.Second
 	latestRetry  = time.Minute
 )
+
+// driverRetry is how often a set that needs a missing CRD looks for it.
+const driverRetry = 15 * time.Second
 
 type reconciler struct {
 	env   engine.Env
@@ -43,10 +48,17 @@ func (r *reconciler) reconcile(ctx context.Context, key engine.Key) (engine.Resu
 		return r.reportInvalid(ctx, set, err)
 	}
 	observed, err := r.observe(ctx, set)
-	if err != nil {
+	switch {
+	case errors.Is(err, errNoNVLink):
+		result, err := r.reportInvalid(ctx, set, err)
+		result.RequeueWithin(driverRetry)
+		return result, err
+	case err != nil:
 		return engine.Result{}, err
+	case len(observed.Orphans) > 0:
+		return engine.Result{RequeueAfter: soonestRetry}, r.adopt(ctx, set, observed.Orphans)
 	}
-	layout, err := plan.NewLayout(set, observed)
+	layout, err := plan.NewLayout(set, observed, r.env.Clock.Now())
 	if err != nil {
 		return r.reportInvalid(ctx, set, err)
 	}
@@ -73,22 +85,74 @@ func (r *reconciler) apply(ctx context.Context, l *plan.Layout) error {
 	}
 	errs = append(errs, kube.Converge(ctx, c, live.Cliques, l.WantedCliques(), plan.UpdateClique))
 	l.PlanPods()
-	errs = append(errs, kube.Converge(ctx, c, live.Gangs, l.WantedGangs(), l.UpdateGang()), r.deletePods(ctx, l))
+	errs = append(errs, kube.Converge(ctx, c, live.Autoscalers, l.WantedAutoscalers(), plan.UpdateAutoscaler))
 
-	// Pods without these would take their nodes, and then find neither their peers nor their parents.
-	if err := errors.Join(
+	// No pod is made, and none given up, while a new one would find no peers, parents or devices.
+	err := r.convergeSurroundings(ctx, l)
+	if errs = append(errs, err); err == nil || l.Set.Spec.Suspend {
+		errs = append(errs, kube.Converge(ctx, c, live.Gangs, l.WantedGangs(), l.UpdateGang()))
+		err = r.deletePods(ctx, l)
+		errs = append(errs, err)
+	}
+	// A replacement has the hostname of the pod that it replaces, which must go first.
+	if err != nil {
+		l.Spare()
+		return errors.Join(errs...)
+	}
+	return errors.Join(append(errs, r.createPods(ctx, l))...)
+}
+
+// convergeSurroundings writes what the pods depend on.
+func (r *reconciler) convergeSurroundings(ctx context.Context, l *plan.Layout) error {
+	c, live := r.env.Client, l.Observed
+	if legacy := l.RetireLegacyRole(); legacy != nil {
+		if err := kube.Delete(ctx, c, legacy); err != nil {
+			return err
+		}
+	}
+	return errors.Join(
+		r.convergeClaims(ctx, l),
+		kube.Converge(ctx, c, live.Domains, l.WantedDomains(), plan.UpdateDomain),
 		kube.Converge(ctx, c, live.Services, l.WantedServices(), plan.UpdateService),
 		kube.Converge(ctx, c, live.Roles, l.WantedRoles(), plan.UpdateRole),
 		kube.Converge(ctx, c, live.Bindings, l.WantedBindings(), plan.UpdateBinding),
-	); err != nil {
-		return errors.Join(append(errs, err)...)
+	)
+}
+
+// convergeClaims copies an external template's spec once, when its claim is created.
+func (r *reconciler) convergeClaims(ctx context.Context, l *plan.Layout) error {
+	var wanted []*resourcev1.ResourceClaim
+	templates := map[client.ObjectKey]*resourcev1.ResourceClaimTemplate{}
+	for _, claim := range l.WantedClaims() {
+		if key := claim.External; key.Name != "" && l.Observed.Claims[claim.Name] == nil {
+			if templates[key] == nil {
+				templates[key] = &resourcev1.ResourceClaimTemplate{}
+				if err := r.env.Live.Get(ctx, key, templates[key]); apierrors.IsNotFound(err) {
+					return fmt.Errorf("ResourceClaimTemplate %s, which resourceSharing names, %w", key, plan.ErrMissing)
+				} else if err != nil {
+					return fmt.Errorf("read ResourceClaimTemplate %s: %w", key, err)
+				}
+			}
+			claim.Spec = *templates[key].Spec.Spec.DeepCopy()
+		}
+		wanted = append(wanted, claim.ResourceClaim)
 	}
-	return errors.Join(append(errs, r.createPods(ctx, l))...)
+	return kube.Converge(ctx, r.env.Client, l.Observed.Claims, wanted, plan.UpdateClaim)
 }
 
 func (r *reconciler) result(l *plan.Layout, status api.PodCliqueSetStatus, problems plan.Problems) engine.Result {
 	var result engine.Result
 	job := client.ObjectKeyFromObject(l.Set)
+	if !l.Recheck.IsZero() {
+		result.RequeueWithin(l.Recheck.Sub(r.env.Clock.Now()))
+	}
+	if l.TurnPending() {
+		result.InFlight = true
+		result.RequeueWithin(0)
+	}
+	if l.Turn != nil {
+		result.Unfinished = append(result.Unfinished, fmt.Sprintf("job %s is in the middle of an update", job))
+	}
 	if len(problems) > 0 {
 		since := meta.FindStatusCondition(status.Conditions, api.ConditionChildrenCreated).LastTransitionTime
 		result.RequeueWithin(min(max(r.env.Clock.Since(since.Time), soonestRetry), latestRetry))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -19,23 +20,39 @@ import (
 
 // writeStatuses writes each status that has changed, the set's last, and returns the set's.
 func (r *reconciler) writeStatuses(ctx context.Context, l *plan.Layout, problems plan.Problems) (api.PodCliqueSetStatus, error) {
-	now := r.env.Clock.Now()
-	status := l.SetStatus(problems, now)
-	return status, errors.Join(
+	for _, termination := range l.Terminated {
+		r.env.Events.Record(ctx, l.Set, corev1.EventTypeWarning, "GangTerminated", termination.String())
+	}
+	err := errors.Join(
 		kube.Each(l.Cliques, func(c *plan.Clique) error {
 			if live := l.Live(c); live != nil && !kube.Paused(live) {
-				return writeIfChanged(ctx, r.env.Client, live, live.Status, l.CliqueStatus(c, problems, now))
+				return r.writeCliqueStatus(ctx, c, live, l.CliqueStatus(c, problems))
 			}
 			return nil
 		}),
 		kube.Each(l.Groups, func(g *plan.Group) error {
 			if live := l.Observed.Groups[g.Name]; live != nil && !kube.Paused(live) {
-				return writeIfChanged(ctx, r.env.Client, live, live.Status, l.GroupStatus(g, now))
+				return writeIfChanged(ctx, r.env.Client, live, live.Status, l.GroupStatus(g))
 			}
 			return nil
 		}),
-		r.writeSetStatus(ctx, l.Set, status),
 	)
+	status := l.SetStatus(problems)
+	if err != nil && l.TurnPending() {
+		// An update waits for its last replacement only in the children that know of it.
+		return status, err
+	}
+	return status, errors.Join(err, r.writeSetStatus(ctx, l.Set, status))
+}
+
+func (r *reconciler) writeCliqueStatus(ctx context.Context, c *plan.Clique, live *api.PodClique, status api.PodCliqueStatus) error {
+	if err := writeIfChanged(ctx, r.env.Client, live, live.Status, status); err != nil {
+		return err
+	}
+	if live.Status.ScheduledReplicas > 0 && status.ScheduledReplicas == 0 && len(c.Doomed) == 0 && c.Size > 0 {
+		r.env.Events.Record(ctx, live, corev1.EventTypeWarning, "AllScheduledReplicasLost", "no pod of the clique has a node any more")
+	}
+	return nil
 }
 
 func writeIfChanged[Status any](ctx context.Context, c client.Client, obj client.Object, before, after Status) error {
@@ -62,9 +79,10 @@ func (r *reconciler) writeSetStatus(ctx context.Context, set *api.PodCliqueSet, 
 
 // trouble returns the first condition that is False for more than the usual steps of starting, or nil.
 func trouble(status api.PodCliqueSetStatus) *metav1.Condition {
+	routine := []string{api.ReasonCreating, api.ReasonStarting, api.ReasonUpdating, api.ReasonSuspended}
 	for _, kind := range []string{api.ConditionValid, api.ConditionChildrenCreated, api.ConditionAvailable} {
 		c := meta.FindStatusCondition(status.Conditions, kind)
-		if c != nil && c.Status == metav1.ConditionFalse && c.Reason != api.ReasonCreating && c.Reason != api.ReasonStarting {
+		if c != nil && c.Status == metav1.ConditionFalse && !slices.Contains(routine, c.Reason) {
 			return c
 		}
 	}

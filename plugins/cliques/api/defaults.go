@@ -1,9 +1,13 @@
 package api
 
 import (
+	"cmp"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 )
 
@@ -59,6 +63,16 @@ func (t *SetTemplate) Clique(name string) *CliqueTemplate {
 	return nil
 }
 
+// Group finds a scaling group by name, or returns nil.
+func (t *SetTemplate) Group(name string) *GroupTemplate {
+	for i := range t.ScalingGroups {
+		if t.ScalingGroups[i].Name == name {
+			return &t.ScalingGroups[i]
+		}
+	}
+	return nil
+}
+
 // GroupOf finds the scaling group of a clique, or returns nil for a standalone one.
 func (t *SetTemplate) GroupOf(clique string) *GroupTemplate {
 	for i := range t.ScalingGroups {
@@ -80,4 +94,56 @@ func (t *SetTemplate) Parents(clique string) []string {
 	default:
 		return nil
 	}
+}
+
+// Rolls reports whether a change of the template replaces running pods.
+func (s *PodCliqueSetSpec) Rolls() bool {
+	return s.UpdateStrategy == nil || s.UpdateStrategy.Type != OnDelete
+}
+
+// Pace resolves maxUnavailable and maxSurge for a role of the given size. One of them is always positive.
+func (s *PodCliqueSetSpec) Pace(size int) (unavailable, surge int) {
+	unavailable = 1
+	if s.UpdateStrategy != nil && s.UpdateStrategy.RollingUpdate != nil {
+		// Validation has refused what does not parse.
+		if limit := s.UpdateStrategy.RollingUpdate.MaxUnavailable; limit != nil {
+			unavailable, _ = intstr.GetScaledValueFromIntOrPercent(limit, size, false)
+		}
+		if limit := s.UpdateStrategy.RollingUpdate.MaxSurge; limit != nil {
+			surge, _ = intstr.GetScaledValueFromIntOrPercent(limit, size, true)
+		}
+	}
+	if surge = min(surge, size); surge == 0 {
+		unavailable = max(unavailable, 1)
+	}
+	return unavailable, surge
+}
+
+// Patience is the terminationDelay.
+func (t *SetTemplate) Patience() time.Duration {
+	return ptr.Deref(t.TerminationDelay, metav1.Duration{Duration: 4 * time.Hour}).Duration
+}
+
+// NVLinkGroup names the multi-node NVLink domain that a clique joins, or returns "".
+// The nearest of clique, scaling group and set decides, and only a clique with GPUs takes part.
+func (s *PodCliqueSet) NVLinkGroup(c *CliqueTemplate) string {
+	if !slices.ContainsFunc(slices.Concat(c.Spec.PodSpec.InitContainers, c.Spec.PodSpec.Containers), UsesGPU) {
+		return ""
+	}
+	var groupAnnotations map[string]string
+	if group := s.Spec.Template.GroupOf(c.Name); group != nil {
+		groupAnnotations = group.Annotations
+	}
+	name := cmp.Or(c.Annotations[AnnotationMNNVLGroup], groupAnnotations[AnnotationMNNVLGroup], s.Annotations[AnnotationMNNVLGroup])
+	if name == mnnvlOptOut {
+		return ""
+	}
+	return name
+}
+
+// UsesGPU reports whether a container asks for an NVIDIA GPU.
+func UsesGPU(c corev1.Container) bool {
+	const gpu = "nvidia.com/gpu"
+	request, limit := c.Resources.Requests[gpu], c.Resources.Limits[gpu]
+	return !request.IsZero() || !limit.IsZero()
 }

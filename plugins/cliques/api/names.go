@@ -12,8 +12,16 @@ const (
 	LabelTemplateHash = "grove.io/pod-template-hash"
 )
 
-// AnnotationMNNVLGroup opts a set, group or clique into a multi-node NVLink domain.
-const AnnotationMNNVLGroup = "grove.io/mnnvl-group"
+// Annotations that users set.
+const (
+	// AnnotationMNNVLGroup opts a set, group or clique into a multi-node NVLink domain.
+	AnnotationMNNVLGroup = "grove.io/mnnvl-group"
+	// AnnotationRestartedAt, on a set, is part of every clique's template, so a new
+	// value replaces all pods. It is outside the spec, which applying a manifest overwrites.
+	AnnotationRestartedAt = "grove.io/restarted-at"
+	// AnnotationRoleRestartedAt, followed by a clique's name, does the same for that clique.
+	AnnotationRoleRestartedAt = "restarted-at.grove.io/"
+)
 
 // Conditions of a set.
 const (
@@ -31,18 +39,25 @@ const (
 	ReasonCreating = "Creating"
 	// ReasonRefused: the API server rejects a child.
 	ReasonRefused = "Refused"
+	// ReasonMissingReference: the set refers to an object that does not exist.
+	ReasonMissingReference = "MissingReference"
 	// ReasonWaitingForQuota: a ResourceQuota has too little left.
 	ReasonWaitingForQuota = "WaitingForQuota"
 	// ReasonOverQuota: a gang needs more than a ResourceQuota allows in all.
 	ReasonOverQuota = "OverQuota"
 	ReasonCrashing  = "Crashing"
 	ReasonStarting  = "Starting"
+	ReasonSuspended = "Suspended"
+	// ReasonUpdating is also why MinAvailableBreached is Unknown.
+	ReasonUpdating = "UpdateInProgress"
 )
 
 // Conditions of cliques and scaling groups.
 const (
 	ConditionScheduled = "PodCliqueScheduled"
 	ConditionBreached  = "MinAvailableBreached"
+	// ConditionTerminated is True on a group from when its set replica is started afresh until the breach ends.
+	ConditionTerminated = "GangTerminationInProgress"
 )
 
 // ReplicaName names one replica of a set or scaling group. For a set it is also

@@ -104,6 +104,9 @@ type PodCliqueStatus struct {
 	// UpdatedReplicas counts those made from the current template.
 	// +kubebuilder:default=0
 	UpdatedReplicas int32 `json:"updatedReplicas"`
+	// StartedAt is when the minimum first had nodes since the clique's pods were last
+	// all replaced. Only a clique that has started is terminated for a breach.
+	StartedAt *metav1.Time `json:"startedAt,omitempty"`
 	// Selector matches the pods of a clique that is in no scaling group.
 	Selector string `json:"hpaPodSelector,omitempty"`
 	// CurrentPodTemplateHash identifies the last template that all pods ran.

@@ -3,6 +3,7 @@ package api
 import (
 	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
 // PodCliqueSet is a workload of several roles whose pods start together.
@@ -53,6 +54,8 @@ type PodCliqueSetSpec struct {
 	// +kubebuilder:default=0
 	// +kubebuilder:validation:Minimum=0
 	Replicas int32 `json:"replicas"`
+	// Suspend deletes all pods until it is unset. Cliques and groups keep their sizes.
+	Suspend bool `json:"suspend,omitempty"`
 	// UpdateStrategy says what happens to running pods when the template changes.
 	// +optional
 	// +kubebuilder:default={type: RollingRecreate}
@@ -66,6 +69,24 @@ type UpdateStrategy struct {
 	// Type names the strategy.
 	// +kubebuilder:default=RollingRecreate
 	Type UpdateStrategyType `json:"type,omitempty"`
+	// RollingUpdate sets the pace of RollingRecreate.
+	RollingUpdate *RollingUpdate `json:"rollingUpdate,omitempty"`
+}
+
+// RollingUpdate counts the pods of each standalone clique, and the replicas of each scaling group.
+//
+// +kubebuilder:validation:XValidation:rule="!has(self.maxUnavailable) || !(string(self.maxUnavailable) in ['0', '0%']) || (has(self.maxSurge) && !(string(self.maxSurge) in ['0', '0%']))",message="with maxUnavailable 0 nothing could be replaced; set maxSurge too"
+type RollingUpdate struct {
+	// MaxUnavailable is how many may be unready at once, as a number or a percentage
+	// rounded down. It defaults to 1, and never takes a role below its minimum.
+	// +kubebuilder:validation:XIntOrString
+	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 0 : self.matches('^(100|[1-9]?[0-9])%$')",message="must be a count, or a percentage such as 25%"
+	MaxUnavailable *intstr.IntOrString `json:"maxUnavailable,omitempty"`
+	// MaxSurge is how many more than wanted may run during an update, as a number
+	// or a percentage rounded up. It defaults to 0.
+	// +kubebuilder:validation:XIntOrString
+	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 0 : self.matches('^(100|[1-9]?[0-9])%$')",message="must be a count, or a percentage such as 25%"
+	MaxSurge *intstr.IntOrString `json:"maxSurge,omitempty"`
 }
 
 // UpdateStrategyType names an update strategy.
@@ -98,6 +119,7 @@ const (
 // +kubebuilder:validation:XValidation:rule="self.?podCliqueScalingGroups.orValue([]).size() == oldSelf.?podCliqueScalingGroups.orValue([]).size() && (!has(self.podCliqueScalingGroups) || self.podCliqueScalingGroups.all(g, oldSelf.podCliqueScalingGroups.exists(o, o.name == g.name)))",message="scaling groups cannot be added, removed or renamed; create a new set"
 // +kubebuilder:validation:XValidation:rule="!has(self.podCliqueScalingGroups) || self.podCliqueScalingGroups.all(g, g.cliqueNames.all(n, self.cliques.exists(c, c.name == n)))",message="a scaling group's cliqueNames must name cliques of this template"
 // +kubebuilder:validation:XValidation:rule="has(self.topologyConstraint) == has(oldSelf.topologyConstraint)",message="topologyConstraint cannot be added or removed"
+// +kubebuilder:validation:XValidation:rule="has(self.resourceClaimTemplates) == has(oldSelf.resourceClaimTemplates) && has(self.resourceSharing) == has(oldSelf.resourceSharing)",message="resourceClaimTemplates and resourceSharing cannot be added or removed"
 type SetTemplate struct {
 	// Cliques are the roles of the workload.
 	// +listType=map
@@ -124,8 +146,11 @@ type SetTemplate struct {
 	// TopologyConstraint keeps each replica of the set within one network domain.
 	TopologyConstraint *TopologyConstraint `json:"topologyConstraint,omitempty"`
 	// ResourceClaimTemplates are device requests that resourceSharing entries may name.
+	// +kubebuilder:validation:MaxItems=64
+	// +kubebuilder:validation:XValidation:rule="size(self) == size(oldSelf) && self.all(t, oldSelf.exists(o, o.name == t.name && o.templateSpec.spec == t.templateSpec.spec))",message="cannot be changed"
 	ResourceClaimTemplates []ResourceClaimTemplate `json:"resourceClaimTemplates,omitempty"`
 	// ResourceSharing lists device claims shared across the set, or across each replica.
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="cannot be changed"
 	ResourceSharing []SetResourceSharing `json:"resourceSharing,omitempty"`
 	// ScalingGroups tie cliques together, so that they scale as one unit.
 	// +listType=map
@@ -145,6 +170,7 @@ type HeadlessServiceConfig struct {
 // CliqueTemplate describes one role.
 //
 // +kubebuilder:validation:XValidation:rule="has(self.topologyConstraint) == has(oldSelf.topologyConstraint)",message="topologyConstraint cannot be added or removed"
+// +kubebuilder:validation:XValidation:rule="has(self.resourceSharing) == has(oldSelf.resourceSharing)",message="resourceSharing cannot be added or removed"
 type CliqueTemplate struct {
 	// Name is part of the hostname of each of the role's pods.
 	// +kubebuilder:validation:MaxLength=63
@@ -157,6 +183,7 @@ type CliqueTemplate struct {
 	// TopologyConstraint keeps the role's pods within one network domain.
 	TopologyConstraint *TopologyConstraint `json:"topologyConstraint,omitempty"`
 	// ResourceSharing lists device claims for the whole clique, or for each of its pods.
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="cannot be changed"
 	ResourceSharing []ResourceSharing `json:"resourceSharing,omitempty"`
 	// Spec is the role's size and pod. Its replicas apply to new PodCliques only.
 	// +kubebuilder:validation:XValidation:rule="!has(self.minAvailable) || (self.minAvailable >= 1 && (self.minAvailable == 1 || self.minAvailable <= self.replicas))",message="minAvailable must be between 1 and replicas"
@@ -171,6 +198,7 @@ type CliqueTemplate struct {
 //
 // +kubebuilder:validation:XValidation:rule="self.minAvailable <= self.replicas",message="minAvailable must be between 1 and replicas"
 // +kubebuilder:validation:XValidation:rule="has(self.topologyConstraint) == has(oldSelf.topologyConstraint)",message="topologyConstraint cannot be added or removed"
+// +kubebuilder:validation:XValidation:rule="has(self.resourceSharing) == has(oldSelf.resourceSharing)",message="resourceSharing cannot be added or removed"
 type GroupTemplate struct {
 	// Name is part of the hostname of each of the group's pods.
 	// +kubebuilder:validation:MaxLength=63
@@ -198,12 +226,14 @@ type GroupTemplate struct {
 	// TopologyConstraint keeps each copy within one network domain.
 	TopologyConstraint *TopologyConstraint `json:"topologyConstraint,omitempty"`
 	// ResourceSharing lists device claims shared across the group, or across each copy.
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="cannot be changed"
 	ResourceSharing []GroupResourceSharing `json:"resourceSharing,omitempty"`
 }
 
 // ResourceClaimTemplate is a named device request.
 type ResourceClaimTemplate struct {
 	// Name is what resourceSharing entries call it.
+	// +kubebuilder:validation:MaxLength=253
 	Name string `json:"name"`
 	// TemplateSpec is the claim to make.
 	TemplateSpec resourcev1.ResourceClaimTemplateSpec `json:"templateSpec"`

@@ -28,7 +28,6 @@ func (s *PodCliqueSet) ValidateNew() field.ErrorList {
 	v.checkSet()
 	v.checkPlacementIsOpen()
 	v.checkNoPackDomain()
-	v.checkMNNVLGroups()
 	return v.errs
 }
 
@@ -105,6 +104,7 @@ func (v *validator) checkSet() {
 	v.checkNameCollisions()
 	v.checkPodCounts()
 	v.checkSharing()
+	v.checkMNNVLGroups()
 	v.checkTopology()
 	v.checkAdmission()
 }
@@ -125,6 +125,7 @@ func (v *validator) checkSettings() {
 	}
 	if strategy := v.set.Spec.UpdateStrategy; strategy != nil {
 		checkEnum(v, field.NewPath("spec", "updateStrategy", "type"), strategy.Type, RollingRecreate, OnDelete)
+		v.checkPace(strategy.RollingUpdate)
 	}
 	checkEnum(v, templatePath().Child("cliqueStartupType"), v.template.StartupType, AnyOrder, InOrder, Explicit)
 	if delay := v.template.TerminationDelay; delay != nil && delay.Duration <= 0 {

@@ -38,6 +38,9 @@ func (l *Layout) availability(problems Problems) kube.Condition {
 	for _, role := range l.Roles() {
 		roles = append(roles, fmt.Sprintf("%s %d/%d", role.Name, role.Ready, role.Wanted))
 	}
+	if l.Set.Spec.Suspend {
+		return kube.Condition{Type: api.ConditionAvailable, Reason: api.ReasonSuspended, Message: "spec.suspend is set"}
+	}
 	reason, worst := l.worst(problems)
 	condition := kube.Condition{Type: api.ConditionAvailable, Reason: reason, Message: "ready: " + strings.Join(roles, ", ")}
 	if worst != "" {
@@ -71,6 +74,9 @@ func (l *Layout) worst(problems Problems) (reason, message string) {
 	}
 	if waiting := l.AwaitingParents(); len(waiting) > 0 {
 		return api.ReasonStarting, fmt.Sprintf("%s starts after %s", waiting[0].Name, l.UnreadyParents(waiting[0])[0].Name)
+	}
+	if l.Turn != nil {
+		return api.ReasonUpdating, "updating replica " + l.Turn.Name
 	}
 	return api.ReasonStarting, ""
 }

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 
@@ -42,7 +43,11 @@ func (l *Layout) WantedGroups() []*api.PodCliqueScalingGroup {
 				Replicas: g.Template.Size(), MinAvailable: ptr.To(g.Template.BaseCopies()), CliqueNames: g.Template.CliqueNames,
 			},
 		}
-		kube.Inherit(&group.ObjectMeta, nil, g.Template.Annotations)
+		var fromSet map[string]string
+		if domain, ok := l.Set.Annotations[api.AnnotationMNNVLGroup]; ok {
+			fromSet = map[string]string{api.AnnotationMNNVLGroup: domain}
+		}
+		kube.Inherit(&group.ObjectMeta, nil, kube.Merge(fromSet, g.Template.Annotations))
 		groups = append(groups, group.DeepCopy())
 	}
 	return groups
@@ -58,7 +63,7 @@ func UpdateGroup(live, wanted *api.PodCliqueScalingGroup) {
 func (l *Layout) WantedCliques() []*api.PodClique {
 	var cliques []*api.PodClique
 	for _, c := range l.Cliques {
-		if !l.groupFrozen(c) {
+		if !l.groupFrozen(c) && !l.keepsTemplate(c) {
 			cliques = append(cliques, l.wantedClique(c))
 		} else if live := l.Observed.Cliques[c.Name]; live != nil {
 			cliques = append(cliques, live)
@@ -76,7 +81,7 @@ func (l *Layout) wantedClique(c *Clique) *api.PodClique {
 			Replicas:          c.Template.Size(),
 			MinAvailable:      ptr.To(c.Template.MinAvailable()),
 			AutoScalingConfig: c.Template.Spec.AutoScalingConfig.DeepCopy(),
-			PodSpec:           *defaultedPodSpec(template, c.Template),
+			PodSpec:           *defaultedPodSpec(template, &c.Template.Spec.PodSpec),
 		},
 	}
 	if scaling := clique.Spec.AutoScalingConfig; scaling != nil && scaling.MinReplicas == nil {
@@ -93,6 +98,10 @@ func (l *Layout) wantedClique(c *Clique) *api.PodClique {
 	if c.Group != nil {
 		l.joinGroup(clique, c)
 	}
+	l.joinDomain(&clique.Spec.PodSpec, c)
+	if slices.ContainsFunc(c.Pods, func(pod *corev1.Pod) bool { return l.podHash(c, pod) != pod.Labels[api.LabelTemplateHash] }) {
+		metav1.SetMetaDataAnnotation(&clique.ObjectMeta, annotationAdopted, c.alias)
+	}
 	kube.Inherit(&clique.ObjectMeta, c.Template.Labels, kube.Without(c.Template.Annotations, annotationTopologyName))
 	return clique
 }
@@ -102,8 +111,11 @@ func (l *Layout) joinGroup(clique *api.PodClique, c *Clique) {
 	clique.Labels[kube.LabelComponent] = "pcsg-podclique"
 	clique.Labels[api.LabelGroup] = c.Group.Name
 	clique.Labels[api.LabelGroupReplica] = itoa(c.Copy)
+	if int(c.Copy) >= len(c.Group.Copies) {
+		metav1.SetMetaDataAnnotation(&clique.ObjectMeta, annotationSurge, "true")
+	}
 	var pods int32
-	for _, member := range c.Group.Copies[c.Copy] {
+	for _, member := range c.Group.all()[c.Copy] {
 		pods += member.Template.Size()
 	}
 	podspec.PrependEnv(&clique.Spec.PodSpec,
@@ -115,6 +127,8 @@ func (l *Layout) joinGroup(clique *api.PodClique, c *Clique) {
 
 // UpdateClique leaves the size to whoever scales the clique, and the minimum as it was first set.
 func UpdateClique(live, wanted *api.PodClique) {
+	delete(live.Annotations, annotationSurge)
+	delete(live.Annotations, annotationAdopted)
 	kube.UpdateMeta(&live.ObjectMeta, &wanted.ObjectMeta)
 	spec := *wanted.Spec.DeepCopy()
 	if live.Unreadable == "" {

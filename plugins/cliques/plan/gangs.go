@@ -15,8 +15,12 @@ import (
 // WantedGangs returns the PodGangs. They name the pods that PlanPods found
 // missing as well, so that a gang is written once rather than once for each pod.
 func (l *Layout) WantedGangs() []*gangapi.PodGang {
+	// A job that is resumed queues afresh.
+	if l.Set.Spec.Suspend {
+		return nil
+	}
 	labels := kube.Without(l.Set.Labels, "grove.io/")
-	annotations := kube.Without(l.Set.Annotations, "grove.io/", corev1.LastAppliedConfigAnnotation)
+	annotations := kube.Without(l.Set.Annotations, "grove.io/", api.AnnotationRoleRestartedAt, corev1.LastAppliedConfigAnnotation)
 	if mode, ok := l.Set.Annotations[gangapi.AnnotationAdmission]; ok {
 		annotations[gangapi.AnnotationAdmission] = mode
 	}

@@ -14,6 +14,8 @@ import (
 )
 
 const (
+	// hashPrefix tells our hashes from those of the objects that we take over.
+	hashPrefix = "v1-"
 	hashLength = 10
 	// alphabet has no vowels, so that no name spells a word.
 	alphabet = "bcdfghjklmnpqrstvwxz2456789"
@@ -22,19 +24,30 @@ const (
 // TemplateHash identifies what a clique's pods are made from. Counts are no part
 // of it. It goes by the values that are set, under their JSON names, so it stays
 // the same when a new Kubernetes library adds or reorders fields.
-func TemplateHash(set *api.SetTemplate, clique *api.CliqueTemplate) string {
-	encoded, _ := json.Marshal(struct { //nolint:errchkjson // API types always encode
-		Labels      map[string]string `json:"labels"`
-		Annotations map[string]string `json:"annotations"`
-		Spec        *corev1.PodSpec   `json:"spec"`
-	}{clique.Labels, clique.Annotations, defaultedPodSpec(set, clique)})
+func TemplateHash(set *api.PodCliqueSet, clique *api.CliqueTemplate) string {
+	return hashPrefix + digest(canonical(struct {
+		Labels        map[string]string `json:"labels"`
+		Annotations   map[string]string `json:"annotations"`
+		Spec          *corev1.PodSpec   `json:"spec"`
+		NVLink        string            `json:"nvlink,omitempty"`
+		Restarted     string            `json:"restarted,omitempty"`
+		RoleRestarted string            `json:"roleRestarted,omitempty"`
+	}{
+		clique.Labels, clique.Annotations, defaultedPodSpec(&set.Spec.Template, &clique.Spec.PodSpec), set.NVLinkGroup(clique),
+		set.Annotations[api.AnnotationRestartedAt], set.Annotations[api.AnnotationRoleRestartedAt+clique.Name],
+	}), hashLength)
+}
+
+// canonical is JSON with sorted keys, and without what is unset.
+func canonical(value any) string {
+	encoded, _ := json.Marshal(value) //nolint:errchkjson // API types always encode
 	decoder := json.NewDecoder(bytes.NewReader(encoded))
 	decoder.UseNumber()
 	var tree any
 	_ = decoder.Decode(&tree) // just encoded
 	dropUnset(tree)
-	canonical, _ := json.Marshal(tree) //nolint:errchkjson // just decoded
-	return digest(string(canonical), hashLength)
+	encoded, _ = json.Marshal(tree) //nolint:errchkjson // just decoded
+	return string(encoded)
 }
 
 // dropUnset removes nulls and empty objects, which libraries print or omit as they please.
@@ -56,8 +69,7 @@ func dropUnset(tree any) {
 
 // generationHash identifies the templates of all cliques together, whatever their order.
 func generationHash(hashes map[string]string) string {
-	encoded, _ := json.Marshal(hashes) //nolint:errchkjson // strings always encode
-	return digest(string(encoded), hashLength)
+	return hashPrefix + digest(canonical(hashes), hashLength)
 }
 
 func digest(text string, length int) string {
@@ -70,8 +82,8 @@ func digest(text string, length int) string {
 }
 
 // defaultedPodSpec applies the defaults that upstream's webhook would have stored.
-func defaultedPodSpec(set *api.SetTemplate, clique *api.CliqueTemplate) *corev1.PodSpec {
-	spec := clique.Spec.PodSpec.DeepCopy()
+func defaultedPodSpec(set *api.SetTemplate, written *corev1.PodSpec) *corev1.PodSpec {
+	spec := written.DeepCopy()
 	if spec.RestartPolicy == "" {
 		spec.RestartPolicy = corev1.RestartPolicyAlways
 	}

@@ -7,7 +7,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/kubectl-grove/grove/internal/kube"
-	"github.com/kubectl-grove/grove/plugins/cliques/api"
 )
 
 func count[T any](items []T, matches func(T) bool) int32 {
@@ -56,7 +55,7 @@ func (c *Clique) Breached() bool {
 
 // AvailableCopies counts the group's replicas in which every clique is available.
 func (g *Group) AvailableCopies() int32 {
-	return count(g.Copies, func(members []*Clique) bool { return all(members, (*Clique).Available) })
+	return count(g.all(), func(members []*Clique) bool { return all(members, (*Clique).Available) })
 }
 
 // Available reports whether the group's minimum of copies is.
@@ -64,7 +63,7 @@ func (g *Group) Available() bool { return int(g.AvailableCopies()) >= g.Minimum(
 
 // Breached reports whether less than the group's minimum of copies is free of breached cliques.
 func (g *Group) Breached() bool {
-	sound := count(g.Copies, func(members []*Clique) bool { return !slices.ContainsFunc(members, (*Clique).Breached) })
+	sound := count(g.all(), func(members []*Clique) bool { return !slices.ContainsFunc(members, (*Clique).Breached) })
 	return int(sound) < g.Minimum()
 }
 
@@ -76,10 +75,16 @@ func (r *Replica) Available() bool {
 // AvailableReplicas counts the set's replicas that are available.
 func (l *Layout) AvailableReplicas() int32 { return count(l.Replicas, (*Replica).Available) }
 
-// Outdated counts the clique's pods that were made from an earlier template than the set's.
-func (l *Layout) Outdated(c *Clique) int32 {
-	return count(c.Pods, func(pod *corev1.Pod) bool { return pod.Labels[api.LabelTemplateHash] != l.hashes[c.Template.Name] })
+func (l *Layout) podOutdated(c *Clique, pod *corev1.Pod) bool {
+	return l.podHash(c, pod) != l.hashes[c.Template.Name]
 }
 
+// Outdated counts the clique's pods that were made from an earlier template than the set's.
+func (l *Layout) Outdated(c *Clique) int32 {
+	return count(c.Pods, func(pod *corev1.Pod) bool { return l.podOutdated(c, pod) })
+}
+
+func (l *Layout) current(c *Clique) bool { return l.Outdated(c) == 0 }
+
 // updated reports whether the clique is available, and runs the set's template alone.
-func (l *Layout) updated(c *Clique) bool { return c.Available() && l.Outdated(c) == 0 }
+func (l *Layout) updated(c *Clique) bool { return c.Available() && l.current(c) }

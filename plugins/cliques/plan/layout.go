@@ -2,8 +2,11 @@ package plan
 
 import (
 	"fmt"
+	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/plugins/cliques/api"
@@ -19,6 +22,15 @@ type Layout struct {
 	Cliques []*Clique
 	Gangs   []*Gang
 
+	// Turn is the replica that a rolling update is at, or nil.
+	Turn *Replica
+	// Terminated lists what this pass starts afresh, and Looming what a later one will unless it recovers.
+	Terminated, Looming []Termination
+	// Recheck is when the plan changes though nothing else does, or zero.
+	Recheck time.Time
+
+	now          time.Time
+	turnRecorded bool
 	// hashes holds each clique template's hash, and generation the hash of all.
 	hashes     map[string]string
 	generation string
@@ -32,6 +44,8 @@ type Replica struct {
 	Standalone []*Clique
 	Groups     []*Group
 	Base       *Gang
+
+	terminated bool
 }
 
 // Group is one PodCliqueScalingGroup.
@@ -41,6 +55,8 @@ type Group struct {
 	Template *api.GroupTemplate
 	// Copies holds the member cliques of each of the group's replicas.
 	Copies [][]*Clique
+	// Surge holds those of the further replicas that run during an update.
+	Surge [][]*Clique
 }
 
 // Clique is one PodClique.
@@ -55,9 +71,17 @@ type Clique struct {
 	// Size and Minimum are the live clique's, or else the template's.
 	Size, Minimum int32
 
-	// Pods are those to keep, Doomed those to delete and Missing those to create. PlanPods fills them in.
+	// Renew says that all its pods are to be replaced.
+	Renew bool
+
+	// Pods are those that exist. PlanPods moves some to Doomed, to be deleted, and lists those to create in Missing.
 	Pods, Doomed []*corev1.Pod
 	Missing      []Slot
+
+	// alias is the value of annotationAdopted.
+	alias string
+	// displaced names the ready pods that this pass gives up for an update.
+	displaced []string
 }
 
 // Gang is one PodGang.
@@ -70,12 +94,12 @@ type Gang struct {
 	pods int64
 }
 
-// NewLayout expands a valid set. It fails if scaling has taken the set past a limit.
-func NewLayout(set *api.PodCliqueSet, observed *Observed) (*Layout, error) {
-	l := &Layout{Set: set, Observed: observed, hashes: map[string]string{}}
+// NewLayout expands a valid set, and decides what its updates and breaches call for. It fails if scaling has taken the set past a limit.
+func NewLayout(set *api.PodCliqueSet, observed *Observed, now time.Time) (*Layout, error) {
+	l := &Layout{Set: set, Observed: observed, now: now, hashes: map[string]string{}}
 	template := &set.Spec.Template
 	for i := range template.Cliques {
-		l.hashes[template.Cliques[i].Name] = TemplateHash(template, &template.Cliques[i])
+		l.hashes[template.Cliques[i].Name] = TemplateHash(set, &template.Cliques[i])
 	}
 	l.generation = generationHash(l.hashes)
 	for index := range set.Spec.Replicas {
@@ -97,7 +121,17 @@ func NewLayout(set *api.PodCliqueSet, observed *Observed) (*Layout, error) {
 			}
 		}
 	}
+	if err := l.planUpdate(); err != nil {
+		return nil, err
+	}
+	l.planTermination()
 	return l, nil
+}
+
+func (l *Layout) recheckAt(t time.Time) {
+	if l.Recheck.IsZero() || t.Before(l.Recheck) {
+		l.Recheck = t
+	}
 }
 
 func (l *Layout) addGang(name string, base *Gang) *Gang {
@@ -117,24 +151,32 @@ func (l *Layout) addGroup(replica *Replica, template *api.GroupTemplate) error {
 		}
 	}
 	for index := range size {
-		gang := replica.Base
-		if index >= template.BaseCopies() {
-			gang = l.addGang(api.ReplicaName(group.Name, index-template.BaseCopies()), replica.Base)
-		}
-		var members []*Clique
-		for _, name := range template.CliqueNames {
-			clique := &Clique{
-				Name:    api.ChildName(api.ReplicaName(group.Name, index), name),
-				Replica: replica, Template: l.Set.Spec.Template.Clique(name), Group: group, Copy: index, Gang: gang,
-			}
-			members = append(members, clique)
-			if err := l.addClique(clique); err != nil {
-				return err
-			}
+		members, err := l.addCopy(group, index)
+		if err != nil {
+			return err
 		}
 		group.Copies = append(group.Copies, members)
 	}
 	return nil
+}
+
+func (l *Layout) addCopy(g *Group, index int32) ([]*Clique, error) {
+	gang := g.Replica.Base
+	if index >= g.Template.BaseCopies() {
+		gang = l.addGang(api.ReplicaName(g.Name, index-g.Template.BaseCopies()), gang)
+	}
+	var members []*Clique
+	for _, name := range g.Template.CliqueNames {
+		clique := &Clique{
+			Name:    api.ChildName(api.ReplicaName(g.Name, index), name),
+			Replica: g.Replica, Template: l.Set.Spec.Template.Clique(name), Group: g, Copy: index, Gang: gang,
+		}
+		members = append(members, clique)
+		if err := l.addClique(clique); err != nil {
+			return nil, err
+		}
+	}
+	return members, nil
 }
 
 func (l *Layout) addClique(c *Clique) error {
@@ -142,6 +184,11 @@ func (l *Layout) addClique(c *Clique) error {
 	if live := l.Live(c); live != nil {
 		c.Size, c.Minimum = max(live.Spec.Replicas, 0), live.Spec.Minimum()
 	}
+	if l.Set.Spec.Suspend {
+		c.Size = 0
+	}
+	c.alias = l.alias(c)
+	l.survey(c)
 	l.Cliques, c.Gang.Cliques = append(l.Cliques, c), append(c.Gang.Cliques, c)
 	// An empty clique is an object too, and so counts.
 	l.pods += int64(max(c.Size, 1))
@@ -153,6 +200,32 @@ func (l *Layout) addClique(c *Clique) error {
 		return fmt.Errorf("at PodClique %s the job exceeds the limit of %d pods; scale its groups or cliques down", c.Name, api.MaxPodsPerJob)
 	}
 	return nil
+}
+
+// survey sets the clique's Pods to those that exist, in order of index.
+func (l *Layout) survey(c *Clique) {
+	c.Pods = nil
+	if live := l.Observed.Cliques[c.Name]; live != nil {
+		c.Pods = slices.DeleteFunc(slices.Clone(l.Observed.Pods[c.Name]), func(pod *corev1.Pod) bool {
+			return kube.Deleting(pod) || !metav1.IsControlledBy(pod, live)
+		})
+		slices.SortFunc(c.Pods, kube.ComparePods)
+	}
+}
+
+func (g *Group) all() [][]*Clique {
+	if len(g.Surge) == 0 {
+		return g.Copies
+	}
+	return slices.Concat(g.Copies, g.Surge)
+}
+
+func (r *Replica) cliques() []*Clique {
+	cliques := slices.Clone(r.Standalone)
+	for _, g := range r.Groups {
+		cliques = append(cliques, slices.Concat(g.all()...)...)
+	}
+	return cliques
 }
 
 // Live returns the clique's object, or nil if that does not exist or cannot be read.

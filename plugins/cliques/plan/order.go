@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -40,21 +41,41 @@ func (l *Layout) dependants() []string {
 			accounts = append(accounts, cmp.Or(c.Spec.PodSpec.ServiceAccountName, c.Spec.PodSpec.DeprecatedServiceAccount, "default"))
 		}
 	}
+	// Pods of an earlier template may run as another, and run their init container again when their node restarts.
+	for _, c := range l.Cliques {
+		for _, pod := range c.Pods {
+			if podspec.HasWaiter(&pod.Spec) && strings.HasPrefix(pod.Labels[api.LabelTemplateHash], hashPrefix) {
+				accounts = append(accounts, cmp.Or(pod.Spec.ServiceAccountName, "default"))
+			}
+		}
+	}
 	slices.Sort(accounts)
 	return slices.Compact(accounts)
 }
 
-func (l *Layout) roleName() string { return "grove.io:pcs:" + l.Set.Name }
+func roleName(set *api.PodCliqueSet) string { return "grove.io:pcs:" + set.Name }
+
+// ownRoleName steps aside while upstream's Role of the usual name is in use.
+func (l *Layout) ownRoleName() string {
+	if l.legacyRole() != nil {
+		return roleName(l.Set) + ":order"
+	}
+	return roleName(l.Set)
+}
 
 // WantedRoles lets the init container watch its parents. It names no clique, so it need not change as the set scales.
 func (l *Layout) WantedRoles() []*rbacv1.Role {
-	if len(l.dependants()) == 0 {
-		return nil
+	var roles []*rbacv1.Role
+	if legacy := l.legacyRole(); legacy != nil {
+		roles = append(roles, legacy)
 	}
-	return []*rbacv1.Role{{
-		ObjectMeta: l.childMeta(l.roleName(), "pod-role", nil),
+	if len(l.dependants()) == 0 {
+		return roles
+	}
+	return append(roles, &rbacv1.Role{
+		ObjectMeta: l.childMeta(l.ownRoleName(), "pod-role", nil),
 		Rules:      []rbacv1.PolicyRule{kube.Rule(api.Group, "podcliques", "get list watch")},
-	}}
+	})
 }
 
 // UpdateRole restores the rules.
@@ -65,18 +86,23 @@ func UpdateRole(live, wanted *rbacv1.Role) {
 
 // WantedBindings grants that Role to the ServiceAccounts that the waiting pods run as.
 func (l *Layout) WantedBindings() []*rbacv1.RoleBinding {
+	var bindings []*rbacv1.RoleBinding
+	if legacy := l.Observed.Bindings[roleName(l.Set)]; legacy != nil && l.legacyRole() != nil {
+		bindings = append(bindings, legacy)
+	}
 	var subjects []rbacv1.Subject
 	for _, account := range l.dependants() {
 		subjects = append(subjects, rbacv1.Subject{Kind: rbacv1.ServiceAccountKind, Namespace: l.Set.Namespace, Name: account})
 	}
 	if len(subjects) == 0 {
-		return nil
+		return bindings
 	}
-	return []*rbacv1.RoleBinding{{
-		ObjectMeta: l.childMeta(l.roleName(), "pod-role-binding", nil),
-		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: l.roleName()},
+	name := l.ownRoleName()
+	return append(bindings, &rbacv1.RoleBinding{
+		ObjectMeta: l.childMeta(name, "pod-role-binding", nil),
+		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: name},
 		Subjects:   subjects,
-	}}
+	})
 }
 
 // UpdateBinding follows a change of ServiceAccount.

@@ -5,127 +5,231 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubectl-grove/grove/internal/kube"
-	"github.com/kubectl-grove/grove/internal/podspec"
 	"github.com/kubectl-grove/grove/plugins/cliques/api"
 )
 
 const suffixLength = 5
 
+// A pod that has ended is replaced at once. If its replacements keep ending, each
+// must be older before it goes, which spares the cluster and leaves time to read the logs.
+const (
+	annotationFailures = "grove.io/failures"
+	firstFailurePause  = 5 * time.Second
+	lastFailurePause   = 5 * time.Minute
+)
+
 // Slot is a pod that is yet to be created.
 type Slot struct {
 	Name  string
 	Index int
+	// Annotations carry what the pod must remember of the one that it replaces.
+	Annotations map[string]string
 }
 
-// Survey fills in each clique's Pods with those that exist, in order of index.
-func (l *Layout) Survey() {
-	for _, c := range l.Cliques {
-		c.Pods = nil
-		if live := l.Observed.Cliques[c.Name]; live != nil {
-			c.Pods = slices.DeleteFunc(slices.Clone(l.Observed.Pods[live.UID]), func(pod *corev1.Pod) bool { return kube.Deleting(pod) })
-			slices.SortFunc(c.Pods, kube.ComparePods)
-		}
-	}
-}
-
-// PlanPods decides which pods each clique keeps, deletes and creates.
+// PlanPods decides which pods each clique keeps, deletes and creates. The cliques must have been written first.
 func (l *Layout) PlanPods() {
-	l.Survey()
 	for _, c := range l.Cliques {
-		if !l.Frozen(c) {
-			l.dropSurplus(c)
-			l.fillSlots(c)
-		}
-	}
-}
-
-func (l *Layout) dropSurplus(c *Clique) {
-	candidates := c.Pods
-	slices.SortFunc(candidates, func(a, b *corev1.Pod) int { return l.compareWorth(c, b, a) })
-	c.Pods = nil
-	indices := map[int]bool{}
-	for _, pod := range candidates {
-		index := podIndex(pod)
-		// An outdated pod that never ran is no loss, and the edit may be what it was waiting for.
-		stale := !l.Current(c, pod) && pod.Spec.NodeName == ""
-		if !kube.Paused(pod) && (stale || indices[index] || len(c.Pods) >= int(c.Size)) {
-			c.Doomed = append(c.Doomed, pod)
+		if l.Frozen(c) {
 			continue
 		}
-		indices[index] = true
-		c.Pods = append(c.Pods, pod)
+		l.survey(c)
+		legacies := map[int]map[string]string{}
+		l.dropUseless(c, legacies)
+		surge := 0
+		if c.Group == nil && l.rolling(c.Replica) {
+			surge = l.cliqueRole(c, c.Pods).wantedSurge()
+		}
+		l.dropSurplus(c, surge)
+		if c.Group == nil && l.rolling(c.Replica) {
+			l.dropOutdated(c)
+		}
+		l.fillSlots(c, surge, legacies)
 	}
+}
+
+// doom moves the pods that match from Pods to Doomed. A paused pod stays.
+func (c *Clique) doom(matches func(*corev1.Pod) bool) {
+	c.Pods = slices.DeleteFunc(c.Pods, func(pod *corev1.Pod) bool {
+		doomed := matches(pod) && !kube.Paused(pod)
+		if doomed {
+			c.Doomed = append(c.Doomed, pod)
+		}
+		return doomed
+	})
+}
+
+// dropUseless drops the pods that go whatever the clique's size, and notes by index what their replacements inherit.
+func (l *Layout) dropUseless(c *Clique, legacies map[int]map[string]string) {
+	live := l.Live(c)
+	// Pods of an earlier clique of this name would share hostnames with ours until the garbage collector came.
+	for _, pod := range l.Observed.Pods[c.Name] {
+		if !metav1.IsControlledBy(pod, live) && !kube.Deleting(pod) {
+			c.Doomed = append(c.Doomed, pod)
+		}
+	}
+	// If the clique could not be given its new template, new pods would be as outdated as these.
+	renew := c.Renew && l.cliqueHash(c) == l.hashes[c.Template.Name]
+	c.doom(func(pod *corev1.Pod) bool {
+		hash := l.podHash(c, pod)
+		if !scheduled(pod) && (renew || hash != l.cliqueHash(c)) {
+			if hash == live.Status.CurrentPodTemplateHash || marked(pod.Annotations, annotationNoRoom) {
+				legacies[podIndex(pod)] = map[string]string{annotationNoRoom: "true"}
+			}
+			return true
+		}
+		if !renew && ended(pod) {
+			failures := l.failuresBefore(pod)
+			if due := pod.CreationTimestamp.Add(failurePause(failures)); l.now.Before(due) && hash == l.cliqueHash(c) {
+				l.recheckAt(due)
+				return false
+			}
+			legacies[podIndex(pod)] = map[string]string{annotationFailures: strconv.Itoa(failures + 1)}
+			return true
+		}
+		return renew
+	})
+}
+
+// ended is false for a pod that was allowed to succeed, and did.
+func ended(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodFailed || (pod.Status.Phase == corev1.PodSucceeded && pod.Spec.RestartPolicy == corev1.RestartPolicyAlways)
+}
+
+// failuresBefore forgets the earlier failures of a pod that has lasted.
+func (l *Layout) failuresBefore(pod *corev1.Pod) int {
+	failures, err := strconv.Atoi(pod.Annotations[annotationFailures])
+	if err != nil || l.now.Sub(pod.CreationTimestamp.Time) > 2*lastFailurePause {
+		return 0
+	}
+	return failures
+}
+
+func failurePause(failures int) time.Duration {
+	if failures <= 0 {
+		return -time.Hour // whatever the clocks say
+	}
+	return min(firstFailurePause<<min(failures-1, 10), lastFailurePause)
+}
+
+// dropSurplus keeps the pods that are worth most, one for each index.
+func (l *Layout) dropSurplus(c *Clique, surge int) {
+	slices.SortFunc(c.Pods, func(a, b *corev1.Pod) int { return l.compareWorth(c, b, a) })
+	room := map[bool]int{false: int(c.Size), true: surge}
+	indices := map[int]bool{}
+	c.doom(func(pod *corev1.Pod) bool {
+		if indices[podIndex(pod)] || room[c.isSurge(pod)] <= 0 {
+			return true
+		}
+		indices[podIndex(pod)] = true
+		room[c.isSurge(pod)]--
+		return false
+	})
+	slices.SortFunc(c.Pods, kube.ComparePods)
+}
+
+func (l *Layout) dropOutdated(c *Clique) {
+	if l.cliqueHash(c) != l.hashes[c.Template.Name] {
+		return
+	}
+	chosen := map[*corev1.Pod]bool{}
+	for _, i := range l.cliqueRole(c, c.Pods).replace() {
+		chosen[c.Pods[i]] = true
+		if kube.PodReady(c.Pods[i]) {
+			c.displaced = append(c.displaced, c.Pods[i].Name)
+		}
+	}
+	c.doom(func(pod *corev1.Pod) bool { return chosen[pod] })
 }
 
 // compareWorth orders pods by how much it would hurt to lose them. Among equals the highest index goes, which leaves no gaps.
 func (l *Layout) compareWorth(c *Clique, a, b *corev1.Pod) int {
-	worth := func(pod *corev1.Pod) []bool {
-		return []bool{
-			!kube.PodFinished(pod), pod.Spec.NodeName != "", pod.Status.Phase == corev1.PodRunning, kube.PodReady(pod), l.Current(c, pod),
+	worth := func(pod *corev1.Pod) (points int) {
+		for _, merit := range []bool{!kube.PodFinished(pod), scheduled(pod), pod.Status.Phase == corev1.PodRunning, kube.PodReady(pod), !l.podOutdated(c, pod)} {
+			if points *= 2; merit {
+				points++
+			}
 		}
+		return points
 	}
 	return cmp.Or(
-		slices.CompareFunc(worth(a), worth(b), compareBool),
+		cmp.Compare(worth(a), worth(b)),
 		cmp.Compare(podIndex(b), podIndex(a)),
 		b.CreationTimestamp.Compare(a.CreationTimestamp.Time),
 		cmp.Compare(a.Name, b.Name),
 	)
 }
 
-func compareBool(a, b bool) int {
-	switch {
-	case a == b:
-		return 0
-	case a:
-		return 1
-	default:
-		return -1
-	}
-}
-
 // fillSlots names the missing pods. A name follows from the clique's UID, the
 // index and the names in use, so a create that is repeated cannot make a second pod.
-func (l *Layout) fillSlots(c *Clique) {
-	live := l.Live(c)
+func (l *Layout) fillSlots(c *Clique, surge int, legacies map[int]map[string]string) {
 	names, indices := map[string]bool{}, map[int]bool{}
-	for _, pod := range l.Observed.Pods[live.UID] {
+	for _, pod := range l.Observed.Pods[c.Name] {
 		names[pod.Name] = true
 	}
 	for _, pod := range c.Pods {
 		indices[podIndex(pod)] = true
 	}
-	for index := 0; len(c.Pods)+len(c.Missing) < int(c.Size); index++ {
-		for incarnation := 0; !indices[index]; incarnation++ {
-			name := c.Name + "-" + digest(fmt.Sprintf("%s/%d/%d", live.UID, index, incarnation), suffixLength)
-			if !names[name] {
-				names[name], indices[index] = true, true
-				c.Missing = append(c.Missing, Slot{Name: name, Index: index})
+	add := func(number, index int, annotations map[string]string) {
+		for ; number > 0; index++ {
+			for incarnation := 0; !indices[index]; incarnation++ {
+				name := c.Name + "-" + digest(fmt.Sprintf("%s/%d/%d", l.Live(c).UID, index, incarnation), suffixLength)
+				if !names[name] {
+					names[name], indices[index] = true, true
+					c.Missing = append(c.Missing, Slot{Name: name, Index: index, Annotations: kube.Merge(legacies[index], annotations)})
+					number--
+				}
 			}
 		}
 	}
+	surging := int(count(c.Pods, c.isSurge))
+	add(int(c.Size)-(len(c.Pods)-surging), 0, nil)
+	add(surge-surging, int(c.Size), map[string]string{annotationSurge: "true"})
 }
 
+// podIndex falls back on the hostname, since early releases of upstream's operator set no label.
 func podIndex(pod *corev1.Pod) int {
-	index, err := strconv.Atoi(pod.Labels[api.LabelPodIndex])
+	hostname := pod.Spec.Hostname
+	index, err := strconv.Atoi(cmp.Or(pod.Labels[api.LabelPodIndex], hostname[strings.LastIndex(hostname, "-")+1:]))
 	if err != nil {
 		return -1
 	}
 	return index
 }
 
-// Current reports whether the pod was made from the template that its clique has now.
-func (l *Layout) Current(c *Clique, pod *corev1.Pod) bool {
-	return pod.Labels[api.LabelTemplateHash] == l.Observed.Cliques[c.Name].Labels[api.LabelTemplateHash]
-}
-
 // ForMinimum returns the missing pods that the clique's minimum lacks.
 func (c *Clique) ForMinimum() []Slot {
 	return c.Missing[:min(max(int(c.Minimum)-len(c.Pods), 0), len(c.Missing))]
+}
+
+// Doomed returns the pods to delete, in two batches. The outdated ones go last: while
+// one is left, a process that takes over still knows that its group's replica is due.
+func (l *Layout) Doomed() (first, last []*corev1.Pod) {
+	for _, c := range l.Cliques {
+		for _, pod := range c.Doomed {
+			if l.podOutdated(c, pod) {
+				last = append(last, pod)
+			} else {
+				first = append(first, pod)
+			}
+		}
+	}
+	return first, last
+}
+
+// Spare takes back the decision to delete pods, so that the statuses describe what is there.
+func (l *Layout) Spare() {
+	l.Terminated = nil
+	for _, c := range l.Cliques {
+		l.survey(c)
+		c.Doomed, c.displaced, c.Renew, c.Replica.terminated = nil, nil, false, false
+	}
 }
 
 // Record moves pods that have been created from Missing to Pods.
@@ -143,41 +247,4 @@ func (l *Layout) Record(created []*corev1.Pod) {
 			return pod != nil
 		})
 	}
-}
-
-// NewPods builds the pods for some of a clique's slots. The image is the init container's.
-func (l *Layout) NewPods(c *Clique, slots []Slot, image string) []*corev1.Pod {
-	if len(slots) == 0 {
-		return nil
-	}
-	live := l.Live(c)
-	shared := &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{
-			Namespace:       live.Namespace,
-			Labels:          kube.Merge(live.Labels, map[string]string{api.LabelClique: c.Name}),
-			Annotations:     kube.Without(live.Annotations, kube.AnnotationInherited, corev1.LastAppliedConfigAnnotation),
-			OwnerReferences: kube.OwnedBy(live, api.GroupVersion().WithKind(api.KindClique)),
-		},
-		Spec: *live.Spec.PodSpec.DeepCopy(),
-	}
-	shared.Spec.Subdomain = c.Replica.Name
-	podspec.AddGate(&shared.Spec)
-	podspec.PrependEnv(&shared.Spec,
-		corev1.EnvVar{Name: "GROVE_PCS_NAME", Value: l.Set.Name},
-		corev1.EnvVar{Name: "GROVE_PCS_INDEX", Value: itoa(c.Replica.Index)},
-		corev1.EnvVar{Name: "GROVE_PCLQ_NAME", Value: c.Name},
-		corev1.EnvVar{Name: "GROVE_HEADLESS_SERVICE", Value: c.Replica.Name + "." + live.Namespace + ".svc.cluster.local"},
-		podspec.EnvFromLabel("GROVE_PCLQ_POD_INDEX", api.LabelPodIndex),
-	)
-	l.addWaiter(&shared.Spec, c, image)
-
-	pods := make([]*corev1.Pod, len(slots))
-	for i, slot := range slots {
-		pod := shared.DeepCopy()
-		pod.Name = slot.Name
-		pod.Labels[api.LabelPodIndex] = strconv.Itoa(slot.Index)
-		pod.Spec.Hostname = c.Name + "-" + strconv.Itoa(slot.Index)
-		pods[i] = pod
-	}
-	return pods
 }

@@ -13,6 +13,9 @@ import (
 // maxLastErrors keeps a status small when a thousand children fail alike.
 const maxLastErrors = 5
 
+// ErrMissing means that the set refers to an object that does not exist.
+var ErrMissing = errors.New("does not exist")
+
 // Problem is a child that cannot be written, and that trying again at once would not fix.
 type Problem struct {
 	Reason, Code, Message string
@@ -35,6 +38,8 @@ func SortErrors(err error) (Problems, error) {
 			problems = append(problems, Problem{Reason: api.ReasonOverQuota, Code: "ERR_CREATE_POD", Message: err.Error()})
 		case shortage != nil:
 			problems = append(problems, Problem{Reason: api.ReasonWaitingForQuota, Code: "ERR_CREATE_POD", Message: err.Error()})
+		case errors.Is(err, ErrMissing):
+			problems = append(problems, Problem{Reason: api.ReasonMissingReference, Code: "ERR_CREATE_RESOURCECLAIM", Message: err.Error()})
 		case errors.As(err, &refusal) && kube.Rejected(err):
 			problem := Problem{Reason: api.ReasonRefused, Code: refusal.Code(), Message: err.Error(), child: refusal.Name}
 			if quota.Exceeded(err) {

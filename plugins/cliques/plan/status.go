@@ -6,6 +6,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
@@ -18,10 +19,11 @@ func (l *Layout) selector(key, value string) string {
 }
 
 // CliqueStatus returns the status that a live clique should have.
-func (l *Layout) CliqueStatus(c *Clique, problems Problems, now time.Time) api.PodCliqueStatus {
+func (l *Layout) CliqueStatus(c *Clique, problems Problems) api.PodCliqueStatus {
+	now := l.now
 	live := l.Live(c)
 	status := *live.Status.DeepCopy()
-	status.Replicas = int32(len(c.Pods)) //nolint:gosec // bounded by the limit on pods
+	status.Replicas = int32(len(c.Pods))
 	status.ReadyReplicas = c.Ready()
 	status.ScheduledReplicas = count(c.Pods, scheduled)
 	status.ScheduleGatedReplicas = count(c.Pods, func(pod *corev1.Pod) bool { return len(pod.Spec.SchedulingGates) > 0 })
@@ -33,8 +35,15 @@ func (l *Layout) CliqueStatus(c *Clique, problems Problems, now time.Time) api.P
 	if len(c.Missing) == 0 {
 		status.ObservedGeneration = ptr.To(live.Generation)
 	}
-	if l.Outdated(c) == 0 {
+	if status.UpdateProgress = l.cliqueProgress(c, &status); l.current(c) && !l.updating(c) {
 		status.CurrentPodTemplateHash, status.CurrentPodCliqueSetGenerationHash = l.hashes[c.Template.Name], l.generation
+	}
+
+	switch {
+	case c.Renew || c.Size == 0:
+		status.StartedAt = nil
+	case status.StartedAt == nil && c.Scheduled():
+		status.StartedAt = ptr.To(kube.Stamp(now))
 	}
 
 	hasNodes := kube.Condition{Type: api.ConditionScheduled, True: true, Reason: "SufficientScheduledPods", Message: fmt.Sprintf("the minimum of %d has nodes", c.Minimum)}
@@ -46,13 +55,22 @@ func (l *Layout) CliqueStatus(c *Clique, problems Problems, now time.Time) api.P
 	case c.Breached():
 		breached.True, breached.Reason, breached.Message = true, "InsufficientReadyPods", fmt.Sprintf("less than the minimum of %d is ready or initialising", c.Minimum)
 	}
+	if l.updating(c) {
+		breached = updatingCondition()
+	}
 	kube.SetCondition(&status.Conditions, hasNodes, live.Generation, now)
 	kube.SetCondition(&status.Conditions, breached, live.Generation, now)
 	return status
 }
 
+// updatingCondition stops the clock of terminationDelay.
+func updatingCondition() kube.Condition {
+	return kube.Condition{Type: api.ConditionBreached, Unknown: true, Reason: api.ReasonUpdating, Message: "an update is replacing pods"}
+}
+
 // GroupStatus returns the status that a live scaling group should have.
-func (l *Layout) GroupStatus(g *Group, now time.Time) api.PodCliqueScalingGroupStatus {
+func (l *Layout) GroupStatus(g *Group) api.PodCliqueScalingGroupStatus {
+	now := l.now
 	live := l.Observed.Groups[g.Name]
 	members := slices.Concat(g.Copies...)
 	status := *live.Status.DeepCopy()
@@ -64,7 +82,7 @@ func (l *Layout) GroupStatus(g *Group, now time.Time) api.PodCliqueScalingGroupS
 	if all(members, func(c *Clique) bool { return l.Live(c) != nil }) {
 		status.ObservedGeneration = ptr.To(live.Generation)
 	}
-	if all(members, func(c *Clique) bool { return l.Outdated(c) == 0 }) {
+	if status.UpdateProgress = l.groupProgress(g, &status); l.groupCurrent(g) {
 		status.CurrentPodCliqueSetGenerationHash = l.generation
 	}
 
@@ -72,22 +90,32 @@ func (l *Layout) GroupStatus(g *Group, now time.Time) api.PodCliqueScalingGroupS
 	if g.Breached() {
 		breached.True, breached.Reason, breached.Message = true, "InsufficientAvailablePodCliqueScalingGroupReplicas", fmt.Sprintf("less than the minimum of %d replicas is sound", g.Minimum())
 	}
+	if l.groupUpdating(g) {
+		breached = updatingCondition()
+	}
+	switch {
+	case g.Replica.terminated:
+		kube.SetCondition(&status.Conditions, kube.Condition{
+			Type: api.ConditionTerminated, True: true, Reason: "GangTerminationActive", Message: "the set replica is being started afresh",
+		}, live.Generation, now)
+	case !g.Breached():
+		meta.RemoveStatusCondition(&status.Conditions, api.ConditionTerminated)
+	}
 	kube.SetCondition(&status.Conditions, breached, live.Generation, now)
 	return status
 }
 
 // SetStatus returns the status that the set should have.
-func (l *Layout) SetStatus(problems Problems, now time.Time) api.PodCliqueSetStatus {
-	set := l.Set
+func (l *Layout) SetStatus(problems Problems) api.PodCliqueSetStatus {
+	set, now := l.Set, l.now
 	status := *set.Status.DeepCopy()
 	status.Replicas = set.Spec.Replicas
 	status.AvailableReplicas = l.AvailableReplicas()
 	status.UpdatedReplicas = count(l.Replicas, func(r *Replica) bool {
-		return r.Available() && all(r.Standalone, l.updated) && all(r.Groups, func(g *Group) bool {
-			return all(slices.Concat(g.Copies...), func(c *Clique) bool { return l.Outdated(c) == 0 })
-		})
+		return r.Available() && all(r.Standalone, l.updated) && all(r.Groups, l.groupCurrent) && l.Turn != r
 	})
 	status.Selector = labels.FormatLabels(kube.JobLabels(set.Name))
+	status.UpdateProgress = l.setProgress(&status)
 	status.CurrentGenerationHash = l.generation
 	status.LastErrors = problems.lastErrors(status.LastErrors, now)
 

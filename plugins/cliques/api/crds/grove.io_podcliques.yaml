@@ -4320,6 +4320,12 @@ spec:
                 description: ScheduledReplicas counts those that have a node.
                 format: int32
                 type: integer
+              startedAt:
+                description: |-
+                  StartedAt is when the minimum first had nodes since the clique's pods were last
+                  all replaced. Only a clique that has started is terminated for a breach.
+                format: date-time
+                type: string
               updateProgress:
                 description: UpdateProgress follows a change of the template.
                 properties:

@@ -61,6 +61,10 @@ spec:
                 format: int32
                 minimum: 0
                 type: integer
+              suspend:
+                description: Suspend deletes all pods until it is unset. Cliques and
+                  groups keep their sizes.
+                type: boolean
               template:
                 description: Template describes one copy.
                 properties:
@@ -125,6 +129,9 @@ spec:
                             - scope
                             type: object
                           type: array
+                          x-kubernetes-validations:
+                          - message: cannot be changed
+                            rule: self == oldSelf
                         spec:
                           description: Spec is the role's size and pod. Its replicas
                             apply to new PodCliques only.
@@ -4382,6 +4389,8 @@ spec:
                       x-kubernetes-validations:
                       - message: topologyConstraint cannot be added or removed
                         rule: has(self.topologyConstraint) == has(oldSelf.topologyConstraint)
+                      - message: resourceSharing cannot be added or removed
+                        rule: has(self.resourceSharing) == has(oldSelf.resourceSharing)
                     maxItems: 64
                     minItems: 1
                     type: array
@@ -4484,6 +4493,9 @@ spec:
                             - scope
                             type: object
                           type: array
+                          x-kubernetes-validations:
+                          - message: cannot be changed
+                            rule: self == oldSelf
                         scaleConfig:
                           description: ScaleConfig asks for an autoscaler over the
                             number of copies.
@@ -4813,6 +4825,8 @@ spec:
                         rule: self.minAvailable <= self.replicas
                       - message: topologyConstraint cannot be added or removed
                         rule: has(self.topologyConstraint) == has(oldSelf.topologyConstraint)
+                      - message: resourceSharing cannot be added or removed
+                        rule: has(self.resourceSharing) == has(oldSelf.resourceSharing)
                     maxItems: 32
                     type: array
                     x-kubernetes-list-map-keys:
@@ -4830,6 +4844,7 @@ spec:
                       properties:
                         name:
                           description: Name is what resourceSharing entries call it.
+                          maxLength: 253
                           type: string
                         templateSpec:
                           description: TemplateSpec is the claim to make.
@@ -5053,7 +5068,12 @@ spec:
                       - name
                       - templateSpec
                       type: object
+                    maxItems: 64
                     type: array
+                    x-kubernetes-validations:
+                    - message: cannot be changed
+                      rule: size(self) == size(oldSelf) && self.all(t, oldSelf.exists(o,
+                        o.name == t.name && o.templateSpec.spec == t.templateSpec.spec))
                   resourceSharing:
                     description: ResourceSharing lists device claims shared across
                       the set, or across each replica.
@@ -5096,6 +5116,9 @@ spec:
                       - scope
                       type: object
                     type: array
+                    x-kubernetes-validations:
+                    - message: cannot be changed
+                      rule: self == oldSelf
                   terminationDelay:
                     default: 4h
                     description: TerminationDelay is how long a replica may stay below
@@ -5185,12 +5208,48 @@ spec:
                     g.cliqueNames.all(n, self.cliques.exists(c, c.name == n)))'
                 - message: topologyConstraint cannot be added or removed
                   rule: has(self.topologyConstraint) == has(oldSelf.topologyConstraint)
+                - message: resourceClaimTemplates and resourceSharing cannot be added
+                    or removed
+                  rule: has(self.resourceClaimTemplates) == has(oldSelf.resourceClaimTemplates)
+                    && has(self.resourceSharing) == has(oldSelf.resourceSharing)
               updateStrategy:
                 default:
                   type: RollingRecreate
                 description: UpdateStrategy says what happens to running pods when
                   the template changes.
                 properties:
+                  rollingUpdate:
+                    description: RollingUpdate sets the pace of RollingRecreate.
+                    properties:
+                      maxSurge:
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        description: |-
+                          MaxSurge is how many more than wanted may run during an update, as a number
+                          or a percentage rounded up. It defaults to 0.
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a count, or a percentage such as 25%
+                          rule: 'type(self) == int ? self >= 0 : self.matches(''^(100|[1-9]?[0-9])%$'')'
+                      maxUnavailable:
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        description: |-
+                          MaxUnavailable is how many may be unready at once, as a number or a percentage
+                          rounded down. It defaults to 1, and never takes a role below its minimum.
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a count, or a percentage such as 25%
+                          rule: 'type(self) == int ? self >= 0 : self.matches(''^(100|[1-9]?[0-9])%$'')'
+                    type: object
+                    x-kubernetes-validations:
+                    - message: with maxUnavailable 0 nothing could be replaced; set
+                        maxSurge too
+                      rule: '!has(self.maxUnavailable) || !(string(self.maxUnavailable)
+                        in [''0'', ''0%'']) || (has(self.maxSurge) && !(string(self.maxSurge)
+                        in [''0'', ''0%'']))'
                   type:
                     default: RollingRecreate
                     description: Type names the strategy.

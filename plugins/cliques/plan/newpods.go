@@ -1,0 +1,45 @@
+package plan
+
+import (
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/podspec"
+	"github.com/kubectl-grove/grove/plugins/cliques/api"
+)
+
+// NewPods builds the pods for some of a clique's slots. The image is the init container's.
+func (l *Layout) NewPods(c *Clique, slots []Slot, image string) []*corev1.Pod {
+	live := l.Live(c)
+	pods := make([]*corev1.Pod, len(slots))
+	for i, slot := range slots {
+		index := strconv.Itoa(slot.Index)
+		own := kube.Without(live.Annotations, kube.AnnotationInherited, annotationAdopted, annotationSurge, corev1.LastAppliedConfigAnnotation)
+		pod := &corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{
+				Namespace: live.Namespace, Name: slot.Name,
+				Labels:          kube.Merge(live.Labels, map[string]string{api.LabelClique: c.Name, api.LabelPodIndex: index}),
+				Annotations:     kube.Merge(own, slot.Annotations),
+				OwnerReferences: kube.OwnedBy(live, api.GroupVersion().WithKind(api.KindClique)),
+			},
+			Spec: *live.Spec.PodSpec.DeepCopy(),
+		}
+		pod.Spec.Hostname, pod.Spec.Subdomain = c.Name+"-"+index, c.Replica.Name
+		podspec.AddGate(&pod.Spec)
+		podspec.PrependEnv(&pod.Spec,
+			corev1.EnvVar{Name: "GROVE_PCS_NAME", Value: l.Set.Name},
+			corev1.EnvVar{Name: "GROVE_PCS_INDEX", Value: itoa(c.Replica.Index)},
+			corev1.EnvVar{Name: "GROVE_PCLQ_NAME", Value: c.Name},
+			corev1.EnvVar{Name: "GROVE_HEADLESS_SERVICE", Value: c.Replica.Name + "." + live.Namespace + ".svc.cluster.local"},
+			podspec.EnvFromLabel("GROVE_PCLQ_POD_INDEX", api.LabelPodIndex),
+		)
+		l.addSharedClaims(&pod.Spec, c, slot.Index)
+		// Last, since the init container needs neither the variables nor the devices.
+		l.addWaiter(&pod.Spec, c, image)
+		pods[i] = pod
+	}
+	return pods
+}
