@@ -1,0 +1,17 @@
+apiVersion: kubelet.config.k8s.io/v1beta1
+kind: KubeletConfiguration
+containerRuntimeEndpoint: unix:///run/containerd/containerd.sock
+cgroupDriver: cgroupfs
+registerNode: false
+authentication:
+  x509:
+    clientCAFile: /etc/kubernetes/ca.crt
+# Nothing answers there; without an address every pod gets a warning.
+clusterDNS: [10.96.0.10]
+clusterDomain: cluster.local
+makeIPTablesUtilChains: false
+# The disk is memory, and a collected image could not be pulled again.
+localStorageCapacityIsolation: false
+imageGCHighThresholdPercent: 100
+evictionHard:
+  memory.available: 50Mi

@@ -1,0 +1,58 @@
+// Command workload stands in for a slow server. It prints when it started and
+// when it became ready, from which the suite reads the start order.
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"net"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+)
+
+func main() {
+	announce("started")
+	delay := flag.Duration("delay", 0, "how long to take over becoming ready")
+	hold := flag.String("hold", "", "a file that must have content before the delay begins")
+	address := flag.String("listen", "127.0.0.1:8080", "where to accept connections once ready")
+	flag.Parse()
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, func() { os.Exit(0) })
+	for *hold != "" && !hasContent(*hold) {
+		time.Sleep(250 * time.Millisecond)
+	}
+	time.Sleep(*delay)
+	// Before the port opens, so that no probe can succeed earlier than the time printed.
+	announce("ready")
+	fmt.Fprintln(os.Stderr, "error:", serve(ctx, *address))
+	stop()
+	os.Exit(1)
+}
+
+func announce(event string) {
+	_, _ = fmt.Fprintln(os.Stdout, event, time.Now().UTC().Format(time.RFC3339Nano))
+}
+
+func hasContent(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Size() > 0
+}
+
+// serve answers TCP probes, and returns only on failure.
+func serve(ctx context.Context, address string) error {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+	if err != nil {
+		return err
+	}
+	for {
+		connection, err := listener.Accept()
+		if err != nil {
+			return err
+		}
+		_ = connection.Close()
+	}
+}
