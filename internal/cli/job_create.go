@@ -135,7 +135,8 @@ func (a *app) applyNamespaceFlag(inputs []job.Input) error {
 			return fmt.Errorf("%s: metadata.namespace is %s, and --namespace is %s; drop the flag, or change the file", in.Source, own, flag)
 		}
 	}
-	return nil
+	_, err := job.Distinct(inputs)
+	return err
 }
 
 // vet connects, and has the server judge every job before the first is written.
@@ -157,6 +158,11 @@ func (a *app) vet(ctx context.Context, inputs []job.Input) (*cluster, error) {
 		if in.Object.GetNamespace() == "" {
 			in.Object.SetNamespace(c.namespace)
 		}
+	}
+	if _, err := job.Distinct(inputs); err != nil {
+		return nil, err
+	}
+	for _, in := range inputs {
 		live, err := in.Live(ctx, c)
 		if err != nil {
 			return nil, err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -34,7 +35,8 @@ func (a *app) jobDelete() *cobra.Command {
 Where no agent runs, the plugin then reconciles the namespace, so that jobs which waited for the room start.`,
 		Example: "  kubectl grove job delete llm\n  kubectl grove job delete -l team=vision --yes",
 		RunE: func(cmd *cobra.Command, refs []string) error {
-			if ways := count(len(refs) > 0, o.selector != "", o.all); ways != 1 {
+			// A blank selector matches everything, and is what a script with unset variables passes.
+			if ways := count(len(refs) > 0, strings.TrimSpace(o.selector) != "", o.all); ways != 1 {
 				return errors.New("say what to delete in one way: by name, with -l, or with --all")
 			}
 			return a.runJobDelete(cmd.Context(), refs, o)
@@ -65,7 +67,7 @@ func (a *app) runJobDelete(ctx context.Context, refs []string, o deleteOptions) 
 		return err
 	}
 	if len(jobs) == 0 {
-		a.note("No jobs found in namespace %s.", c.namespace)
+		a.note("No matching jobs found in namespace %s.", c.namespace)
 		return nil
 	}
 	var named []string

@@ -2,6 +2,8 @@ package cli
 
 import (
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/view"
 )
@@ -30,7 +32,13 @@ func (a *app) jobGet() *cobra.Command {
 				return err
 			}
 			if printer != nil {
-				return printer.PrintObj(j.Object, a.Out)
+				// The typed job has lost any spec that does not decode, which is just when it is wanted.
+				stored := &unstructured.Unstructured{}
+				stored.SetGroupVersionKind(j.Object.GetObjectKind().GroupVersionKind())
+				if err := c.Get(cmd.Context(), client.ObjectKeyFromObject(j.Object), stored); err != nil {
+					return err
+				}
+				return printer.PrintObj(stored, a.Out)
 			}
 			if err := view.WriteTree(a.Out, j.Tree, !noHeaders, a.Clock.Now()); err != nil {
 				return err

@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -104,6 +105,9 @@ func (f *sketchFlags) parseRole(text string) (job.RoleSketch, error) {
 	for i, part := range strings.Split(text, ",") {
 		key, value, hasValue := strings.Cut(strings.TrimSpace(part), "=")
 		if i == 0 {
+			if hasValue && isRoleKey(key) {
+				return role, fmt.Errorf("--role=%q: the role's name comes first, as in worker,%s; for a role named %s, write %[3]s,pods=COUNT", text, text, key)
+			}
 			if role.Name, key = key, "pods"; !hasValue {
 				continue
 			}
@@ -113,9 +117,13 @@ func (f *sketchFlags) parseRole(text string) (job.RoleSketch, error) {
 		}
 	}
 	if role.Image == "" {
-		return role, fmt.Errorf("role %s has no image; give --image", role.Name)
+		return role, fmt.Errorf("role %s has no image; give --image, or a manifest with -f", role.Name)
 	}
 	return role, nil
+}
+
+func isRoleKey(word string) bool {
+	return word == "after" || slices.ContainsFunc(roleSettings(), func(setting struct{ name, usage string }) bool { return setting.name == word })
 }
 
 func setRole(role *job.RoleSketch, key, value string) (err error) {

@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/yaml"
@@ -46,7 +48,7 @@ func writeData(w io.Writer, format string, j *view.Job) error {
 	// A script expects a list, even an empty one.
 	j.Findings, j.Roles = append([]view.Finding{}, j.Findings...), append([]view.Role{}, j.Roles...)
 	data, err := json.MarshalIndent(j, "", "    ")
-	data = append(data, '\n')
+	data = append(escapeControls(data), '\n')
 	if err == nil && format == "yaml" {
 		data, err = yaml.JSONToYAML(data)
 	}
@@ -54,4 +56,17 @@ func writeData(w io.Writer, format string, j *view.Job) error {
 		_, err = w.Write(data)
 	}
 	return err
+}
+
+// escapeControls covers the characters that JSON allows unescaped and that a terminal would obey.
+func escapeControls(encoded []byte) []byte {
+	var escaped []byte
+	for _, r := range string(encoded) {
+		if r != '\n' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) {
+			escaped = fmt.Appendf(escaped, `\u%04x`, r)
+		} else {
+			escaped = utf8.AppendRune(escaped, r)
+		}
+	}
+	return escaped
 }

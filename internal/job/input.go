@@ -28,20 +28,13 @@ type Input struct {
 // The scheme tells a kind that is no job from a misspelt one.
 func (c Catalog) Pick(docs []manifest.Document, scheme *runtime.Scheme) (inputs []Input, skipped []string, err error) {
 	var errs []error
-	first := map[string]manifest.Document{}
 	for _, doc := range docs {
-		kind, err := c.kindOf(doc, scheme)
-		id := doc.Object.GetNamespace() + "/" + kube.Ref(doc.Object)
-		earlier, repeated := first[id]
-		switch {
+		switch kind, err := c.kindOf(doc, scheme); {
 		case err != nil:
 			errs = append(errs, err)
 		case kind == nil:
 			skipped = append(skipped, fmt.Sprintf("%s: skipping %s, which is not a job; create it with kubectl apply", doc, kube.Ref(doc.Object)))
-		case repeated && doc.Object.GetName() != "":
-			errs = append(errs, fmt.Errorf("%s: metadata.name: job %s is already defined at %s; rename or remove one", doc, doc.Object.GetName(), earlier))
 		default:
-			first[id] = doc
 			inputs = append(inputs, Input{Object: asWritten(doc.Object), Kind: kind, Source: &doc})
 		}
 	}
@@ -49,7 +42,24 @@ func (c Catalog) Pick(docs []manifest.Document, scheme *runtime.Scheme) (inputs 
 		gvk := c.Kinds[0].GroupVersionKind()
 		errs = append(errs, fmt.Errorf("%w; expected a document with apiVersion %s and kind %s", ErrNoJob, gvk.GroupVersion(), gvk.Kind))
 	}
-	return inputs, skipped, errors.Join(errs...)
+	inputs, err = Distinct(inputs)
+	return inputs, skipped, errors.Join(append(errs, err)...)
+}
+
+// Distinct leaves out, with an error, each input that names the same job as an
+// earlier one. Filling in a namespace can bring two together, so check again afterwards.
+func Distinct(inputs []Input) (distinct []Input, err error) {
+	var errs []error
+	first := map[string]Input{}
+	for _, in := range inputs {
+		id := in.Object.GetNamespace() + "/" + kube.Ref(in.Object)
+		if earlier, repeated := first[id]; repeated && in.Object.GetName() != "" {
+			errs = append(errs, fmt.Errorf("%s: metadata.name: job %s is already defined at %s; rename or remove one", in.Source, in.Object.GetName(), earlier.Source))
+			continue
+		}
+		first[id], distinct = in, append(distinct, in)
+	}
+	return distinct, errors.Join(errs...)
 }
 
 // kindOf returns nil for a document that is plainly something else.

@@ -35,7 +35,11 @@ func (Gangs) Recorded(ctx context.Context, reader client.Reader, namespace strin
 	for _, job := range jobs {
 		var waits []wait
 		for _, name := range job.Gangs {
-			if g := gangs[client.ObjectKey{Namespace: job.Namespace, Name: name}]; g != nil && g.Status.Waiting() != nil {
+			switch g := gangs[client.ObjectKey{Namespace: job.Namespace, Name: name}]; {
+			case g == nil:
+			case kube.Paused(g):
+				job.Add(paused(g))
+			case g.Status.Waiting() != nil:
 				c := g.Status.Waiting()
 				waits = append(waits, wait{gang: g, status: &g.Status, Wait: admission.Wait{Reason: api.Reason(c.Reason), Message: c.Message}})
 			}
@@ -61,8 +65,13 @@ func (Gangs) Current(ctx context.Context, reader client.Reader, job *view.Job, n
 	snapshot.Now = now
 	snapshot.Writable = func(g *api.PodGang) bool { return g.Namespace == job.Namespace && gated[g.Name] }
 	var waits []wait
-	var fit []string
+	var fit, late []string
 	for _, d := range admission.Plan(snapshot) {
+		if len(d.Delete) > 0 {
+			// Its Wait tells of a rollback that has not happened.
+			late = append(late, d.Gang.Name)
+			continue
+		}
 		if len(d.Release) > 0 {
 			fit = append(fit, d.Gang.Name)
 		}
@@ -73,14 +82,21 @@ func (Gangs) Current(ctx context.Context, reader client.Reader, job *view.Job, n
 	if len(fit) > 0 {
 		job.Stalled = "gang " + view.Some(fit) + " has room now, but only a reconciler lifts its pods' gates"
 	}
+	if len(late) > 0 {
+		job.Stalled = "gang " + view.Some(late) + " was released and not bound in time, but only a reconciler takes that back"
+	}
 	for _, g := range snapshot.Gangs {
 		if snapshot.Writable(g) && kube.Paused(g) {
-			job.Add(view.Finding{
-				Cause: view.Held, Subject: "gang " + g.Name, Detail: "it is annotated " + kube.AnnotationPaused,
-				Remedy: fmt.Sprintf("kubectl annotate -n %s podgang %s %s-", g.Namespace, g.Name, kube.AnnotationPaused),
-			})
+			job.Add(paused(g))
 		}
 	}
 	job.Add(findings(waits, &snapshot)...)
 	return nil
+}
+
+func paused(g *api.PodGang) view.Finding {
+	return view.Finding{
+		Cause: view.Held, Subject: "gang " + g.Name, Detail: "it is annotated " + kube.AnnotationPaused,
+		Remedy: fmt.Sprintf("kubectl annotate -n %s podgang %s %s-", g.Namespace, g.Name, kube.AnnotationPaused),
+	}
 }
