@@ -38,6 +38,7 @@ func main() {
 		Jobs: job.Catalog{
 			Kinds: []job.Kind{cliquescli.Kind{}},
 			Gangs: gangcli.Gangs{},
+			Clock: clock.RealClock{},
 			Build: cliquescli.Build,
 		},
 	}, os.Args[1:]))

@@ -29,10 +29,23 @@ type goal string
 const (
 	goalAvailable goal = "available"
 	goalScheduled goal = "scheduled"
+	goalReady     goal = "ready"
 	goalDeleted   goal = "deleted"
+	// goalStopped is that the job has no pods, not even terminating ones.
+	goalStopped goal = "stopped"
 	// goalSeen is that somebody has reconciled the job's present spec.
 	goalSeen goal = "seen"
 )
+
+func (g goal) reachedBy(j *view.Job) bool {
+	return map[goal]bool{
+		goalAvailable: j.Done,
+		goalReady:     j.Done && j.Pods.Ready == j.Pods.Wanted && j.Stalled == "",
+		goalScheduled: j.Scheduled,
+		goalStopped:   j.Seen && j.Remaining == 0,
+		goalSeen:      j.Seen,
+	}[g]
+}
 
 // target names one job.
 type target struct {
@@ -128,7 +141,7 @@ func (f *follower) look(ctx context.Context, t target, overdue bool) (done bool,
 	if err != nil {
 		return false, err
 	}
-	if map[goal]bool{goalAvailable: j.Done, goalScheduled: j.Scheduled, goalSeen: j.Seen || overdue}[f.goal] {
+	if f.goal.reachedBy(j) || (f.goal == goalSeen && overdue) {
 		f.reached(t, j)
 		return true, nil
 	}
@@ -137,10 +150,12 @@ func (f *follower) look(ctx context.Context, t target, overdue bool) (done bool,
 	switch {
 	case overdue && f.goal == goalDeleted:
 		return false, fmt.Errorf("%s/%s still exists after %s", j.Namespace, j.Name, &f.timeout)
+	case overdue && f.goal != goalScheduled && j.Replicas.Ready == j.Replicas.Wanted, overdue && f.goal == goalStopped:
+		return false, fmt.Errorf("timed out after %s: %s/%s is %s; %s", &f.timeout, j.Namespace, j.Name, j.Summary(), why)
 	case overdue:
 		return false, fmt.Errorf("timed out after %s: %s/%s has %d of %d replicas available; %s", &f.timeout, j.Namespace, j.Name, j.Replicas.Ready, j.Replicas.Wanted, why)
-	case f.goal == goalDeleted || f.goal == goalSeen:
-	case j.State == view.Invalid || j.State == view.Deleting:
+	case f.goal == goalDeleted || f.goal == goalSeen || f.goal == goalStopped:
+	case j.State == view.Invalid || j.State == view.Deleting || j.State == view.Suspended:
 		return false, fmt.Errorf("%s/%s is %s; %s", j.Namespace, j.Name, j.Summary(), why)
 	case f.reported[t] != progress(j):
 		f.reported[t] = progress(j)
@@ -151,7 +166,7 @@ func (f *follower) look(ctx context.Context, t target, overdue bool) (done bool,
 
 // progress leaves out the steps that every pod goes through.
 func progress(j *view.Job) string {
-	if len(j.Findings) > 0 && j.Findings[0].Cause == view.Progressing {
+	if len(j.Findings) > 0 && (j.Findings[0].Cause == view.Progressing || j.Findings[0].Cause == view.Outdated) {
 		quiet := *j
 		quiet.Findings = nil
 		return quiet.Summary()

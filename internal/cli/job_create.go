@@ -5,7 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -14,19 +15,13 @@ import (
 	"github.com/kubectl-grove/grove/internal/engine"
 	"github.com/kubectl-grove/grove/internal/job"
 	"github.com/kubectl-grove/grove/internal/kube"
-	"github.com/kubectl-grove/grove/internal/view"
 )
 
-// firstLookWithin is how long job create waits for an agent to pick the job up.
-const firstLookWithin = 5 * time.Second
-
 type createOptions struct {
-	files   fileFlags
-	sketch  sketchFlags
-	output  output
-	dryRun  dryRun
-	wait    bool
-	timeout timeout
+	files  fileFlags
+	sketch sketchFlags
+	output output
+	changeOptions
 }
 
 func (a *app) jobCreate() *cobra.Command {
@@ -34,15 +29,15 @@ func (a *app) jobCreate() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "create (-f FILE | NAME --image IMAGE [flags] [-- COMMAND...])",
 		Short: "Create jobs from files, or one from flags",
-		Long: `Create jobs from files, or one from flags. A job that exists is made to match.
+		Long: `Create jobs from files, or one from flags. A job that exists is updated to match.
 Nothing is written unless every job is valid. Where no agent runs, the plugin then reconciles the namespace.`,
 		Example: `  kubectl grove job create -f llm.yaml --wait
   kubectl grove job create train --image trainer:1 --pods 4 --gpus 8 -- python train.py
   kubectl grove job create llm --image server:1 --role router --role prefill=2,gpus=8 --role decode=4,gpus=4,min=2
   kubectl grove job create llm --image server:1 --pods 2 --dry-run=client -o yaml`,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if o.wait && o.dryRun != dryRunNone {
-				return errors.New("a dry run starts nothing to wait for; drop --wait or --dry-run")
+			if err := o.check(); err != nil {
+				return err
 			}
 			inputs, err := a.createInputs(cmd, args, &o)
 			if err != nil {
@@ -54,9 +49,7 @@ Nothing is written unless every job is valid. Where no agent runs, the plugin th
 	o.files.addTo(cmd)
 	o.sketch.addTo(cmd)
 	o.output = newOutput(cmd, false)
-	o.dryRun.addTo(cmd)
-	o.timeout.addTo(cmd, 0)
-	cmd.Flags().BoolVar(&o.wait, "wait", false, "wait until the jobs are available")
+	o.addTo(cmd, "the jobs are available, and any update is complete")
 	return cmd
 }
 
@@ -94,7 +87,7 @@ func (a *app) runJobCreate(ctx context.Context, inputs []job.Input, o *createOpt
 	}
 	var c *cluster
 	if o.dryRun == dryRunClient {
-		err = a.lint(inputs, false)
+		err = a.lint(inputs, nil)
 	} else {
 		c, err = a.vet(ctx, inputs)
 	}
@@ -122,7 +115,11 @@ func (a *app) runJobCreate(ctx context.Context, inputs []job.Input, o *createOpt
 	if o.dryRun != dryRunNone {
 		return nil
 	}
-	return a.start(ctx, c, stored, o)
+	jobs := make([]client.Object, len(stored))
+	for i, obj := range stored {
+		jobs[i] = obj
+	}
+	return a.start(ctx, c, jobs, goalAvailable, o.changeOptions)
 }
 
 func (a *app) applyNamespaceFlag(inputs []job.Input) error {
@@ -141,10 +138,10 @@ func (a *app) applyNamespaceFlag(inputs []job.Input) error {
 
 // vet connects, and has the server judge every job before the first is written.
 func (a *app) vet(ctx context.Context, inputs []job.Input) (*cluster, error) {
-	// A file's faults come first, and need no cluster.
+	// A file's faults come first, and need no cluster. Whether a job is new is not known yet.
 	var errs []error
 	for _, in := range inputs {
-		_, err := in.Lint(true)
+		_, err := in.Lint(in.Object)
 		errs = append(errs, err)
 	}
 	if err := errors.Join(errs...); err != nil {
@@ -167,53 +164,10 @@ func (a *app) vet(ctx context.Context, inputs []job.Input) (*cluster, error) {
 		if err != nil {
 			return nil, err
 		}
-		if err = a.lint([]job.Input{in}, live != nil); err == nil && len(inputs) > 1 {
+		if err = a.lint([]job.Input{in}, live); err == nil && len(inputs) > 1 {
 			_, _, err = in.Store(ctx, c.writer(dryRunServer))
 		}
 		errs = append(errs, err)
 	}
 	return c, errors.Join(errs...)
-}
-
-// start sees the stored jobs on their way, and says how each stands.
-func (a *app) start(ctx context.Context, c *cluster, stored []*unstructured.Unstructured, o *createOptions) error {
-	scope := engine.Scope{Namespace: stored[0].GetNamespace()}
-	var targets []target
-	for _, obj := range stored {
-		if targets = append(targets, targetOf(obj)); obj.GetNamespace() != scope.Namespace {
-			scope.Namespace = ""
-		}
-	}
-	d, err := a.newDriver(c, engine.Options{Scope: scope})
-	if err != nil {
-		return err
-	}
-	defer d.close()
-
-	f := &follower{app: a, cluster: c, timeout: o.timeout, deadline: o.timeout.deadline(a.Clock.Now())}
-	f.reached = func(_ target, j *view.Job) { a.note("%s: %s", j.Name, progress(j)) }
-	if o.wait {
-		f.goal, f.driver = goalAvailable, d
-		return stillStored(f.wait(ctx, targets))
-	}
-	if err := d.settle(ctx, f.deadline); err != nil {
-		return stillStored(err)
-	}
-	f.goal, f.deadline = goalSeen, a.Clock.Now()
-	if d.leftTo != nil {
-		f.deadline = f.deadline.Add(firstLookWithin)
-		f.reached = func(_ target, j *view.Job) {
-			if a.note("%s: %s", j.Name, progress(j)); !j.Seen {
-				a.warn(fmt.Sprintf("no reconciler has acted on %s yet; see kubectl grove job why %[1]s -n %s", j.Name, j.Namespace))
-			}
-		}
-	}
-	return f.wait(ctx, targets)
-}
-
-func stillStored(err error) error {
-	if kube.Denied(err) {
-		return fmt.Errorf("the job is stored, but no agent runs and you cannot reconcile it: %w", kube.Flatten(err)[0])
-	}
-	return err
 }

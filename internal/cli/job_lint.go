@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/kubectl-grove/grove/internal/engine"
 	"github.com/kubectl-grove/grove/internal/job"
@@ -37,7 +38,7 @@ func (a *app) jobLint() *cobra.Command {
 			inputs, err := a.readJobs(files)
 			errs := []error{err}
 			for _, in := range inputs {
-				err := a.lint([]job.Input{in}, false)
+				err := a.lint([]job.Input{in}, nil)
 				if errs = append(errs, err); err == nil {
 					a.say("%s is valid", kube.Ref(in.Object))
 				}
@@ -65,10 +66,10 @@ func (a *app) readJobs(files fileFlags) ([]job.Input, error) {
 }
 
 // lint prints the warnings and returns the faults.
-func (a *app) lint(inputs []job.Input, exists bool) error {
+func (a *app) lint(inputs []job.Input, stored *unstructured.Unstructured) error {
 	var errs []error
 	for _, in := range inputs {
-		warnings, err := in.Lint(exists)
+		warnings, err := in.Lint(stored)
 		a.warn(warnings...)
 		errs = append(errs, err)
 	}

@@ -25,13 +25,13 @@ Where no agent runs and you have the rights, the plugin reconciles the namespace
 		Args:    names(1, -1),
 		RunE: func(cmd *cobra.Command, refs []string) error {
 			wanted := goal(until)
-			if wanted != goalAvailable && wanted != goalScheduled && wanted != goalDeleted {
-				return fmt.Errorf("--for=%q: choose available, scheduled or deleted", until)
+			if wanted != goalAvailable && wanted != goalReady && wanted != goalScheduled && wanted != goalDeleted {
+				return fmt.Errorf("--for=%q: choose available, ready, scheduled or deleted", until)
 			}
 			return a.runJobWait(cmd.Context(), refs, wanted, limit)
 		},
 	}
-	cmd.Flags().StringVar(&until, "for", string(goalAvailable), "available (the minimum is ready), scheduled (it has nodes) or deleted")
+	cmd.Flags().StringVar(&until, "for", string(goalAvailable), "available (the minimum is ready and no update is running), ready (so are all pods), scheduled (the minimum has nodes) or deleted")
 	limit.addTo(cmd, 0)
 	return cmd
 }

@@ -78,9 +78,10 @@ func newRoot(a *app) *cobra.Command {
 		"{{.InheritedFlags.FlagUsages | trimTrailingWhitespaces}}",
 		"  -n, --namespace, --context, --kubeconfig and the others of kubectl; see kubectl grove --help", 1))
 
-	jobs := group("job", "Create, inspect and delete jobs of any kind", "  kubectl grove job list -A\n  kubectl grove job why llm")
+	jobs := group("job", "Create, inspect, change and delete jobs of any kind", "  kubectl grove job list -A\n  kubectl grove job why llm")
 	jobs.Aliases = []string{"jobs"}
-	jobs.AddCommand(a.jobCreate(), a.jobList(), a.jobGet(), a.jobWhy(), a.jobWait(), a.jobDelete(), a.jobLint())
+	jobs.AddCommand(a.jobCreate(), a.jobList(), a.jobGet(), a.jobWhy(), a.jobWait(),
+		a.jobScale(), a.jobRestart(), a.jobSuspend(), a.jobResume(), a.jobDelete(), a.jobLint())
 	root.AddCommand(jobs, a.reconcile(), a.install(), a.uninstall(), a.check(), a.version())
 	return root
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/kube"
@@ -24,24 +25,25 @@ var ErrNotFound = errors.New("not found")
 type Catalog struct {
 	Kinds []Kind
 	Gangs Gangs
+	Clock clock.PassiveClock
 	// Build makes a job of the default kind from flags.
 	Build func(Sketch) (obj client.Object, warnings []string, err error)
 }
 
 // List returns the matching jobs of all kinds that the cluster serves, by namespace and name.
 func (c Catalog) List(ctx context.Context, reader client.Reader, q Query) ([]*view.Job, error) {
-	jobs, err := list(ctx, reader, c.Kinds, q)
+	jobs, err := c.list(ctx, reader, c.Kinds, q)
 	if err != nil {
 		return nil, err
 	}
 	return jobs, c.Gangs.Recorded(ctx, reader, q.Namespace, jobs)
 }
 
-func list(ctx context.Context, reader client.Reader, kinds []Kind, q Query) ([]*view.Job, error) {
+func (c Catalog) list(ctx context.Context, reader client.Reader, kinds []Kind, q Query) ([]*view.Job, error) {
 	var jobs []*view.Job
 	served := false
 	for _, kind := range kinds {
-		found, err := kind.View(ctx, reader, q)
+		found, err := kind.View(ctx, reader, q, c.Clock.Now())
 		if meta.IsNoMatchError(err) {
 			continue
 		}
@@ -73,7 +75,7 @@ func (c Catalog) find(ctx context.Context, reader client.Reader, namespace, ref 
 	if err != nil {
 		return nil, err
 	}
-	jobs, err := list(ctx, reader, kinds, Query{Namespace: namespace, Name: name})
+	jobs, err := c.list(ctx, reader, kinds, Query{Namespace: namespace, Name: name})
 	switch {
 	case err != nil:
 		return nil, err
@@ -105,6 +107,12 @@ func (c Catalog) parse(ref string) (kinds []Kind, name string, err error) {
 		return nil, "", fmt.Errorf("%q is no kind of job; choose among %s", kindName, strings.Join(known, ", "))
 	}
 	return kinds, name, nil
+}
+
+// KindOf returns the kind of a job that the catalog found.
+func (c Catalog) KindOf(j *view.Job) Kind {
+	gvk := j.Object.GetObjectKind().GroupVersionKind()
+	return c.Kinds[slices.IndexFunc(c.Kinds, func(kind Kind) bool { return kind.GroupVersionKind() == gvk })]
 }
 
 // Explain is Get with the fullest findings that the user's rights allow.

@@ -92,11 +92,11 @@ func asWritten(saved *unstructured.Unstructured) *unstructured.Unstructured {
 	return obj
 }
 
-// Lint checks an input without a cluster.
-func (in Input) Lint(exists bool) (warnings []string, err error) {
+// Lint checks an input without a cluster. Stored is the job that it would replace, or nil.
+func (in Input) Lint(stored *unstructured.Unstructured) (warnings []string, err error) {
 	if in.Source == nil {
 		return nil, nil
 	}
-	warnings, err = in.Kind.Lint(*in.Source, exists)
+	warnings, err = in.Kind.Lint(*in.Source, stored)
 	return append(warnings, in.Source.Warnings...), err
 }

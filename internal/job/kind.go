@@ -6,6 +6,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -19,10 +20,15 @@ type Kind interface {
 	GroupVersionKind() schema.GroupVersionKind
 	// Names are what users may call the kind in KIND/NAME, in lower case.
 	Names() []string
-	// Lint checks a document of this kind without a cluster. Rules that bind only new jobs are left out for one that exists.
-	Lint(doc manifest.Document, exists bool) (warnings []string, err error)
+	// Lint checks a document of this kind without a cluster. Stored is the job that it would replace, or nil.
+	Lint(doc manifest.Document, stored *unstructured.Unstructured) (warnings []string, err error)
 	// View returns the jobs that match, which may be none.
-	View(ctx context.Context, reader client.Reader, q Query) ([]*view.Job, error)
+	View(ctx context.Context, reader client.Reader, q Query, now time.Time) ([]*view.Job, error)
+
+	// Scale, Suspend and Restart return the writes that would do it, to a job from View.
+	Scale(ctx context.Context, reader client.Reader, j *view.Job, to Scaling, now time.Time) (edits []Edit, warnings []string, err error)
+	Suspend(j *view.Job, suspend bool) (Edit, error)
+	Restart(j *view.Job, role string, now time.Time) (Edit, error)
 }
 
 // Query picks jobs. An empty field picks all.

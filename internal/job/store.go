@@ -9,7 +9,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/client-go/util/retry"
@@ -71,21 +70,24 @@ func withLastApplied(manifest *unstructured.Unstructured) *unstructured.Unstruct
 }
 
 // updated replaces the spec whole. It keeps the labels and annotations that
-// others added, and a size that the manifest leaves to an autoscaler.
+// others added, and a size or suspension that the manifest leaves to others.
 func updated(live, wanted *unstructured.Unstructured) *unstructured.Unstructured {
-	var last metav1.PartialObjectMetadata
-	_ = json.Unmarshal([]byte(live.GetAnnotations()[corev1.LastAppliedConfigAnnotation]), &last) // without a record, nothing is removed
+	last := &unstructured.Unstructured{}
+	_ = json.Unmarshal([]byte(live.GetAnnotations()[corev1.LastAppliedConfigAnnotation]), &last.Object) // without a record, nothing is removed
 	follow := func(now, before, after map[string]string) map[string]string {
 		maps.DeleteFunc(now, func(key, _ string) bool { _, was := before[key]; return was })
 		return kube.Merge(now, after)
 	}
 	obj := live.DeepCopy()
-	obj.SetLabels(follow(live.GetLabels(), last.Labels, wanted.GetLabels()))
-	obj.SetAnnotations(follow(ownAnnotations(live), last.Annotations, wanted.GetAnnotations()))
+	obj.SetLabels(follow(live.GetLabels(), last.GetLabels(), wanted.GetLabels()))
+	obj.SetAnnotations(follow(ownAnnotations(live), last.GetAnnotations(), wanted.GetAnnotations()))
 	obj.Object["spec"] = wanted.Object["spec"]
-	if _, given, _ := unstructured.NestedFieldNoCopy(obj.Object, "spec", "replicas"); !given {
-		if replicas, ok, _ := unstructured.NestedInt64(live.Object, "spec", "replicas"); ok {
-			_ = unstructured.SetNestedField(obj.Object, replicas, "spec", "replicas") // Lint has seen that spec is a mapping
+	for _, name := range []string{"replicas", "suspend"} {
+		_, given, _ := unstructured.NestedFieldNoCopy(obj.Object, "spec", name)
+		// Taking suspend out of a manifest resumes the job, while taking replicas out hands them to an autoscaler.
+		_, withdrawn, _ := unstructured.NestedBool(last.Object, "spec", name)
+		if value, ok, _ := unstructured.NestedFieldNoCopy(live.Object, "spec", name); ok && !given && !withdrawn {
+			_ = unstructured.SetNestedField(obj.Object, value, "spec", name) // Lint has seen that spec is a mapping
 		}
 	}
 	return obj

@@ -75,9 +75,11 @@ type Job struct {
 	Updating string `json:"updating,omitempty"`
 	// Gangs names the PodGangs that have gated pods.
 	Gangs []string `json:"-"`
+	// Remaining counts the pods that exist, terminating ones too.
+	Remaining int `json:"-"`
 	// Scheduled says that every replica's minimum has nodes.
 	Scheduled bool `json:"-"`
-	// Done says that a wait for the job is over: a service is available, and its status agrees.
+	// Done says that a wait for the job is over: a service is available and up to date, and its status agrees.
 	Done bool `json:"-"`
 	// Seen says that a reconciler has acted on the present spec.
 	Seen bool `json:"-"`
@@ -122,6 +124,7 @@ const (
 	StartOrder         Cause = "StartOrder"
 	Progressing        Cause = "Progressing"
 	Outdated           Cause = "Outdated"
+	Breach             Cause = "BelowMinimum"
 )
 
 type heading struct {
@@ -140,6 +143,7 @@ func headings() []heading {
 		{WaitingForCapacity, "Waiting for capacity"},
 		{NotReconciled, "Nothing is reconciling"},
 		{Unschedulable, "Not placed by the scheduler"},
+		{Breach, "Below its minimum"},
 		{Held, "Held back"},
 		{StartOrder, "Waiting for a parent"},
 		{Progressing, "Starting"},

@@ -82,9 +82,6 @@ func podFinding(pod *corev1.Pod) Finding {
 				f.Remedy += " --previous"
 			}
 		}
-		if kube.PodFinished(pod) {
-			f.Remedy += "; delete the pod to have it replaced"
-		}
 	case refusal != nil:
 		f.Cause, f.Detail, f.Remedy = Unschedulable, pod.Name+": "+refusal.Message, "see kubectl describe pod "+target
 	case pod.Spec.NodeName == "":

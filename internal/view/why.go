@@ -17,6 +17,9 @@ func WriteWhy(w io.Writer, j *Job, now time.Time) error {
 	if j.Pods.Wanted > 0 {
 		headline += fmt.Sprintf(": %d of %d pods ready (%s)", j.Pods.Ready, j.Pods.Wanted, strings.Join(roles, ", "))
 	}
+	if j.Updating != "" {
+		headline += ", " + j.Updating
+	}
 	lines := []string{headline}
 	if len(j.Findings) == 0 {
 		lines = append(lines, "Nothing is waiting.")

@@ -50,9 +50,7 @@ func (r *reconciler) reconcile(ctx context.Context, key engine.Key) (engine.Resu
 	observed, err := r.observe(ctx, set)
 	switch {
 	case errors.Is(err, errNoNVLink):
-		result, err := r.reportInvalid(ctx, set, err)
-		result.RequeueWithin(driverRetry)
-		return result, err
+		return r.reportInvalid(ctx, set, err)
 	case err != nil:
 		return engine.Result{}, err
 	case len(observed.Orphans) > 0:

@@ -64,7 +64,12 @@ func writeIfChanged[Status any](ctx context.Context, c client.Client, obj client
 
 func (r *reconciler) reportInvalid(ctx context.Context, set *api.PodCliqueSet, cause error) (engine.Result, error) {
 	result := engine.Result{Unfinished: []string{fmt.Sprintf("job %s is invalid: %v", client.ObjectKeyFromObject(set), cause)}}
-	return result, r.writeSetStatus(ctx, set, plan.InvalidStatus(set, cause, r.env.Clock.Now()))
+	reason := api.ReasonInvalid
+	if errors.Is(cause, errNoNVLink) {
+		reason = api.ReasonMissingKind
+		result.RequeueWithin(driverRetry)
+	}
+	return result, r.writeSetStatus(ctx, set, plan.InvalidStatus(set, reason, cause, r.env.Clock.Now()))
 }
 
 func (r *reconciler) writeSetStatus(ctx context.Context, set *api.PodCliqueSet, status api.PodCliqueSetStatus) error {

@@ -35,8 +35,10 @@ const (
 
 // Reasons for which a condition of a set is False. Available may also give a gang's reason.
 const (
-	ReasonInvalid  = "Invalid"
-	ReasonCreating = "Creating"
+	ReasonInvalid = "Invalid"
+	// ReasonMissingKind: the set needs a kind that the cluster does not serve.
+	ReasonMissingKind = "MissingKind"
+	ReasonCreating    = "Creating"
 	// ReasonRefused: the API server rejects a child.
 	ReasonRefused = "Refused"
 	// ReasonMissingReference: the set refers to an object that does not exist.

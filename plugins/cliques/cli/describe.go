@@ -1,8 +1,11 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -18,11 +21,12 @@ import (
 // upstreamFinalizer marks a set that NVIDIA's operator runs. We add no finalizer.
 const upstreamFinalizer = "grove.io/podcliqueset.grove.io"
 
-func describe(set *api.PodCliqueSet, observed *plan.Observed) *view.Job {
+func describe(set *api.PodCliqueSet, observed *plan.Observed, now time.Time) *view.Job {
 	j := &view.Job{
 		Object: set, Kind: api.KindSet, Namespace: set.Namespace, Name: set.Name,
 		Replicas: view.Count{Wanted: set.Spec.Replicas},
 		Tree:     &view.Node{Name: "podcliqueset/" + set.Name, Created: set.CreationTimestamp.Time},
+		RoleOf:   func(pod *corev1.Pod) string { return roleOf(set, pod) },
 		Foreign:  slices.Contains(set.Finalizers, upstreamFinalizer),
 	}
 	valid := meta.FindStatusCondition(set.Status.Conditions, api.ConditionValid)
@@ -31,15 +35,21 @@ func describe(set *api.PodCliqueSet, observed *plan.Observed) *view.Job {
 
 	var layout *plan.Layout
 	err := plan.Check(set)
+	if err == nil && j.Seen && valid != nil && valid.Reason == api.ReasonMissingKind {
+		err = errors.New(valid.Message)
+	}
 	if err == nil {
-		layout, err = plan.NewLayout(set, observed)
+		layout, err = plan.NewLayout(set, observed, now)
 	}
 	if err != nil {
 		describeInvalid(j, observed, err)
 	} else {
-		layout.Survey()
 		describeLayout(j, layout)
-		j.Done = caughtUp && j.Replicas.Ready == j.Replicas.Wanted && set.Status.AvailableReplicas == j.Replicas.Wanted
+		j.Seen = j.Seen && (j.Foreign || layout.Seen())
+		j.Done = j.Seen && j.Updating == "" && !set.Spec.Suspend && j.Replicas.Ready == j.Replicas.Wanted && set.Status.AvailableReplicas == j.Replicas.Wanted
+	}
+	for _, pods := range observed.Pods {
+		j.Remaining += len(pods)
 	}
 
 	switch {
@@ -69,7 +79,7 @@ func describeInvalid(j *view.Job, observed *plan.Observed, cause error) {
 	})
 	var pods []*corev1.Pod
 	for _, clique := range observed.Cliques {
-		pods = append(pods, observed.Pods[clique.UID]...)
+		pods = append(pods, observed.Pods[clique.Name]...)
 	}
 	slices.SortFunc(pods, kube.ComparePods)
 	for _, pod := range pods {
@@ -85,6 +95,7 @@ func describeLayout(j *view.Job, l *plan.Layout) {
 	for _, role := range l.Roles() {
 		j.Roles = append(j.Roles, view.Role{Name: role.Name, Pods: view.Count{Ready: role.Ready, Wanted: role.Wanted}})
 	}
+	j.Updating = updating(l)
 	j.Scheduled = true
 	for _, g := range l.Gangs {
 		for _, c := range g.Cliques {
@@ -99,10 +110,14 @@ func describeLayout(j *view.Job, l *plan.Layout) {
 
 	crashing := slices.ContainsFunc(j.Findings, func(f view.Finding) bool { return f.Cause == view.Crash })
 	switch available := j.Replicas.Ready == j.Replicas.Wanted; {
+	case l.Set.Spec.Suspend:
+		j.State = view.Suspended
 	case j.Replicas.Wanted == 0:
 		j.State = view.Idle
 	case available && crashing:
 		j.State = view.Degraded
+	case j.Updating != "" && !crashing:
+		j.State = view.Updating
 	case available:
 		j.State = view.Running
 	case crashing:
@@ -114,13 +129,40 @@ func describeLayout(j *view.Job, l *plan.Layout) {
 	}
 }
 
+// roleOf goes by the clique's name, and so knows pods that appear later.
+func roleOf(set *api.PodCliqueSet, pod *corev1.Pod) string {
+	parent := set.Name + "-" + pod.Labels[api.LabelSetReplica]
+	if group := pod.Labels[api.LabelGroup]; group != "" {
+		parent = group + "-" + pod.Labels[api.LabelGroupReplica]
+	}
+	return strings.TrimPrefix(pod.Labels[api.LabelClique], parent+"-")
+}
+
+// updating counts towards the pods that are wanted, so that the figure only ever rises.
+func updating(l *plan.Layout) string {
+	if l.Turn == nil {
+		return ""
+	}
+	var current, wanted int32
+	for _, c := range l.Cliques {
+		current, wanted = current+min(int32(len(c.Pods))-l.Outdated(c), c.Size), wanted+c.Size
+	}
+	return fmt.Sprintf("%d of %d up to date", current, wanted)
+}
+
 func hasGatedPod(c *plan.Clique) bool {
 	return slices.ContainsFunc(c.Pods, func(pod *corev1.Pod) bool { return podspec.Gated(&pod.Spec) })
 }
 
 // stalled says what only a reconciler can move on.
 func stalled(l *plan.Layout) string {
+	if l.Turn != nil {
+		return "only a reconciler carries its update on"
+	}
 	for _, c := range l.Cliques {
+		if slices.ContainsFunc(c.Pods, func(pod *corev1.Pod) bool { return pod.Status.Phase == corev1.PodFailed }) {
+			return "only a reconciler replaces the failed pods of " + c.Name
+		}
 		if len(c.Pods) != int(c.Size) && (l.Live(c) == nil || !l.Frozen(c)) {
 			return fmt.Sprintf("%s has %s where %d are wanted", c.Name, view.Plural(len(c.Pods), "pod"), c.Size)
 		}

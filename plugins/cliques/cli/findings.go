@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -19,6 +20,20 @@ import (
 func findings(l *plan.Layout) []view.Finding {
 	set := l.Set
 	found := refusals(set)
+	if set.Spec.Suspend {
+		found = append(found, view.Finding{
+			Cause: view.Held, Subject: "job " + set.Name, Detail: "it is suspended",
+			Remedy: fmt.Sprintf("kubectl grove job resume %s -n %s", set.Name, set.Namespace),
+		})
+	}
+	if looming := slices.Concat(l.Terminated, l.Looming); len(looming) > 0 {
+		next := slices.MinFunc(looming, func(a, b plan.Termination) int { return a.At.Compare(b.At) })
+		found = append(found, view.Finding{
+			Cause: view.Breach, Subject: next.Culprit,
+			Detail: fmt.Sprintf("unless it recovers, all pods of %s are replaced at %s", next.Victim, next.At.UTC().Format(time.RFC3339)),
+			Remedy: "the time is set by spec.template.terminationDelay",
+		})
+	}
 	if set.Spec.Replicas == 0 {
 		found = append(found, view.Finding{
 			Cause: view.Held, Subject: "job " + set.Name, Detail: "spec.replicas is 0, which is also its default, so no pods are wanted",
@@ -48,6 +63,8 @@ func refusals(set *api.PodCliqueSet) []view.Finding {
 	switch c.Reason {
 	case api.ReasonRefused:
 		f.Cause, f.Remedy = view.Refused, "correct what the server names; the write is tried again"
+	case api.ReasonMissingReference:
+		f.Cause, f.Remedy = view.Misconfigured, "create it; the job looks for it again"
 	case api.ReasonWaitingForQuota:
 		f.Cause, f.Remedy = view.WaitingForQuota, "it starts when other pods of the namespace end, or the quota is raised; "+quotas
 	case api.ReasonOverQuota:
@@ -89,12 +106,12 @@ func roleFindings(l *plan.Layout, role string, cliques []*plan.Clique) []view.Fi
 		}
 		found = append(found, order)
 	}
-	// Another operator's hashes are not comparable with ours.
-	if outdated > 0 && !slices.Contains(l.Set.Finalizers, upstreamFinalizer) {
-		found = append(found, view.Finding{
-			Cause: view.Outdated, Subject: view.Plural(outdated, "pod") + " of role " + role,
-			Detail: "made from an earlier template", Remedy: "delete them to have them replaced",
-		})
+	if outdated > 0 {
+		f := view.Finding{Cause: view.Outdated, Subject: view.Plural(outdated, "pod") + " of role " + role, Detail: "made from an earlier template"}
+		if f.Remedy = "the update strategy is OnDelete: delete them to have them replaced"; l.Set.Spec.Rolls() {
+			f.Remedy = "the update goes on as new pods become ready; spec.updateStrategy.rollingUpdate sets its pace"
+		}
+		found = append(found, f)
 	}
 	return found
 }

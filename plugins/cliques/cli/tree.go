@@ -24,7 +24,7 @@ func groupNode(l *plan.Layout, g *plan.Group) *view.Node {
 	if live := l.Observed.Groups[g.Name]; live != nil {
 		node.Created = live.CreationTimestamp.Time
 	}
-	for i, members := range g.Copies {
+	for i, members := range slices.Concat(g.Copies, g.Surge) {
 		copyNode := &view.Node{Name: fmt.Sprintf("replica %d (gang %s)", i, members[0].Gang.Name), Status: string(state(members))}
 		for _, c := range members {
 			copyNode.Append(cliqueNode(l, c))
@@ -42,7 +42,7 @@ func cliqueNode(l *plan.Layout, c *plan.Clique) *view.Node {
 	for _, pod := range c.Pods {
 		node.Append(view.PodNode(pod))
 	}
-	node.Pods.Wanted = c.Size
+	node.Pods.Wanted = max(c.Size, node.Pods.Ready)
 	return node
 }
 

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
@@ -134,12 +135,27 @@ func (l *Layout) SetStatus(problems Problems) api.PodCliqueSetStatus {
 	return status
 }
 
+// Seen reports whether a reconciler has acted on the present templates and sizes.
+func (l *Layout) Seen() bool {
+	current := func(conditions []metav1.Condition, generation int64) bool {
+		breach := meta.FindStatusCondition(conditions, api.ConditionBreached)
+		return breach == nil || breach.ObservedGeneration == generation
+	}
+	for _, group := range l.Observed.Groups {
+		if !kube.Paused(group) && !current(group.Status.Conditions, group.Generation) {
+			return false
+		}
+	}
+	return l.Set.Status.CurrentGenerationHash == l.generation &&
+		all(l.Cliques, func(c *Clique) bool { return l.Frozen(c) || current(l.Live(c).Status.Conditions, l.Live(c).Generation) })
+}
+
 // InvalidStatus returns the status of a set that cannot be acted on. The counters stay as they were.
-func InvalidStatus(set *api.PodCliqueSet, cause error, now time.Time) api.PodCliqueSetStatus {
+func InvalidStatus(set *api.PodCliqueSet, reason string, cause error, now time.Time) api.PodCliqueSetStatus {
 	status := *set.Status.DeepCopy()
-	kube.SetCondition(&status.Conditions, kube.Condition{Type: api.ConditionValid, Reason: api.ReasonInvalid, Message: cause.Error()}, set.Generation, now)
+	kube.SetCondition(&status.Conditions, kube.Condition{Type: api.ConditionValid, Reason: reason, Message: cause.Error()}, set.Generation, now)
 	if status.CurrentGenerationHash == "" {
-		kube.SetCondition(&status.Conditions, kube.Condition{Type: api.ConditionAvailable, Reason: api.ReasonInvalid, Message: cause.Error()}, set.Generation, now)
+		kube.SetCondition(&status.Conditions, kube.Condition{Type: api.ConditionAvailable, Reason: reason, Message: cause.Error()}, set.Generation, now)
 	}
 	return status
 }

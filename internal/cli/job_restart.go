@@ -1,0 +1,83 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubectl-grove/grove/internal/job"
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/view"
+)
+
+type restartOptions struct {
+	changeOptions
+	role     string
+	now, yes bool
+}
+
+func (a *app) jobRestart() *cobra.Command {
+	var o restartOptions
+	cmd := &cobra.Command{
+		Use:     "restart NAME",
+		Short:   "Replace a job's pods, at the pace of an update",
+		Example: "  kubectl grove job restart llm --wait\n  kubectl grove job restart llm --role router\n  kubectl grove job restart llm --now --yes",
+		Args:    names(1, 1),
+		RunE: func(cmd *cobra.Command, refs []string) error {
+			if o.now {
+				return a.restartNow(cmd.Context(), refs[0], o)
+			}
+			return a.runChange(cmd.Context(), refs, change{action: "restarted", goal: goalAvailable, edits: func(_ *cluster, kind job.Kind, j *view.Job) ([]job.Edit, error) {
+				edit, err := kind.Restart(j, o.role, a.Clock.Now())
+				return []job.Edit{edit}, err
+			}}, o.changeOptions)
+		},
+	}
+	cmd.Flags().StringVar(&o.role, "role", "", "restart only this role")
+	cmd.Flags().BoolVar(&o.now, "now", false, "delete the pods all at once, after asking")
+	cmd.Flags().BoolVarP(&o.yes, "yes", "y", false, "do not ask first")
+	o.addTo(cmd, "the new pods have taken over")
+	return cmd
+}
+
+func (a *app) restartNow(ctx context.Context, ref string, o restartOptions) error {
+	if err := o.check(); err != nil {
+		return err
+	}
+	c, err := a.connect(ctx)
+	if err != nil {
+		return err
+	}
+	j, err := a.Jobs.Get(ctx, c, c.namespace, ref)
+	if err != nil {
+		return err
+	}
+	if o.role != "" && !slices.ContainsFunc(j.Roles, func(role view.Role) bool { return role.Name == o.role }) {
+		return fmt.Errorf("%s has no role %q; see kubectl grove job list -o wide", j.Name, o.role)
+	}
+	var list corev1.PodList
+	if err := c.List(ctx, &list, client.InNamespace(j.Namespace), client.MatchingLabels(kube.JobLabels(j.Name))); err != nil {
+		return err
+	}
+	pods := slices.DeleteFunc(kube.Pointers(list.Items), func(pod *corev1.Pod) bool {
+		role := j.RoleOf(pod)
+		return role == "" || (o.role != "" && role != o.role)
+	})
+	if err := a.confirm(ctx, o.yes || o.dryRun != dryRunNone, fmt.Sprintf("Delete %s of %s at once?", view.Plural(len(pods), "pod"), j.Name)); err != nil {
+		return err
+	}
+	if o.dryRun != dryRunClient {
+		if err := kube.Each(pods, func(pod *corev1.Pod) error { return kube.Delete(ctx, c.writer(o.dryRun), pod) }); err != nil {
+			return err
+		}
+	}
+	a.say("%s restarted%s", kube.Ref(j.Object), o.dryRun.suffix())
+	if o.dryRun != dryRunNone {
+		return nil
+	}
+	return a.start(ctx, c, []client.Object{j.Object}, goalAvailable, o.changeOptions)
+}

@@ -1,0 +1,63 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubectl-grove/grove/internal/engine"
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/view"
+)
+
+// firstLookWithin is how long job create waits for an agent to pick the job up.
+const firstLookWithin = 5 * time.Second
+
+// start sees the stored jobs on their way, and says how each stands.
+func (a *app) start(ctx context.Context, c *cluster, stored []client.Object, until goal, o changeOptions) error {
+	scope := engine.Scope{Namespace: stored[0].GetNamespace()}
+	var targets []target
+	for _, obj := range stored {
+		if targets = append(targets, targetOf(obj)); obj.GetNamespace() != scope.Namespace {
+			scope.Namespace = ""
+		}
+	}
+	d, err := a.newDriver(c, engine.Options{Scope: scope})
+	if err != nil {
+		return err
+	}
+	defer d.close()
+
+	f := &follower{app: a, cluster: c, timeout: o.timeout, deadline: o.timeout.deadline(a.Clock.Now())}
+	f.reached = func(_ target, j *view.Job) { a.note("%s: %s", j.Name, progress(j)) }
+	if o.wait {
+		f.goal, f.driver = until, d
+		if err := f.wait(ctx, targets); err != nil {
+			return stillStored(err)
+		}
+		// What the job has just freed may be what another waits for.
+		return d.settle(ctx, time.Time{})
+	}
+	if err := d.settle(ctx, f.deadline); err != nil {
+		return stillStored(err)
+	}
+	f.goal, f.deadline = goalSeen, a.Clock.Now()
+	if d.leftTo != nil {
+		f.deadline = f.deadline.Add(firstLookWithin)
+		f.reached = func(_ target, j *view.Job) {
+			if a.note("%s: %s", j.Name, progress(j)); !j.Seen {
+				a.warn(fmt.Sprintf("no reconciler has acted on %s yet; see kubectl grove job why %[1]s -n %s", j.Name, j.Namespace))
+			}
+		}
+	}
+	return f.wait(ctx, targets)
+}
+
+func stillStored(err error) error {
+	if kube.Denied(err) {
+		return fmt.Errorf("the job is stored, but no agent runs and you cannot reconcile it: %w", kube.Flatten(err)[0])
+	}
+	return err
+}

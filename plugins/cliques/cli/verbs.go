@@ -1,0 +1,146 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubectl-grove/grove/internal/job"
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/view"
+	"github.com/kubectl-grove/grove/plugins/cliques/api"
+	"github.com/kubectl-grove/grove/plugins/cliques/plan"
+)
+
+var errForeign = errors.New("NVIDIA's operator runs this job, and cannot do that; see kubectl grove install --take-over")
+
+func setOf(j *view.Job) *api.PodCliqueSet {
+	return j.Object.(*api.PodCliqueSet) //nolint:forcetypeassert // View made it
+}
+
+// Scale resizes the set, or a role's clique or scaling group in each of its replicas.
+func (Kind) Scale(ctx context.Context, reader client.Reader, j *view.Job, to job.Scaling, now time.Time) (edits []job.Edit, warnings []string, err error) {
+	set := setOf(j).DeepCopy()
+	children, err := readChildren(ctx, reader, set.Namespace, kube.JobLabels(set.Name))
+	if err != nil {
+		return nil, nil, err
+	}
+	observed := plan.Observe(set, children[client.ObjectKeyFromObject(set)])
+	if to.Role == "" {
+		set.Spec.Replicas, edits = to.Size, []job.Edit{{Object: set, Size: to.Size}}
+	} else if edits, warnings, err = scaleRole(set, observed, to); err != nil {
+		return nil, nil, err
+	}
+	// The scale subresource checks no limit, and past one the reconciler would only stop.
+	if err = plan.Check(set); err == nil {
+		_, err = plan.NewLayout(set, observed, now)
+	}
+	return edits, warnings, err
+}
+
+// scaleRole also resizes the observed objects, so that the result can be checked.
+func scaleRole(set *api.PodCliqueSet, observed *plan.Observed, to job.Scaling) (edits []job.Edit, warnings []string, err error) {
+	template := &set.Spec.Template
+	group, clique := template.Group(to.Role), template.Clique(to.Role)
+	if group == nil && clique == nil {
+		return nil, nil, unknownRole(set, to.Role, true)
+	}
+	if to.Replica >= set.Spec.Replicas {
+		return nil, nil, fmt.Errorf("--replica=%d: %s has %s, counted from 0", to.Replica, set.Name, view.Plural(int(set.Spec.Replicas), "replica"))
+	}
+	resize := func(obj client.Object, kind string, size *int32) {
+		obj.GetObjectKind().SetGroupVersionKind(api.GroupVersion().WithKind(kind))
+		*size, edits = to.Size, append(edits, job.Edit{Object: obj, Size: to.Size})
+	}
+	for index := range set.Spec.Replicas {
+		if to.Replica >= 0 && index != to.Replica {
+			continue
+		}
+		replica, before := api.ReplicaName(set.Name, index), len(edits)
+		// A group wins over a member of the same name, since the group is what is meant to scale.
+		if live := observed.Groups[api.ChildName(replica, to.Role)]; live != nil {
+			resize(live, api.KindGroup, &live.Spec.Replicas)
+		} else if group == nil {
+			for _, name := range cliqueNames(template, observed, replica, to.Role) {
+				if live := observed.Cliques[name]; live != nil {
+					resize(live, api.KindClique, &live.Spec.Replicas)
+				}
+			}
+		}
+		if len(edits) == before {
+			return nil, nil, fmt.Errorf("replica %s has no %s to scale yet; see kubectl grove job why %s", replica, to.Role, set.Name)
+		}
+	}
+	if len(edits) == 0 {
+		return nil, nil, fmt.Errorf("%s has no replicas, and so no %s to scale; scale the job itself first", set.Name, to.Role)
+	}
+	if (group != nil && group.ScaleConfig != nil) || (group == nil && clique.Spec.AutoScalingConfig != nil) {
+		warnings = append(warnings, to.Role+" has an autoscaler, which will change its size again")
+	}
+	return edits, warnings, nil
+}
+
+func cliqueNames(template *api.SetTemplate, observed *plan.Observed, replica, role string) []string {
+	group := template.GroupOf(role)
+	if group == nil {
+		return []string{api.ChildName(replica, role)}
+	}
+	var names []string
+	if live := observed.Groups[api.ChildName(replica, group.Name)]; live != nil {
+		for index := range min(live.Spec.Replicas, api.MaxPodsPerJob) {
+			names = append(names, api.ChildName(api.ReplicaName(live.Name, index), role))
+		}
+	}
+	return names
+}
+
+func unknownRole(set *api.PodCliqueSet, role string, withGroups bool) error {
+	var known []string
+	for _, clique := range set.Spec.Template.Cliques {
+		known = append(known, clique.Name)
+	}
+	for _, group := range set.Spec.Template.ScalingGroups {
+		if withGroups {
+			known = append(known, group.Name)
+		}
+	}
+	return fmt.Errorf("%s has no role %q; choose among %s", set.Name, role, strings.Join(known, ", "))
+}
+
+// Suspend sets or clears spec.suspend.
+func (Kind) Suspend(j *view.Job, suspend bool) (job.Edit, error) {
+	if j.Foreign {
+		return job.Edit{}, errForeign
+	}
+	patch := `{"spec":{"suspend":null}}`
+	if suspend {
+		patch = `{"spec":{"suspend":true}}`
+	}
+	return job.Edit{Object: j.Object, Patch: []byte(patch)}, nil
+}
+
+// Restart stamps the set, which changes the templates' hashes and so starts an update.
+func (Kind) Restart(j *view.Job, role string, now time.Time) (job.Edit, error) {
+	set, key := setOf(j), api.AnnotationRestartedAt
+	if role != "" {
+		key = api.AnnotationRoleRestartedAt + role
+	}
+	switch {
+	case j.Foreign:
+		return job.Edit{}, errForeign
+	case role != "" && set.Spec.Template.Clique(role) == nil:
+		return job.Edit{}, unknownRole(set, role, false)
+	case !set.Spec.Rolls():
+		return job.Edit{}, fmt.Errorf("%s has the update strategy OnDelete, so nothing replaces its pods by turns; pass --now to delete them all at once", set.Name)
+	}
+	patch, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{
+		Annotations: map[string]string{key: now.UTC().Format(time.RFC3339Nano)},
+	}})
+	return job.Edit{Object: set, Patch: patch}, err
+}
