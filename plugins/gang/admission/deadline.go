@@ -8,6 +8,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/placement"
 	"github.com/kubectl-grove/grove/plugins/gang/api"
 )
 
@@ -37,11 +38,11 @@ func (g *gang) enforceDeadline(now time.Time) {
 		g.Status.RetryAfter = nil
 	}
 	// Only pods that we released are ours to take back.
-	var ours []*corev1.Pod
+	var ours []*placement.Pod
 	var progress time.Time
 	for _, pod := range g.members(ungated) {
-		if promise, ok := promiseOf(pod.Object); ok {
-			ours = append(ours, pod.Object)
+		if promise, ok := promiseOf(pod.Object); ok && !kube.Paused(pod.Object) {
+			ours = append(ours, pod)
 			progress = latest(progress, promise.at, boundAt(pod.Object))
 		}
 	}
@@ -55,11 +56,11 @@ func (g *gang) enforceDeadline(now time.Time) {
 }
 
 // rollBackIfLate undoes the release of a gang that has never been whole.
-func (g *gang) rollBackIfLate(ours []*corev1.Pod, progress, now time.Time) {
+func (g *gang) rollBackIfLate(ours []*placement.Pod, progress, now time.Time) {
 	due, culprit := progress.Add(BindTimeout), (*corev1.Pod)(nil)
 	for _, pod := range ours {
-		if at := deadline(pod, progress); pod.Spec.NodeName == "" && (culprit == nil || at.Before(due)) {
-			due, culprit = at, pod
+		if at := deadline(pod.Object, progress); pod.Object.Spec.NodeName == "" && (culprit == nil || at.Before(due)) {
+			due, culprit = at, pod.Object
 		}
 	}
 	if now.Before(due) {
@@ -67,7 +68,9 @@ func (g *gang) rollBackIfLate(ours []*corev1.Pod, progress, now time.Time) {
 		g.recheckAt(due)
 		return
 	}
-	g.Delete = append(g.Delete, ours...)
+	for _, pod := range ours {
+		g.Delete = append(g.Delete, pod.Object)
+	}
 	for i := range g.groups {
 		g.groups[i].bound, g.groups[i].released = nil, nil
 	}
@@ -76,15 +79,19 @@ func (g *gang) rollBackIfLate(ours []*corev1.Pod, progress, now time.Time) {
 }
 
 // replaceLate deletes the stragglers of a gang that runs. A pin cannot be undone, so only a new pod can go elsewhere.
-func (g *gang) replaceLate(ours []*corev1.Pod, progress, now time.Time) {
-	for _, pod := range ours {
+func (g *gang) replaceLate(ours []*placement.Pod, progress, now time.Time) {
+	for _, member := range ours {
+		pod := member.Object
 		promise, _ := promiseOf(pod)
 		switch due := deadline(pod, progress); {
 		case pod.Spec.NodeName != "":
 		case now.Before(due):
 			g.InFlight = true
 			g.recheckAt(due)
-		case promise.notJudged == "" && pod.Status.NominatedNodeName == "":
+		case promise.notJudged != "":
+			// It has no pin, so a new pod would fare no better. Only the room is taken back.
+			delete(g.promised, member)
+		case pod.Status.NominatedNodeName == "":
 			g.Delete = append(g.Delete, pod)
 			g.backOff(now, "a pod was deleted to be placed again, because "+complaint(pod))
 		}

@@ -25,6 +25,9 @@ type gang struct {
 	missing int
 	// reserved says that the queue has set room aside for the minimum without releasing it.
 	reserved bool
+	// promised holds the node of each member that we released. A pod that is
+	// about to be deleted keeps its entry: until it is gone the scheduler may bind it.
+	promised map[*placement.Pod]string
 }
 
 // group is the pods of one role, by how far they have come.
@@ -57,7 +60,7 @@ func assemble(objects []*api.PodGang, pods []*placement.Pod) []*gang {
 	var gangs []*gang
 	byName := map[types.NamespacedName]*gang{}
 	for _, object := range byAge(objects) {
-		g := &gang{Decision: Decision{Gang: object, Status: *object.Status.DeepCopy()}}
+		g := &gang{Decision: Decision{Gang: object, Status: *object.Status.DeepCopy()}, promised: map[*placement.Pod]string{}}
 		for _, spec := range object.Spec.PodGroups {
 			r := group{name: spec.Name, minimum: int(max(spec.MinReplicas, 0))}
 			for _, ref := range spec.PodReferences {
@@ -84,8 +87,11 @@ func assemble(objects []*api.PodGang, pods []*placement.Pod) []*gang {
 func (g *gang) enlist(r *group, pod *placement.Pod) {
 	spec := &pod.Object.Spec
 	promise, promised := promiseOf(pod.Object)
+	if promised {
+		g.promised[pod] = promise.node
+	}
 	switch {
-	case promised && promise.attempt < g.Status.Rollbacks && g.Status.WholeSince == nil:
+	case promised && promise.attempt < g.Status.Rollbacks && g.Status.WholeSince == nil && !kube.Paused(pod.Object):
 		// A rollback was recorded and then interrupted.
 		g.Delete = append(g.Delete, pod.Object)
 	case spec.NodeName != "":
@@ -126,6 +132,14 @@ func (g *gang) whole() bool {
 // assured reports whether the minimum has nodes, is on its way to them, or has room set aside.
 func (g *gang) assured() bool {
 	return g.reserved || g.Admitted || !slices.ContainsFunc(g.groups, func(r group) bool { return r.lacks() > 0 })
+}
+
+// onTrial reports whether the scheduler is choosing nodes for members that could not be judged.
+func (g *gang) onTrial() bool {
+	return g.InFlight && slices.ContainsFunc(g.members(released), func(pod *placement.Pod) bool {
+		promise, _ := promiseOf(pod.Object)
+		return promise.notJudged != ""
+	})
 }
 
 // priority is the highest that the API server gave to any waiting member.

@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -30,11 +31,17 @@ func (q *queue) hold(c claim) bool {
 		c.gang.recheckAt(now.Add(HoldAfter - intoCycle))
 		return false
 	}
-	key := shapesOf(c.pods)
-	if q.room.hopeless[key] || len(q.room.hopeless) >= maxHoldSearches {
+	if len(q.room.hopeless) >= maxHoldSearches {
 		return false
 	}
-	nodes, short := q.room.cluster().Without(finite).Place(placement.Request{Pods: c.pods})
+	// The gang's own members do not end while they wait for these.
+	own := c.gang.members(ungated)
+	key := shapesOf(slices.Concat(c.pods, own))
+	if q.room.hopeless[key] {
+		return false
+	}
+	leaves := func(pod *placement.Pod) bool { return finite(pod) && !slices.Contains(own, pod) }
+	nodes, short := q.room.cluster().Without(leaves).Place(placement.Request{Pods: c.pods})
 	if short != nil {
 		q.room.hopeless[key] = true
 		return false

@@ -27,7 +27,7 @@ type Snapshot struct {
 	FitSince map[types.UID]time.Time
 }
 
-// Decision is what to do about one gang: write Status, then delete, then release.
+// Decision is what to do about one gang: write Status and then delete, or else release and then write Status.
 type Decision struct {
 	Gang    *api.PodGang
 	Status  api.PodGangStatus

@@ -53,10 +53,7 @@ func newQueue(s Snapshot, gangs []*gang) *queue {
 func (q *queue) run(gangs []*gang) {
 	var claims []claim
 	for _, g := range gangs {
-		q.trying = q.trying || (g.InFlight && slices.ContainsFunc(g.members(released), func(pod *placement.Pod) bool {
-			promise, _ := promiseOf(pod.Object)
-			return promise.notJudged != ""
-		}))
+		q.trying = q.trying || g.onTrial()
 		if g.Wait = g.obstacle(); g.Wait == nil {
 			claims = append(claims, g.claims()...)
 		}
@@ -121,6 +118,10 @@ func (q *queue) admitMinimum(c claim) {
 	// The room is taken even if the release must wait, so that nothing behind gets it meanwhile.
 	q.room.take(c.pods, nodes)
 	notJudged := unjudgedRules(c.pods)
+	if c.class == halfReleased {
+		// Members without a pin could take the nodes of those with one.
+		notJudged = cmp.Or(notJudged, g.notJudged())
+	}
 	if g.Wait = forBase; g.Wait == nil {
 		g.Wait = q.yield(c, notJudged)
 	}
@@ -159,7 +160,8 @@ func (q *queue) admitExtras(c claim) {
 	if g.reserved {
 		return
 	}
-	if shortfall != nil {
+	// Until the minimum has nodes, the status is about the minimum.
+	if shortfall != nil && g.whole() {
 		g.Wait = &Wait{Reason: api.ReasonWaitingForCapacity, Message: "for the next pod above the minimum: " + shortfall.String(), Shortfall: shortfall, Ahead: slices.Clip(q.line)}
 	}
 	if len(pods) == 0 {
@@ -171,7 +173,9 @@ func (q *queue) admitExtras(c claim) {
 		return
 	}
 	if wait := q.yield(c, notJudged); wait != nil {
-		g.Wait = wait
+		if g.whole() {
+			g.Wait = wait
+		}
 		return
 	}
 	g.release(pods, nodes, notJudged)
@@ -181,7 +185,11 @@ func (q *queue) admitExtras(c claim) {
 // yield returns why a claim that fits must wait a moment, or nil.
 func (q *queue) yield(c claim, notJudged string) *Wait {
 	g, now := c.gang, q.snapshot.Now
-	if notJudged != "" && q.trying {
+	if g.Gang.Status.WholeSince != nil && g.Status.WholeSince == nil {
+		// Were the release stored and this status not, the gang would pass for whole and escape its rollback.
+		return &Wait{Reason: api.ReasonWaitingForTurn, Message: "it has lost every node, and starts afresh in a moment"}
+	}
+	if notJudged != "" && q.trying && !g.onTrial() {
 		return &Wait{Reason: api.ReasonWaitingForTurn, Message: "it has " + notJudged + ", which cannot be judged beforehand, and another such gang is being tried"}
 	}
 	if c.class < scaledMinimum || c.class <= q.starved {

@@ -27,8 +27,10 @@ type Release struct {
 func (r Release) Apply(attempt int32, now time.Time) *corev1.Pod {
 	pod := r.Pod.DeepCopy()
 	pod.Spec.SchedulingGates = nil
+	// A template that was copied from a running pod brings these along.
+	delete(pod.Annotations, api.AnnotationPromisedNode)
+	delete(pod.Annotations, api.AnnotationNotJudged)
 	if r.Node == "" {
-		delete(pod.Annotations, api.AnnotationPromisedNode)
 		return pod
 	}
 	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, api.AnnotationPromisedNode, r.Node)

@@ -2,6 +2,8 @@ package admission
 
 import (
 	"crypto/sha256"
+	"maps"
+	"slices"
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,8 +17,7 @@ import (
 type room struct {
 	// cluster is built on first use: most passes have nothing to place.
 	cluster, ideal func() *placement.Cluster
-	full           map[shapes]*placement.Shortfall
-	never          map[shapes]*placement.Shortfall
+	full, never    map[shapes]verdict
 	// holding says that room is kept for a gang, and hopeless lists those for which that would not help.
 	holding  bool
 	hopeless map[shapes]bool
@@ -33,8 +34,27 @@ func shapesOf(pods []*placement.Pod) shapes {
 	return shapes(sum.Sum(nil))
 }
 
+// verdict is what a search said about some pods, kept for others of the same shapes.
+type verdict struct {
+	short *placement.Shortfall
+	pods  []*placement.Pod
+}
+
+// about returns the shortfall, if any, with the name of the matching one of these pods:
+// the first gang may be another namespace's.
+func (v verdict) about(pods []*placement.Pod) *placement.Shortfall {
+	if v.short == nil {
+		return nil
+	}
+	short := *v.short
+	if i := slices.IndexFunc(v.pods, func(pod *placement.Pod) bool { return pod.Object.Name == short.Pod }); i >= 0 {
+		short.Pod = pods[i].Object.Name
+	}
+	return &short
+}
+
 func newRoom(s Snapshot, gangs []*gang) *room {
-	r := &room{full: map[shapes]*placement.Shortfall{}, never: map[shapes]*placement.Shortfall{}, hopeless: map[shapes]bool{}}
+	r := &room{full: map[shapes]verdict{}, never: map[shapes]verdict{}, hopeless: map[shapes]bool{}}
 	r.cluster = sync.OnceValue(func() *placement.Cluster { return occupied(s, gangs) })
 	r.ideal = sync.OnceValue(func() *placement.Cluster { return r.cluster().Ideal(tiedToNode) })
 	return r
@@ -44,11 +64,7 @@ func occupied(s Snapshot, gangs []*gang) *placement.Cluster {
 	// Anybody can annotate a pod, so only a gang's members are believed.
 	promised := map[*placement.Pod]string{}
 	for _, g := range gangs {
-		for _, pod := range g.members(released) {
-			if promise, ok := promiseOf(pod.Object); ok {
-				promised[pod] = promise.node
-			}
-		}
+		maps.Copy(promised, g.promised)
 	}
 	cluster := placement.NewCluster(s.Nodes)
 	for _, pod := range s.Pods {
@@ -73,19 +89,14 @@ func tiedToNode(pod *placement.Pod) bool {
 
 func (r *room) place(pods []*placement.Pod) ([]string, *placement.Shortfall) {
 	key := shapesOf(pods)
-	if short := r.full[key]; short != nil {
-		return nil, short
+	if v, known := r.full[key]; known {
+		return nil, v.about(pods)
 	}
 	nodes, short := r.cluster().Place(placement.Request{Pods: pods})
-	// A sentence about a particular pod would be wrong for the next gang.
-	if short != nil && reusable(short) {
-		r.full[key] = short
+	if short != nil && !short.LabelsMatter {
+		r.full[key] = verdict{short, pods}
 	}
 	return nodes, short
-}
-
-func reusable(short *placement.Shortfall) bool {
-	return !short.LabelsMatter && short.Resource != ""
 }
 
 func (r *room) take(pods []*placement.Pod, nodes []string) {
@@ -97,15 +108,15 @@ func (r *room) take(pods []*placement.Pod, nodes []string) {
 // neverFits returns what the pods would lack even in an empty cluster, or nil.
 func (r *room) neverFits(pods []*placement.Pod) *placement.Shortfall {
 	key := shapesOf(pods)
-	if short, known := r.never[key]; known {
-		return short
+	if v, known := r.never[key]; known {
+		return v.about(pods)
 	}
 	_, short := r.ideal().Place(placement.Request{Pods: pods})
 	if short != nil && short.GaveUp {
 		short = nil
 	}
-	if short == nil || reusable(short) {
-		r.never[key] = short
+	if short == nil || !short.LabelsMatter {
+		r.never[key] = verdict{short, pods}
 	}
 	return short
 }

@@ -13,7 +13,7 @@ import (
 
 // finish completes the decision once the queue has run.
 func (g *gang) finish(now time.Time) {
-	if g.Wait == nil || (g.Wait.Reason == api.ReasonWaitingForCapacity && !g.whole() && g.assured()) {
+	if g.Wait == nil {
 		g.Wait = g.onItsWay()
 	}
 	if g.Status.RetryAfter != nil {

@@ -1,0 +1,37 @@
+package admission
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+)
+
+// BenchmarkPlan is a pass over 1,000 waiting gangs of 8, on 1,000 nodes that 10,000 other pods fill.
+func BenchmarkPlan(b *testing.B) {
+	for _, kinds := range []int{1, 20, 1000} {
+		b.Run(fmt.Sprint(kinds, " shapes"), func(b *testing.B) {
+			w := newWorld(slices.Repeat([]int{11}, 1000)...)
+			for _, node := range w.Nodes {
+				node.Status.Allocatable[corev1.ResourceCPU] = quantity(64)
+				for range 10 {
+					w.stranger(node.Name, 1, corev1.RestartPolicyAlways)
+				}
+			}
+			for i := range 1000 {
+				w.gang(fmt.Sprint("g", i), 8, 8, 2).waited(HoldAfter).each(func(pod *corev1.Pod) {
+					pod.Spec.Containers[0].Resources.Requests[corev1.ResourceCPU] = *resource.NewMilliQuantity(int64(1+i%kinds), resource.DecimalSI)
+				})
+			}
+			snapshot := w.snapshot()
+			b.ReportAllocs()
+			for b.Loop() {
+				if last := Plan(snapshot)[999]; last.Wait.Shortfall == nil {
+					b.Fatalf("the last gang does not wait for room: %+v", last.Wait)
+				}
+			}
+		})
+	}
+}

@@ -1,0 +1,228 @@
+package admission
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/placement"
+	"github.com/kubectl-grove/grove/internal/podspec"
+	"github.com/kubectl-grove/grove/plugins/gang/api"
+)
+
+const gpu = corev1.ResourceName("nvidia.com/gpu")
+
+// world is a cluster that a test builds, and that decisions can be applied to.
+type world struct {
+	Snapshot
+	pods []*corev1.Pod
+}
+
+// newWorld has a node n0, n1 and so on for each count of GPUs.
+func newWorld(gpus ...int) *world {
+	w := &world{Snapshot: Snapshot{Now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)}}
+	for i, count := range gpus {
+		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("n", i)}}
+		node.Status.Allocatable = corev1.ResourceList{gpu: quantity(count), corev1.ResourcePods: quantity(110)}
+		w.Nodes = append(w.Nodes, node)
+	}
+	return w
+}
+
+func quantity(n int) resource.Quantity { return *resource.NewQuantity(int64(n), resource.DecimalSI) }
+
+func newPod(name string, gpus int) *corev1.Pod {
+	return &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: name},
+		Spec: corev1.PodSpec{Containers: []corev1.Container{{
+			Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{gpu: quantity(gpus)}},
+		}}},
+	}
+}
+
+// stranger adds a bound pod of no gang.
+func (w *world) stranger(node string, gpus int, restart corev1.RestartPolicy) *corev1.Pod {
+	pod := newPod(fmt.Sprint("stranger-", len(w.pods)), gpus)
+	pod.Spec.NodeName, pod.Spec.RestartPolicy = node, restart
+	w.pods = append(w.pods, pod)
+	return pod
+}
+
+// job is a gang with its pods.
+type job struct {
+	*api.PodGang
+	world *world
+	pods  []*corev1.Pod
+}
+
+// gang adds a gang of one role with the gated pods name-0, name-1 and so on. It is a little younger than the last.
+func (w *world) gang(name string, minimum, replicas, gpus int) *job {
+	created := w.Now.Add(-time.Second + time.Duration(len(w.Gangs))*time.Microsecond)
+	j := &job{world: w, PodGang: &api.PodGang{ObjectMeta: metav1.ObjectMeta{
+		Namespace: "team", Name: name, UID: types.UID(name), CreationTimestamp: metav1.NewTime(created),
+	}}}
+	w.Gangs = append(w.Gangs, j.PodGang)
+	return j.role(minimum, replicas, gpus)
+}
+
+func (j *job) role(minimum, replicas, gpus int) *job {
+	r := api.PodGroup{Name: fmt.Sprint("role", len(j.Spec.PodGroups)), MinReplicas: int32(minimum)}
+	for range replicas {
+		pod := newPod(fmt.Sprint(j.Name, "-", len(j.pods)), gpus)
+		podspec.AddGate(&pod.Spec)
+		r.PodReferences = append(r.PodReferences, api.NamespacedName{Namespace: pod.Namespace, Name: pod.Name})
+		j.pods, j.world.pods = append(j.pods, pod), append(j.world.pods, pod)
+	}
+	j.Spec.PodGroups = append(j.Spec.PodGroups, r)
+	return j
+}
+
+func (j *job) each(change func(*corev1.Pod)) *job {
+	for _, pod := range j.pods {
+		change(pod)
+	}
+	return j
+}
+
+func (j *job) urgent() {
+	j.each(func(pod *corev1.Pod) { pod.Spec.Priority = ptr.To[int32](100) })
+}
+
+func (j *job) finite() *job {
+	return j.each(func(pod *corev1.Pod) { pod.Spec.RestartPolicy = corev1.RestartPolicyNever })
+}
+
+func (j *job) unjudged() *job { return j.each(addClaim) }
+
+func addClaim(pod *corev1.Pod) { pod.Spec.ResourceClaims = []corev1.PodResourceClaim{{Name: "device"}} }
+
+func (j *job) annotated(key, value string) *job {
+	metav1.SetMetaDataAnnotation(&j.ObjectMeta, key, value)
+	return j
+}
+
+func (j *job) after(base string) *job {
+	metav1.SetMetaDataLabel(&j.ObjectMeta, api.LabelBaseGang, base)
+	return j
+}
+
+func (j *job) waited(d time.Duration) *job {
+	j.CreationTimestamp = metav1.NewTime(j.world.Now.Add(-d))
+	return j
+}
+
+func (j *job) wasWhole() *job {
+	j.Status.WholeSince = ptr.To(j.CreationTimestamp)
+	return j
+}
+
+func (j *job) unwritable() {
+	j.world.Writable = func(g *api.PodGang) bool { return g.Name != j.Name }
+}
+
+// promised releases a member to a node, some time ago.
+func (j *job) promised(member int, node string, ago time.Duration) *job {
+	pod := j.pods[member]
+	rules := unjudgedRules([]*placement.Pod{placement.NewPod(pod, nil)})
+	*pod = *Release{Pod: pod, Node: node, NotJudged: rules}.Apply(j.Status.Rollbacks, j.world.Now.Add(-ago))
+	return j
+}
+
+// bound releases and binds a member, some time ago.
+func (j *job) bound(member int, node string, ago time.Duration) *job {
+	bind(j.promised(member, node, ago).pods[member], node, j.world.Now.Add(-ago))
+	return j
+}
+
+func (j *job) refused(member int) *job {
+	refuse(j.pods[member])
+	return j
+}
+
+func bind(pod *corev1.Pod, node string, at time.Time) {
+	pod.Spec.NodeName = node
+	pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionTrue, LastTransitionTime: kube.Stamp(at)}}
+}
+
+func refuse(pod *corev1.Pod) {
+	pod.Status.Conditions = []corev1.PodCondition{{
+		Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable, Message: "no room",
+	}}
+}
+
+func pause(obj *metav1.ObjectMeta) { metav1.SetMetaDataAnnotation(obj, kube.AnnotationPaused, "true") }
+
+func (w *world) remove(pod *corev1.Pod) {
+	w.pods = slices.DeleteFunc(w.pods, func(other *corev1.Pod) bool { return other == pod })
+}
+
+func (w *world) snapshot() Snapshot {
+	s := w.Snapshot
+	for _, pod := range w.pods {
+		s.Pods = append(s.Pods, placement.NewPod(pod, nil))
+	}
+	return s
+}
+
+func (w *world) plan() []Decision { return Plan(w.snapshot()) }
+
+// outcomes sums up each gang's decision as its reason for waiting, then "+pod@node" for
+// each pinned release, "+pod" for any other, and "-pod" for each deletion. Pods go by their number.
+type outcomes map[string]string
+
+func summarise(decisions []Decision) outcomes {
+	all := outcomes{}
+	for _, d := range decisions {
+		words := []string{string(api.ReasonPlaced)}
+		if d.Wait != nil {
+			words[0] = string(d.Wait.Reason)
+		}
+		for _, r := range d.Release {
+			word := "+" + strings.TrimPrefix(r.Pod.Name, d.Gang.Name+"-")
+			if r.Node != "" && r.NotJudged == "" {
+				word += "@" + r.Node
+			}
+			words = append(words, word)
+		}
+		for _, pod := range d.Delete {
+			words = append(words, strings.TrimPrefix(pod.Name, d.Gang.Name))
+		}
+		all[d.Gang.Name] = strings.Join(words, " ")
+	}
+	return all
+}
+
+// scene is one pass over nodes with these counts of GPUs.
+type scene struct {
+	nodes []int
+	build func(*world)
+	want  outcomes
+}
+
+func checkScenes(t *testing.T, scenes map[string]scene) {
+	t.Helper()
+	for name, s := range scenes {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(s.nodes...)
+			s.build(w)
+			expect(t, s.want, summarise(w.plan()))
+		})
+	}
+}
+
+func expect[T any](t *testing.T, want, got T) {
+	t.Helper()
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}

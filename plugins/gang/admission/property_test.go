@@ -1,0 +1,124 @@
+package admission
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"pgregory.net/rapid"
+
+	"github.com/kubectl-grove/grove/plugins/gang/api"
+)
+
+// seeds is how many runs are played every time. Rapid adds fresh ones, which it can shrink; -rapid.checks asks for more of those.
+const seeds = 500
+
+func TestRunsEndWithWholeGangsOrNone(t *testing.T) {
+	scripts := rapid.Custom(drawScript)
+	rolledBack := 0
+	for seed := range seeds {
+		if run(t, scripts.Example(seed)).rollbacks > 0 {
+			rolledBack++
+		}
+		if t.Failed() {
+			t.Fatalf("on seed %d", seed)
+		}
+	}
+	if rolledBack < seeds/20 {
+		t.Errorf("only %d of %d runs had a rollback, so the generator has become too gentle", rolledBack, seeds)
+	}
+	t.Run("fresh", rapid.MakeCheck(func(t *rapid.T) { run(t, scripts.Draw(t, "script")) }))
+}
+
+func run(t rapid.TB, sc script) *simulation {
+	s := newSimulation(t, sc)
+	for _, st := range sc.Steps {
+		s.play(st)
+	}
+	s.calmDown()
+	return s
+}
+
+// calmDown runs without faults. As in the engine, a pass follows a write or a requested recheck, and nothing else.
+func (s *simulation) calmDown() {
+	partialSince := map[*job]time.Time{}
+	for end := s.Now.Add(3 * lastBackoff); s.Now.Before(end) && !s.t.Failed(); {
+		s.settle(partialSince)
+		var next Decision
+		for _, d := range s.plan() {
+			if !d.Recheck.IsZero() {
+				next.recheckAt(d.Recheck)
+			}
+		}
+		for j, since := range partialSince {
+			if next.Recheck.IsZero() || next.Recheck.Sub(since) > BindTimeout {
+				s.t.Errorf("%s has been partial since %v, and the next pass is at %v", j.Name, since, next.Recheck)
+			}
+		}
+		if next.Recheck.IsZero() {
+			return
+		}
+		s.Now = next.Recheck
+	}
+}
+
+// settle lets everybody act, at one instant, until planning changes nothing.
+func (s *simulation) settle(partialSince map[*job]time.Time) {
+	const passLimit = 20
+	for range passLimit {
+		s.recreate()
+		s.schedule(everything)
+		busy := s.reconcile(everything)
+		for _, j := range s.jobs {
+			if j.Status.WholeSince != nil || s.count(j, isUngated) == 0 {
+				delete(partialSince, j)
+			} else if partialSince[j].IsZero() {
+				partialSince[j] = s.Now
+			}
+		}
+		if !busy {
+			return
+		}
+	}
+	s.t.Errorf("still writing after %d passes: %v", passLimit, summarise(s.plan()))
+}
+
+func (s *simulation) checkDecisions(decisions []Decision) {
+	for i, d := range decisions {
+		j := s.jobs[i]
+		releases := func(pod *corev1.Pod) bool {
+			return slices.ContainsFunc(d.Release, func(r Release) bool { return r.Pod == pod })
+		}
+		if len(d.Release) > 0 && !s.hasMinimum(j, func(pod *corev1.Pod) bool { return isUngated(pod) || releases(pod) }) {
+			s.t.Errorf("%s is released short of its minimum", j.Name)
+		}
+		if d.Status.WholeSince != nil && (!s.completed[j] || slices.ContainsFunc(d.Delete, isBound)) {
+			s.t.Errorf("%s counts as whole, but never was, or loses a bound pod", j.Name)
+		}
+		if j.Status.WholeSince == nil && d.Status.WholeSince == nil && s.count(j, isBound) == 0 {
+			s.completed[j] = false
+		}
+		if len(d.Release) > 0 && j.Status.WholeSince != nil && s.count(j, isBound) == 0 {
+			s.t.Errorf("%s starts afresh while its stored status would spare it a rollback", j.Name)
+		}
+		if d.Status.WholeSince == nil && !d.InFlight && s.count(j, isUngated) > len(d.Delete) {
+			s.t.Errorf("%s has never been whole, yet holds nodes unwatched: %+v", j.Name, d.Wait)
+		}
+		if (d.InFlight || !d.Recheck.IsZero()) && !d.Recheck.After(s.Now) {
+			s.t.Errorf("%s asks for a pass at %v, and it is %v", j.Name, d.Recheck, s.Now)
+		}
+		if d.Status.Phase == api.PhasePending && !slices.Contains(api.WaitReasons(), d.Wait.Reason) {
+			s.t.Errorf("%s waits for the unknown reason %q", j.Name, d.Wait.Reason)
+		}
+	}
+}
+
+// checkPromises looks only at nodes that were just promised, since a neighbour may overfill any other.
+func (s *simulation) checkPromises(promised []string) {
+	for _, node := range s.Nodes {
+		if free := s.free(node, true); free < 0 && slices.Contains(promised, node.Name) {
+			s.t.Errorf("%s is over-promised by %d GPUs", node.Name, -free)
+		}
+	}
+}

@@ -1,0 +1,228 @@
+package admission
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/types"
+	"pgregory.net/rapid"
+
+	"github.com/kubectl-grove/grove/internal/podspec"
+	"github.com/kubectl-grove/grove/plugins/gang/api"
+)
+
+// script is a run as plain data, so that rapid can print and shrink it.
+type script struct {
+	Nodes []int
+	Gangs []gangScript
+	Steps []step
+}
+
+type gangScript struct {
+	Roles                            []roleScript
+	Urgent, Unjudged, Scaled, Finite bool
+}
+
+type roleScript struct{ Minimum, Extras, GPUs int }
+
+type step struct {
+	Action string
+	// Bits picks the writes that land, the pods that are affected, or the time that passes.
+	Bits uint32
+}
+
+func drawScript(t *rapid.T) script {
+	between := func(low, high int) int { return rapid.IntRange(low, high).Draw(t, "number") }
+	var s script
+	for range between(1, 4) {
+		s.Nodes = append(s.Nodes, 4*between(1, 2))
+	}
+	for range between(1, 5) {
+		g := gangScript{Urgent: between(0, 3) == 3, Unjudged: between(0, 3) == 3, Scaled: between(0, 3) == 3, Finite: between(0, 1) == 1}
+		for range between(1, 2) {
+			g.Roles = append(g.Roles, roleScript{Minimum: between(1, 3), Extras: between(0, 1), GPUs: between(1, 4)})
+		}
+		s.Gangs = append(s.Gangs, g)
+	}
+	actions := []string{"crash", "schedule", "reconcile", "recreate", "wait", "steal", "evict"}
+	for range 3 * between(2, 12) {
+		// Multiplying spreads the small numbers that rapid favours over all the bits.
+		s.Steps = append(s.Steps, step{rapid.SampledFrom(actions).Draw(t, "action"), ^(rapid.Uint32().Draw(t, "bits") * 2654435761)})
+	}
+	return s
+}
+
+const everything = ^uint32(0)
+
+func picked(bits uint32, i int) bool { return bits>>(i%32)&1 == 1 }
+
+// simulation plays the reconciler, the job's controller, the scheduler and the neighbours.
+type simulation struct {
+	*world
+	t         rapid.TB
+	jobs      []*job
+	templates map[*corev1.Pod]*corev1.Pod
+	// completed holds the gangs whose minimum has had nodes since they last had none, whatever their status says.
+	completed map[*job]bool
+	rollbacks int
+}
+
+func newSimulation(t rapid.TB, s script) *simulation {
+	sim := &simulation{world: newWorld(s.Nodes...), t: t, templates: map[*corev1.Pod]*corev1.Pod{}, completed: map[*job]bool{}}
+	for i, g := range s.Gangs {
+		j := sim.gang(fmt.Sprint("g", i), 0, 0, 0)
+		for _, r := range g.Roles {
+			j.role(r.Minimum, r.Minimum+r.Extras, r.GPUs)
+		}
+		if g.Urgent {
+			j.urgent()
+		}
+		if g.Unjudged {
+			j.unjudged()
+		}
+		if g.Finite {
+			j.finite()
+		}
+		if g.Scaled && i > 0 {
+			j.after("g0")
+		}
+		sim.jobs = append(sim.jobs, j.each(func(pod *corev1.Pod) { sim.templates[pod] = pod.DeepCopy() }))
+	}
+	return sim
+}
+
+func (s *simulation) play(st step) {
+	switch st.Action {
+	case "reconcile":
+		s.reconcile(everything)
+	case "crash":
+		s.reconcile(st.Bits)
+		s.FitSince = nil
+	case "schedule":
+		s.schedule(st.Bits)
+	case "recreate":
+		s.recreate()
+	case "wait":
+		s.Now = s.Now.Add([]time.Duration{time.Second, RefusedTimeout, BindTimeout, HoldAfter}[st.Bits%4])
+	case "steal":
+		if node := s.Nodes[int(st.Bits%64)%len(s.Nodes)]; s.free(node, false) > 0 {
+			s.stranger(node.Name, min(s.free(node, false), 3), corev1.RestartPolicyNever)
+		}
+	case "evict":
+		for i, pod := range slices.Clone(s.pods) {
+			if pod.Spec.NodeName != "" && picked(st.Bits, i) {
+				s.remove(pod)
+			}
+		}
+	}
+}
+
+// reconcile plans, and makes the picked writes in the reconciler's order. It reports whether there were any to make.
+func (s *simulation) reconcile(bits uint32) (busy bool) {
+	decisions := s.plan()
+	s.checkDecisions(decisions)
+	s.FitSince = map[types.UID]time.Time{}
+	writes := 0
+	lands := func() bool { writes++; return picked(bits, writes) }
+	var promisedNodes []string
+	for _, d := range decisions {
+		if !d.FitSince.IsZero() {
+			s.FitSince[d.Gang.UID] = d.FitSince
+		}
+		releasedAll := true
+		for _, r := range d.Release {
+			if len(d.Delete) > 0 || !lands() {
+				releasedAll = false
+				continue
+			}
+			*r.Pod = *r.Apply(d.Status.Rollbacks, s.Now)
+			promisedNodes = append(promisedNodes, r.Node)
+		}
+		unchanged := equality.Semantic.DeepEqual(d.Gang.Status, d.Status)
+		if !unchanged && ((len(d.Delete) == 0 && !releasedAll) || !lands()) {
+			continue
+		}
+		s.rollbacks += int(d.Status.Rollbacks - d.Gang.Status.Rollbacks)
+		d.Gang.Status = d.Status
+		for _, pod := range d.Delete {
+			if lands() {
+				s.remove(pod)
+			}
+		}
+	}
+	s.checkPromises(promisedNodes)
+	return writes > 0
+}
+
+// schedule binds or refuses the picked pods. It takes any node for a pod without a pin, and knows nothing of promises.
+func (s *simulation) schedule(bits uint32) {
+	for i, pod := range s.pods {
+		if pod.Spec.NodeName != "" || podspec.Gated(&pod.Spec) || !picked(bits, i) {
+			continue
+		}
+		refuse(pod)
+		for _, node := range s.Nodes {
+			if pin := pinOf(pod); (pin == "" || pin == node.Name) && s.free(node, false) >= gpusOf(pod) {
+				bind(pod, node.Name, s.Now)
+			}
+		}
+	}
+	for _, j := range s.jobs {
+		s.completed[j] = s.completed[j] || s.hasMinimum(j, isBound)
+	}
+}
+
+func (s *simulation) recreate() {
+	for _, j := range s.jobs {
+		for _, pod := range j.pods {
+			if !slices.Contains(s.pods, pod) {
+				*pod = *s.templates[pod].DeepCopy()
+				s.pods = append(s.pods, pod)
+			}
+		}
+	}
+}
+
+// free counts a node's GPUs that are not in use and, if asked, not pinned to either.
+func (s *simulation) free(node *corev1.Node, lessPins bool) int {
+	allocatable := node.Status.Allocatable[gpu]
+	free := int(allocatable.Value())
+	for _, pod := range s.pods {
+		if pod.Spec.NodeName == node.Name || (lessPins && pinOf(pod) == node.Name) {
+			free -= gpusOf(pod)
+		}
+	}
+	return free
+}
+
+func (s *simulation) count(j *job, counts func(*corev1.Pod) bool, refs ...api.NamespacedName) int {
+	n := 0
+	for _, pod := range j.pods {
+		if slices.Contains(s.pods, pod) && counts(pod) && (refs == nil || slices.Contains(refs, api.NamespacedName{Namespace: pod.Namespace, Name: pod.Name})) {
+			n++
+		}
+	}
+	return n
+}
+
+func (s *simulation) hasMinimum(j *job, counts func(*corev1.Pod) bool) bool {
+	return !slices.ContainsFunc(j.Spec.PodGroups, func(r api.PodGroup) bool { return s.count(j, counts, r.PodReferences...) < int(r.MinReplicas) })
+}
+
+func isBound(pod *corev1.Pod) bool   { return pod.Spec.NodeName != "" }
+func isUngated(pod *corev1.Pod) bool { return !podspec.Gated(&pod.Spec) }
+
+func gpusOf(pod *corev1.Pod) int {
+	request := pod.Spec.Containers[0].Resources.Requests[gpu]
+	return int(request.Value())
+}
+
+func pinOf(pod *corev1.Pod) string {
+	if pod.Spec.Affinity == nil {
+		return ""
+	}
+	return pod.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms[0].MatchFields[0].Values[0]
+}

@@ -1,0 +1,103 @@
+package gang
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kubectl-grove/grove/internal/engine"
+	"github.com/kubectl-grove/grove/plugins/gang/admission"
+	"github.com/kubectl-grove/grove/plugins/gang/api"
+)
+
+func waitingStatus(reason api.Reason, message string) api.PodGangStatus {
+	return api.PodGangStatus{Conditions: []metav1.Condition{
+		{Type: api.ConditionScheduled, Status: metav1.ConditionFalse, Reason: string(reason), Message: message},
+	}}
+}
+
+func statusChange(before, after api.PodGangStatus) admission.Decision {
+	return admission.Decision{Gang: &api.PodGang{Status: before}, Status: after}
+}
+
+func TestOnlyRewordingIsRationed(t *testing.T) {
+	stored := waitingStatus(api.ReasonWaitingForCapacity, "1 is free")
+	reworded := waitingStatus(api.ReasonWaitingForCapacity, "2 are free")
+	type outcome struct {
+		Writes  int
+		Requeue time.Duration
+	}
+	passes := []struct {
+		name   string
+		at     time.Duration
+		status api.PodGangStatus
+		want   outcome
+	}{
+		{"the first new wording is written", 0, reworded, outcome{Writes: 1}},
+		{"no change is not", time.Second, stored, outcome{}},
+		{"the next wording is put off", 2 * time.Second, reworded, outcome{Requeue: rewordEvery - 2*time.Second}},
+		{"a new reason is not", 3 * time.Second, waitingStatus(api.ReasonNeverFits, ""), outcome{Writes: 1}},
+		{"the wording follows when it is due", rewordEvery, reworded, outcome{Writes: 1}},
+	}
+	var r reports
+	for _, pass := range passes {
+		var result engine.Result
+		writes := r.due([]admission.Decision{statusChange(stored, pass.status)}, time.Unix(0, 0).Add(pass.at), &result)
+		if diff := cmp.Diff(pass.want, outcome{len(writes), result.RequeueAfter}); diff != "" {
+			t.Errorf("%s (-want +got):\n%s", pass.name, diff)
+		}
+	}
+	if r.due(nil, time.Unix(0, 0).Add(rewordEvery), &engine.Result{}); len(r.reworded) > 0 {
+		t.Errorf("still remembers %v after the gang has gone", r.reworded)
+	}
+}
+
+func TestReleasesAndDeletionsGoBeforeAFloodOfReports(t *testing.T) {
+	var decisions []admission.Decision
+	for range maxReports + 10 {
+		decisions = append(decisions, statusChange(api.PodGangStatus{}, waitingStatus(api.ReasonNeverFits, "")))
+	}
+	release, deletion := statusChange(api.PodGangStatus{}, api.PodGangStatus{}), decisions[0]
+	release.Release, deletion.Delete = []admission.Release{{}}, []*corev1.Pod{{}}
+
+	writes := (&reports{}).due(append(decisions, release, deletion), time.Unix(0, 0), &engine.Result{})
+	if len(writes) != maxReports+2 {
+		t.Fatalf("got %d writes, want %d", len(writes), maxReports+2)
+	}
+	var got []string
+	for _, w := range writes[:3] {
+		got = append(got, fmt.Sprintf("release %d, delete %d, status %t", len(w.Release), len(w.Delete), w.status))
+	}
+	want := []string{"release 1, delete 0, status false", "release 0, delete 1, status true", "release 0, delete 0, status true"}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func TestNews(t *testing.T) {
+	rolledBack, again := waitingStatus(api.ReasonRolledBack, "late"), waitingStatus(api.ReasonRolledBack, "late")
+	again.Rollbacks = 1
+	tests := map[string]struct {
+		before, after api.PodGangStatus
+		want          [3]string
+	}{
+		"none for a gang that simply starts": {waitingStatus(api.ReasonPodsMissing, ""), waitingStatus(api.ReasonReleased, ""), [3]string{}},
+		"none once it is placed":             {rolledBack, api.PodGangStatus{}, [3]string{}},
+		"none for new numbers":               {waitingStatus(api.ReasonNeverFits, "1"), waitingStatus(api.ReasonNeverFits, "2"), [3]string{}},
+		"a wait is normal":                   {api.PodGangStatus{}, waitingStatus(api.ReasonWaitingForCapacity, "full"), [3]string{"Normal", "WaitingForCapacity", "full"}},
+		"never fitting is a warning":         {rolledBack, waitingStatus(api.ReasonNeverFits, "large"), [3]string{"Warning", "NeverFits", "large"}},
+		"so is every rollback":               {rolledBack, again, [3]string{"Warning", "RolledBack", "late"}},
+	}
+	for name, tc := range tests {
+		t.Run(name, func(t *testing.T) {
+			var got [3]string
+			if got[0], got[1], got[2] = news(statusChange(tc.before, tc.after)); got != tc.want {
+				t.Errorf("got %q, want %q", got, tc.want)
+			}
+		})
+	}
+}
