@@ -62,9 +62,10 @@ func (c trackedClient) Patch(ctx context.Context, obj client.Object, patch clien
 // Delete is tracked by UID, since its reply carries no resource version.
 func (c trackedClient) Delete(ctx context.Context, obj client.Object, opts ...client.DeleteOption) error {
 	c.engine.tracker.expectDeletion(obj.GetUID())
-	err := c.Client.Delete(ctx, obj, opts...)
+	// Asked afterwards, the cache could show the deletion before its event has queued any key.
 	cached := kube.Copy(obj)
 	alive := c.Get(ctx, client.ObjectKeyFromObject(obj), cached) == nil && cached.GetUID() == obj.GetUID() && !kube.Deleting(cached)
+	err := c.Client.Delete(ctx, obj, opts...)
 	if err != nil || c.engine.opts.DryRun || !alive {
 		c.engine.tracker.forgetDeletion(obj.GetUID())
 	}

@@ -142,12 +142,13 @@ func (e *Engine) Settle(ctx context.Context, deadline time.Time) (unfinished []s
 		defer e.opts.Clock.AfterFunc(deadline.Sub(e.opts.Clock.Now()), e.queue.signal).Stop()
 	}
 	var last progress
-	for done := false; !done && ctx.Err() == nil; done = !e.queue.progress().inFlight {
-		// The passes that were under way when dispatch stopped may have put something in flight.
-		e.dispatch(ctx, func() bool {
-			last = e.queue.progress()
-			return !last.busy || (overdue() && !last.inFlight)
-		})
+	done := func() bool {
+		last = e.queue.progress()
+		return !last.busy || (overdue() && !last.inFlight)
+	}
+	// The passes that were under way when dispatch stopped may have made more work.
+	for ctx.Err() == nil && !done() {
+		e.dispatch(ctx, done)
 	}
 	switch {
 	case ctx.Err() != nil:

@@ -36,7 +36,7 @@ type entry struct {
 	queued, running bool
 	timer           clock.Timer
 	last            outcome
-	failures, idle  int
+	failures        int
 }
 
 // queue holds the work of all controllers. Unlike client-go's, it can tell when none is left.
@@ -52,12 +52,14 @@ type queue struct {
 	ready   map[int][]task
 	running map[int]int
 	ran     map[task]bool
+	// idle counts each task's passes since any task last wrote, for one's write may be another's work.
+	idle map[task]int
 }
 
 func newQueue(c clock.WithDelayedExecution, once bool) *queue {
 	return &queue{
 		clock: c, once: once, wake: make(chan struct{}, 1),
-		entries: map[task]*entry{}, ready: map[int][]task{}, running: map[int]int{}, ran: map[task]bool{},
+		entries: map[task]*entry{}, ready: map[int][]task{}, running: map[int]int{}, ran: map[task]bool{}, idle: map[task]int{},
 	}
 }
 
@@ -118,9 +120,13 @@ func (q *queue) finish(t task, o outcome) {
 		return
 	}
 
-	e.idle++
-	if o.wrote || o.InFlight || o.err != nil {
-		e.idle = 0
+	switch {
+	case o.wrote:
+		clear(q.idle)
+	case o.InFlight && o.err == nil:
+		delete(q.idle, t)
+	default:
+		q.idle[t]++
 	}
 	if o.err == nil {
 		e.failures = 0
@@ -135,6 +141,7 @@ func (q *queue) finish(t task, o outcome) {
 		e.timer = q.clock.AfterFunc(o.RequeueAfter, func() { q.add(t) })
 	case len(o.Unfinished) == 0:
 		delete(q.entries, t)
+		delete(q.idle, t)
 	}
 }
 
@@ -150,14 +157,14 @@ func (q *queue) progress() progress {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	var p progress
-	for _, e := range q.entries {
+	for t, e := range q.entries {
 		failing := e.last.err != nil
 		retrying := failing && e.failures < settleRetries && !kube.Denied(e.last.err) && !apierrors.IsUnauthorized(e.last.err)
-		waiting := e.last.InFlight && !failing
+		waiting := e.last.InFlight && (!failing || retrying)
 		if !q.once && (waiting || retrying) {
 			p.busy = true
 		}
-		if (e.queued || e.running) && e.idle < idlePasses {
+		if (e.queued || e.running) && q.idle[t] < idlePasses {
 			p.busy = true
 		}
 		p.inFlight = p.inFlight || (!q.once && waiting)
@@ -173,9 +180,9 @@ func (q *queue) progress() progress {
 func (q *queue) resume() bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	clear(q.idle)
 	queued := false
 	for _, e := range q.entries {
-		e.idle = 0
 		queued = queued || e.queued
 	}
 	return queued

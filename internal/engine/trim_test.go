@@ -1,0 +1,97 @@
+package engine
+
+import (
+	"reflect"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/kubectl-grove/grove/internal/placement"
+)
+
+func parse[T any](t *testing.T, manifest string) *T {
+	t.Helper()
+	var obj T
+	if err := yaml.UnmarshalStrict([]byte(manifest), &obj); err != nil {
+		t.Fatal(err)
+	}
+	return &obj
+}
+
+func trimmed[T any](t *testing.T, manifest string) *T {
+	t.Helper()
+	obj := parse[T](t, manifest)
+	if _, err := trim(obj); err != nil {
+		t.Fatal(err)
+	}
+	return obj
+}
+
+func TestTrimKeepsWhatPlacementReads(t *testing.T) {
+	const resizing = `
+spec: {nodeName: n0, containers: [{name: c, resources: {requests: {cpu: 4}}}]}
+status:
+  containerStatuses: [{name: c, allocatedResources: {cpu: 2}, resources: {requests: {cpu: 1}}}]
+`
+	tests := map[string]string{
+		"requests":           `spec: {overhead: {cpu: 1}, initContainers: [{resources: {requests: {memory: 1Gi}}}], containers: [{resources: {requests: {cpu: 1}}}]}`,
+		"pod-level requests": `spec: {resources: {requests: {cpu: 3}}}`,
+		"a sidecar":          `spec: {initContainers: [{restartPolicy: Always, ports: [{hostPort: 53, protocol: UDP}], resources: {requests: {cpu: 1}}}]}`,
+		"host ports":         `spec: {nodeName: n0, containers: [{ports: [{containerPort: 1}, {hostPort: 80, hostIP: 10.0.0.1}]}]}`,
+		"node rules": `spec: {nodeSelector: {a: b}, tolerations: [{key: gpu}], affinity: {nodeAffinity:
+  {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{matchExpressions: [{key: zone, operator: Exists}]}]}}}}`,
+		"a bound pod's anti-affinity": `spec: {nodeName: n0, affinity: {podAntiAffinity:
+  {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: zone, labelSelector: {matchLabels: {a: b}}}]}}}`,
+		"volume claims":        `spec: {volumes: [{name: a, emptyDir: {}}, {name: b, persistentVolumeClaim: {claimName: data}}, {name: c, ephemeral: {}}]}`,
+		"unjudged rules":       `spec: {resourceClaims: [{name: gpu}], topologySpreadConstraints: [{whenUnsatisfiable: DoNotSchedule}]}`,
+		"a shrinking pod":      `{spec: {nodeName: n0, containers: [{name: c}]}, status: {containerStatuses: [{name: c, resources: {requests: {cpu: 8}}}]}}`,
+		"an infeasible resize": resizing + `  conditions: [{type: PodResizePending, reason: Infeasible}]`,
+	}
+	digest := func(pod *corev1.Pod) []any {
+		p := placement.NewPod(pod, nil)
+		return []any{p.Shape(), p.Unjudged()}
+	}
+	for name, manifest := range tests {
+		t.Run(name, func(t *testing.T) {
+			want := digest(parse[corev1.Pod](t, manifest))
+			if reflect.DeepEqual(want, digest(&corev1.Pod{})) {
+				t.Fatal("placement reads nothing of this pod")
+			}
+			expect(t, want, digest(trimmed[corev1.Pod](t, manifest)))
+		})
+	}
+}
+
+func TestTrimKeepsAPodsStateAndDropsItsBulk(t *testing.T) {
+	got := trimmed[corev1.Pod](t, `
+metadata: {labels: {a: b}, annotations: {grove.io/attempt: "1", other: x}, managedFields: [{manager: m}]}
+spec:
+  nodeName: n0
+  priority: 5
+  restartPolicy: Never
+  tolerations: [{key: gpu}]
+  containers: [{name: c, image: i, env: [{name: A}]}]
+status:
+  conditions: [{type: Initialized}, {type: Ready}, {type: PodScheduled}]
+  containerStatuses: [{name: c, image: i, state: {waiting: {reason: CrashLoopBackOff}}, lastState: {terminated: {exitCode: 1}}}]
+`)
+	expect(t, parse[corev1.Pod](t, `
+metadata: {labels: {a: b}, annotations: {grove.io/attempt: "1"}}
+spec: {nodeName: n0, priority: 5, restartPolicy: Never, containers: [{name: c}]}
+status:
+  conditions: [{type: Ready}, {type: PodScheduled}]
+  containerStatuses: [{name: c, state: {waiting: {reason: CrashLoopBackOff}}, lastState: {terminated: {exitCode: 1}}}]
+`), got)
+}
+
+func TestTrimKeepsWhatANodeOffers(t *testing.T) {
+	const offer = "metadata: {labels: {zone: a}}\nspec: {unschedulable: true, taints: [{key: gpu}]}\nstatus:\n  allocatable: {cpu: 8}\n"
+	expect(t, parse[corev1.Node](t, offer), trimmed[corev1.Node](t, offer+"  images: [{names: [i]}]"))
+}
+
+func TestTrimKeepsTheWayFromAClaimToItsNodes(t *testing.T) {
+	const claim, volume = "spec:\n  volumeName: v\n", "spec:\n  nodeAffinity: {required: {nodeSelectorTerms: [{}]}}\n"
+	expect(t, parse[corev1.PersistentVolumeClaim](t, claim), trimmed[corev1.PersistentVolumeClaim](t, claim+"  storageClassName: fast"))
+	expect(t, parse[corev1.PersistentVolume](t, volume), trimmed[corev1.PersistentVolume](t, volume+"  storageClassName: fast"))
+}
