@@ -130,7 +130,8 @@ func (c *Candidate) Hold(ctx context.Context, work func(ctx context.Context, unb
 	case <-acquired:
 	}
 	transitions := int(l.transitions.Load())
-	unbroken := c.transitions >= 0 && transitions <= c.transitions+1
+	// A lower count means that the Lease was deleted, and its history with it.
+	unbroken := c.transitions >= 0 && (transitions == c.transitions || transitions == c.transitions+1)
 	c.transitions = transitions
 	if err := work(working, unbroken); working.Err() == nil {
 		return err
