@@ -11,7 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
-// AnnotationTicket, on a gang that waits for quota, holds its Cost. It keeps the
+// AnnotationTicket holds the Cost of a gang that waits for quota. It keeps the
 // gang's place in line, whichever process or controller looks next.
 const AnnotationTicket = "grove.io/waiting-for-quota"
 

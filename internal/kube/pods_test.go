@@ -1,0 +1,60 @@
+package kube
+
+import (
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
+)
+
+func expect[T any](t *testing.T, want, got T) {
+	t.Helper()
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func TestPodCrash(t *testing.T) {
+	const killed = "lastState: {terminated: {reason: OOMKilled, exitCode: 137}}"
+	container := func(fields string) string { return "status: {containerStatuses: [{name: c, " + fields + "}]}" }
+	tests := map[string]struct {
+		pod  string
+		want *Crash
+	}{
+		"still starting":                 {container("state: {waiting: {reason: ContainerCreating}}"), nil},
+		"an init container that is done": {"status: {initContainerStatuses: [{state: {terminated: {exitCode: 0}}}]}", nil},
+		"ready again after a crash":      {container("ready: true, state: {running: {}}, " + killed), nil},
+		"killed by its deletion":         {"metadata: {deletionTimestamp: '2030-01-01T00:00:00Z'}\n" + container("state: {terminated: {exitCode: 143}}"), nil},
+		"no image": {
+			container("state: {waiting: {reason: ErrImagePull, message: not found}}"),
+			&Crash{Container: "c", Reason: "ErrImagePull", Detail: "not found"},
+		},
+		"backing off": {
+			container("state: {waiting: {reason: CrashLoopBackOff}}, " + killed),
+			&Crash{Container: "c", Reason: "CrashLoopBackOff", Detail: "last run: OOMKilled, exit code 137", Ran: true},
+		},
+		"between two crashes": {
+			container("state: {running: {}}, " + killed),
+			&Crash{Container: "c", Reason: "Restarted", Detail: "last run: OOMKilled, exit code 137", Ran: true},
+		},
+		"a failed init container": {
+			"status: {initContainerStatuses: [{name: i, state: {terminated: {exitCode: 2}}}]}",
+			&Crash{Container: "i", Reason: "Error", Detail: "exit code 2", Ran: true},
+		},
+		"evicted": {
+			"status: {phase: Failed, reason: Evicted, message: low on disk, containerStatuses: [{state: {terminated: {exitCode: 137}}}]}",
+			&Crash{Reason: "Evicted", Detail: "low on disk"},
+		},
+		"ended": {"status: {phase: Succeeded}", &Crash{Reason: "Succeeded", Detail: "the pod has ended and is not restarted", Ran: true}},
+	}
+	for name, tc := range tests {
+		t.Run(name, func(t *testing.T) {
+			var pod corev1.Pod
+			if err := yaml.UnmarshalStrict([]byte(tc.pod), &pod); err != nil {
+				t.Fatal(err)
+			}
+			expect(t, tc.want, PodCrash(&pod))
+		})
+	}
+}
