@@ -57,21 +57,26 @@ CRDs that another operator installed are never touched.`,
 	return cmd
 }
 
-// amend applies the flags to the recorded settings.
+func (o *installOptions) validate() error {
+	if o.flags.Changed("image") && (o.image == "" || strings.ContainsFunc(o.image, func(r rune) bool { return unicode.IsSpace(r) || !unicode.IsPrint(r) })) {
+		return fmt.Errorf("--image=%q: give a reference such as registry.example/grove-agent:v1", o.image)
+	}
+	if o.flags.Changed("replicas") && (o.noAgent || o.replicas < 1) {
+		return errors.New("give either --replicas of at least 1, or --no-agent")
+	}
+	return nil
+}
+
+// amend applies the flags to the recorded settings. Whether a choice of plugins can work depends on both.
 func (o *installOptions) amend(a *app, s *install.Settings) error {
 	if s.HasDefaultImage() {
 		s.Image = ""
 	}
 	if o.flags.Changed("image") {
-		if o.image == "" || strings.ContainsFunc(o.image, func(r rune) bool { return unicode.IsSpace(r) || !unicode.IsPrint(r) }) {
-			return fmt.Errorf("--image=%q: give a reference such as registry.example/grove-agent:v1", o.image)
-		}
 		s.Image = o.image
 	}
-	switch replicas := o.flags.Changed("replicas"); {
-	case replicas && (o.noAgent || o.replicas < 1):
-		return errors.New("give either --replicas of at least 1, or --no-agent")
-	case replicas:
+	switch {
+	case o.flags.Changed("replicas"):
 		s.Agents = o.replicas
 	case o.noAgent:
 		s.Agents = 0
@@ -86,13 +91,17 @@ func (a *app) runInstall(ctx context.Context, o *installOptions) error {
 	if err != nil {
 		return err
 	}
-	settings := install.DefaultSettings()
-	if err := o.amend(a, &settings); err != nil {
+	if err := o.validate(); err != nil {
 		return err
 	}
-	usable := settings.Enabled(a.Plugins)
+	settings := install.DefaultSettings()
+	var usable []engine.Plugin
 	var c *cluster
 	if o.dryRun == dryRunClient {
+		if err := o.amend(a, &settings); err != nil {
+			return err
+		}
+		usable = settings.Enabled(a.Plugins)
 		a.warn("a client dry run cannot see the cluster; if another operator has installed any of these CRDs there, leave its plugin out with --disable")
 	} else if c, settings, usable, err = a.surveyCluster(ctx, o); err != nil {
 		return err

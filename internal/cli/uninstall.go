@@ -47,6 +47,9 @@ func (a *app) runUninstall(ctx context.Context, o uninstallOptions) error {
 	if err != nil {
 		return err
 	}
+	if removal.NamespaceInUse {
+		a.note("The namespace %s is kept, because it holds other pods or jobs.", kube.SystemNamespace)
+	}
 	if len(removal.Objects) == 0 {
 		a.note("Nothing to remove.")
 		return nil
@@ -59,7 +62,7 @@ func (a *app) runUninstall(ctx context.Context, o uninstallOptions) error {
 		return nil
 	}
 
-	question := "Remove Grove's agent, roles and namespace " + kube.SystemNamespace + ", and keep the jobs?"
+	question := "Remove Grove's agent, roles and settings, and keep the jobs?"
 	if o.crds {
 		lost := []string{"its CRDs"}
 		for _, name := range slices.Sorted(maps.Keys(removal.Lost)) {

@@ -3,11 +3,11 @@ package install
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -18,11 +18,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/lease"
 )
 
 const (
-	kindCRD       = "CustomResourceDefinition"
-	kindNamespace = "Namespace"
+	kindCRD        = "CustomResourceDefinition"
+	kindNamespace  = "Namespace"
+	kindDeployment = "Deployment"
 
 	pollEvery    = 100 * time.Millisecond
 	servedWithin = time.Minute
@@ -45,18 +47,55 @@ func (i Installer) Apply(ctx context.Context, objects []*unstructured.Unstructur
 		}
 		i.Report(obj, action)
 	}
+	if err := i.prune(ctx, objects); err != nil {
+		return err
+	}
+	return i.awaitKinds(ctx, objects)
+}
+
+func (i Installer) prune(ctx context.Context, keep []*unstructured.Unstructured) error {
 	installed, err := listInstalled(ctx, i.Client)
 	if err != nil {
 		return err
 	}
-	for _, obj := range installed {
-		if !slices.ContainsFunc(objects, func(wanted *unstructured.Unstructured) bool { return kube.Ref(wanted) == kube.Ref(obj) }) {
-			if err := i.remove(ctx, obj); err != nil {
-				return err
-			}
+	surplus := slices.DeleteFunc(installed, func(obj *unstructured.Unstructured) bool {
+		return slices.ContainsFunc(keep, func(wanted *unstructured.Unstructured) bool { return kube.Ref(wanted) == kube.Ref(obj) })
+	})
+	for _, obj := range surplus {
+		if err := i.remove(ctx, obj); err != nil {
+			return err
 		}
 	}
-	return i.awaitKinds(ctx, objects)
+	if slices.ContainsFunc(surplus, func(obj *unstructured.Unstructured) bool { return obj.GetKind() == kindDeployment }) {
+		return i.freeLease(ctx)
+	}
+	return nil
+}
+
+// freeLease acts for an agent that has just lost the right to give the Lease back.
+// Until it expired, the plugin would leave new jobs to that agent, and nobody would start them.
+func (i Installer) freeLease(ctx context.Context) error {
+	held, err := getLease(ctx, i.Client)
+	if held == nil {
+		return err
+	}
+	// The zero time is before any expiry, so no clock matters.
+	if holder, err := lease.Current(ctx, i.Client, time.Time{}); !holder.Agent {
+		return err
+	}
+	return i.remove(ctx, held)
+}
+
+func getLease(ctx context.Context, reader client.Reader) (*unstructured.Unstructured, error) {
+	return get(ctx, reader, named(coordinationv1.SchemeGroupVersion.WithKind("Lease"), kube.SystemNamespace, lease.Name))
+}
+
+func named(kind schema.GroupVersionKind, namespace, name string) *unstructured.Unstructured {
+	obj := &unstructured.Unstructured{}
+	obj.SetGroupVersionKind(kind)
+	obj.SetNamespace(namespace)
+	obj.SetName(name)
+	return obj
 }
 
 func (i Installer) apply(ctx context.Context, wanted *unstructured.Unstructured) (action string, err error) {
@@ -87,11 +126,6 @@ func (i Installer) apply(ctx context.Context, wanted *unstructured.Unstructured)
 	}
 }
 
-// same ignores what other controllers may have written in between.
-func same(before, after *unstructured.Unstructured) bool {
-	return maps.Equal(before.GetLabels(), after.GetLabels()) && matches(content(after), content(before)) && matches(content(before), content(after))
-}
-
 // get returns nil for an object that does not exist.
 func get(ctx context.Context, reader client.Reader, like *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	live := &unstructured.Unstructured{}
@@ -106,7 +140,7 @@ func get(ctx context.Context, reader client.Reader, like *unstructured.Unstructu
 func listInstalled(ctx context.Context, reader client.Reader) ([]*unstructured.Unstructured, error) {
 	var objects []*unstructured.Unstructured
 	for _, kind := range []schema.GroupVersionKind{
-		appsv1.SchemeGroupVersion.WithKind("Deployment"),
+		appsv1.SchemeGroupVersion.WithKind(kindDeployment),
 		rbacv1.SchemeGroupVersion.WithKind("ClusterRoleBinding"),
 		rbacv1.SchemeGroupVersion.WithKind("ClusterRole"),
 		rbacv1.SchemeGroupVersion.WithKind("RoleBinding"),

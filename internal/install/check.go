@@ -22,7 +22,6 @@ import (
 
 const (
 	oldestKubernetes = "1.34"
-	reinstall        = "kubectl grove install"
 )
 
 // Verdict grades one check.
@@ -46,6 +45,8 @@ type Result struct {
 type checker struct {
 	client  client.Client
 	results []Result
+	// reinstall is the command that repairs the installation without changing its kind.
+	reinstall string
 }
 
 func (c *checker) add(verdict Verdict, fix, format string, args ...any) {
@@ -62,7 +63,7 @@ func (c *checker) failed(err error) bool {
 
 // Check examines an installation, and goes on after a failure so that one run names them all.
 func Check(ctx context.Context, c client.Client, all []engine.Plugin, serverVersion string, now time.Time) []Result {
-	check := &checker{client: c}
+	check := &checker{client: c, reinstall: "kubectl grove install"}
 	if server, err := utilversion.ParseGeneric(serverVersion); err == nil && server.LessThan(utilversion.MustParseGeneric(oldestKubernetes)) {
 		check.add(Fail, "upgrade the cluster", "Kubernetes %s is older than %s", serverVersion, oldestKubernetes)
 	} else {
@@ -72,6 +73,9 @@ func Check(ctx context.Context, c client.Client, all []engine.Plugin, serverVers
 	if check.failed(err) {
 		return check.results
 	}
+	if settings.Agents == 0 {
+		check.reinstall += " --no-agent"
+	}
 	survey, err := SurveyCRDs(ctx, c, settings.Enabled(all))
 	if check.failed(err) {
 		return check.results
@@ -80,11 +84,11 @@ func Check(ctx context.Context, c client.Client, all []engine.Plugin, serverVers
 		check.add(Warn, "nothing, if that operator is meant to run these kinds", "%s", off)
 	}
 	if settings.Version == "" && len(survey.Missing) > 0 {
-		check.add(Fail, reinstall, "Grove is not installed: CRDs %s are missing", strings.Join(survey.Missing, ", "))
+		check.add(Fail, check.reinstall, "Grove is not installed: CRDs %s are missing", strings.Join(survey.Missing, ", "))
 		return check.results
 	}
 	if settings.Version != "" && settings.Version != version.String() {
-		check.add(Warn, reinstall+", with the newer of the two", "the cluster has Grove %s, and this plugin is %s", settings.Version, version.String())
+		check.add(Warn, check.reinstall+", with the newer of the two", "the cluster has Grove %s, and this plugin is %s", settings.Version, version.String())
 	}
 	check.objects(ctx, all, survey.Usable, settings)
 	check.reconciler(ctx, survey.Usable, settings, now)
@@ -101,16 +105,16 @@ func (c *checker) objects(ctx context.Context, all, usable []engine.Plugin, sett
 		switch live, err := get(ctx, c.client, wanted); {
 		case c.failed(err):
 		case live == nil:
-			c.add(Fail, reinstall, "%s is missing", kube.Ref(wanted))
+			c.add(Fail, c.reinstall, "%s is missing", kube.Ref(wanted))
 		case kube.Deleting(live):
-			c.add(Fail, reinstall+", once it is gone", "%s is being deleted", kube.Ref(wanted))
-		case matches(content(wanted), content(live)):
+			c.add(Fail, c.reinstall+", once it is gone", "%s is being deleted", kube.Ref(wanted))
+		case intact(wanted, live):
 		case settings.Version != version.String():
 			// Another release writes other objects, and that has been reported.
-		case wanted.GetKind() == "Deployment":
-			c.add(Warn, reinstall+", unless the change is yours", "%s differs from what install writes", kube.Ref(wanted))
+		case wanted.GetKind() == kindDeployment:
+			c.add(Warn, c.reinstall+", unless the change is yours", "%s differs from what install writes", kube.Ref(wanted))
 		default:
-			c.add(Fail, reinstall, "%s differs from what install writes", kube.Ref(wanted))
+			c.add(Fail, c.reinstall, "%s differs from what install writes", kube.Ref(wanted))
 		}
 	}
 	if len(c.results) == before {
@@ -135,7 +139,7 @@ func (c *checker) reconciler(ctx context.Context, usable []engine.Plugin, settin
 		c.ownRights(ctx, usable)
 	}
 	if settings.HasDefaultImage() && !holder.Agent {
-		c.add(Warn, "make image IMAGE=REF PUSH=1, then "+reinstall+" --image REF",
+		c.add(Warn, "make image IMAGE=REF PUSH=1, then "+c.reinstall+" --image REF",
 			"the image %s names no registry, so the agent and start order work only on nodes that have it loaded", settings.AgentImage())
 	}
 }
@@ -157,7 +161,7 @@ func (c *checker) agentPods(ctx context.Context) bool {
 		case crash != nil && crash.Ran:
 			c.add(Fail, "kubectl logs --previous -n "+pod.Namespace+" "+pod.Name, "agent pod %s: %s", pod.Name, crash)
 		case crash != nil:
-			c.add(Fail, reinstall+" --image REF, with an image that the nodes can pull", "agent pod %s: %s", pod.Name, crash)
+			c.add(Fail, c.reinstall+" --image REF, with an image that the nodes can pull", "agent pod %s: %s", pod.Name, crash)
 		case refusal != nil:
 			c.add(Fail, "make room on a Linux node without taints", "agent pod %s has no node: %s", pod.Name, refusal.Message)
 		}

@@ -1,6 +1,7 @@
 package install
 
 import (
+	"cmp"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -10,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
+	"github.com/kubectl-grove/grove/internal/engine"
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/podspec"
 	"github.com/kubectl-grove/grove/internal/version"
@@ -19,7 +21,7 @@ func agentLabels() map[string]string {
 	return map[string]string{kube.LabelName: AgentName}
 }
 
-func deployment(s Settings) *appsv1.Deployment {
+func deployment(s Settings, usable []engine.Plugin) *appsv1.Deployment {
 	selector := &metav1.LabelSelector{MatchLabels: agentLabels()}
 	return &appsv1.Deployment{
 		ObjectMeta: ownMeta(kube.SystemNamespace, AgentName),
@@ -30,8 +32,11 @@ func deployment(s Settings) *appsv1.Deployment {
 			Template: corev1.PodTemplateSpec{
 				ObjectMeta: metav1.ObjectMeta{
 					Labels: agentLabels(),
-					// The agent reads its settings and the CRDs as it starts, so a new release must restart it.
-					Annotations: map[string]string{"grove.io/version": version.String()},
+					// The agent reads its settings and the CRDs as it starts, so a change in either must restart it.
+					Annotations: map[string]string{
+						"grove.io/version": version.String(),
+						"grove.io/plugins": cmp.Or(strings.Join(PluginNames(usable), ","), "none"),
+					},
 				},
 				Spec: corev1.PodSpec{
 					ServiceAccountName: AgentName,

@@ -25,7 +25,7 @@ func Objects(all, usable []engine.Plugin, s Settings) ([]*unstructured.Unstructu
 	}
 	objects = append(append(objects, s.record()), userRoles(usable)...)
 	if s.Agents > 0 {
-		objects = append(append(objects, agentRBAC(s.Enabled(all), usable)...), deployment(s))
+		objects = append(append(objects, agentRBAC(s.Enabled(all), usable)...), deployment(s, usable))
 	}
 
 	scheme, err := engine.Scheme(nil)

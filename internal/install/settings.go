@@ -73,19 +73,16 @@ func (s Settings) HasDefaultImage() bool {
 }
 
 func (s Settings) record() *corev1.ConfigMap {
-	data := map[string]string{"image": s.AgentImage(), "agents": strconv.Itoa(int(s.Agents)), "version": version.String()}
-	if len(s.Disabled) > 0 {
-		data["disabled"] = strings.Join(s.Disabled, " ")
-	}
-	return &corev1.ConfigMap{ObjectMeta: ownMeta(kube.SystemNamespace, settingsName), Data: data}
+	return &corev1.ConfigMap{ObjectMeta: ownMeta(kube.SystemNamespace, settingsName), Data: map[string]string{
+		"image": s.AgentImage(), "agents": strconv.Itoa(int(s.Agents)), "version": version.String(),
+		// Written even if empty: leaving a key out does not remove it once kubectl or a GitOps tool has applied it.
+		"disabled": strings.Join(s.Disabled, " "),
+	}}
 }
 
 // Choose turns plugins on and off, and refuses a choice that cannot work.
 func (s *Settings) Choose(all []engine.Plugin, enable, disable []string) error {
-	var names []string
-	for _, plugin := range all {
-		names = append(names, plugin.Name)
-	}
+	names := PluginNames(all)
 	for _, name := range slices.Concat(enable, disable) {
 		if !slices.Contains(names, name) {
 			return fmt.Errorf("there is no plugin %q; choose among %s", name, strings.Join(names, ", "))
@@ -105,6 +102,15 @@ func (s *Settings) Choose(all []engine.Plugin, enable, disable []string) error {
 		}
 	}
 	return nil
+}
+
+// PluginNames lists the names of the plugins, in their order.
+func PluginNames(plugins []engine.Plugin) []string {
+	names := make([]string, len(plugins))
+	for i, plugin := range plugins {
+		names[i] = plugin.Name
+	}
+	return names
 }
 
 // Enabled picks the plugins that are turned on.

@@ -3,8 +3,8 @@ package install
 import (
 	"context"
 	"fmt"
+	"slices"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -12,7 +12,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/kube"
-	"github.com/kubectl-grove/grove/internal/lease"
 )
 
 // Removal is what uninstalling would delete.
@@ -20,6 +19,8 @@ type Removal struct {
 	Objects []*unstructured.Unstructured
 	// Lost counts the objects that go with the CRDs, by the name of the CRD.
 	Lost map[string]int64
+	// NamespaceInUse says that our namespace stays, because deleting it would take somebody's jobs or pods along.
+	NamespaceInUse bool
 }
 
 // PlanRemoval lists what install wrote. CRDs, and with them all jobs, are included only if asked for.
@@ -51,23 +52,31 @@ func PlanRemoval(ctx context.Context, c client.Client, withCRDs bool) (Removal, 
 		}
 	}
 
-	// Deleting the namespace would delete the jobs that somebody runs there.
-	namespace, held := &unstructured.Unstructured{}, &unstructured.Unstructured{}
-	namespace.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind(kindNamespace))
-	namespace.SetName(kube.SystemNamespace)
-	held.SetGroupVersionKind(coordinationv1.SchemeGroupVersion.WithKind("Lease"))
-	held.SetNamespace(kube.SystemNamespace)
-	held.SetName(lease.Name)
-	if held, err = get(ctx, c, held); held != nil {
+	held, err := getLease(ctx, c)
+	if err != nil {
+		return Removal{}, fmt.Errorf("read the Lease: %w", err)
+	}
+	if held != nil {
 		r.Objects = append(r.Objects, held)
 	}
-	if err == nil {
-		namespace, err = get(ctx, c, namespace)
+	err = r.planNamespace(ctx, c, inSystemNamespace > 0)
+	return r, err
+}
+
+func (r *Removal) planNamespace(ctx context.Context, c client.Client, holdsJobs bool) error {
+	namespace, err := get(ctx, c, named(corev1.SchemeGroupVersion.WithKind(kindNamespace), "", kube.SystemNamespace))
+	if namespace == nil || !ours(namespace) {
+		return err
 	}
-	if err == nil && namespace != nil && ours(namespace) && inSystemNamespace == 0 {
+	var pods corev1.PodList
+	if err := c.List(ctx, &pods, client.InNamespace(kube.SystemNamespace)); err != nil {
+		return fmt.Errorf("list the pods in %s: %w", kube.SystemNamespace, err)
+	}
+	r.NamespaceInUse = holdsJobs || slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool { return pod.Labels[kube.LabelName] != AgentName })
+	if !r.NamespaceInUse {
 		r.Objects = append(r.Objects, namespace)
 	}
-	return r, err
+	return nil
 }
 
 // Remove deletes the objects, and waits until they are gone, so that an install may follow at once.
