@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -32,6 +33,9 @@ func main() {
 		newRunCommand([]engine.Plugin{cliques.Plugin(), gang.Plugin()}),
 		newWaitCommand(),
 	)
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
+	})
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// A second signal ends the process at once.
 	context.AfterFunc(ctx, stop)
@@ -49,8 +53,12 @@ func connect() (config *rest.Config, namespace string, err error) {
 		rules = &clientcmd.ClientConfigLoadingRules{}
 	}
 	config, namespace, err = kube.Config(clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{}))
-	if err == nil {
-		config.UserAgent = "grove-agent/" + version.String()
+	if errors.Is(err, kube.ErrNoCluster) {
+		return nil, "", errors.New("no cluster is configured; set KUBECONFIG, or run the agent in a pod that mounts a ServiceAccount token")
 	}
-	return config, namespace, err
+	if err != nil {
+		return nil, "", err
+	}
+	config.UserAgent = "grove-agent/" + version.String()
+	return config, namespace, nil
 }

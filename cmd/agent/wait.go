@@ -6,8 +6,11 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/kubectl-grove/grove/plugins/cliques/await"
 )
@@ -24,8 +27,18 @@ func newWaitCommand() *cobra.Command {
 		Example: "  agent wait --podcliques=llm-0-store:1 --podcliques=llm-0-leader:2",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			pairs, names = splitCommas(pairs), splitCommas(names)
 			if len(pairs)+len(names) == 0 {
 				return errors.New("nothing to wait for; give --podcliques=NAME:COUNT or --dns=NAME")
+			}
+			// Each of these would otherwise be retried for ever.
+			switch {
+			case slices.Contains(names, ""):
+				return errors.New("--dns is empty; give a name")
+			case cliques.Namespace != "" && len(validation.IsDNS1123Label(cliques.Namespace)) > 0:
+				return fmt.Errorf("--namespace=%q is not the name of a namespace", cliques.Namespace)
+			case len(validation.IsValidLabelValue(cliques.Gang)) > 0:
+				return fmt.Errorf("--gang=%q is not the name of a PodGang", cliques.Gang)
 			}
 			for _, pair := range pairs {
 				parent, err := await.ParseParent(pair)
@@ -55,9 +68,17 @@ func newWaitCommand() *cobra.Command {
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringSliceVarP(&pairs, "podcliques", "p", nil, "NAME:COUNT, a PodClique and how many of its pods must be ready; may be repeated")
-	flags.StringSliceVar(&names, "dns", nil, "a name that must resolve; may be repeated")
+	flags.StringArrayVarP(&pairs, "podcliques", "p", nil, "NAME:COUNT, a PodClique and how many of its pods must be ready; may be repeated")
+	flags.StringArrayVar(&names, "dns", nil, "a name that must resolve; may be repeated")
 	flags.StringVarP(&cliques.Namespace, "namespace", "n", "", "the PodCliques' namespace (default: the pod's, or the context's)")
 	flags.StringVar(&cliques.Gang, "gang", "", "the parents' PodGang, to narrow the watch")
 	return cmd
+}
+
+// splitCommas keeps empty values, which pflag's own lists drop: a parent that was lost on the way must not let the pod start.
+func splitCommas(values []string) []string {
+	if len(values) == 0 {
+		return nil
+	}
+	return strings.Split(strings.Join(values, ","), ",")
 }

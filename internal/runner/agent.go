@@ -4,16 +4,23 @@ import (
 	"context"
 	"errors"
 	"sync/atomic"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/discovery"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/engine"
+	"github.com/kubectl-grove/grove/internal/install"
+	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/lease"
 	"github.com/kubectl-grove/grove/internal/version"
 )
+
+const probeEvery = time.Second
 
 // Agent reconciles for as long as it runs.
 type Agent struct {
@@ -33,7 +40,6 @@ type Agent struct {
 
 // Run returns nil once ctx has ended, the passes under way have returned and the Lease is given back.
 func (a *Agent) Run(ctx context.Context) error {
-	log := a.Options.Log
 	process := prometheus.NewRegistry()
 	process.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	leader := promauto.With(process).NewGauge(prometheus.GaugeOpts{
@@ -45,8 +51,22 @@ func (a *Agent) Run(ctx context.Context) error {
 	}
 	defer stopServing()
 
+	if err := a.compete(ctx, leader); ctx.Err() == nil {
+		return err
+	}
+	a.Options.Log.InfoContext(ctx, "stopped")
+	return nil
+}
+
+// compete leads whenever it has the Lease, until ctx ends or it meets an error that waiting will not mend.
+func (a *Agent) compete(ctx context.Context, leader prometheus.Gauge) error {
+	log := a.Options.Log
 	reader, err := client.New(a.Options.Config, client.Options{Scheme: a.Options.Scheme})
 	if err != nil {
+		return err
+	}
+	// Unlike the client's discovery, this first request ends when the agent is told to stop.
+	if err := a.probe(ctx, "/version"); err != nil {
 		return err
 	}
 	// A standby that could not take over must not look healthy through a rollout.
@@ -67,14 +87,33 @@ func (a *Agent) Run(ctx context.Context) error {
 		})
 		switch {
 		case ctx.Err() != nil:
-			log.InfoContext(ctx, "stopped")
-			return nil
+			return context.Cause(ctx)
 		case errors.Is(err, lease.ErrLost):
 			log.WarnContext(ctx, err.Error())
+		case kube.Transient(err) || !a.serverReady(ctx):
+			a.ready.Store(false)
+			log.WarnContext(ctx, "the API server is not ready; trying again", "error", err)
+			if err := wait.PollUntilContextCancel(ctx, probeEvery, false, func(ctx context.Context) (bool, error) { return a.serverReady(ctx), nil }); err != nil {
+				return err
+			}
 		default:
 			return err
 		}
 	}
+}
+
+// probe asks the API server once.
+func (a *Agent) probe(ctx context.Context, path string) error {
+	server, err := discovery.NewDiscoveryClientForConfig(a.Options.Config)
+	if err != nil {
+		return err
+	}
+	return server.RESTClient().Get().AbsPath(path).MaxRetries(0).Do(ctx).Error()
+}
+
+// serverReady tells a real refusal from those of an API server that has yet to read its roles and CRDs.
+func (a *Agent) serverReady(ctx context.Context) bool {
+	return a.probe(ctx, "/readyz") == nil
 }
 
 // lead fills a new cache for each term, since the last holder's promises must all be in it.
@@ -97,11 +136,7 @@ func (a *Agent) lead(ctx context.Context, reader client.Reader) error {
 	defer a.term.Store(nil)
 	a.ready.Store(true)
 
-	var names []string
-	for _, plugin := range opts.Plugins {
-		names = append(names, plugin.Name)
-	}
-	opts.Log.InfoContext(ctx, "reconciling", "plugins", names)
+	opts.Log.InfoContext(ctx, "reconciling", "plugins", install.PluginNames(opts.Plugins))
 	e.Run(ctx)
 	return nil
 }

@@ -48,6 +48,10 @@ func (a *Agent) listen(ctx context.Context, name, address string, handler http.H
 	if address == "0" {
 		return func() {}, nil
 	}
+	if address == "" {
+		// The net package would take it for any port on every interface.
+		return nil, fmt.Errorf("--%s-address is empty; give HOST:PORT, or 0 for none", name)
+	}
 	listener, err := (&net.ListenConfig{}).Listen(ctx, "tcp", address)
 	if err != nil {
 		return nil, fmt.Errorf("%w; choose another --%s-address, or 0 for none", err, name)
