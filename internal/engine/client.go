@@ -92,11 +92,16 @@ func (e *Engine) written(ctx context.Context, obj client.Object, action string, 
 	if err != nil {
 		return err
 	}
-	if !e.opts.DryRun {
+	// A kind that nobody watches is read from the server, and never shows in the cache.
+	if !e.opts.DryRun && !e.unwatched(obj) {
 		e.tracker.wrote(obj)
 	}
 	e.report(ctx, obj, action)
 	return nil
+}
+
+func (e *Engine) unwatched(obj client.Object) bool {
+	return e.watched != nil && e.watched[reflect.TypeOf(obj)] == nil
 }
 
 func (e *Engine) report(ctx context.Context, obj client.Object, action string) {
@@ -106,7 +111,7 @@ func (e *Engine) report(ctx context.Context, obj client.Object, action string) {
 	if named, ok := ctx.Value(actionKey{}).(string); ok {
 		action = named
 	}
-	change := Change{Kind: strings.ToLower(reflect.TypeOf(obj).Elem().Name()), Namespace: obj.GetNamespace(), Name: obj.GetName(), Action: action}
+	change := Change{Kind: strings.ToLower(kube.KindOf(obj)), Namespace: obj.GetNamespace(), Name: obj.GetName(), Action: action}
 	e.opts.Log.DebugContext(ctx, change.Action, "kind", change.Kind, "namespace", change.Namespace, "name", change.Name)
 	if e.opts.OnChange != nil {
 		e.reporting.Lock()

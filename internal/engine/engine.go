@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"reflect"
 	"runtime/debug"
 	"slices"
 	"sync"
@@ -48,6 +49,7 @@ type Options struct {
 type Engine struct {
 	opts        Options
 	controllers []Controller
+	watched     map[reflect.Type][]subscription
 	queue       *queue
 	tracker     *tracker
 	synced      atomic.Bool
@@ -94,6 +96,7 @@ func Start(ctx context.Context, opts Options) (*Engine, error) {
 	filling, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	kinds := subscriptionsByKind(e.controllers)
+	e.watched = kinds
 	cacheOpts := e.cacheOptions(kinds, fail)
 	cacheOpts.Mapper = live.RESTMapper()
 	informers, err := cache.New(opts.Config, cacheOpts)

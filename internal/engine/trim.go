@@ -42,7 +42,9 @@ func trimPod(pod *corev1.Pod) {
 			}
 		}
 	}
-	pod.Spec.Volumes = keep(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim != nil || v.Ephemeral != nil })
+	pod.Spec.Volumes = keep(pod.Spec.Volumes, func(v corev1.Volume) bool {
+		return v.PersistentVolumeClaim != nil || v.Ephemeral != nil || v.Secret != nil
+	})
 	pod.Spec.EphemeralContainers, pod.Spec.SecurityContext, pod.Spec.ImagePullSecrets = nil, nil, nil
 	if pod.Spec.NodeName != "" {
 		pod.Spec.Tolerations, pod.Spec.NodeSelector = nil, nil

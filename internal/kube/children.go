@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -41,7 +40,7 @@ func Refused(verb string, obj client.Object, err error) error {
 	if err == nil {
 		return nil
 	}
-	return &Refusal{Verb: verb, Kind: reflect.TypeOf(obj).Elem().Name(), Name: obj.GetName(), Err: err}
+	return &Refusal{Verb: verb, Kind: KindOf(obj), Name: obj.GetName(), Err: err}
 }
 
 // OwnedBy makes the owner references of a child.

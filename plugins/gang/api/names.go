@@ -79,3 +79,19 @@ const (
 	// AnnotationNotJudged names the rules for which the pod was not pinned to the promised node.
 	AnnotationNotJudged = "grove.io/not-judged"
 )
+
+// How a gang is handed to another scheduler.
+const (
+	// LabelBackend names the back end that places the gang. A job kind sets it; without it, we place the gang ourselves.
+	LabelBackend = "grove.io/gang-backend"
+	// AnnotationBackendReady says that the back end's group object exists, so that the gates may be lifted.
+	AnnotationBackendReady = "grove.io/backend-ready"
+	// AnnotationBackendProblem says, for people, why that object cannot be written.
+	AnnotationBackendProblem = "grove.io/backend-problem"
+)
+
+// What a job kind says about topology, on a PodGang, beyond its spec.
+const (
+	// AnnotationTopologyName is the ClusterTopologyBinding from which the gang's label keys come.
+	AnnotationTopologyName = "grove.io/topology-name"
+)
