@@ -155,7 +155,9 @@ func (f *follower) look(ctx context.Context, t target, overdue bool) (done bool,
 	case overdue:
 		return false, fmt.Errorf("timed out after %s: %s/%s has %d of %d replicas available; %s", &f.timeout, j.Namespace, j.Name, j.Replicas.Ready, j.Replicas.Wanted, why)
 	case f.goal == goalDeleted || f.goal == goalSeen || f.goal == goalStopped:
-	case j.State == view.Invalid || j.State == view.Deleting || j.State == view.Suspended:
+	case j.State == view.Suspended:
+		return false, fmt.Errorf("%s/%s is suspended; run kubectl grove job resume %[2]s -n %[1]s", j.Namespace, j.Name)
+	case j.State == view.Invalid || j.State == view.Deleting:
 		return false, fmt.Errorf("%s/%s is %s; %s", j.Namespace, j.Name, j.Summary(), why)
 	case f.reported[t] != progress(j):
 		f.reported[t] = progress(j)

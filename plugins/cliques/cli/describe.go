@@ -16,6 +16,7 @@ import (
 	"github.com/kubectl-grove/grove/internal/view"
 	"github.com/kubectl-grove/grove/plugins/cliques/api"
 	"github.com/kubectl-grove/grove/plugins/cliques/plan"
+	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
 )
 
 // upstreamFinalizer marks a set that NVIDIA's operator runs. We add no finalizer.
@@ -171,6 +172,11 @@ func stalled(l *plan.Layout) string {
 		return "only a reconciler lifts its pods' gates"
 	}
 	for _, c := range l.Cliques {
+		if slices.ContainsFunc(c.Pods, func(pod *corev1.Pod) bool {
+			return pod.Spec.NodeName == "" && pod.Annotations[gangapi.AnnotationPromisedNode] != ""
+		}) {
+			return "only a reconciler takes back a release that the scheduler does not honour"
+		}
 		if slices.ContainsFunc(c.Pods, podspec.AwaitsParents) {
 			return "the pods of " + c.Name + " start only when a reconciler has seen their parents ready"
 		}

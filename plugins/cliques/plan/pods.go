@@ -13,6 +13,7 @@ import (
 
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/plugins/cliques/api"
+	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
 )
 
 const suffixLength = 5
@@ -50,7 +51,18 @@ func (l *Layout) PlanPods() {
 		if c.Group == nil && l.rolling(c.Replica) {
 			l.dropOutdated(c)
 		}
+		l.noteReplacements(c, legacies)
 		l.fillSlots(c, surge, legacies)
+	}
+}
+
+// noteReplacements lets the successors of pods that had a node, or were owed one, have the next that is free.
+func (l *Layout) noteReplacements(c *Clique, legacies map[int]map[string]string) {
+	leaving := slices.DeleteFunc(slices.Clone(l.Observed.Pods[c.Name]), func(pod *corev1.Pod) bool { return !kube.Deleting(pod) })
+	for _, pod := range append(leaving, c.Doomed...) {
+		if metav1.IsControlledBy(pod, l.Live(c)) && (scheduled(pod) || marked(pod.Annotations, gangapi.AnnotationReplacement)) {
+			legacies[podIndex(pod)] = kube.Merge(legacies[podIndex(pod)], map[string]string{gangapi.AnnotationReplacement: "true"})
+		}
 	}
 }
 

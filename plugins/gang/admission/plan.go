@@ -41,7 +41,7 @@ type Decision struct {
 	InFlight bool
 	// Recheck is when the decision may change though nothing else does, or zero.
 	Recheck time.Time
-	// FitSince is when pods that pause for a more urgent gang first had room, or zero.
+	// FitSince is when pods that pause for a more urgent gang first had room, or when pods were first missed; or zero.
 	FitSince time.Time
 }
 

@@ -32,6 +32,8 @@ type claim struct {
 	class    class
 	priority int32
 	pods     []*placement.Pod
+	// spare pods are above the minimum, and placed one by one.
+	spare bool
 }
 
 // queue hands out the room of one snapshot, most urgent claim first.
@@ -44,6 +46,8 @@ type queue struct {
 	starved class
 	// trying says that a gang that could not be judged is with the scheduler.
 	trying bool
+	// expectUntil is how long new claims wait for replacements that are being created.
+	expectUntil time.Time
 }
 
 func newQueue(s Snapshot, gangs []*gang) *queue {
@@ -54,6 +58,7 @@ func (q *queue) run(gangs []*gang) {
 	var claims []claim
 	for _, g := range gangs {
 		q.trying = q.trying || g.onTrial()
+		q.expect(g)
 		if g.Wait = g.obstacle(); g.Wait == nil {
 			claims = append(claims, g.claims()...)
 		}
@@ -66,7 +71,7 @@ func (q *queue) run(gangs []*gang) {
 		return cmp.Or(cmp.Compare(b.priority, a.priority), cmp.Compare(a.class, b.class))
 	})
 	for _, c := range claims {
-		if c.class == extra {
+		if c.spare {
 			q.admitExtras(c)
 		} else {
 			q.admitMinimum(c)
@@ -88,10 +93,7 @@ func (g *gang) claims() []claim {
 		}
 		claims = append(claims, c)
 	}
-	if pods := g.members(extras); len(pods) > 0 {
-		claims = append(claims, claim{gang: g, class: extra, priority: g.priority(), pods: pods})
-	}
-	return claims
+	return append(claims, g.extraClaims()...)
 }
 
 func (q *queue) admitMinimum(c claim) {
@@ -191,6 +193,9 @@ func (q *queue) yield(c claim, notJudged string) *Wait {
 	}
 	if notJudged != "" && q.trying && !g.onTrial() {
 		return &Wait{Reason: api.ReasonWaitingForTurn, Message: "it has " + notJudged + ", which cannot be judged beforehand, and another such gang is being tried"}
+	}
+	if wait := q.yieldToExpected(c); wait != nil {
+		return wait
 	}
 	if c.class < scaledMinimum || c.class <= q.starved {
 		return nil

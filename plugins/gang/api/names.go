@@ -15,6 +15,10 @@ const (
 	AnnotationBlocked = "grove.io/blocked"
 )
 
+// AnnotationReplacement, set to "true" on a pod by its job's kind, says that the
+// pod takes the place of one that had a node. It queues ahead of new gangs.
+const AnnotationReplacement = "grove.io/replacement"
+
 // Conditions of a PodGang.
 const (
 	// ConditionInitialized turns True once every referenced pod has existed, and stays so.
