@@ -48,17 +48,18 @@ func writeData(w io.Writer, format string, j *view.Job) error {
 	// A script expects a list, even an empty one.
 	j.Findings, j.Roles = append([]view.Finding{}, j.Findings...), append([]view.Role{}, j.Roles...)
 	data, err := json.MarshalIndent(j, "", "    ")
-	data = append(escapeControls(data), '\n')
+	data = append(data, '\n')
 	if err == nil && format == "yaml" {
-		data, err = yaml.JSONToYAML(data)
+		// The converter refuses raw controls, and puts some back.
+		data, err = yaml.JSONToYAML(escapeControls(data))
 	}
 	if err == nil {
-		_, err = w.Write(data)
+		_, err = w.Write(escapeControls(data))
 	}
 	return err
 }
 
-// escapeControls covers the characters that JSON allows unescaped and that a terminal would obey.
+// escapeControls covers the characters that the encoders leave as they are, and that a terminal would obey.
 func escapeControls(encoded []byte) []byte {
 	var escaped []byte
 	for _, r := range string(encoded) {

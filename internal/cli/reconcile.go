@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -91,7 +92,7 @@ func (a *app) runReconcile(ctx context.Context, refs []string, o reconcileOption
 	case errors.Is(d.leftTo, lease.ErrAgentLive):
 		a.note("An agent is reconciling this cluster, so the plugin writes nothing.")
 	case d.leftTo != nil && !o.wait:
-		return d.leftTo
+		return fmt.Errorf("nothing was changed: %w", d.leftTo)
 	case d.leftTo != nil:
 		a.warn(d.leftTo.Error() + "; waiting for an agent")
 	case len(printed) == 0:
