@@ -133,6 +133,9 @@ func TestWhyNamesTheCrashingPod(t *testing.T) {
 	w := withAgent(t)
 	pods := w.twoManualPods()
 	w.setReady(pods[0], true)
+	w.setReady(pods[1], false)
+	w.whySays("s", view.Progressing, pods[1].Name+" runs, and is not ready yet")
+
 	w.setStatus(pods[1], `{"phase": "Running", "containerStatuses": [{"name": "main", "restartCount": 3,
 		"state": {"waiting": {"reason": "CrashLoopBackOff"}}, "lastState": {"terminated": {"reason": "OOMKilled", "exitCode": 137}}}]}`)
 
