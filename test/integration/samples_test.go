@@ -24,7 +24,6 @@ import (
 // notMadeYet matches the paths, as in Kind/name/field, at which we still differ from upstream's records.
 func notMadeYet(path string) bool {
 	return slices.ContainsFunc([]string{
-		`^HorizontalPodAutoscaler$`,
 		`^PodGang/.*/topologyConstraint(GroupConfigs)?$`,
 		`^PodGang/[^/]+/annotations$`,
 	}, func(pattern string) bool { return regexp.MustCompile(pattern).MatchString(path) })
