@@ -223,6 +223,12 @@ func (c *Clique) ForMinimum() []Slot {
 // Doomed returns the pods to delete, in two batches. The outdated ones go last: while
 // one is left, a process that takes over still knows that its group's replica is due.
 func (l *Layout) Doomed() (first, last []*corev1.Pod) {
+	// The garbage collector would get to the pods of deleted cliques, but at its own pace, and they hold GPUs.
+	for clique, pods := range l.Observed.Pods {
+		if l.Observed.Cliques[clique] == nil {
+			first = append(first, slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return kube.Deleting(pod) || kube.Paused(pod) })...)
+		}
+	}
 	for _, c := range l.Cliques {
 		for _, pod := range c.Doomed {
 			if l.podOutdated(c, pod) {
