@@ -16,9 +16,11 @@ import (
 
 	"github.com/kubectl-grove/grove/internal/cli"
 	"github.com/kubectl-grove/grove/internal/engine"
+	"github.com/kubectl-grove/grove/internal/install"
 	"github.com/kubectl-grove/grove/internal/job"
 	"github.com/kubectl-grove/grove/plugins/cliques"
 	cliquescli "github.com/kubectl-grove/grove/plugins/cliques/cli"
+	"github.com/kubectl-grove/grove/plugins/cliques/takeover"
 	"github.com/kubectl-grove/grove/plugins/gang"
 	gangcli "github.com/kubectl-grove/grove/plugins/gang/cli"
 )
@@ -41,5 +43,6 @@ func main() {
 			Clock: clock.RealClock{},
 			Build: cliquescli.Build,
 		},
+		Predecessors: []install.Predecessor{takeover.Upstream{}},
 	}, os.Args[1:]))
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/engine"
@@ -22,6 +23,7 @@ type installOptions struct {
 	flags           *pflag.FlagSet
 	image           string
 	noAgent, wait   bool
+	takeOver        bool
 	replicas        int32
 	enable, disable []string
 	output          output
@@ -37,7 +39,7 @@ func (a *app) install() *cobra.Command {
 		Long: `Install or upgrade the CRDs, roles and agent. Running it again changes nothing.
 The image, the number of agents and the choice of plugins are recorded, and stay until a flag changes them;
 --no-agent must be given each time.
-CRDs that another operator installed are never touched.`,
+CRDs that another operator installed are not touched, unless you stop that operator and pass --take-over.`,
 		Example: `  kubectl grove install --image registry.example/grove-agent:v1
   kubectl grove install --no-agent
   kubectl grove install --image registry.example/grove-agent:v1 --dry-run=client -o yaml > grove.yaml`,
@@ -50,6 +52,7 @@ CRDs that another operator installed are never touched.`,
 	o.flags.Int32Var(&o.replicas, "replicas", 1, "agent pods, of which one leads")
 	o.flags.StringSliceVar(&o.enable, "enable", nil, "plugins to turn on")
 	o.flags.StringSliceVar(&o.disable, "disable", nil, "plugins to turn off; their CRDs and objects stay")
+	o.flags.BoolVar(&o.takeOver, "take-over", false, "replace a stopped NVIDIA Grove operator, and adopt its jobs with their running pods")
 	o.flags.BoolVar(&o.wait, "wait", false, "wait until the agent is ready")
 	o.output = newOutput(cmd, false)
 	o.dryRun.addTo(cmd)
@@ -63,6 +66,9 @@ func (o *installOptions) validate() error {
 	}
 	if o.flags.Changed("replicas") && (o.noAgent || o.replicas < 1) {
 		return errors.New("give either --replicas of at least 1, or --no-agent")
+	}
+	if o.takeOver && o.dryRun == dryRunClient {
+		return errors.New("--take-over works on what is in the cluster; use --dry-run=server")
 	}
 	return nil
 }
@@ -120,7 +126,7 @@ func (a *app) runInstall(ctx context.Context, o *installOptions) error {
 		for _, obj := range objects {
 			report(obj, "created")
 		}
-	} else if err := (install.Installer{Client: c.writer(o.dryRun), DryRun: o.dryRun == dryRunServer, Report: report}).Apply(ctx, objects); err != nil {
+	} else if err := a.applyInstall(ctx, install.Installer{Client: c.writer(o.dryRun), DryRun: o.dryRun == dryRunServer, Report: report}, objects, o); err != nil {
 		return err
 	}
 	if settings.Agents > 0 && settings.Image == "" {
@@ -142,6 +148,15 @@ func (a *app) runInstall(ctx context.Context, o *installOptions) error {
 	return err
 }
 
+func (a *app) applyInstall(ctx context.Context, installer install.Installer, objects []*unstructured.Unstructured, o *installOptions) error {
+	if o.takeOver {
+		if err := installer.TakeOver(ctx, a.Predecessors, a.Clock.Now()); err != nil {
+			return err
+		}
+	}
+	return installer.Apply(ctx, objects)
+}
+
 func (a *app) surveyCluster(ctx context.Context, o *installOptions) (c *cluster, settings install.Settings, usable []engine.Plugin, err error) {
 	if c, err = a.connect(ctx); err != nil {
 		return nil, settings, nil, err
@@ -155,7 +170,12 @@ func (a *app) surveyCluster(ctx context.Context, o *installOptions) (c *cluster,
 	if err = o.amend(a, &settings); err != nil {
 		return nil, settings, nil, err
 	}
+	if o.takeOver {
+		return c, settings, settings.Enabled(a.Plugins), nil
+	}
 	survey, err := install.SurveyCRDs(ctx, c, settings.Enabled(a.Plugins))
-	a.warn(survey.Off...)
+	if a.warn(survey.Off...); len(survey.Off) > 0 {
+		a.note("To replace that operator, stop it and pass --take-over.")
+	}
 	return c, settings, survey.Usable, err
 }

@@ -13,6 +13,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/kubectl-grove/grove/internal/engine"
+	"github.com/kubectl-grove/grove/internal/install"
 	"github.com/kubectl-grove/grove/internal/job"
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/view"
@@ -27,6 +28,8 @@ type Deps struct {
 	Clock   clock.WithDelayedExecution
 	Plugins []engine.Plugin
 	Jobs    job.Catalog
+	// Predecessors are the operators that install --take-over replaces.
+	Predecessors []install.Predecessor
 }
 
 // app is Deps and the flags of the root command.
@@ -80,7 +83,7 @@ func newRoot(a *app) *cobra.Command {
 
 	jobs := group("job", "Create, inspect, change and delete jobs of any kind", "  kubectl grove job list -A\n  kubectl grove job why llm")
 	jobs.Aliases = []string{"jobs"}
-	jobs.AddCommand(a.jobCreate(), a.jobList(), a.jobGet(), a.jobWhy(), a.jobWait(),
+	jobs.AddCommand(a.jobCreate(), a.jobList(), a.jobGet(), a.jobWhy(), a.jobWait(), a.jobLogs(),
 		a.jobScale(), a.jobRestart(), a.jobSuspend(), a.jobResume(), a.jobDelete(), a.jobLint())
 	root.AddCommand(jobs, a.reconcile(), a.install(), a.uninstall(), a.check(), a.version())
 	return root

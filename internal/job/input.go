@@ -29,7 +29,7 @@ type Input struct {
 func (c Catalog) Pick(docs []manifest.Document, scheme *runtime.Scheme) (inputs []Input, skipped []string, err error) {
 	var errs []error
 	for _, doc := range docs {
-		switch kind, err := c.kindOf(doc, scheme); {
+		switch kind, err := c.kindOf(&doc, scheme); {
 		case err != nil:
 			errs = append(errs, err)
 		case kind == nil:
@@ -62,8 +62,13 @@ func Distinct(inputs []Input) (distinct []Input, err error) {
 	return distinct, errors.Join(errs...)
 }
 
-// kindOf returns nil for a document that is plainly something else.
-func (c Catalog) kindOf(doc manifest.Document, scheme *runtime.Scheme) (Kind, error) {
+// kindOf returns nil for a document that is plainly something else. It upgrades one of an older form in place.
+func (c Catalog) kindOf(doc *manifest.Document, scheme *runtime.Scheme) (_ Kind, err error) {
+	for _, kind := range c.Kinds {
+		if *doc, err = kind.Upgrade(*doc); err != nil {
+			return nil, err
+		}
+	}
 	given := doc.Object.GroupVersionKind()
 	for _, kind := range c.Kinds {
 		if kind.GroupVersionKind() == given {

@@ -20,6 +20,8 @@ type Kind interface {
 	GroupVersionKind() schema.GroupVersionKind
 	// Names are what users may call the kind in KIND/NAME, in lower case.
 	Names() []string
+	// Upgrade converts a document of one of the kind's older forms, and returns any other as it is.
+	Upgrade(doc manifest.Document) (manifest.Document, error)
 	// Lint checks a document of this kind without a cluster. Stored is the job that it would replace, or nil.
 	Lint(doc manifest.Document, stored *unstructured.Unstructured) (warnings []string, err error)
 	// View returns the jobs that match, which may be none.

@@ -19,7 +19,7 @@ import (
 // field is unknown or a value does not fit, it leaves into alone and joins one
 // error for each, in the order of the file.
 func (d Document) Decode(into runtime.Object) error {
-	c := checker{structs: map[reflect.Type]fieldTypes{}}
+	c := checker{doc: d, structs: map[reflect.Type]fieldTypes{}}
 	c.check(site{value: d.Object.Object, node: &d.root}, reflect.TypeOf(into))
 	if len(c.problems) > 0 {
 		slices.SortStableFunc(c.problems, func(a, b *remark) int { return cmp.Compare(a.line, b.line) })
@@ -58,14 +58,20 @@ type fieldTypes map[string]reflect.Type
 
 // checker compares values with Go types, since a JSON decoder stops at the first mismatch.
 type checker struct {
+	doc      Document
 	structs  map[reflect.Type]fieldTypes
 	problems []*remark
 }
 
 func (c *checker) report(s site, text string) {
-	if text != "" {
-		c.problems = append(c.problems, remarkf(s.node.line, "%s: %s", s.path, text))
+	if text == "" {
+		return
 	}
+	line := s.node.line
+	if c.doc.origin != nil {
+		line = c.doc.lineOf(s.path.String())
+	}
+	c.problems = append(c.problems, remarkf(line, "%s: %s", s.path, text))
 }
 
 func (c *checker) check(s site, want reflect.Type) {

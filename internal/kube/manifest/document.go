@@ -19,6 +19,22 @@ type Document struct {
 
 	at   position
 	root node
+	// origin is set if Object is no longer as it was written.
+	origin func(path string) string
+}
+
+// Rewritten returns the document with an object that was derived from its own.
+// Origin maps a path in the new object to the one in the file, so that messages still give the right line.
+func (d Document) Rewritten(obj *unstructured.Unstructured, origin func(path string) string) Document {
+	d.Object, d.origin = obj, origin
+	return d
+}
+
+func (d Document) lineOf(path string) int {
+	if d.origin != nil {
+		path = d.origin(path)
+	}
+	return d.root.find(path).line
 }
 
 // String gives the place as "file:line (document N)". The items of a list share its number.
@@ -31,7 +47,7 @@ func (d Document) Locate(err *field.Error) error {
 	if err == nil {
 		return nil
 	}
-	return d.at.onLine(d.root.find(err.Field).line).wrap(err)
+	return d.at.onLine(d.lineOf(err.Field)).wrap(err)
 }
 
 // At puts the place and the path before text, as Locate does for an error.
@@ -40,7 +56,7 @@ func (d Document) At(path *field.Path, text string) string {
 	if path == nil {
 		return d.at.prefix(text)
 	}
-	return d.at.onLine(d.root.find(path.String()).line).prefix(path.String() + ": " + text)
+	return d.at.onLine(d.lineOf(path.String())).prefix(path.String() + ": " + text)
 }
 
 // objectsIn returns the object at root or, for a list, its items.
