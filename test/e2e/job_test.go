@@ -22,8 +22,8 @@ import (
 const (
 	jobName = "order"
 	waiter  = "grove-initc"
-	// podCount is two of a, and twice one of b and two of c.
-	podCount = 8
+	// podCount is two of a, and twice one each of b and c.
+	podCount = 6
 	// readyDelay is long enough that a pod let through too soon would start before its parent is ready.
 	readyDelay = 5 * time.Second
 )
@@ -76,7 +76,7 @@ func (c *cluster) createJob(ctx context.Context, t *testing.T, v variant) *job {
 		Cliques []cliqueTemplate
 		Image   string
 		Delay   time.Duration
-	}{v, []cliqueTemplate{{"a", 2, true}, {"b", 1, false}, {"c", 2, false}}, c.workloadImage, readyDelay}))
+	}{v, []cliqueTemplate{{"a", 2, true}, {"b", 1, false}, {"c", 1, false}}, c.workloadImage, readyDelay}))
 	must(t, os.WriteFile(j.manifest, manifest.Bytes(), 0o600))
 	c.mustGrove(ctx, t, "job", "create", "-f", j.manifest, "-n", j.namespace)
 	return j
@@ -125,6 +125,9 @@ func (j *job) awaitLaunch(ctx context.Context, t *testing.T) []*corev1.Pod {
 	return j.awaitPods(ctx, t, "every pod runs or waits for its parents", func(pod *corev1.Pod) error {
 		if pod.Status.Phase == corev1.PodRunning {
 			return nil
+		}
+		if len(pod.Status.InitContainerStatuses) == 0 {
+			return fmt.Errorf("%s is %s", pod.Name, pod.Status.Phase)
 		}
 		log, err := j.logs(ctx, pod, waiter)
 		if err == nil && !strings.Contains(log, "waiting for") {

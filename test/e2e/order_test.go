@@ -57,16 +57,39 @@ func (s startOrderScenario) test(ctx context.Context, t *testing.T, c *cluster) 
 		j.awaitReady(ctx, t, "the scaled gang is ready without a", func(pod *corev1.Pod) bool {
 			return cliqueOf(pod) == b1 || cliqueOf(pod) == c1
 		})
-	}
-	j.release(ctx, t, held[0])
-	if s.Minimal {
+		j.release(ctx, t, held[0])
 		j.awaitReady(ctx, t, "one pod of a has let the others start", func(pod *corev1.Pod) bool { return cliqueOf(pod) != a })
+	} else {
+		j.release(ctx, t, held[0])
+		s.awaitStillWaiting(ctx, t, j)
 	}
 	j.release(ctx, t, held[1])
 
 	j.mustGrove(ctx, t, "job", "create", "-f", j.manifest, "--wait", "-n", j.namespace, "--timeout", patience.String())
 	s.checkOrder(ctx, t, j, j.awaitAllReady(ctx, t))
 	j.delete(ctx, t)
+}
+
+// awaitStillWaiting shows that half of a lets nobody through, and that each waiter
+// knows all its parents. On a slow node, start times alone could hide either fault.
+func (s startOrderScenario) awaitStillWaiting(ctx context.Context, t *testing.T, j *job) {
+	t.Helper()
+	j.awaitPods(ctx, t, "every waiter reports what it still lacks", func(pod *corev1.Pod) error {
+		for _, parent := range s.parents[cliqueOf(pod)] {
+			want := parent + " (0 of"
+			if parent == a {
+				want = a + " (1 of 2"
+			}
+			log, err := j.logs(ctx, pod, waiter)
+			if err != nil {
+				return err
+			}
+			if !strings.Contains(log, want) {
+				return fmt.Errorf("%s has not logged %q", pod.Name, want)
+			}
+		}
+		return nil
+	})
 }
 
 func (j *job) checkWhyNames(ctx context.Context, t *testing.T, parent string) {

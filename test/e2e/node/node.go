@@ -165,6 +165,8 @@ func (n *Node) Console() string {
 		return err.Error()
 	}
 	lines := strings.Split(strings.TrimSpace(strings.ReplaceAll(string(log), "\r", "")), "\n")
+	// The kubelet cannot measure a tmpfs, and says so every ten seconds.
+	lines = slices.DeleteFunc(lines, func(line string) bool { return strings.Contains(line, "cannot find filesystem info") })
 	return strings.Join(lines[max(0, len(lines)-consoleLines):], "\n")
 }
 

@@ -20,6 +20,8 @@ const (
 	loopback = "127.0.0.1"
 	// hostFromGuest is where QEMU's user-mode network shows the host's loopback.
 	hostFromGuest = "10.0.2.2"
+	// With norandmaps a program keeps its addresses, so the emulator translates it once and not at each start.
+	kernelArgs = "console=ttyS0 quiet panic=-1 mitigations=off norandmaps"
 )
 
 // qemuCommand boots the guest with its console on stdout. The guest ends with ctx.
@@ -29,14 +31,14 @@ func qemuCommand(ctx context.Context, s software, initramfs string, kubeletPort 
 		return nil, fmt.Errorf("no kernel in %s; remove that folder to unpack it again", s.guest)
 	}
 	// QEMU takes the first accelerator that works.
-	args := []string{"-accel", "kvm", "-accel", "tcg", "-cpu", "max"}
+	args := []string{"-accel", "kvm", "-accel", "tcg", "-cpu", "max", "-smp", strconv.Itoa(min(runtime.NumCPU(), 4))}
 	if emulate || !hasHardwareVirtualization() {
-		args = []string{"-accel", "tcg", "-cpu", "qemu64"}
+		// On a busy host, emulated CPUs would spend their time waiting for each other.
+		args = []string{"-accel", "tcg", "-cpu", "qemu64", "-smp", "1"}
 	}
 	args = append(args,
 		"-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-serial", "stdio",
-		"-m", "3G", "-smp", strconv.Itoa(min(runtime.NumCPU(), 4)),
-		"-kernel", kernels[0], "-initrd", initramfs, "-append", "console=ttyS0 quiet panic=-1 mitigations=off",
+		"-m", "3G", "-kernel", kernels[0], "-initrd", initramfs, "-append", kernelArgs,
 		"-netdev", fmt.Sprintf("user,id=net,ipv6=off,hostfwd=tcp:%s:%[2]d-:%[2]d", loopback, kubeletPort),
 		"-device", "virtio-net-pci,netdev=net,romfile=",
 	)

@@ -10,6 +10,9 @@ authentication:
 clusterDNS: [10.96.0.10]
 clusterDomain: cluster.local
 makeIPTablesUtilChains: false
+# An emulated CPU is many times slower than the one for which limits and timeouts are chosen.
+cpuCFSQuota: false
+runtimeRequestTimeout: 10m
 # The disk is memory, and a collected image could not be pulled again.
 localStorageCapacityIsolation: false
 imageGCHighThresholdPercent: 100
