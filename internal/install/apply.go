@@ -186,9 +186,7 @@ func (i Installer) awaitKinds(ctx context.Context, objects []*unstructured.Unstr
 
 // countObjects counts the objects of a CRD's kind in all namespaces.
 func countObjects(ctx context.Context, c client.Client, crd *unstructured.Unstructured) (int64, error) {
-	group, _, _ := unstructured.NestedString(crd.Object, "spec", "group")
-	kind, _, _ := unstructured.NestedString(crd.Object, "spec", "names", "kind")
-	mapping, err := c.RESTMapper().RESTMapping(schema.GroupKind{Group: group, Kind: kind})
+	mapping, err := c.RESTMapper().RESTMapping(definedKind(crd))
 	if err != nil {
 		return 0, err
 	}

@@ -95,5 +95,5 @@ func (i Installer) Remove(ctx context.Context, r Removal) error {
 			return fmt.Errorf("wait for %s to go: %w; see kubectl describe %[1]s", kube.Ref(obj), err)
 		}
 	}
-	return nil
+	return removeOrphans(ctx, i.Client, r.Objects)
 }
