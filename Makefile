@@ -54,6 +54,8 @@ sandbox-up: ## Start the local cluster; size it with SANDBOX_FLAGS
 sandbox-down: ## Stop the local cluster and delete its data
 	@$(SANDBOX) down
 
+include hack/release.mk
+
 $(CONTROLLER_GEN):
 	GOBIN='$(@D)' go install sigs.k8s.io/controller-tools/cmd/controller-gen@$(notdir $(@D))
 
