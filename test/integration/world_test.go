@@ -46,6 +46,7 @@ func onDemand(t *testing.T) *world {
 }
 
 // withAgent makes the test parallel, and gives it a namespace under the shared agent.
+// The parent of such a subtest must be parallel too, or the agent would start amid the on-demand tests.
 func withAgent(t *testing.T) *world {
 	t.Helper()
 	t.Parallel()
