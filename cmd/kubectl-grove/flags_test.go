@@ -89,7 +89,7 @@ func TestBadCommandLinesAreRefusedWithoutACluster(t *testing.T) {
 		"job get":                                    "name a job",
 		"job why a -o wide":                          "choose json or yaml",
 		"job wait a --timeout 90":                    "such as 90s",
-		"job wait a --for ready":                     "choose available, scheduled or deleted",
+		"job wait a --for happy":                     "choose available, ready, scheduled or deleted",
 		"job delete":                                 "in one way",
 		"job delete a --all":                         "in one way",
 		"job lsit":                                   "did you mean kubectl grove job list?",

@@ -11,6 +11,7 @@ import (
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
@@ -167,17 +168,12 @@ func TestValidateLimits(t *testing.T) {
 
 func TestOnlyNewSetsAreRefused(t *testing.T) {
 	old := &TopologyConstraint{PackDomain: "rack"}
-	mnnvl := func(value string) map[string]string { return map[string]string{AnnotationMNNVLGroup: value} }
 	tests := map[string]ruleCase{
 		"nodeName":             {func(d draft) { d.pod.NodeName = "n" }, "nodeName", "nodeSelector"},
 		"spread":               {func(d draft) { d.pod.TopologySpreadConstraints = make([]corev1.TopologySpreadConstraint, 1) }, "topologySpreadConstraints", "anti-affinity"},
 		"packDomain on set":    {func(d draft) { d.template.TopologyConstraint = old }, "template.topologyConstraint.packDomain", "pack.required"},
 		"packDomain on group":  {func(d draft) { d.group.TopologyConstraint = old }, "Groups[0].topologyConstraint.packDomain", "pack.required"},
 		"packDomain on clique": {func(d draft) { d.front.TopologyConstraint = old }, "cliques[0].topologyConstraint.packDomain", "pack.required"},
-		"NVLink on set":        {func(d draft) { d.Annotations = mnnvl("a b") }, "metadata.annotations[grove.io/mnnvl-group]", "none"},
-		"NVLink on group":      {func(d draft) { d.group.Annotations = mnnvl("") }, "Groups[0].annotations[grove.io/mnnvl-group]", "none"},
-		"NVLink on clique":     {func(d draft) { d.front.Annotations = mnnvl("A") }, "cliques[0].annotations[grove.io/mnnvl-group]", "none"},
-		"NVLink opt-out":       {edit: func(d draft) { d.Annotations, d.front.Annotations = mnnvl("all"), mnnvl("none") }},
 	}
 	for name, tc := range tests {
 		t.Run(name, func(t *testing.T) {
@@ -187,6 +183,31 @@ func TestOnlyNewSetsAreRefused(t *testing.T) {
 			tc.check(t, d.ValidateNew())
 		})
 	}
+}
+
+func TestNVLinkGroupNames(t *testing.T) {
+	mnnvl := func(value string) map[string]string { return map[string]string{AnnotationMNNVLGroup: value} }
+	runRules(t, map[string]ruleCase{
+		"NVLink on set":    {func(d draft) { d.Annotations = mnnvl("a b") }, "metadata.annotations[grove.io/mnnvl-group]", "none"},
+		"NVLink on group":  {func(d draft) { d.group.Annotations = mnnvl("") }, "Groups[0].annotations[grove.io/mnnvl-group]", "none"},
+		"NVLink on clique": {func(d draft) { d.front.Annotations = mnnvl("A") }, "cliques[0].annotations[grove.io/mnnvl-group]", "none"},
+		"NVLink opt-out":   {edit: func(d draft) { d.Annotations, d.front.Annotations = mnnvl("all"), mnnvl("none") }},
+	})
+}
+
+func TestUpdatePace(t *testing.T) {
+	pace := func(unavailable, surge string) func(draft) {
+		return func(d draft) {
+			d.Spec.UpdateStrategy = &UpdateStrategy{RollingUpdate: &RollingUpdate{MaxUnavailable: new(intstr.Parse(unavailable)), MaxSurge: new(intstr.Parse(surge))}}
+		}
+	}
+	runRules(t, map[string]ruleCase{
+		"a surge alone":   {edit: pace("0", "10%")},
+		"neither":         {pace("0%", "0"), "maxUnavailable", "raise one"},
+		"negative":        {pace("1", "-1"), "maxSurge", "25%"},
+		"a word":          {pace("half", "0"), "maxUnavailable", "25%"},
+		"above the whole": {pace("101%", "0"), "maxUnavailable", "25%"},
+	})
 }
 
 func TestValidateKeepsItsOrder(t *testing.T) {

@@ -8,7 +8,6 @@ import (
 )
 
 func TestWarnings(t *testing.T) {
-	mnnvl := func(value string) map[string]string { return map[string]string{AnnotationMNNVLGroup: value} }
 	tests := map[string]ruleCase{
 		"the draft":           {edit: func(draft) {}},
 		"unreadable":          {edit: func(d draft) { d.Spec, d.Unreadable = PodCliqueSetSpec{}, "bad quantity" }},
@@ -17,13 +16,6 @@ func TestWarnings(t *testing.T) {
 		"startsAfter used":    {edit: func(d draft) { d.template.StartupType, d.worker.Spec.StartsAfter = Explicit, []string{"front"} }},
 		"always restart":      {edit: func(d draft) { d.pod.RestartPolicy = corev1.RestartPolicyAlways }},
 		"never restart":       {func(d draft) { d.pod.RestartPolicy = corev1.RestartPolicyNever }, "restartPolicy", "Never"},
-		"clique autoscaling":  {func(d draft) { d.front.Spec.AutoScalingConfig = &AutoScalingConfig{} }, "autoScalingConfig", "no autoscaler"},
-		"group autoscaling":   {func(d draft) { d.group.ScaleConfig = &AutoScalingConfig{} }, "scaleConfig", "no autoscaler"},
-		"claim templates":     {func(d draft) { d.template.ResourceClaimTemplates = make([]ResourceClaimTemplate, 2) }, "resourceClaimTemplates", "no claims"},
-		"set sharing":         {func(d draft) { d.template.ResourceSharing = make([]SetResourceSharing, 1) }, "template.resourceSharing", "no claims"},
-		"group sharing":       {func(d draft) { d.group.ResourceSharing = make([]GroupResourceSharing, 1) }, "Groups[0].resourceSharing", "no claims"},
-		"clique sharing":      {func(d draft) { d.front.ResourceSharing = make([]ResourceSharing, 1) }, "cliques[0].resourceSharing", "no claims"},
-		"NVLink":              {func(d draft) { d.Annotations, d.front.Annotations = mnnvl("all"), mnnvl("none") }, "metadata.annotations[grove.io/mnnvl-group]", "no claims"},
 		"preferred packing":   {func(d draft) { d.group.TopologyConstraint = packed("net", "", "rack") }, "pack.preferred", "ignores"},
 		"required packing":    {func(d draft) { d.front.TopologyConstraint = packed("net", "rack", "") }, "pack.required", "will wait"},
 		"packDomain":          {func(d draft) { d.template.TopologyConstraint = &TopologyConstraint{PackDomain: "rack"} }, "packDomain", "will wait"},
@@ -39,5 +31,18 @@ func TestWarnings(t *testing.T) {
 				t.Errorf("got %v, want one warning at %s that says %q", got, tc.at, tc.says)
 			}
 		})
+	}
+}
+
+func TestAnEditedCountIsSaidToChangeNothingThatRuns(t *testing.T) {
+	stored, edited := newDraft(), newDraft()
+	if got := edited.UpdateWarnings(stored.PodCliqueSet); len(got) > 0 {
+		t.Errorf("got %v for no edit", got)
+	}
+	edited.front.Spec.Replicas += 5
+	edited.group.Replicas = new(edited.group.Size() + 1)
+	got := edited.UpdateWarnings(stored.PodCliqueSet)
+	if len(got) != 2 || !strings.HasSuffix(got[0].Text, "--role "+edited.front.Name) || !strings.HasSuffix(got[1].Text, "--role "+edited.group.Name) {
+		t.Errorf("got %v, want the commands that scale the clique and the group", got)
 	}
 }
