@@ -145,6 +145,9 @@ func (a *app) runInstall(ctx context.Context, o *installOptions) error {
 	if err = install.AwaitAgent(limited, c); limited.Err() != nil && ctx.Err() == nil {
 		return fmt.Errorf("the agent is not ready after %s; see kubectl grove check", &o.timeout)
 	}
+	if err == nil {
+		a.note("The agent is ready.")
+	}
 	return err
 }
 

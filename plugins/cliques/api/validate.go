@@ -63,16 +63,14 @@ func (v *validator) atMost(path *field.Path, length, limit int, remedy string) b
 	return length <= limit
 }
 
-// unique adds value to seen, and reports whether it is new there.
-func (v *validator) unique(seen map[string]bool, path *field.Path, value, remedy string) bool {
+// unique adds value to seen, where it must be new.
+func (v *validator) unique(seen map[string]bool, path *field.Path, value, remedy string) {
 	if seen[value] {
 		err := field.Duplicate(path, value)
 		err.Detail = remedy
 		v.errs = append(v.errs, err)
-		return false
 	}
 	seen[value] = true
-	return true
 }
 
 // checkEnum lets an empty value pass, since that stands for the default.

@@ -13,6 +13,10 @@ import (
 // maxCompleted keeps the status of a clique with thousands of pods small.
 const maxCompleted = 100
 
+func completed[T any](earlier []T, last T) []T {
+	return append(earlier[max(len(earlier)-maxCompleted+1, 0):], last)
+}
+
 // advance moves the times of an update on. Changed says that the template has
 // changed since they were written, and busy that pods are yet to be replaced or become ready.
 func (l *Layout) advance(times api.UpdateTimes, changed, busy bool) api.UpdateTimes {
@@ -46,7 +50,7 @@ func (l *Layout) cliqueProgress(c *Clique, status *api.PodCliqueStatus) *api.Cli
 	for _, name := range c.displaced {
 		selected := &api.SelectedPods{Current: name}
 		if before := progress.ReadyPodsSelectedToUpdate; before != nil {
-			selected.Completed = append(before.Completed[max(len(before.Completed)-maxCompleted+1, 0):], before.Current)
+			selected.Completed = completed(before.Completed, before.Current)
 		}
 		progress.ReadyPodsSelectedToUpdate = selected
 	}
@@ -71,7 +75,7 @@ func (l *Layout) groupProgress(g *Group, status *api.PodCliqueScalingGroupStatus
 	if before := progress.ReadyReplicaIndicesSelectedToUpdate; displaced >= 0 && (before == nil || int(before.Current) != displaced) {
 		progress.ReadyReplicaIndicesSelectedToUpdate = &api.SelectedReplicas{Current: int32(displaced)}
 		if before != nil {
-			progress.ReadyReplicaIndicesSelectedToUpdate.Completed = append(before.Completed, before.Current)
+			progress.ReadyReplicaIndicesSelectedToUpdate.Completed = completed(before.Completed, before.Current)
 		}
 	}
 	if progress.UpdateEndedAt != nil {

@@ -15,8 +15,8 @@ const (
 	AnnotationBlocked = "grove.io/blocked"
 )
 
-// AnnotationReplacement, set to "true" on a pod by its job's kind, says that the
-// pod takes the place of one that had a node. It queues ahead of new gangs.
+// AnnotationReplacement is "true" on a pod that takes the place of one that had
+// a node. Its job's kind sets it, and it queues ahead of new gangs.
 const AnnotationReplacement = "grove.io/replacement"
 
 // Conditions of a PodGang.
