@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/kubectl-grove/grove/internal/engine"
@@ -13,7 +14,11 @@ import (
 	"github.com/kubectl-grove/grove/internal/runner"
 )
 
-const maxUnfinished = 5
+const (
+	maxUnfinished = 5
+	// explainAfter is how long a command may be silent.
+	explainAfter = 3 * time.Second
+)
 
 var errInterruptedPass = errors.New("interrupted while reconciling; run kubectl grove reconcile, or a gang may stay half placed")
 
@@ -26,6 +31,7 @@ type driver struct {
 	// optional makes a missing permission a reason to wait rather than an error.
 	optional   bool
 	unfinished []string
+	explained  sync.Once
 }
 
 func (a *app) newDriver(c *cluster, opts engine.Options) (*driver, error) {
@@ -41,7 +47,9 @@ func (d *driver) settle(ctx context.Context, deadline time.Time) error {
 	if kube.Denied(d.leftTo) || !d.HasWork() {
 		return nil
 	}
+	timer := d.app.Clock.AfterFunc(explainAfter, func() { d.explained.Do(func() { d.explainDelay(ctx) }) })
 	unfinished, err := d.Settle(ctx, deadline)
+	timer.Stop()
 	d.unfinished, d.leftTo = unfinished, nil
 	switch {
 	case ctx.Err() != nil:
@@ -51,6 +59,14 @@ func (d *driver) settle(ctx context.Context, deadline time.Time) error {
 		return nil
 	}
 	return err
+}
+
+func (d *driver) explainDelay(ctx context.Context) {
+	if other := d.OtherHolder(ctx); other != "" {
+		d.app.note("Waiting for the Lease, which %s holds.", other)
+	} else {
+		d.app.note("Still reconciling. A gang that has been released is watched until it is bound or rolled back, even past --timeout.")
+	}
 }
 
 // close warns of the work that is left with nobody to do it.

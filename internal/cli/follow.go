@@ -159,11 +159,18 @@ func (f *follower) look(ctx context.Context, t target, overdue bool) (done bool,
 		return false, fmt.Errorf("%s/%s is suspended; run kubectl grove job resume %[2]s -n %[1]s", j.Namespace, j.Name)
 	case j.State == view.Invalid || j.State == view.Deleting:
 		return false, fmt.Errorf("%s/%s is %s; %s", j.Namespace, j.Name, j.Summary(), why)
-	case f.reported[t] != progress(j):
-		f.reported[t] = progress(j)
-		f.app.note("%s: %s", j.Name, f.reported[t])
+	default:
+		f.report(t, j)
 	}
 	return false, nil
+}
+
+// report says how a job stands, unless it has just said the same.
+func (f *follower) report(t target, j *view.Job) {
+	if line := progress(j); line != f.reported[t] {
+		f.reported[t] = line
+		f.app.note("%s: %s", j.Name, line)
+	}
 }
 
 // progress leaves out the steps that every pod goes through.

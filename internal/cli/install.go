@@ -132,6 +132,9 @@ func (a *app) runInstall(ctx context.Context, o *installOptions) error {
 	if settings.Agents > 0 && settings.Image == "" {
 		a.warn("the image " + settings.AgentImage() + " names no registry, so the agent starts only on nodes that have it loaded; push it with make image, and pass --image")
 	}
+	if settings.Agents == 0 && settings.Image == "" {
+		a.note("Jobs with a start order also need the agent's image, for their init container; pass it with --image.")
+	}
 	if printer != nil {
 		if err := o.output.printManifests(a.Out, printer, objects); err != nil {
 			return err

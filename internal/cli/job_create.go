@@ -22,6 +22,8 @@ type createOptions struct {
 	sketch sketchFlags
 	output output
 	changeOptions
+	// roles are those of a job from flags.
+	roles []job.RoleSketch
 }
 
 func (a *app) jobCreate() *cobra.Command {
@@ -32,7 +34,7 @@ func (a *app) jobCreate() *cobra.Command {
 		Long: `Create jobs from files, or one from flags. A job that exists is updated to match.
 Nothing is written unless every job is valid. Where no agent runs, the plugin then reconciles the namespace.`,
 		Example: `  kubectl grove job create -f llm.yaml --wait
-  kubectl grove job create train --image trainer:1 --pods 4 --gpus 8 -- python train.py
+  kubectl grove job create llm --image server:1 --pods 4 --gpus 8 -- python serve.py
   kubectl grove job create llm --image server:1 --role router --role prefill=2,gpus=8 --role decode=4,gpus=4,min=2
   kubectl grove job create llm --image server:1 --pods 2 --dry-run=client -o yaml`,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -69,6 +71,7 @@ func (a *app) createInputs(cmd *cobra.Command, args []string, o *createOptions) 
 		return nil, err
 	}
 	a.warn(warnings...)
+	o.roles = sketch.Roles
 	scheme, err := engine.Scheme(a.Plugins)
 	if err != nil {
 		return nil, err
@@ -99,7 +102,11 @@ func (a *app) runJobCreate(ctx context.Context, inputs []job.Input, o *createOpt
 	for _, in := range inputs {
 		obj, action := in.Object, "created"
 		if c != nil {
+			resizes := a.resizes(ctx, c, in, o.roles)
 			if obj, action, err = in.Store(ctx, c.writer(o.dryRun)); err != nil {
+				return err
+			}
+			if err := kube.Each(resizes, func(edit job.Edit) error { return edit.Apply(ctx, c.writer(o.dryRun)) }); err != nil {
 				return err
 			}
 		}
@@ -120,6 +127,24 @@ func (a *app) runJobCreate(ctx context.Context, inputs []job.Input, o *createOpt
 		jobs[i] = obj
 	}
 	return a.start(ctx, c, jobs, goalAvailable, o.changeOptions)
+}
+
+// resizes gives the roles of a job that exists the sizes that the flags ask for, since a template sizes only what is new.
+func (a *app) resizes(ctx context.Context, c *cluster, in job.Input, roles []job.RoleSketch) (edits []job.Edit) {
+	if len(roles) == 0 {
+		return nil
+	}
+	j, err := a.Jobs.Get(ctx, c, in.Object.GetNamespace(), kube.Ref(in.Object))
+	if err != nil {
+		return nil
+	}
+	for _, role := range roles {
+		// A role that cannot be scaled has no children yet, and those will get the template's size.
+		if more, _, err := a.Jobs.KindOf(j).Scale(ctx, c, j, job.Scaling{Role: role.Name, Replica: -1, Size: role.Pods}, a.Clock.Now()); err == nil {
+			edits = append(edits, more...)
+		}
+	}
+	return edits
 }
 
 func (a *app) applyNamespaceFlag(inputs []job.Input) error {

@@ -32,7 +32,7 @@ func (a *app) jobDelete() *cobra.Command {
 		Use:   "delete (NAME... | -l SELECTOR | --all)",
 		Short: "Delete jobs and their pods",
 		Long: `Delete jobs, and wait until their pods are gone.
-Where no agent runs, the plugin then reconciles the namespace, so that jobs which waited for the room start.`,
+Where no agent runs, the plugin then reconciles the cluster, so that jobs which waited for the room start.`,
 		Example: "  kubectl grove job delete llm\n  kubectl grove job delete -l team=vision --yes",
 		RunE: func(cmd *cobra.Command, refs []string) error {
 			// A blank selector matches everything, and is what a script with unset variables passes.
@@ -91,10 +91,13 @@ func (a *app) runJobDelete(ctx context.Context, refs []string, o deleteOptions) 
 	}
 
 	deadline := o.timeout.deadline(a.Clock.Now())
-	if err := awaitPodsGone(ctx, c, jobs, o.timeout); err != nil {
+	slow := a.Clock.AfterFunc(explainAfter, func() { a.note("Waiting for the pods to go; --wait=false does not.") })
+	err = awaitPodsGone(ctx, c, jobs, o.timeout)
+	if slow.Stop(); err != nil {
 		return err
 	}
-	d, err := a.newDriver(c, engine.Options{Scope: engine.Scope{Namespace: c.namespace}})
+	// The room goes to whoever is next in the queue, in any namespace.
+	d, err := a.newDriver(c, engine.Options{})
 	if err != nil {
 		return err
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -110,19 +109,17 @@ func (a *app) logReader(c *cluster, j *view.Job, role string, options logs.Optio
 }
 
 func podsOfRole(j *view.Job, role string) (func(*corev1.Pod) bool, error) {
-	var known []string
-	for _, r := range j.Roles {
-		known = append(known, r.Name)
-	}
 	switch {
 	case role == "":
 		return func(*corev1.Pod) bool { return true }, nil
-	case j.RoleOf == nil || len(known) == 0:
+	case j.RoleOf == nil || len(j.Roles) == 0:
 		return nil, fmt.Errorf("the roles of job %s cannot be told apart while it is %s; leave out --role", j.Name, j.State)
-	case !slices.Contains(known, role):
-		return nil, fmt.Errorf("job %s has no role %q; choose among %s", j.Name, role, strings.Join(known, ", "))
 	}
-	return func(pod *corev1.Pod) bool { return j.RoleOf(pod) == role }, nil
+	roles, err := j.RolesNamed(role)
+	if err != nil {
+		return nil, err
+	}
+	return func(pod *corev1.Pod) bool { return slices.Contains(roles, j.RoleOf(pod)) }, nil
 }
 
 // noLongerStored also holds once another object has taken the name.

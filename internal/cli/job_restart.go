@@ -37,7 +37,7 @@ func (a *app) jobRestart() *cobra.Command {
 			}}, o.changeOptions)
 		},
 	}
-	cmd.Flags().StringVar(&o.role, "role", "", "restart only this role")
+	cmd.Flags().StringVar(&o.role, "role", "", "restart only this role or scaling group")
 	cmd.Flags().BoolVar(&o.now, "now", false, "delete the pods all at once, after asking")
 	cmd.Flags().BoolVarP(&o.yes, "yes", "y", false, "do not ask first")
 	o.addTo(cmd, "the new pods have taken over")
@@ -56,17 +56,15 @@ func (a *app) restartNow(ctx context.Context, ref string, o restartOptions) erro
 	if err != nil {
 		return err
 	}
-	if o.role != "" && !slices.ContainsFunc(j.Roles, func(role view.Role) bool { return role.Name == o.role }) {
-		return fmt.Errorf("%s has no role %q; see kubectl grove job list -o wide", j.Name, o.role)
+	roles, err := j.RolesNamed(o.role)
+	if err != nil {
+		return err
 	}
 	var list corev1.PodList
 	if err := c.List(ctx, &list, client.InNamespace(j.Namespace), client.MatchingLabels(kube.JobLabels(j.Name))); err != nil {
 		return err
 	}
-	pods := slices.DeleteFunc(kube.Pointers(list.Items), func(pod *corev1.Pod) bool {
-		role := j.RoleOf(pod)
-		return role == "" || (o.role != "" && role != o.role)
-	})
+	pods := slices.DeleteFunc(kube.Pointers(list.Items), func(pod *corev1.Pod) bool { return !slices.Contains(roles, j.RoleOf(pod)) })
 	if err := a.confirm(ctx, o.yes || o.dryRun != dryRunNone, fmt.Sprintf("Delete %s of %s at once?", view.Plural(len(pods), "pod"), j.Name)); err != nil {
 		return err
 	}

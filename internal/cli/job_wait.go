@@ -49,11 +49,17 @@ func (a *app) runJobWait(ctx context.Context, refs []string, wanted goal, limit 
 	if wanted == goalDeleted {
 		return f.wait(ctx, targets)
 	}
-	// A misspelt name must fail before anything is reconciled.
+	// A misspelt name must fail before anything is reconciled, and a job that is there already needs no pass.
+	there := true
 	for _, ref := range refs {
-		if _, err := a.Jobs.Get(ctx, c, c.namespace, ref); err != nil {
+		j, err := a.Jobs.Get(ctx, c, c.namespace, ref)
+		if err != nil {
 			return err
 		}
+		there = there && wanted.reachedBy(j)
+	}
+	if there {
+		return f.wait(ctx, targets)
 	}
 	if f.driver, err = a.newDriver(c, engine.Options{Scope: engine.Scope{Namespace: c.namespace}}); err != nil {
 		return err

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -31,14 +32,17 @@ func (a *app) start(ctx context.Context, c *cluster, stored []client.Object, unt
 	defer d.close()
 
 	f := &follower{app: a, cluster: c, timeout: o.timeout, deadline: o.timeout.deadline(a.Clock.Now())}
-	f.reached = func(_ target, j *view.Job) { a.note("%s: %s", j.Name, progress(j)) }
+	f.reached = f.report
 	if o.wait {
 		f.goal, f.driver = until, d
 		if err := f.wait(ctx, targets); err != nil {
 			return stillStored(err)
 		}
+		if until != goalStopped {
+			return nil
+		}
 		// What the job has just freed may be what another waits for.
-		return d.settle(ctx, time.Time{})
+		return d.settle(ctx, f.deadline)
 	}
 	if err := d.settle(ctx, f.deadline); err != nil {
 		return stillStored(err)
@@ -56,8 +60,11 @@ func (a *app) start(ctx context.Context, c *cluster, stored []client.Object, unt
 }
 
 func stillStored(err error) error {
-	if kube.Denied(err) {
+	switch {
+	case kube.Denied(err):
 		return fmt.Errorf("the job is stored, but no agent runs and you cannot reconcile it: %w", kube.Flatten(err)[0])
+	case errors.Is(err, kube.ErrNotInstalled):
+		return fmt.Errorf("the job is stored, but cannot start: %w", kube.ErrNotInstalled)
 	}
 	return err
 }

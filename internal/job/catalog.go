@@ -121,6 +121,7 @@ func (c Catalog) Explain(ctx context.Context, reader client.Reader, namespace, r
 	if err != nil {
 		return nil, err
 	}
+	stalled := job.Stalled
 	if !job.Foreign {
 		err = c.Gangs.Current(ctx, reader, job, now)
 	}
@@ -142,6 +143,9 @@ func (c Catalog) Explain(ctx context.Context, reader client.Reader, namespace, r
 		job.Add(unattended)
 	case err != nil && !kube.Denied(err):
 		return nil, err
+	case err == nil && holder.Identity == "" && job.Seen && job.Stalled == stalled && len(job.Findings) > 0 && job.Findings[0].Cause.Outside():
+		// A pass would change nothing now, so this is no cause of its own.
+		job.Findings[0].Remedy = strings.TrimPrefix(job.Findings[0].Remedy+"; then, as no agent is running, run kubectl grove reconcile -n "+namespace, "; ")
 	case err == nil && holder.Identity == "":
 		job.Add(unattended)
 	case len(job.Findings) == 0:

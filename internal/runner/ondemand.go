@@ -46,6 +46,14 @@ func (o *OnDemand) HasWork() bool {
 	return o.engine == nil || o.engine.HasWork()
 }
 
+// OtherHolder names whoever else holds the Lease, or returns "".
+func (o *OnDemand) OtherHolder(ctx context.Context) string {
+	if holder, err := lease.Current(ctx, o.reader, o.opts.Clock.Now()); err == nil && holder.Identity != o.candidate.Identity() {
+		return holder.Identity
+	}
+	return ""
+}
+
 // Settle is Engine.Settle under the Lease. Where an agent is live it writes nothing, and returns lease.ErrAgentLive.
 func (o *OnDemand) Settle(ctx context.Context, deadline time.Time) (unfinished []string, err error) {
 	holder, err := lease.Current(ctx, o.reader, o.opts.Clock.Now())

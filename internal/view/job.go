@@ -4,7 +4,9 @@ package view
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -69,6 +71,8 @@ type Job struct {
 	// GPUs counts those that the job's pods hold.
 	GPUs int64 `json:"-"`
 	Tree *Node `json:"-"`
+	// Groups holds the roles of each group that scales as one.
+	Groups map[string][]string `json:"-"`
 	// RoleOf names the role of one of the job's pods.
 	RoleOf func(*corev1.Pod) string `json:"-"`
 	// Updating says how far an update has come, or is empty.
@@ -93,6 +97,24 @@ type Job struct {
 func (j *Job) Add(findings ...Finding) {
 	j.Findings = append(j.Findings, findings...)
 	slices.SortStableFunc(j.Findings, func(a, b Finding) int { return cmp.Compare(a.Cause.rank(), b.Cause.rank()) })
+}
+
+// RolesNamed resolves the name of a role or of a group of roles. The empty name stands for all roles.
+func (j *Job) RolesNamed(name string) ([]string, error) {
+	var roles []string
+	for _, role := range j.Roles {
+		roles = append(roles, role.Name)
+	}
+	switch {
+	case name == "":
+		return roles, nil
+	case j.Groups[name] != nil:
+		return j.Groups[name], nil
+	case slices.Contains(roles, name):
+		return []string{name}, nil
+	}
+	known := slices.Concat(roles, slices.Sorted(maps.Keys(j.Groups)))
+	return nil, fmt.Errorf("job %s has no role %q; choose among %s", j.Name, name, strings.Join(known, ", "))
 }
 
 // Summary is the job on one line.
@@ -153,6 +175,11 @@ func headings() []heading {
 
 func (c Cause) rank() int {
 	return slices.IndexFunc(headings(), func(h heading) bool { return h.cause == c })
+}
+
+// Outside reports whether something other than a reconciler must change first.
+func (c Cause) Outside() bool {
+	return c == Misconfigured || c == NeverFits || c == WaitingForCapacity
 }
 
 // Title is the cause in words.

@@ -6,11 +6,14 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kubectl-grove/grove/internal/engine"
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/podspec"
 	"github.com/kubectl-grove/grove/internal/quota"
+	"github.com/kubectl-grove/grove/plugins/cliques/api"
 	"github.com/kubectl-grove/grove/plugins/cliques/plan"
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
 )
@@ -25,6 +28,19 @@ func (r *reconciler) deletePods(ctx context.Context, l *plan.Layout) error {
 		return err
 	}
 	return kube.Each(last, remove)
+}
+
+func (r *reconciler) deleteAllPods(ctx context.Context, set *api.PodCliqueSet) error {
+	var pods corev1.PodList
+	if err := r.env.Client.List(ctx, &pods, engine.ChildrenOf(client.ObjectKeyFromObject(set))...); err != nil {
+		return err
+	}
+	return kube.Each(kube.Pointers(pods.Items), func(pod *corev1.Pod) error {
+		if owner := metav1.GetControllerOfNoCopy(pod); owner == nil || owner.Kind != api.KindClique || kube.Deleting(pod) || kube.Paused(pod) {
+			return nil
+		}
+		return kube.Delete(ctx, r.env.Client, pod)
+	})
 }
 
 // createPods goes in the order of the queue: base minimums, scaled minimums, extras.

@@ -144,7 +144,7 @@ func (r *reconciler) result(l *plan.Layout, status api.PodCliqueSetStatus, probl
 	if !l.Recheck.IsZero() {
 		result.RequeueWithin(l.Recheck.Sub(r.env.Clock.Now()))
 	}
-	if l.TurnPending() {
+	if l.UpdatePending() {
 		result.InFlight = true
 		result.RequeueWithin(0)
 	}

@@ -38,7 +38,7 @@ func (r *reconciler) writeStatuses(ctx context.Context, l *plan.Layout, problems
 		}),
 	)
 	status := l.SetStatus(problems)
-	if err != nil && l.TurnPending() {
+	if err != nil && l.UpdatePending() {
 		// An update waits for its last replacement only in the children that know of it.
 		return status, err
 	}
@@ -68,6 +68,12 @@ func (r *reconciler) reportInvalid(ctx context.Context, set *api.PodCliqueSet, c
 	if errors.Is(cause, errNoNVLink) {
 		reason = api.ReasonMissingKind
 		result.RequeueWithin(driverRetry)
+	}
+	if set.Spec.Suspend {
+		// Freeing the GPUs must not have to wait for a correction.
+		if err := r.deleteAllPods(ctx, set); err != nil {
+			return result, err
+		}
 	}
 	return result, r.writeSetStatus(ctx, set, plan.InvalidStatus(set, reason, cause, r.env.Clock.Now()))
 }

@@ -39,7 +39,7 @@ func (o *Observer) Snapshot(ctx context.Context, reader client.Reader) (admissio
 		return admission.Snapshot{}, fmt.Errorf("list nodes: %w", err)
 	}
 
-	snapshot := admission.Snapshot{Gangs: kube.Pointers(gangs.Items), Nodes: kube.Pointers(nodes.Items)}
+	snapshot := admission.Snapshot{Gangs: kube.Pointers(gangs.Items), Nodes: kube.Pointers(nodes.Items), MissingClaims: map[*placement.Pod]string{}}
 	claims := &volumes{ctx: ctx, reader: reader}
 	digests := make(map[types.UID]*placement.Pod, len(pods.Items))
 	for i := range pods.Items {
@@ -50,6 +50,9 @@ func (o *Observer) Snapshot(ctx context.Context, reader client.Reader) (admissio
 			// The copy keeps one long-lived digest from holding on to this whole list.
 			own := *pod
 			digest = placement.NewPod(&own, claims)
+		}
+		if claim := claims.missing(pod); claim != "" {
+			snapshot.MissingClaims[digest] = claim
 		}
 		digests[pod.UID] = digest
 		snapshot.Pods = append(snapshot.Pods, digest)
@@ -62,7 +65,7 @@ func (o *Observer) Snapshot(ctx context.Context, reader client.Reader) (admissio
 type volumes struct {
 	ctx    context.Context //nolint:containedctx // lives for one call of Snapshot
 	reader client.Reader
-	// bound holds each bound claim's volume.
+	// bound holds each claim's volume, or nil for one that is unbound.
 	bound map[types.NamespacedName]*corev1.PersistentVolume
 	err   error
 }
@@ -78,6 +81,21 @@ func (v *volumes) NodeAffinity(namespace, claim string) (*corev1.NodeSelector, b
 	return volume.Spec.NodeAffinity.Required, true
 }
 
+// missing names a claim that a waiting pod mounts and that does not exist, or returns "".
+func (v *volumes) missing(pod *corev1.Pod) string {
+	for _, volume := range pod.Spec.Volumes {
+		if claim := volume.PersistentVolumeClaim; claim != nil && pod.Spec.NodeName == "" {
+			if v.bound == nil {
+				v.load()
+			}
+			if _, exists := v.bound[types.NamespacedName{Namespace: pod.Namespace, Name: claim.ClaimName}]; !exists {
+				return claim.ClaimName
+			}
+		}
+	}
+	return ""
+}
+
 func (v *volumes) load() {
 	var claims corev1.PersistentVolumeClaimList
 	var all corev1.PersistentVolumeList
@@ -90,6 +108,8 @@ func (v *volumes) load() {
 	}
 	v.bound = map[types.NamespacedName]*corev1.PersistentVolume{}
 	for _, claim := range kube.Pointers(claims.Items) {
-		v.bound[client.ObjectKeyFromObject(claim)] = byName[claim.Spec.VolumeName]
+		if !kube.Deleting(claim) {
+			v.bound[client.ObjectKeyFromObject(claim)] = byName[claim.Spec.VolumeName]
+		}
 	}
 }

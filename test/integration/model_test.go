@@ -8,6 +8,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -37,8 +38,8 @@ type model struct {
 	// least is the smallest that each size has been in this round, and lost how many pods were taken away in it.
 	least []struct{ a, g int }
 	lost  int
-	// touched says that the round changed a template, or took something away.
-	touched bool
+	// touched holds parts of the hostnames that the round has given a reason to replace.
+	touched []string
 }
 
 // Each round makes up to three changes without waiting in between, so that they overlap.
@@ -50,16 +51,16 @@ func TestRandomLives(t *testing.T) {
 			history := m.recordHistory()
 			for range modelRounds {
 				before := m.pods("s")
-				m.least, m.lost, m.touched = slices.Clone(m.sizes), 0, false
+				m.least, m.lost, m.touched = slices.Clone(m.sizes), 0, nil
 				for range 1 + m.random.IntN(3) {
 					m.change()
 				}
 				m.sweep()
 				now := m.serves(m.wantedPods())
 				m.must(m.keptAvailability(history.take()))
-				if !m.touched {
-					m.must(same("replaced", replaced(before, now), nil))
-				}
+				m.must(same("replaced without cause", slices.DeleteFunc(replaced(before, now), func(host string) bool {
+					return slices.ContainsFunc(m.touched, func(part string) bool { return strings.Contains(host, part) })
+				}), nil))
 			}
 			m.must(m.agent.complaints())
 		})
@@ -105,8 +106,11 @@ func (m *model) change() {
 	replica := m.random.IntN(len(m.least))
 	switch m.random.IntN(8) {
 	case 0, 1:
-		m.version, m.touched = m.version+1, true
+		m.version++
 		roles := [][]string{{"a"}, {"b"}, {"a", "c"}}[m.random.IntN(3)]
+		for _, role := range roles {
+			m.touched = append(m.touched, map[string]string{"a": "-a-", "b": "-g-", "c": "-g-"}[role])
+		}
 		m.Logf("release %d of %v", m.version, roles)
 		m.release(m.version, roles...)
 	case 2:
@@ -120,7 +124,7 @@ func (m *model) change() {
 		if hosts := slices.Sorted(maps.Keys(pods)); len(hosts) > 0 {
 			victim := pods[hosts[m.random.IntN(len(hosts))]]
 			m.Logf("lose %s", victim.Spec.Hostname)
-			m.lost, m.touched = m.lost+1, true
+			m.lost, m.touched = m.lost+1, append(m.touched, victim.Spec.Hostname)
 			m.lose(victim)
 		}
 	case 6:
@@ -133,7 +137,9 @@ func (m *model) change() {
 
 func (m *model) resize(kind client.Object, name string, size, least *int, to int) {
 	m.Logf("scale %s to %d", name, to)
-	m.touched = m.touched || to < *size
+	if to < *size {
+		m.touched = append(m.touched, name+"-")
+	}
 	*size, *least = to, min(*least, to)
 	m.scale(kind, name, to)
 }
@@ -145,7 +151,7 @@ func (m *model) toggleSecondReplica() {
 		m.scale(&api.PodCliqueSet{}, "s", 2)
 		return
 	}
-	m.sizes, m.least, m.touched = m.sizes[:1], m.least[:1], true
+	m.sizes, m.least, m.touched = m.sizes[:1], m.least[:1], append(m.touched, "s-1-")
 	m.Log("scale the set to 1")
 	m.scale(&api.PodCliqueSet{}, "s", 1)
 	// Were it scaled back before the agent looked, the replica would rightly keep its sizes.
@@ -159,7 +165,6 @@ func (m *model) loseNode() {
 	m.must(m.client.Delete(m.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}}))
 	m.nodes = slices.Insert(slices.Delete(m.nodes, i, i+1), 0, name)
 	m.addNodes(1)
-	m.touched = true
 }
 
 // sweep does at once what the pod garbage collector would do a minute later, to the pods of nodes that are gone.
@@ -171,7 +176,7 @@ func (m *model) sweep() {
 		var errs []error
 		for _, pod := range kube.Pointers(pods.Items) {
 			if slices.Contains(lostNodes, cmp.Or(pod.Spec.NodeName, pod.Annotations[gangapi.AnnotationPromisedNode])) {
-				m.lost++
+				m.lost, m.touched = m.lost+1, append(m.touched, pod.Spec.Hostname)
 				errs = append(errs, errors.New(pod.Name+" was stranded"), m.client.Delete(m.Context(), pod, client.GracePeriodSeconds(0)))
 			}
 			errs = append(errs, want(pod.Name+" has a node", pod.Spec.NodeName != "", true))

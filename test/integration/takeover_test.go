@@ -13,6 +13,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -24,7 +25,7 @@ import (
 
 // upstreamSet does by hand what NVIDIA's webhook and operator make of a manifest
 // with the cliques a and then b, of one pod each, where b is a scaling group.
-func (w *world) upstreamSet(manifest *api.PodCliqueSet) {
+func (w *world) upstreamSet(manifest *api.PodCliqueSet, status string) {
 	w.Helper()
 	set := manifest.DeepCopy()
 	set.Finalizers = []string{"grove.io/podcliqueset.grove.io"}
@@ -70,6 +71,7 @@ func (w *world) upstreamSet(manifest *api.PodCliqueSet) {
 		gang.Spec.PodGroups = append(gang.Spec.PodGroups, gangapi.PodGroup{Name: name, MinReplicas: 1, PodReferences: []gangapi.NamespacedName{{Namespace: w.ns, Name: pod.Name}}})
 	}
 	w.create(gang)
+	w.must(w.client.Status().Patch(w.Context(), set, client.RawPatch(types.MergePatchType, []byte(`{"status":`+status+`}`))))
 }
 
 // upstreamOperator stands in for its Deployment and its validating webhook, which refuses every change once nobody answers.
@@ -124,7 +126,14 @@ func TestTakingOverFromUpstreamRestartsNoPod(t *testing.T) {
 		spec := &manifest.Spec.Template.Cliques[i].Spec
 		spec.MinAvailable, spec.RoleName = nil, fmt.Sprint("role", i)
 	}
-	w.upstreamSet(manifest)
+	const settled = `{"observedGeneration":1,"currentGenerationHash":"7c9d5b8f6d4c9b7f5d8"}`
+	w.upstreamSet(manifest, settled)
+	// In one namespace the operator was stopped after an edit, and in another before it had written a status.
+	edited, fresh := newWorld(t, c), newWorld(t, c)
+	edited.upstreamSet(manifest, settled)
+	edited.release(2, "a")
+	fresh.upstreamSet(manifest, "{}")
+	oldEdited, oldFresh := edited.pods("s"), fresh.pods("s")
 	w.upstreamOperator()
 	w.eventually("upstream's pods run", func() error { return want("ready", w.tally("s").ready, 2) })
 	old := w.pods("s")
@@ -141,7 +150,9 @@ func TestTakingOverFromUpstreamRestartsNoPod(t *testing.T) {
 	agent, err := w.startAgent()
 	w.must(err)
 	defer func() { w.must(errors.Join(agent.stop(), agent.complaints())) }()
-	w.agent = true
+	w.agent, edited.agent, fresh.agent = true, true, true
+	w.must(same("replaced after the edit", replaced(oldEdited, edited.serves(2)), []string{"s-0-a-0"}))
+	w.must(same("replaced without a status", replaced(oldFresh, fresh.serves(2)), nil))
 	w.must(same("replaced by the take-over", replaced(old, w.serves(2)), nil))
 	w.succeeded(w.runAs(w.Kubeconfig, w.toYAML(manifest), "job", "create", "-f", "-", "--wait", "--timeout", patience.String()))
 	w.must(same("replaced by the same manifest", replaced(old, w.serves(2)), nil))

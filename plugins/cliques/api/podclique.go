@@ -107,6 +107,8 @@ type PodCliqueStatus struct {
 	// StartedAt is when the minimum first had nodes since the clique's pods were last
 	// all replaced. Only a clique that has started is terminated for a breach.
 	StartedAt *metav1.Time `json:"startedAt,omitempty"`
+	// StartedMinimum is the minimum that last had nodes.
+	StartedMinimum int32 `json:"startedMinimum,omitempty"`
 	// Selector matches the pods of a clique that is in no scaling group.
 	Selector string `json:"hpaPodSelector,omitempty"`
 	// CurrentPodTemplateHash identifies the last template that all pods ran.
@@ -124,6 +126,8 @@ type CliqueUpdateProgress struct {
 	PodCliqueSetGenerationHash string `json:"podCliqueSetGenerationHash"`
 	// PodTemplateHash is the clique's hash that the update leads to.
 	PodTemplateHash string `json:"podTemplateHash"`
+	// PlacedReplicas is the most pods that have had nodes during the update, which waits for no more than that.
+	PlacedReplicas int32 `json:"placedReplicas,omitempty"`
 	// ReadyPodsSelectedToUpdate names the ready pods that were given up for it.
 	ReadyPodsSelectedToUpdate *SelectedPods `json:"readyPodsSelectedToUpdate,omitempty"`
 }

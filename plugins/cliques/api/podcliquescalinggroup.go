@@ -92,6 +92,8 @@ type GroupUpdateProgress struct {
 	// +optional
 	// +kubebuilder:default=0
 	TotalPodCliquesCount int32 `json:"totalPodCliquesCount"`
+	// PlacedReplicas is the most copies that have had nodes during the update, which waits for no more than that.
+	PlacedReplicas int32 `json:"placedReplicas,omitempty"`
 	// ReadyReplicaIndicesSelectedToUpdate names the available copies that were given up for it.
 	ReadyReplicaIndicesSelectedToUpdate *SelectedReplicas `json:"readyReplicaIndicesSelectedToUpdate,omitempty"`
 }

@@ -3,6 +3,8 @@ package api
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -42,9 +44,28 @@ func (v *validator) checkContainer(path *field.Path, container *corev1.Container
 	case image != strings.TrimSpace(image):
 		v.invalid(path.Child("image"), image, "starts or ends with white space; remove that")
 	}
+	v.checkDevices(path.Child("resources"), container.Resources)
 	v.checkEnv(path.Child("env"), container.Env)
 	v.checkPorts(path.Child("ports"), container.Ports)
 	v.checkMounts(path.Child("volumeMounts"), container.VolumeMounts)
+}
+
+// checkDevices covers extended resources, such as GPUs, which cannot be shared or overcommitted.
+func (v *validator) checkDevices(path *field.Path, resources corev1.ResourceRequirements) {
+	isDevice := func(name corev1.ResourceName) bool {
+		return strings.Contains(string(name), "/") && !strings.Contains(string(name), "kubernetes.io/")
+	}
+	for _, name := range slices.Sorted(maps.Keys(resources.Limits)) {
+		if limit := resources.Limits[name]; isDevice(name) && limit.MilliValue()%1000 != 0 {
+			v.invalid(path.Child("limits").Key(string(name)), limit.String(), "is a fraction of a device; ask for a whole number")
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(resources.Requests)) {
+		request := resources.Requests[name]
+		if limit, limited := resources.Limits[name]; isDevice(name) && (!limited || !request.Equal(limit)) {
+			v.invalid(path.Child("requests").Key(string(name)), request.String(), "needs an equal limit; give devices under limits alone")
+		}
+	}
 }
 
 func (v *validator) checkEnv(path *field.Path, env []corev1.EnvVar) {

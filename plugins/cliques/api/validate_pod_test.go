@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 )
 
 func TestValidatePodSpec(t *testing.T) {
@@ -35,5 +36,26 @@ func TestValidatePodSpec(t *testing.T) {
 		"volume twice":   {func(d draft) { d.pod.Volumes = []corev1.Volume{{Name: "a"}, {Name: "a"}} }, "volumes[1].name", "Duplicate"},
 		"never restart":  {edit: func(d draft) { d.pod.RestartPolicy = corev1.RestartPolicyNever }},
 		"no such policy": {func(d draft) { d.pod.RestartPolicy = "never" }, "restartPolicy", `"Never"`},
+	})
+}
+
+func TestDevicesAreWholeAndLimited(t *testing.T) {
+	gpus := func(request, limit string) func(draft) {
+		return func(d draft) {
+			list := func(amount string) corev1.ResourceList {
+				if amount == "" {
+					return nil
+				}
+				return corev1.ResourceList{"nvidia.com/gpu": resource.MustParse(amount), corev1.ResourceCPU: resource.MustParse("0.5")}
+			}
+			d.pod.Containers[0].Resources = corev1.ResourceRequirements{Requests: list(request), Limits: list(limit)}
+		}
+	}
+	runRules(t, map[string]ruleCase{
+		"a limit alone":   {edit: gpus("", "8")},
+		"equal":           {edit: gpus("8", "8")},
+		"a request alone": {gpus("8", ""), "requests[nvidia.com/gpu]", "under limits"},
+		"unequal":         {gpus("4", "8"), "requests[nvidia.com/gpu]", "equal limit"},
+		"a fraction":      {gpus("", "0.5"), "limits[nvidia.com/gpu]", "whole number"},
 	})
 }

@@ -96,6 +96,10 @@ func describeLayout(j *view.Job, l *plan.Layout) {
 	for _, role := range l.Roles() {
 		j.Roles = append(j.Roles, view.Role{Name: role.Name, Pods: view.Count{Ready: role.Ready, Wanted: role.Wanted}})
 	}
+	j.Groups = map[string][]string{}
+	for _, group := range l.Set.Spec.Template.ScalingGroups {
+		j.Groups[group.Name] = group.CliqueNames
+	}
 	j.Updating = updating(l)
 	j.Scheduled = true
 	for _, g := range l.Gangs {
@@ -139,14 +143,16 @@ func roleOf(set *api.PodCliqueSet, pod *corev1.Pod) string {
 	return strings.TrimPrefix(pod.Labels[api.LabelClique], parent+"-")
 }
 
-// updating counts towards the pods that are wanted, so that the figure only ever rises.
+// updating leaves surge pods out.
 func updating(l *plan.Layout) string {
 	if l.Turn == nil {
 		return ""
 	}
 	var current, wanted int32
 	for _, c := range l.Cliques {
-		current, wanted = current+min(int32(len(c.Pods))-l.Outdated(c), c.Size), wanted+c.Size
+		if c.Group == nil || int(c.Copy) < len(c.Group.Copies) {
+			current, wanted = current+min(l.UpToDate(c), c.Size), wanted+c.Size
+		}
 	}
 	return fmt.Sprintf("%d of %d up to date", current, wanted)
 }

@@ -79,11 +79,13 @@ func roleFindings(l *plan.Layout, role string, cliques []*plan.Clique) []view.Fi
 	var pods []*corev1.Pod
 	var parents []string
 	var waiting, outdated int
+	surgeWaits := false
 	order := view.Finding{Cause: view.StartOrder}
 	for _, c := range cliques {
 		pods = append(pods, c.Pods...)
 		outdated += int(l.Outdated(c))
 		for _, pod := range c.Pods {
+			surgeWaits = surgeWaits || (c.IsSurge(pod) && pod.Spec.NodeName == "")
 			if pod.Spec.NodeName != "" && podspec.AwaitsParents(pod) && kube.PodCrash(pod) == nil {
 				if waiting++; waiting == 1 {
 					order.Since = pod.CreationTimestamp.Time
@@ -110,6 +112,9 @@ func roleFindings(l *plan.Layout, role string, cliques []*plan.Clique) []view.Fi
 		f := view.Finding{Cause: view.Outdated, Subject: view.Plural(outdated, "pod") + " of role " + role, Detail: "made from an earlier template"}
 		if f.Remedy = "the update strategy is OnDelete: delete them to have them replaced"; l.Set.Spec.Rolls() {
 			f.Remedy = "the update goes on as new pods become ready; spec.updateStrategy.rollingUpdate sets its pace"
+		}
+		if surgeWaits {
+			f.Notes = []string{"A surge pod has no node. Without room for it, set maxSurge to 0, which replaces pods in place"}
 		}
 		found = append(found, f)
 	}

@@ -49,7 +49,14 @@ func scaleRole(set *api.PodCliqueSet, observed *plan.Observed, to job.Scaling) (
 	template := &set.Spec.Template
 	group, clique := template.Group(to.Role), template.Clique(to.Role)
 	if group == nil && clique == nil {
-		return nil, nil, unknownRole(set, to.Role, true)
+		var known []string
+		for _, c := range template.Cliques {
+			known = append(known, c.Name)
+		}
+		for _, g := range template.ScalingGroups {
+			known = append(known, g.Name)
+		}
+		return nil, nil, fmt.Errorf("job %s has no role %q; choose among %s", set.Name, to.Role, strings.Join(known, ", "))
 	}
 	if to.Replica >= set.Spec.Replicas {
 		return nil, nil, fmt.Errorf("--replica=%d: %s has %s, counted from 0", to.Replica, set.Name, view.Plural(int(set.Spec.Replicas), "replica"))
@@ -83,6 +90,9 @@ func scaleRole(set *api.PodCliqueSet, observed *plan.Observed, to job.Scaling) (
 	if (group != nil && group.ScaleConfig != nil) || (group == nil && clique.Spec.AutoScalingConfig != nil) {
 		warnings = append(warnings, to.Role+" has an autoscaler, which will change its size again")
 	}
+	if of := template.GroupOf(to.Role); group == nil && of != nil {
+		warnings = append(warnings, fmt.Sprintf("replicas that group %s gains later will have the template's %s of %s", of.Name, view.Plural(int(clique.Size()), "pod"), to.Role))
+	}
 	return edits, warnings, nil
 }
 
@@ -100,19 +110,6 @@ func cliqueNames(template *api.SetTemplate, observed *plan.Observed, replica, ro
 	return names
 }
 
-func unknownRole(set *api.PodCliqueSet, role string, withGroups bool) error {
-	var known []string
-	for _, clique := range set.Spec.Template.Cliques {
-		known = append(known, clique.Name)
-	}
-	for _, group := range set.Spec.Template.ScalingGroups {
-		if withGroups {
-			known = append(known, group.Name)
-		}
-	}
-	return fmt.Errorf("%s has no role %q; choose among %s", set.Name, role, strings.Join(known, ", "))
-}
-
 // Suspend sets or clears spec.suspend.
 func (Kind) Suspend(j *view.Job, suspend bool) (job.Edit, error) {
 	if j.Foreign {
@@ -127,20 +124,24 @@ func (Kind) Suspend(j *view.Job, suspend bool) (job.Edit, error) {
 
 // Restart stamps the set, which changes the templates' hashes and so starts an update.
 func (Kind) Restart(j *view.Job, role string, now time.Time) (job.Edit, error) {
-	set, key := setOf(j), api.AnnotationRestartedAt
-	if role != "" {
-		key = api.AnnotationRoleRestartedAt + role
-	}
+	set := setOf(j)
+	roles, err := j.RolesNamed(role)
 	switch {
+	case err != nil:
+		return job.Edit{}, err
 	case j.Foreign:
 		return job.Edit{}, errForeign
-	case role != "" && set.Spec.Template.Clique(role) == nil:
-		return job.Edit{}, unknownRole(set, role, false)
 	case !set.Spec.Rolls():
 		return job.Edit{}, fmt.Errorf("%s has the update strategy OnDelete, so nothing replaces its pods by turns; pass --now to delete them all at once", set.Name)
 	}
-	patch, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{
-		Annotations: map[string]string{key: now.UTC().Format(time.RFC3339Nano)},
-	}})
+	stamp := now.UTC().Format(time.RFC3339Nano)
+	stamps := map[string]string{api.AnnotationRestartedAt: stamp}
+	if role != "" {
+		clear(stamps)
+		for _, name := range roles {
+			stamps[api.AnnotationRoleRestartedAt+name] = stamp
+		}
+	}
+	patch, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Annotations: stamps}})
 	return job.Edit{Object: set, Patch: patch}, err
 }

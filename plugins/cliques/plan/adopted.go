@@ -8,6 +8,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/plugins/cliques/api"
 )
 
@@ -23,7 +24,10 @@ func (l *Layout) alias(c *Clique) string {
 	}
 	theirs := live.Labels[api.LabelTemplateHash]
 	if !strings.HasPrefix(theirs, hashPrefix) && l.upToDate(c, live) {
-		return theirs + "=" + l.hashes[c.Template.Name]
+		// Upstream knows nothing of a restart that was asked for since.
+		before := *l.Set
+		before.Annotations = kube.Without(before.Annotations, api.AnnotationRestartedAt, api.AnnotationRoleRestartedAt)
+		return theirs + "=" + TemplateHash(&before, c.Template)
 	}
 	return live.Annotations[annotationAdopted]
 }

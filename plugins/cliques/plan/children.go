@@ -111,11 +111,8 @@ func (l *Layout) joinGroup(clique *api.PodClique, c *Clique) {
 	clique.Labels[kube.LabelComponent] = "pcsg-podclique"
 	clique.Labels[api.LabelGroup] = c.Group.Name
 	clique.Labels[api.LabelGroupReplica] = itoa(c.Copy)
-	if int(c.Copy) >= len(c.Group.Copies) {
-		metav1.SetMetaDataAnnotation(&clique.ObjectMeta, annotationSurge, "true")
-	}
 	var pods int32
-	for _, member := range c.Group.all()[c.Copy] {
+	for _, member := range c.peers {
 		pods += member.Template.Size()
 	}
 	podspec.PrependEnv(&clique.Spec.PodSpec,
@@ -127,7 +124,6 @@ func (l *Layout) joinGroup(clique *api.PodClique, c *Clique) {
 
 // UpdateClique leaves the size to whoever scales the clique, and the minimum as it was first set.
 func UpdateClique(live, wanted *api.PodClique) {
-	delete(live.Annotations, annotationSurge)
 	delete(live.Annotations, annotationAdopted)
 	kube.UpdateMeta(&live.ObjectMeta, &wanted.ObjectMeta)
 	spec := *wanted.Spec.DeepCopy()

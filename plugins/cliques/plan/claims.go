@@ -50,7 +50,7 @@ func (l *Layout) WantedClaims() []Claim {
 	for _, g := range l.Groups {
 		for _, entry := range g.Template.ResourceSharing {
 			if live := l.Observed.Groups[g.Name]; live != nil {
-				level := claimLevel{live, api.KindGroup, map[string]string{api.LabelGroup: g.Name}, api.LabelGroupReplica, upTo(len(g.all()))}
+				level := claimLevel{live, api.KindGroup, map[string]string{api.LabelGroup: g.Name}, api.LabelGroupReplica, g.indices()}
 				claims = append(claims, l.claims(entry.ResourceSharing, level)...)
 			}
 		}
@@ -70,6 +70,14 @@ func upTo(n int) []int {
 	indices := make([]int, n)
 	for i := range indices {
 		indices[i] = i
+	}
+	return indices
+}
+
+func (g *Group) indices() []int {
+	var indices []int
+	for _, members := range g.all() {
+		indices = append(indices, int(members[0].Copy))
 	}
 	return indices
 }

@@ -84,6 +84,11 @@ func (l *Layout) Outdated(c *Clique) int32 {
 	return count(c.Pods, func(pod *corev1.Pod) bool { return l.podOutdated(c, pod) })
 }
 
+// UpToDate counts the clique's pods that were made from the set's template, but for surge pods.
+func (l *Layout) UpToDate(c *Clique) int32 {
+	return count(c.Pods, func(pod *corev1.Pod) bool { return !l.podOutdated(c, pod) && !c.IsSurge(pod) })
+}
+
 func (l *Layout) current(c *Clique) bool { return l.Outdated(c) == 0 }
 
 // updated reports whether the clique is available, and runs the set's template alone.

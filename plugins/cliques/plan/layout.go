@@ -29,8 +29,7 @@ type Layout struct {
 	// Recheck is when the plan changes though nothing else does, or zero.
 	Recheck time.Time
 
-	now          time.Time
-	turnRecorded bool
+	now time.Time
 	// hashes holds each clique template's hash, and generation the hash of all.
 	hashes     map[string]string
 	generation string
@@ -57,6 +56,8 @@ type Group struct {
 	Copies [][]*Clique
 	// Surge holds those of the further replicas that run during an update.
 	Surge [][]*Clique
+
+	reach int32
 }
 
 // Clique is one PodClique.
@@ -78,6 +79,11 @@ type Clique struct {
 	Pods, Doomed []*corev1.Pod
 	Missing      []Slot
 
+	// peers are the members of its group's replica, itself included.
+	peers []*Clique
+	// reach is role.reach, and surgeFrom the lowest index of a surge pod.
+	reach     int32
+	surgeFrom int
 	// alias is the value of annotationAdopted.
 	alias string
 	// displaced names the ready pods that this pass gives up for an update.
@@ -157,6 +163,7 @@ func (l *Layout) addGroup(replica *Replica, template *api.GroupTemplate) error {
 		}
 		group.Copies = append(group.Copies, members)
 	}
+	l.measureGroup(group)
 	return nil
 }
 
@@ -176,6 +183,9 @@ func (l *Layout) addCopy(g *Group, index int32) ([]*Clique, error) {
 			return nil, err
 		}
 	}
+	for _, c := range members {
+		c.peers = members
+	}
 	return members, nil
 }
 
@@ -189,6 +199,7 @@ func (l *Layout) addClique(c *Clique) error {
 	}
 	c.alias = l.alias(c)
 	l.survey(c)
+	l.measureClique(c)
 	l.Cliques, c.Gang.Cliques = append(l.Cliques, c), append(c.Gang.Cliques, c)
 	// An empty clique is an object too, and so counts.
 	l.pods += int64(max(c.Size, 1))

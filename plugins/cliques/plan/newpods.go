@@ -17,7 +17,7 @@ func (l *Layout) NewPods(c *Clique, slots []Slot, image string) []*corev1.Pod {
 	pods := make([]*corev1.Pod, len(slots))
 	for i, slot := range slots {
 		index := strconv.Itoa(slot.Index)
-		own := kube.Without(live.Annotations, kube.AnnotationInherited, annotationAdopted, annotationSurge, corev1.LastAppliedConfigAnnotation)
+		own := kube.Without(live.Annotations, kube.AnnotationInherited, annotationAdopted, corev1.LastAppliedConfigAnnotation)
 		pod := &corev1.Pod{
 			ObjectMeta: metav1.ObjectMeta{
 				Namespace: live.Namespace, Name: slot.Name,

@@ -5,50 +5,47 @@ type unit struct {
 	ready, outdated bool
 	// surge units run on top of the role's size, for the length of the update.
 	surge bool
-	// starved: it has no node, for want of room. inherited: nor had the unit that it replaced.
-	starved, inherited bool
 }
 
 // role is a clique or group as an update sees it. Its units may be fewer than its size.
 type role struct {
-	units              []unit
-	size, minimum      int
+	units         []unit
+	size, minimum int
+	// reach is the most units that have had nodes at once during the update. Those
+	// that never found room are no reason to hold it up; one that it displaced is.
+	reach int
+	// stuck says that the units beyond reach are not about to get nodes.
+	stuck              bool
 	unavailable, surge int
 }
 
 func (r role) count(matches func(unit) bool) int { return int(count(r.units, matches)) }
 
-// reach is how many units can be expected to be ready. Those that had no room
-// before the update are no reason to hold it up; one that the update displaced is.
-// They are counted rather than told apart, since any waiting unit may get a freed node.
-func (r role) reach() int {
-	starved := r.count(func(u unit) bool { return u.starved && !u.surge })
-	return r.size - min(starved, r.count(func(u unit) bool { return u.inherited }))
+func (r role) outdated() bool {
+	return r.count(func(u unit) bool { return u.outdated && !u.surge }) > 0
 }
-
-func (r role) outdated() bool { return r.count(func(u unit) bool { return u.outdated }) > 0 }
 
 // settled reports whether the update of the role is over, its replacements ready.
 func (r role) settled() bool {
-	return !r.outdated() && r.count(func(u unit) bool { return u.ready && !u.surge }) >= r.reach()
+	return !r.outdated() && r.count(func(u unit) bool { return u.ready && !u.surge }) >= r.reach
 }
 
 // floor is how many units must stay ready.
 func (r role) floor() int {
-	if r.surge == 0 && r.reach() <= r.minimum {
+	if r.surge == 0 && r.reach <= r.minimum && (r.reach == r.size || r.stuck) {
 		// With nothing to spare and no surge, the only way forward is one at a time.
-		return r.reach() - 1
+		return r.reach - 1
 	}
-	return max(r.minimum, r.reach()-r.unavailable)
+	return max(r.minimum, r.reach-r.unavailable)
 }
 
-// replace returns the positions of the units to replace now: all that are
-// outdated and serve nobody, and as many ready ones as the floor allows, in order.
+// replace returns the positions of the units to replace now: all that are outdated
+// and serve nobody, and as many ready ones as the floor allows, in order. A surge unit that serves just goes at the end.
 func (r role) replace() []int {
 	var chosen []int
 	spare := r.count(func(u unit) bool { return u.ready }) - r.floor()
 	for i, u := range r.units {
-		if u.outdated && (!u.ready || spare > 0) {
+		if u.outdated && (!u.ready || (spare > 0 && !u.surge)) {
 			chosen = append(chosen, i)
 			if u.ready {
 				spare--

@@ -9,14 +9,12 @@ import (
 	"github.com/google/go-cmp/cmp"
 )
 
-// units reads one letter for each: o old and ready, x old and unready, n new and ready,
-// p new and starting, w new and without room, i the same but inherited, s a ready surge unit.
+// units reads one letter for each: o old and ready, x old and unready, n new and ready, p new and unready, s a ready surge unit.
 func units(letters string) []unit {
 	var parsed []unit
 	for _, letter := range letters {
 		parsed = append(parsed, map[rune]unit{
-			'o': {outdated: true, ready: true}, 'x': {outdated: true}, 'n': {ready: true}, 'p': {},
-			'w': {starved: true}, 'i': {starved: true, inherited: true}, 's': {ready: true, surge: true},
+			'o': {outdated: true, ready: true}, 'x': {outdated: true}, 'n': {ready: true}, 'p': {}, 's': {ready: true, surge: true},
 		}[letter])
 	}
 	return parsed
@@ -24,25 +22,29 @@ func units(letters string) []unit {
 
 func TestReplace(t *testing.T) {
 	for name, tc := range map[string]struct {
-		role role
-		want []int
+		units                                    string
+		size, minimum, reach, unavailable, surge int
+		stuck                                    bool
+		want                                     []int
 	}{
-		"one at a time":                         {role{units("ooo"), 3, 1, 1, 0}, []int{0}},
-		"not before the replacement is ready":   {role{units("poo"), 3, 1, 1, 0}, nil},
-		"nor before it exists":                  {role{units("oo"), 3, 1, 1, 0}, nil},
-		"unready ones go together":              {role{units("xox"), 3, 1, 1, 0}, []int{0, 2}},
-		"never below the minimum":               {role{units("oooo"), 4, 3, 4, 0}, []int{0}},
-		"a crashing spare is no spare":          {role{units("oop"), 3, 2, 3, 0}, nil},
-		"with none to spare, still one":         {role{units("ooo"), 3, 3, 3, 0}, []int{0}},
-		"a surge comes first":                   {role{units("ooo"), 3, 3, 1, 1}, nil},
-		"and then makes room":                   {role{units("ooos"), 3, 3, 1, 1}, []int{0}},
-		"a displaced unit without room stalls":  {role{units("woo"), 3, 1, 1, 0}, nil},
-		"one that never had room does not":      {role{units("ooi"), 3, 1, 1, 0}, []int{0}},
-		"both together stall":                   {role{units("woi"), 3, 1, 1, 0}, nil},
-		"a spare without room is none to spare": {role{units("ooi"), 3, 2, 1, 0}, []int{0}},
+		"one at a time":                         {"ooo", 3, 1, 3, 1, 0, false, []int{0}},
+		"not before the replacement is ready":   {"poo", 3, 1, 3, 1, 0, false, nil},
+		"nor before it exists":                  {"oo", 3, 1, 3, 1, 0, false, nil},
+		"unready ones go together":              {"xox", 3, 1, 3, 1, 0, false, []int{0, 2}},
+		"never below the minimum":               {"oooo", 4, 3, 4, 4, 0, false, []int{0}},
+		"a crashing spare is no spare":          {"oop", 3, 2, 3, 3, 0, false, nil},
+		"with none to spare, still one":         {"ooo", 3, 3, 3, 3, 0, false, []int{0}},
+		"a surge comes first":                   {"ooo", 3, 3, 3, 1, 1, false, nil},
+		"and then makes room":                   {"ooos", 3, 3, 3, 1, 1, false, []int{0}},
+		"a displaced unit without room stalls":  {"poo", 3, 1, 3, 1, 0, true, nil},
+		"one that never had room does not":      {"oop", 3, 1, 2, 1, 0, true, []int{0}},
+		"both together stall":                   {"pop", 3, 1, 2, 1, 0, true, nil},
+		"a spare without room is none to spare": {"oop", 3, 2, 2, 1, 0, true, []int{0}},
+		"a spare on its way is awaited":         {"oop", 3, 2, 2, 1, 0, false, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if diff := cmp.Diff(tc.want, tc.role.replace()); diff != "" {
+			r := role{units: units(tc.units), size: tc.size, minimum: tc.minimum, reach: tc.reach, stuck: tc.stuck, unavailable: tc.unavailable, surge: tc.surge}
+			if diff := cmp.Diff(tc.want, r.replace()); diff != "" {
 				t.Error(diff)
 			}
 		})
@@ -54,7 +56,7 @@ func TestEveryUpdateEndsWithinItsLimits(t *testing.T) {
 	for seed := range uint64(2000) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		r := role{size: 1 + random.IntN(8), unavailable: random.IntN(4), surge: random.IntN(3)}
-		r.minimum = 1 + random.IntN(r.size)
+		r.minimum, r.reach = 1+random.IntN(r.size), r.size
 		if r.surge == 0 {
 			r.unavailable = max(r.unavailable, 1)
 		}

@@ -43,12 +43,12 @@ func (l *Layout) PlanPods() {
 		l.survey(c)
 		legacies := map[int]map[string]string{}
 		l.dropUseless(c, legacies)
-		surge := 0
-		if c.Group == nil && l.rolling(c.Replica) {
-			surge = l.cliqueRole(c, c.Pods).wantedSurge()
+		surge, rolling := 0, c.Group == nil && l.rolling(c.Replica) && l.cliqueBegun(c)
+		if rolling {
+			surge = l.cliqueRole(c).wantedSurge()
 		}
 		l.dropSurplus(c, surge)
-		if c.Group == nil && l.rolling(c.Replica) {
+		if rolling {
 			l.dropOutdated(c)
 		}
 		l.noteReplacements(c, legacies)
@@ -60,7 +60,7 @@ func (l *Layout) PlanPods() {
 func (l *Layout) noteReplacements(c *Clique, legacies map[int]map[string]string) {
 	leaving := slices.DeleteFunc(slices.Clone(l.Observed.Pods[c.Name]), func(pod *corev1.Pod) bool { return !kube.Deleting(pod) })
 	for _, pod := range append(leaving, c.Doomed...) {
-		if metav1.IsControlledBy(pod, l.Live(c)) && (scheduled(pod) || marked(pod.Annotations, gangapi.AnnotationReplacement)) {
+		if metav1.IsControlledBy(pod, l.Live(c)) && (scheduled(pod) || pod.Annotations[gangapi.AnnotationReplacement] == "true") {
 			legacies[podIndex(pod)] = kube.Merge(legacies[podIndex(pod)], map[string]string{gangapi.AnnotationReplacement: "true"})
 		}
 	}
@@ -90,10 +90,7 @@ func (l *Layout) dropUseless(c *Clique, legacies map[int]map[string]string) {
 	renew := c.Renew && l.cliqueHash(c) == l.hashes[c.Template.Name]
 	c.doom(func(pod *corev1.Pod) bool {
 		hash := l.podHash(c, pod)
-		if !scheduled(pod) && (renew || hash != l.cliqueHash(c)) {
-			if hash == live.Status.CurrentPodTemplateHash || marked(pod.Annotations, annotationNoRoom) {
-				legacies[podIndex(pod)] = map[string]string{annotationNoRoom: "true"}
-			}
+		if !scheduled(pod) && hash != l.cliqueHash(c) {
 			return true
 		}
 		if !renew && ended(pod) {
@@ -136,11 +133,11 @@ func (l *Layout) dropSurplus(c *Clique, surge int) {
 	room := map[bool]int{false: int(c.Size), true: surge}
 	indices := map[int]bool{}
 	c.doom(func(pod *corev1.Pod) bool {
-		if indices[podIndex(pod)] || room[c.isSurge(pod)] <= 0 {
+		if indices[podIndex(pod)] || room[c.beyondSize(pod)] <= 0 {
 			return true
 		}
 		indices[podIndex(pod)] = true
-		room[c.isSurge(pod)]--
+		room[c.beyondSize(pod)]--
 		return false
 	})
 	slices.SortFunc(c.Pods, kube.ComparePods)
@@ -151,7 +148,7 @@ func (l *Layout) dropOutdated(c *Clique) {
 		return
 	}
 	chosen := map[*corev1.Pod]bool{}
-	for _, i := range l.cliqueRole(c, c.Pods).replace() {
+	for _, i := range l.cliqueRole(c).replace() {
 		chosen[c.Pods[i]] = true
 		if kube.PodReady(c.Pods[i]) {
 			c.displaced = append(c.displaced, c.Pods[i].Name)
@@ -188,21 +185,21 @@ func (l *Layout) fillSlots(c *Clique, surge int, legacies map[int]map[string]str
 	for _, pod := range c.Pods {
 		indices[podIndex(pod)] = true
 	}
-	add := func(number, index int, annotations map[string]string) {
+	add := func(number, index int) {
 		for ; number > 0; index++ {
 			for incarnation := 0; !indices[index]; incarnation++ {
 				name := c.Name + "-" + digest(fmt.Sprintf("%s/%d/%d", l.Live(c).UID, index, incarnation), suffixLength)
 				if !names[name] {
 					names[name], indices[index] = true, true
-					c.Missing = append(c.Missing, Slot{Name: name, Index: index, Annotations: kube.Merge(legacies[index], annotations)})
+					c.Missing = append(c.Missing, Slot{Name: name, Index: index, Annotations: legacies[index]})
 					number--
 				}
 			}
 		}
 	}
-	surging := int(count(c.Pods, c.isSurge))
-	add(int(c.Size)-(len(c.Pods)-surging), 0, nil)
-	add(surge-surging, int(c.Size), map[string]string{annotationSurge: "true"})
+	surging := int(count(c.Pods, c.beyondSize))
+	add(int(c.Size)-(len(c.Pods)-surging), 0)
+	add(surge-surging, int(c.Size))
 }
 
 // podIndex falls back on the hostname, since early releases of upstream's operator set no label.

@@ -47,6 +47,7 @@ func (l *Layout) cliqueProgress(c *Clique, status *api.PodCliqueStatus) *api.Cli
 	if progress.UpdateTimes = l.advance(progress.UpdateTimes, progress.PodTemplateHash != wanted, busy); progress.PodTemplateHash != wanted {
 		progress.PodTemplateHash, progress.PodCliqueSetGenerationHash, progress.ReadyPodsSelectedToUpdate = wanted, l.generation, nil
 	}
+	progress.PlacedReplicas = c.reach
 	for _, name := range c.displaced {
 		selected := &api.SelectedPods{Current: name}
 		if before := progress.ReadyPodsSelectedToUpdate; before != nil {
@@ -55,7 +56,7 @@ func (l *Layout) cliqueProgress(c *Clique, status *api.PodCliqueStatus) *api.Cli
 		progress.ReadyPodsSelectedToUpdate = selected
 	}
 	if progress.UpdateEndedAt != nil {
-		progress.ReadyPodsSelectedToUpdate = nil
+		progress.ReadyPodsSelectedToUpdate, progress.PlacedReplicas = nil, 0
 	}
 	return progress
 }
@@ -71,6 +72,7 @@ func (l *Layout) groupProgress(g *Group, status *api.PodCliqueScalingGroupStatus
 	if progress.UpdateTimes = l.advance(progress.UpdateTimes, progress.PodCliqueSetGenerationHash != l.generation, busy); progress.PodCliqueSetGenerationHash != l.generation {
 		progress.PodCliqueSetGenerationHash, progress.ReadyReplicaIndicesSelectedToUpdate = l.generation, nil
 	}
+	progress.PlacedReplicas = g.reach
 	progress.UpdatedPodCliquesCount, progress.TotalPodCliquesCount = count(members, l.updated), int32(len(members))
 	if before := progress.ReadyReplicaIndicesSelectedToUpdate; displaced >= 0 && (before == nil || int(before.Current) != displaced) {
 		progress.ReadyReplicaIndicesSelectedToUpdate = &api.SelectedReplicas{Current: int32(displaced)}
@@ -79,7 +81,7 @@ func (l *Layout) groupProgress(g *Group, status *api.PodCliqueScalingGroupStatus
 		}
 	}
 	if progress.UpdateEndedAt != nil {
-		progress.ReadyReplicaIndicesSelectedToUpdate = nil
+		progress.ReadyReplicaIndicesSelectedToUpdate, progress.PlacedReplicas = nil, 0
 	}
 	return progress
 }
@@ -91,7 +93,7 @@ func (l *Layout) setProgress(status *api.PodCliqueSetStatus) *api.SetUpdateProgr
 	}
 	progress := &api.SetUpdateProgress{UpdateTimes: l.advance(ptr.Deref(old, api.SetUpdateProgress{}).UpdateTimes, edited, l.Turn != nil)}
 	switch {
-	case l.turnRecorded:
+	case l.Turn != nil && l.recorded(l.Turn):
 		progress.CurrentlyUpdating = old.CurrentlyUpdating[:1]
 	case l.Turn != nil:
 		progress.CurrentlyUpdating = []api.ReplicaUpdateProgress{{ReplicaIndex: l.Turn.Index, UpdateTimes: l.advance(api.UpdateTimes{}, true, true)}}

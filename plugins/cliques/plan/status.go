@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -42,9 +43,9 @@ func (l *Layout) CliqueStatus(c *Clique, problems Problems) api.PodCliqueStatus 
 
 	switch {
 	case c.Renew || c.Size == 0:
-		status.StartedAt = nil
-	case status.StartedAt == nil && c.Scheduled():
-		status.StartedAt = ptr.To(kube.Stamp(now))
+		status.StartedAt, status.StartedMinimum = nil, 0
+	case c.Scheduled():
+		status.StartedAt, status.StartedMinimum = cmp.Or(status.StartedAt, ptr.To(kube.Stamp(now))), c.Minimum
 	}
 
 	hasNodes := kube.Condition{Type: api.ConditionScheduled, True: true, Reason: "SufficientScheduledPods", Message: fmt.Sprintf("the minimum of %d has nodes", c.Minimum)}

@@ -71,9 +71,15 @@ func (l *Layout) terminate(cliques []*Clique, victim, culprit string, since time
 	return true
 }
 
+// started reports whether the clique's present minimum has had nodes. Scaling out can raise it to one that never had.
+func (l *Layout) started(c *Clique) bool {
+	status := &l.Live(c).Status
+	return status.StartedAt != nil && status.StartedMinimum >= c.Minimum
+}
+
 // breachedSince is zero for a clique that is sound, or has never started: that one waits for ever.
 func (l *Layout) breachedSince(c *Clique) time.Time {
-	if l.Frozen(c) || c.Size == 0 || !c.Breached() || l.Live(c).Status.StartedAt == nil {
+	if l.Frozen(c) || c.Size == 0 || !c.Breached() || !l.started(c) {
 		return time.Time{}
 	}
 	status := &l.Live(c).Status
@@ -90,8 +96,11 @@ func (l *Layout) groupBreachedSince(g *Group) time.Time {
 			started = at.Time
 		}
 	}
-	if started.IsZero() {
-		return started
+	haveRun := count(g.Copies, func(members []*Clique) bool {
+		return all(members, func(c *Clique) bool { return c.Size == 0 || l.started(c) })
+	})
+	if started.IsZero() || int(haveRun) < g.Minimum() {
+		return time.Time{}
 	}
 	return l.breachStart(l.Observed.Groups[g.Name].Status.Conditions, started)
 }

@@ -4,18 +4,11 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/plugins/cliques/api"
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
-)
-
-// What an update remembers on the objects that it makes.
-const (
-	// annotationSurge marks a pod or member clique that exists only for an update, as long as its index is beyond the size.
-	annotationSurge = "grove.io/surge"
-	// annotationNoRoom marks the replacement of a pod that was waiting for room when the update began.
-	annotationNoRoom = "grove.io/replaces-waiting-pod"
 )
 
 // planUpdate decides whose turn it is, and what goes now. One set replica is updated at a time.
@@ -33,7 +26,7 @@ func (l *Layout) planUpdate() error {
 				l.renew(members)
 			}
 		}
-		if l.rolling(g.Replica) {
+		if l.rolling(g.Replica) && l.groupBegun(g) {
 			for _, i := range l.groupRole(g).replace() {
 				l.renew(g.all()[i])
 			}
@@ -44,11 +37,9 @@ func (l *Layout) planUpdate() error {
 
 // chooseTurn stays with the recorded replica until that has settled. Those in breach go first, as they have least to lose.
 func (l *Layout) chooseTurn() {
-	if progress := l.Set.Status.UpdateProgress; progress != nil && len(progress.CurrentlyUpdating) > 0 {
-		if i := int(progress.CurrentlyUpdating[0].ReplicaIndex); i >= 0 && i < len(l.Replicas) && l.unsettled(l.Replicas[i]) {
-			l.Turn, l.turnRecorded = l.Replicas[i], true
-			return
-		}
+	if i := slices.IndexFunc(l.Replicas, l.recorded); i >= 0 && l.unsettled(l.Replicas[i]) {
+		l.Turn = l.Replicas[i]
+		return
 	}
 	for _, r := range l.Replicas {
 		due := slices.ContainsFunc(r.cliques(), func(c *Clique) bool { return !l.Frozen(c) && l.Outdated(c) > 0 }) &&
@@ -59,12 +50,52 @@ func (l *Layout) chooseTurn() {
 	}
 }
 
-// rolling reports whether the replica's running pods may be replaced. Its turn
-// must be in the set's status first, or a restart could begin a second replica.
-func (l *Layout) rolling(r *Replica) bool { return l.Turn == r && l.turnRecorded }
+// An update is written down before it takes a pod: the replica's turn in the set's
+// status, and the role's reach in its own. A restart then neither begins a second
+// replica, nor mistakes a pod that the update took for one that never had room.
 
-// TurnPending reports whether the next pass will begin a replica's update, once this one has recorded it.
-func (l *Layout) TurnPending() bool { return l.Turn != nil && !l.turnRecorded }
+// recorded reports whether the set's status gives the replica the turn.
+func (l *Layout) recorded(r *Replica) bool {
+	progress := l.Set.Status.UpdateProgress
+	return l.Set.Spec.Rolls() && progress != nil && len(progress.CurrentlyUpdating) > 0 && progress.CurrentlyUpdating[0].ReplicaIndex == r.Index
+}
+
+func (l *Layout) rolling(r *Replica) bool { return l.Turn == r && l.recorded(r) }
+
+func (l *Layout) cliqueBegun(c *Clique) bool {
+	live := l.Live(c)
+	return l.recorded(c.Replica) && live != nil && live.Status.UpdateProgress != nil && live.Status.UpdateProgress.UpdateEndedAt == nil
+}
+
+func (l *Layout) groupBegun(g *Group) bool {
+	live := l.Observed.Groups[g.Name]
+	return l.recorded(g.Replica) && live != nil && live.Status.UpdateProgress != nil && live.Status.UpdateProgress.UpdateEndedAt == nil
+}
+
+// UpdatePending reports whether the next pass will begin an update that this one only records.
+func (l *Layout) UpdatePending() bool {
+	r := l.Turn
+	return r != nil && (!l.recorded(r) ||
+		slices.ContainsFunc(r.Standalone, func(c *Clique) bool { return l.cliqueUnsettled(c) && !l.cliqueBegun(c) }) ||
+		slices.ContainsFunc(r.Groups, func(g *Group) bool { return l.groupUnsettled(g) && !l.groupBegun(g) }))
+}
+
+// measureClique and measureGroup note a role's reach, before the pass has taken anything from it.
+func (l *Layout) measureClique(c *Clique) {
+	l.findSurgePods(c)
+	c.reach = count(c.Pods, func(pod *corev1.Pod) bool { return scheduled(pod) && !c.beyondSize(pod) })
+	if l.cliqueBegun(c) {
+		c.reach = max(c.reach, l.Live(c).Status.UpdateProgress.PlacedReplicas)
+	}
+	c.reach = min(c.reach, c.Size)
+}
+
+func (l *Layout) measureGroup(g *Group) {
+	g.reach = count(g.Copies, func(members []*Clique) bool { return all(members, (*Clique).Scheduled) })
+	if l.groupBegun(g) {
+		g.reach = min(max(g.reach, l.Observed.Groups[g.Name].Status.UpdateProgress.PlacedReplicas), int32(len(g.Copies)))
+	}
+}
 
 func (l *Layout) unsettled(r *Replica) bool {
 	return slices.ContainsFunc(r.Standalone, l.cliqueUnsettled) || slices.ContainsFunc(r.Groups, l.groupUnsettled)
@@ -75,53 +106,43 @@ func (l *Layout) cliqueUnsettled(c *Clique) bool {
 	if l.Frozen(c) {
 		return false
 	}
-	r, progress := l.cliqueRole(c, c.Pods), l.Live(c).Status.UpdateProgress
-	return r.outdated() || (progress != nil && progress.UpdateEndedAt == nil && !r.settled())
+	r := l.cliqueRole(c)
+	return r.outdated() || (l.cliqueBegun(c) && !r.settled())
 }
 
 func (l *Layout) groupUnsettled(g *Group) bool {
-	live := l.Observed.Groups[g.Name]
-	if live == nil || kube.Paused(live) {
+	if live := l.Observed.Groups[g.Name]; live == nil || kube.Paused(live) {
 		return false
 	}
-	r, progress := l.groupRole(g), live.Status.UpdateProgress
-	return r.outdated() || (progress != nil && progress.UpdateEndedAt == nil && !r.settled())
+	r := l.groupRole(g)
+	return r.outdated() || (l.groupBegun(g) && !r.settled())
 }
 
-func (l *Layout) newRole(size, minimum int) role {
-	r := role{size: size, minimum: minimum}
+func (l *Layout) newRole(size, minimum int, reach int32) role {
+	r := role{size: size, minimum: minimum, reach: int(reach)}
 	r.unavailable, r.surge = l.Set.Spec.Pace(size)
+	created := meta.FindStatusCondition(l.Set.Status.Conditions, api.ConditionChildrenCreated)
+	r.stuck = created != nil && (created.Reason == api.ReasonWaitingForQuota || created.Reason == api.ReasonOverQuota)
 	return r
 }
 
-func (l *Layout) cliqueRole(c *Clique, pods []*corev1.Pod) role {
-	r := l.newRole(int(c.Size), int(c.Minimum))
-	for _, pod := range pods {
-		outdated := l.podOutdated(c, pod)
-		r.units = append(r.units, unit{
-			ready: kube.PodReady(pod), outdated: outdated && !kube.Paused(pod), surge: c.isSurge(pod),
-			starved: !scheduled(pod) && l.starved(c.Gang), inherited: !outdated && marked(pod.Annotations, annotationNoRoom),
-		})
+func (l *Layout) cliqueRole(c *Clique) role {
+	r := l.newRole(int(c.Size), int(c.Minimum), c.reach)
+	r.stuck = r.stuck || l.starved(c.Gang)
+	for _, pod := range c.Pods {
+		r.units = append(r.units, unit{ready: kube.PodReady(pod), outdated: l.podOutdated(c, pod) && !kube.Paused(pod), surge: c.beyondSize(pod)})
 	}
 	return r
 }
 
 func (l *Layout) groupRole(g *Group) role {
-	r := l.newRole(len(g.Copies), g.Minimum())
+	r := l.newRole(len(g.Copies), g.Minimum(), g.reach)
 	for i, members := range g.all() {
-		r.units = append(r.units, unit{
-			ready: all(members, (*Clique).Available), outdated: l.copyOutdated(members), surge: i >= len(g.Copies),
-			starved: !all(members, (*Clique).Scheduled) && l.starved(members[0].Gang),
-			// A replica that had its minimum before is expected to get it again.
-			inherited: !l.copyOutdated(members) && all(members, func(c *Clique) bool {
-				return all(c.Pods, func(pod *corev1.Pod) bool { return marked(pod.Annotations, annotationNoRoom) })
-			}),
-		})
+		r.stuck = r.stuck || (!all(members, (*Clique).Scheduled) && l.starved(members[0].Gang))
+		r.units = append(r.units, unit{ready: all(members, (*Clique).Available), outdated: l.copyOutdated(members), surge: i >= len(g.Copies)})
 	}
 	return r
 }
-
-func marked(annotations map[string]string, key string) bool { return annotations[key] == "true" }
 
 // starved reports whether the gang plugin has judged the gang's present pods, and found that some must wait.
 func (l *Layout) starved(g *Gang) bool {
@@ -139,7 +160,10 @@ func (l *Layout) starved(g *Gang) bool {
 
 // copyOutdated is false for a replica with a paused clique, which cannot be replaced whole.
 func (l *Layout) copyOutdated(members []*Clique) bool {
-	return !slices.ContainsFunc(members, l.Frozen) && slices.ContainsFunc(members, func(c *Clique) bool { return l.Outdated(c) > 0 })
+	return !slices.ContainsFunc(members, l.Frozen) && slices.ContainsFunc(members, func(c *Clique) bool {
+		// A clique that has just lost its pods is as old as the template that it would replace them from.
+		return l.Outdated(c) > 0 || (len(c.Pods) == 0 && c.Size > 0 && l.cliqueHash(c) != l.hashes[c.Template.Name])
+	})
 }
 
 // renew has all pods of the cliques replaced. A group's replica is one program
@@ -152,33 +176,7 @@ func (l *Layout) renew(cliques []*Clique) {
 
 // keepsTemplate reports whether a member clique must go on making old pods, to match the rest of its replica.
 func (l *Layout) keepsTemplate(c *Clique) bool {
-	return c.Group != nil && l.Set.Spec.Rolls() && !c.Renew && l.Live(c) != nil && l.copyOutdated(c.Group.all()[c.Copy])
-}
-
-// addSurgeCopies gives a group the extra replicas that its update wants.
-func (l *Layout) addSurgeCopies(g *Group) error {
-	if !l.rolling(g.Replica) {
-		return nil
-	}
-	r := l.groupRole(g)
-	for i := range r.surge {
-		name := api.ChildName(api.ReplicaName(g.Name, int32(len(g.Copies)+i)), g.Template.CliqueNames[0])
-		if live := l.Observed.Cliques[name]; live != nil && marked(live.Annotations, annotationSurge) {
-			r.units = append(r.units, unit{surge: true})
-		}
-	}
-	for i := range r.wantedSurge() {
-		members, err := l.addCopy(g, int32(len(g.Copies)+i))
-		if err != nil {
-			return err
-		}
-		g.Surge = append(g.Surge, members)
-	}
-	return nil
-}
-
-func (c *Clique) isSurge(pod *corev1.Pod) bool {
-	return c.Group == nil && marked(pod.Annotations, annotationSurge) && podIndex(pod) >= int(c.Size)
+	return c.Group != nil && l.Set.Spec.Rolls() && !c.Renew && l.Live(c) != nil && l.copyOutdated(c.peers)
 }
 
 func (c *Clique) hasNodes() bool { return slices.ContainsFunc(c.Pods, scheduled) }

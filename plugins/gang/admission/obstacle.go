@@ -37,6 +37,17 @@ func (g *gang) obstacle() *Wait {
 	return nil
 }
 
+// missingClaim keeps back a gang of which the scheduler would start all but one member.
+func (q *queue) missingClaim(g *gang) *Wait {
+	for _, pod := range g.members(forMinimum) {
+		if claim := q.snapshot.MissingClaims[pod]; claim != "" {
+			return &Wait{Reason: api.ReasonMisconfigured, Message: fmt.Sprintf(
+				"pod %s mounts the PersistentVolumeClaim %s, which does not exist or is being deleted; create it, or correct the claimName", pod.Object.Name, claim)}
+		}
+	}
+	return nil
+}
+
 func heldBy(pod *corev1.Pod) *Wait {
 	other := slices.IndexFunc(pod.Spec.SchedulingGates, func(gate corev1.PodSchedulingGate) bool { return gate.Name != podspec.Gate })
 	if other < 0 {

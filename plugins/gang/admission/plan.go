@@ -21,6 +21,8 @@ type Snapshot struct {
 	Gangs []*api.PodGang
 	Pods  []*placement.Pod
 	Nodes []*corev1.Node
+	// MissingClaims names, for each waiting pod that has one, a volume claim that does not exist.
+	MissingClaims map[*placement.Pod]string
 	// Writable picks the gangs that may be acted on; nil picks all. The others keep their place in the queue.
 	Writable func(*api.PodGang) bool
 	// FitSince carries Decision.FitSince over from the last pass. Losing it only prolongs a pause.

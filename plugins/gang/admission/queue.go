@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/kubectl-grove/grove/internal/placement"
 	"github.com/kubectl-grove/grove/plugins/gang/api"
 )
@@ -48,10 +50,13 @@ type queue struct {
 	trying bool
 	// expectUntil is how long new claims wait for replacements that are being created.
 	expectUntil time.Time
+	leaving     map[dnsName]*corev1.Pod
+	// keptElsewhere says that room is set aside for a gang that this pass may not release.
+	keptElsewhere bool
 }
 
 func newQueue(s Snapshot, gangs []*gang) *queue {
-	return &queue{snapshot: s, room: newRoom(s, gangs), starved: extra}
+	return &queue{snapshot: s, room: newRoom(s, gangs), starved: extra, leaving: leavingNames(s.Pods, s.Now)}
 }
 
 func (q *queue) run(gangs []*gang) {
@@ -59,7 +64,7 @@ func (q *queue) run(gangs []*gang) {
 	for _, g := range gangs {
 		q.trying = q.trying || g.onTrial()
 		q.expect(g)
-		if g.Wait = g.obstacle(); g.Wait == nil {
+		if g.Wait = cmp.Or(g.obstacle(), q.missingClaim(g)); g.Wait == nil {
 			claims = append(claims, g.claims()...)
 		}
 	}
@@ -128,7 +133,7 @@ func (q *queue) admitMinimum(c claim) {
 		g.Wait = q.yield(c, notJudged)
 	}
 	if g.Wait != nil || !g.writable {
-		g.reserved = true
+		g.reserved, q.keptElsewhere = true, q.keptElsewhere || !g.writable
 		q.line = append(q.line, g.Gang)
 		return
 	}
@@ -194,7 +199,7 @@ func (q *queue) yield(c claim, notJudged string) *Wait {
 	if notJudged != "" && q.trying && !g.onTrial() {
 		return &Wait{Reason: api.ReasonWaitingForTurn, Message: "it has " + notJudged + ", which cannot be judged beforehand, and another such gang is being tried"}
 	}
-	if wait := q.yieldToExpected(c); wait != nil {
+	if wait := cmp.Or(q.yieldToNamesake(c), q.yieldToExpected(c)); wait != nil {
 		return wait
 	}
 	if c.class < scaledMinimum || c.class <= q.starved {
@@ -222,6 +227,8 @@ func (q *queue) refuse(c claim, short *placement.Shortfall) {
 	}
 	g.Wait = &Wait{Reason: api.ReasonWaitingForCapacity, Message: short.String(), Shortfall: short, Ahead: slices.Clip(q.line)}
 	switch {
+	case q.keptElsewhere:
+		g.Wait.Message += "; more is set aside for a gang ahead in the queue, which an agent or kubectl grove reconcile -A would start"
 	case q.room.holding:
 		g.Wait.Message += "; room is being kept for a gang ahead in the queue"
 	case q.hold(c):

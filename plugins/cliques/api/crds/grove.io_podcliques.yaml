@@ -4326,9 +4326,18 @@ spec:
                   all replaced. Only a clique that has started is terminated for a breach.
                 format: date-time
                 type: string
+              startedMinimum:
+                description: StartedMinimum is the minimum that last had nodes.
+                format: int32
+                type: integer
               updateProgress:
                 description: UpdateProgress follows a change of the template.
                 properties:
+                  placedReplicas:
+                    description: PlacedReplicas is the most pods that have had nodes
+                      during the update, which waits for no more than that.
+                    format: int32
+                    type: integer
                   podCliqueSetGenerationHash:
                     description: PodCliqueSetGenerationHash is the set's hash that
                       the update leads to.

@@ -175,6 +175,11 @@ spec:
               updateProgress:
                 description: UpdateProgress follows a change of the template.
                 properties:
+                  placedReplicas:
+                    description: PlacedReplicas is the most copies that have had nodes
+                      during the update, which waits for no more than that.
+                    format: int32
+                    type: integer
                   podCliqueSetGenerationHash:
                     description: PodCliqueSetGenerationHash is the set's hash that
                       the update leads to.

@@ -1,0 +1,25 @@
+package admission
+
+import (
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+func TestAHostnameNeverResolvesToTwoPods(t *testing.T) {
+	named := func(pod *corev1.Pod) { pod.Spec.Hostname, pod.Spec.Subdomain = "leader", "job" }
+	leavingFor := func(grace time.Duration) func(*world) {
+		return func(w *world) {
+			successor := w.gang("a", 1, 1, 1).each(named)
+			old := w.stranger("n0", 1, corev1.RestartPolicyAlways)
+			named(old)
+			old.Namespace, old.DeletionTimestamp = successor.Namespace, &metav1.Time{Time: w.snapshot().Now.Add(grace)}
+		}
+	}
+	checkScenes(t, map[string]scene{
+		"the successor waits while the old pod shuts down": {[]int{8}, leavingFor(time.Second), outcomes{"a": "WaitingForTurn"}},
+		"but not for one on a node that may be dead":       {[]int{8}, leavingFor(0), outcomes{"a": "Released +0@n0"}},
+	})
+}
