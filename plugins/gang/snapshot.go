@@ -58,6 +58,45 @@ func (o *Observer) Snapshot(ctx context.Context, reader client.Reader) (admissio
 	return snapshot, claims.err
 }
 
+// Imagine is a snapshot in which these gangs and pods exist, in place of any of the same names.
+func Imagine(ctx context.Context, reader client.Reader, gangs []*api.PodGang, pods []*corev1.Pod) (admission.Snapshot, error) {
+	return (&Observer{}).Snapshot(ctx, overlay{reader, gangs, pods})
+}
+
+type overlay struct {
+	client.Reader
+	gangs []*api.PodGang
+	pods  []*corev1.Pod
+}
+
+func (o overlay) List(ctx context.Context, list client.ObjectList, opts ...client.ListOption) error {
+	err := o.Reader.List(ctx, list, opts...)
+	switch list := list.(type) {
+	case *api.PodGangList:
+		list.Items = replaced(list.Items, o.gangs)
+	case *corev1.PodList:
+		list.Items = replaced(list.Items, o.pods)
+	}
+	return err
+}
+
+func replaced[T any, P interface {
+	*T
+	client.Object
+}](stored []T, imagined []P) []T {
+	var items []T
+	names := map[client.ObjectKey]bool{}
+	for _, obj := range imagined {
+		items, names[client.ObjectKeyFromObject(obj)] = append(items, *obj), true
+	}
+	for i := range stored {
+		if !names[client.ObjectKeyFromObject(P(&stored[i]))] {
+			items = append(items, stored[i])
+		}
+	}
+	return items
+}
+
 // volumes reads claims on first use, since most clusters' waiting pods have none.
 type volumes struct {
 	ctx    context.Context //nolint:containedctx // lives for one call of Snapshot

@@ -116,6 +116,11 @@ func (j *job) after(base string) *job {
 	return j
 }
 
+func (j *job) handedTo(backend string) *job {
+	metav1.SetMetaDataLabel(&j.ObjectMeta, api.LabelBackend, backend)
+	return j
+}
+
 func (j *job) waited(d time.Duration) *job {
 	j.CreationTimestamp = metav1.NewTime(j.world.Now.Add(-d))
 	return j

@@ -153,6 +153,9 @@ func (g *gang) priority() int32 {
 
 // delegated says why the gang's gates are lifted without a search for room, or returns nil.
 func (g *gang) delegated() *Wait {
+	if backend := g.Gang.Labels[api.LabelBackend]; backend != "" {
+		return &Wait{Reason: api.ReasonOtherScheduler, Message: "placing the pods is left to the back end " + backend}
+	}
 	for _, pod := range g.members(func(r *group) []*placement.Pod { return slices.Concat(r.gated, r.released) }) {
 		if name := pod.Object.Spec.SchedulerName; name != "" && name != corev1.DefaultSchedulerName {
 			return &Wait{Reason: api.ReasonOtherScheduler, Message: "the pods name the scheduler " + name + ", and placing them is left to it"}

@@ -45,9 +45,17 @@ func TestMembersAndObstacles(t *testing.T) {
 		}, outcomes{"b": "Released +0@n0"}},
 		"a gang being deleted is left alone": {func(j *job) { j.DeletionTimestamp = &metav1.Time{} }, outcomes{}},
 		"a blocked gang stays gated":         {func(j *job) { j.annotated(api.AnnotationBlocked, "no such queue") }, outcomes{"a": "Misconfigured"}},
-		"a required pack is never dropped": {func(j *job) {
-			j.Spec.PodGroups[0].TopologyConstraint = pack(api.PackConstraint{Required: "rack"})
+		"a required pack is not dropped for admission that is off": {func(j *job) {
+			j.annotated(api.AnnotationAdmission, api.AdmissionOff).Spec.PodGroups[0].TopologyConstraint = pack(api.PackConstraint{Required: "rack"})
 		}, outcomes{"a": "Misconfigured"}},
+		"nor for another scheduler": {func(j *job) {
+			j.pods[0].Spec.SchedulerName, j.Spec.ReplicaTopologyConstraint = "other", pack(api.PackConstraint{Required: "rack"})
+		}, outcomes{"a": "Misconfigured"}},
+		"a back end answers for a required pack": {func(j *job) {
+			j.handedTo("kai").annotated(api.AnnotationBackendReady, "true").Spec.TopologyConstraint = pack(api.PackConstraint{Required: "rack"})
+		}, outcomes{"a": "OtherScheduler +0 +1"}},
+		"a back end must be ready": {func(j *job) { j.handedTo("kai") }, outcomes{"a": "WaitingForTurn"}},
+		"a back end has a problem": {func(j *job) { j.handedTo("kai").annotated(api.AnnotationBackendProblem, "no CRD") }, outcomes{"a": "Misconfigured"}},
 		"a preferred pack is no obstacle": {func(j *job) {
 			j.Spec.TopologyConstraint = pack(api.PackConstraint{Preferred: "rack"})
 		}, outcomes{"a": "Released +0@n0 +1@n0"}},

@@ -16,12 +16,8 @@ func (g *gang) obstacle() *Wait {
 	if g.Status.RetryAfter != nil {
 		return g.backingOff()
 	}
-	if reason, blocked := g.Gang.Annotations[api.AnnotationBlocked]; blocked && len(g.members(gated)) > 0 {
-		return &Wait{Reason: api.ReasonMisconfigured, Message: reason}
-	}
-	if key := requiredPack(&g.Gang.Spec); key != "" && len(g.members(gated)) > 0 {
-		return &Wait{Reason: api.ReasonMisconfigured, Message: fmt.Sprintf(
-			"its topologyConstraint requires one value of %s, and this version cannot place by topology; make the constraint preferred", key)}
+	if wait := g.forbidden(); wait != nil && len(g.members(gated)) > 0 {
+		return wait
 	}
 	for i := range g.groups {
 		r := &g.groups[i]
@@ -33,6 +29,26 @@ func (g *gang) obstacle() *Wait {
 		if r := &g.groups[i]; len(r.gated) < r.lacks() {
 			return heldBy(r.held[0].Object)
 		}
+	}
+	return nil
+}
+
+// forbidden returns the setting under which no gate may be lifted, or nil.
+func (g *gang) forbidden() *Wait {
+	if reason, blocked := g.Gang.Annotations[api.AnnotationBlocked]; blocked {
+		return &Wait{Reason: api.ReasonMisconfigured, Message: reason}
+	}
+	if backend := g.Gang.Labels[api.LabelBackend]; backend != "" {
+		if problem, found := g.Gang.Annotations[api.AnnotationBackendProblem]; found {
+			return &Wait{Reason: api.ReasonMisconfigured, Message: problem}
+		}
+		if _, ready := g.Gang.Annotations[api.AnnotationBackendReady]; !ready {
+			return &Wait{Reason: api.ReasonWaitingForTurn, Message: "the back end " + backend + " has yet to be told of the gang"}
+		}
+		return nil
+	}
+	if key, away := requiredPack(&g.Gang.Spec), g.delegated(); key != "" && away != nil {
+		return &Wait{Reason: api.ReasonMisconfigured, Message: fmt.Sprintf("it requires one value of %s, which nothing would enforce: %s", key, away.Message)}
 	}
 	return nil
 }
@@ -59,7 +75,7 @@ func (g *gang) backingOff() *Wait {
 
 // requiredPack returns a label key by which the gang must be packed, or "".
 func requiredPack(spec *api.PodGangSpec) string {
-	constraints := []*api.TopologyConstraint{spec.TopologyConstraint}
+	constraints := []*api.TopologyConstraint{spec.ReplicaTopologyConstraint, spec.TopologyConstraint}
 	for _, config := range spec.TopologyConstraintGroupConfigs {
 		constraints = append(constraints, config.TopologyConstraint)
 	}

@@ -33,6 +33,10 @@ type Decision struct {
 	Status  api.PodGangStatus
 	Delete  []*corev1.Pod
 	Release []Release
+	// Places has the node of each gated pod that has room, by name, whether or not it is released yet.
+	Places map[string]string
+	// NoRoom is why pods above the minimum have no room, even while Wait is about the minimum.
+	NoRoom *Wait
 	// Admitted says that Release completes a minimum.
 	Admitted bool
 	// Wait is why pods have no node, or nil if all have.

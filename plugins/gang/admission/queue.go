@@ -116,7 +116,7 @@ func (q *queue) admitMinimum(c claim) {
 		return
 	}
 	// The room is taken even if the release must wait, so that nothing behind gets it meanwhile.
-	q.room.take(c.pods, nodes)
+	q.give(g, c.pods, nodes)
 	notJudged := unjudgedRules(c.pods)
 	if c.class == halfReleased {
 		// Members without a pin could take the nodes of those with one.
@@ -154,15 +154,18 @@ func (q *queue) admitExtras(c claim) {
 			shortfall = cmp.Or(shortfall, short)
 			continue
 		}
-		q.room.take([]*placement.Pod{pod}, node)
+		q.give(g, []*placement.Pod{pod}, node)
 		pods, nodes = append(pods, pod), append(nodes, node...)
+	}
+	if shortfall != nil {
+		g.NoRoom = &Wait{Reason: api.ReasonWaitingForCapacity, Message: "for the next pod above the minimum: " + shortfall.String(), Shortfall: shortfall, Ahead: slices.Clip(q.line)}
 	}
 	if g.reserved {
 		return
 	}
 	// Until the minimum has nodes, the status is about the minimum.
 	if shortfall != nil && g.whole() {
-		g.Wait = &Wait{Reason: api.ReasonWaitingForCapacity, Message: "for the next pod above the minimum: " + shortfall.String(), Shortfall: shortfall, Ahead: slices.Clip(q.line)}
+		g.Wait = g.NoRoom
 	}
 	if len(pods) == 0 {
 		return
@@ -180,6 +183,17 @@ func (q *queue) admitExtras(c claim) {
 	}
 	g.release(pods, nodes, notJudged)
 	q.trying = q.trying || (notJudged != "" && g.writable)
+}
+
+// give sets room aside for a gang's pods.
+func (q *queue) give(g *gang, pods []*placement.Pod, nodes []string) {
+	q.room.take(pods, nodes)
+	if g.Places == nil {
+		g.Places = map[string]string{}
+	}
+	for i, pod := range pods {
+		g.Places[pod.Object.Name] = nodes[i]
+	}
 }
 
 // yield returns why a claim that fits must wait a moment, or nil.

@@ -53,7 +53,7 @@ const (
 	ReasonNeverFits Reason = "NeverFits"
 	// ReasonMisconfigured: a setting stands in the way.
 	ReasonMisconfigured Reason = "Misconfigured"
-	// ReasonRefused: the API server rejected the release, and the gang sits out its backoff.
+	// ReasonRefused: the API server rejected the release or an eviction, and the gang sits out its backoff.
 	ReasonRefused Reason = "Refused"
 	// ReasonRolledBack: a release was undone, and the gang sits out its backoff.
 	ReasonRolledBack Reason = "RolledBack"
@@ -76,6 +76,8 @@ const (
 	AnnotationReleasedAt = "grove.io/released-at"
 	// AnnotationAttempt is the gang's status.rollbacks at that time. A pod of an earlier attempt is deleted.
 	AnnotationAttempt = "grove.io/attempt"
+	// AnnotationRoomBy is when the pods that were evicted for this one should be gone, in RFC 3339.
+	AnnotationRoomBy = "grove.io/room-by"
 	// AnnotationNotJudged names the rules for which the pod was not pinned to the promised node.
 	AnnotationNotJudged = "grove.io/not-judged"
 )

@@ -39,6 +39,8 @@ type PodGangSpec struct {
 	PodGroups []PodGroup `json:"podgroups"`
 	// TopologyConstraint applies to the whole gang.
 	TopologyConstraint *TopologyConstraint `json:"topologyConstraint,omitempty"`
+	// ReplicaTopologyConstraint applies to a base gang and its scaled gangs as a whole. Each of them carries it.
+	ReplicaTopologyConstraint *TopologyConstraint `json:"replicaTopologyConstraint,omitempty"`
 	// TopologyConstraintGroupConfigs apply to several pod groups together.
 	TopologyConstraintGroupConfigs []TopologyConstraintGroupConfig `json:"topologyConstraintGroupConfigs,omitempty"`
 	// PriorityClassName is for other schedulers. Our queue goes by the pods' own priority.
@@ -105,6 +107,12 @@ type PodGangStatus struct {
 	// WholeSince is when the minimum first had nodes. From then on the gang is
 	// never rolled back. It is cleared when no member has a node any more.
 	WholeSince *metav1.Time `json:"wholeSince,omitempty"`
+	// Restarting is set from when a gang that ran loses every node, other than by preemption,
+	// until it is whole again. It queues ahead of new gangs meanwhile.
+	Restarting bool `json:"restarting,omitempty"`
+	// PreemptedAt is when the gang was last chosen to make room for a higher priority.
+	// It is cleared when a minimum of later pods has nodes.
+	PreemptedAt *metav1.Time `json:"preemptedAt,omitempty"`
 	// Rollbacks counts the releases that were undone because the scheduler did not bind the minimum.
 	Rollbacks int32 `json:"rollbacks,omitempty"`
 	// RetryAfter keeps the gang out of the queue for a while after a failed release.

@@ -113,6 +113,11 @@ func (in *PodGangSpec) DeepCopyInto(out *PodGangSpec) {
 		*out = new(TopologyConstraint)
 		(*in).DeepCopyInto(*out)
 	}
+	if in.ReplicaTopologyConstraint != nil {
+		in, out := &in.ReplicaTopologyConstraint, &out.ReplicaTopologyConstraint
+		*out = new(TopologyConstraint)
+		(*in).DeepCopyInto(*out)
+	}
 	if in.TopologyConstraintGroupConfigs != nil {
 		in, out := &in.TopologyConstraintGroupConfigs, &out.TopologyConstraintGroupConfigs
 		*out = make([]TopologyConstraintGroupConfig, len(*in))
@@ -154,6 +159,10 @@ func (in *PodGangStatus) DeepCopyInto(out *PodGangStatus) {
 	}
 	if in.WholeSince != nil {
 		in, out := &in.WholeSince, &out.WholeSince
+		*out = (*in).DeepCopy()
+	}
+	if in.PreemptedAt != nil {
+		in, out := &in.PreemptedAt, &out.PreemptedAt
 		*out = (*in).DeepCopy()
 	}
 	if in.RetryAfter != nil {

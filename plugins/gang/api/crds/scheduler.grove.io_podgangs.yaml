@@ -98,6 +98,23 @@ spec:
                 description: PriorityClassName is for other schedulers. Our queue
                   goes by the pods' own priority.
                 type: string
+              replicaTopologyConstraint:
+                description: ReplicaTopologyConstraint applies to a base gang and
+                  its scaled gangs as a whole. Each of them carries it.
+                properties:
+                  packConstraint:
+                    description: PackConstraint names the node labels.
+                    properties:
+                      preferred:
+                        description: Preferred is a label key on which they agree
+                          if there is room.
+                        type: string
+                      required:
+                        description: Required is a label key on which all nodes must
+                          agree.
+                        type: string
+                    type: object
+                type: object
               reuseReservationRef:
                 description: ReuseReservationRef is accepted and has no effect.
                 properties:
@@ -217,6 +234,17 @@ spec:
               placementScore:
                 description: PlacementScore is accepted and left empty.
                 type: number
+              preemptedAt:
+                description: |-
+                  PreemptedAt is when the gang was last chosen to make room for a higher priority.
+                  It is cleared when a minimum of later pods has nodes.
+                format: date-time
+                type: string
+              restarting:
+                description: |-
+                  Restarting is set from when a gang that ran loses every node, other than by preemption,
+                  until it is whole again. It queues ahead of new gangs meanwhile.
+                type: boolean
               retryAfter:
                 description: RetryAfter keeps the gang out of the queue for a while
                   after a failed release.

@@ -1,0 +1,56 @@
+package cli
+
+import (
+	"context"
+	"maps"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubectl-grove/grove/internal/view"
+	"github.com/kubectl-grove/grove/plugins/gang"
+	"github.com/kubectl-grove/grove/plugins/gang/admission"
+	"github.com/kubectl-grove/grove/plugins/gang/api"
+)
+
+// Forecast says what admission would decide if these gangs and their gated pods
+// joined the queue now, in place of any stored ones of the same names.
+func (Gangs) Forecast(ctx context.Context, reader client.Reader, gangs []*api.PodGang, pods []*corev1.Pod, now time.Time) (view.Forecast, error) {
+	var newcomers []*api.PodGang
+	isNew := map[client.ObjectKey]bool{}
+	for _, g := range gangs {
+		g = g.DeepCopy()
+		g.CreationTimestamp = metav1.NewTime(now)
+		newcomers, isNew[client.ObjectKeyFromObject(g)] = append(newcomers, g), true
+	}
+	snapshot, err := gang.Imagine(ctx, reader, newcomers, pods)
+	if err != nil {
+		return view.Forecast{}, err
+	}
+	snapshot.Now = now
+	snapshot.Writable = func(g *api.PodGang) bool { return isNew[client.ObjectKeyFromObject(g)] }
+
+	forecast := view.Forecast{Nodes: map[string]string{}}
+	var waits []wait
+	for _, d := range admission.Plan(snapshot) {
+		maps.Copy(forecast.Nodes, d.Places)
+		if w, ok := lastingWait(d); ok {
+			waits = append(waits, wait{gang: d.Gang, status: &d.Status, Wait: w})
+		}
+	}
+	forecast.Findings = findings(waits, &snapshot)
+	return forecast, nil
+}
+
+// lastingWait looks past the moments that a gang with room spends waiting for its base or its turn.
+func lastingWait(d admission.Decision) (admission.Wait, bool) {
+	if d.NoRoom != nil {
+		return *d.NoRoom, true
+	}
+	if d.Wait == nil || len(d.Places) > 0 {
+		return admission.Wait{}, false
+	}
+	return *d.Wait, true
+}
