@@ -52,6 +52,7 @@ linters:
           allow:
             - github.com/kubectl-grove/grove/plugins/cliques
             - github.com/kubectl-grove/grove/plugins/gang/api
+            - github.com/kubectl-grove/grove/plugins/topology/api
           deny: &other-plugins
             - pkg: github.com/kubectl-grove/grove/plugins
               desc: of another plugin, only api/ may be imported
@@ -60,6 +61,14 @@ linters:
           list-mode: lax
           allow:
             - github.com/kubectl-grove/grove/plugins/gang
+            - github.com/kubectl-grove/grove/plugins/topology/api
+          deny: *other-plugins
+        topology-imports-only-apis:
+          files: ["**/plugins/topology/**"]
+          list-mode: lax
+          allow:
+            - github.com/kubectl-grove/grove/plugins/topology
+            - github.com/kubectl-grove/grove/plugins/gang/api
           deny: *other-plugins
         agent-links-no-terminal-code:
           files:
@@ -76,6 +85,7 @@ linters:
             - {pkg: github.com/kubectl-grove/grove/internal/view, desc: not for the agent}
             - {pkg: github.com/kubectl-grove/grove/plugins/cliques/cli, desc: not for the agent}
             - {pkg: github.com/kubectl-grove/grove/plugins/gang/cli, desc: not for the agent}
+            - {pkg: github.com/kubectl-grove/grove/plugins/topology/cli, desc: not for the agent}
             - {pkg: github.com/charmbracelet, desc: not for the agent}
             - {pkg: github.com/olekukonko, desc: not for the agent}
             - {pkg: k8s.io/cli-runtime, desc: not for the agent}

@@ -21,6 +21,7 @@ import (
 	cliquescli "github.com/kubectl-grove/grove/plugins/cliques/cli"
 	"github.com/kubectl-grove/grove/plugins/gang"
 	gangcli "github.com/kubectl-grove/grove/plugins/gang/cli"
+	"github.com/kubectl-grove/grove/plugins/topology"
 )
 
 func main() {
@@ -34,7 +35,7 @@ func main() {
 	os.Exit(cli.Run(ctx, cli.Deps{
 		IOStreams: genericiooptions.IOStreams{In: os.Stdin, Out: os.Stdout, ErrOut: os.Stderr},
 		Clock:     clock.RealClock{},
-		Plugins:   []engine.Plugin{cliques.Plugin(), gang.Plugin()},
+		Plugins:   []engine.Plugin{cliques.Plugin(), gang.Plugin(), topology.Plugin()},
 		Jobs: job.Catalog{
 			Kinds: []job.Kind{cliquescli.Kind{}},
 			Gangs: gangcli.Gangs{},

@@ -86,8 +86,9 @@ func Start(ctx context.Context, opts Options) (*Engine, error) {
 	}
 	env := Env{
 		Client: trackedClient{cached, e}, Live: live,
-		Events: kube.Events{Client: live, Clock: opts.Clock, Log: opts.Log},
-		Clock:  opts.Clock, Log: opts.Log, Metrics: opts.Metrics, Scope: opts.Scope, AgentImage: opts.AgentImage,
+		Watches: func(obj client.Object) bool { return !e.unwatched(obj) },
+		Events:  kube.Events{Client: live, Clock: opts.Clock, Log: opts.Log},
+		Clock:   opts.Clock, Log: opts.Log, Metrics: opts.Metrics, Scope: opts.Scope, AgentImage: opts.AgentImage,
 	}
 	for _, plugin := range opts.Plugins {
 		e.controllers = append(e.controllers, plugin.Controllers(env)...)
@@ -96,6 +97,9 @@ func Start(ctx context.Context, opts Options) (*Engine, error) {
 	filling, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	kinds := subscriptionsByKind(e.controllers)
+	if err := dropUnavailable(ctx, live, kinds); err != nil {
+		return nil, err
+	}
 	e.watched = kinds
 	cacheOpts := e.cacheOptions(kinds, fail)
 	cacheOpts.Mapper = live.RESTMapper()

@@ -51,7 +51,9 @@ type Env struct {
 	// changed. A key is not reconciled again until the cache shows its writes.
 	Client client.Client
 	// Live reads from the API server.
-	Live    client.Reader
+	Live client.Reader
+	// Watches reports whether the cache holds an object's kind. It may be called once the engine has started.
+	Watches func(client.Object) bool
 	Clock   clock.PassiveClock
 	Events  kube.Events
 	Log     *slog.Logger
@@ -87,6 +89,9 @@ type Watch struct {
 	Object client.Object
 	// ChildrenOnly caches only the objects that jobs own, if every watch of the kind agrees.
 	ChildrenOnly bool
+	// Optional lets the engine start without the kind, if every watch of it agrees, where
+	// the cluster does not serve it or forbids listing it. Env.Watches tells what came of it.
+	Optional bool
 	// Changed picks the updates that matter. If nil, all do.
 	Changed func(before, after client.Object) bool
 	// Keys says what to reconcile when the object appears, changes or goes.

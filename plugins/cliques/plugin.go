@@ -20,6 +20,7 @@ import (
 	"github.com/kubectl-grove/grove/plugins/cliques/api"
 	"github.com/kubectl-grove/grove/plugins/cliques/nvlink"
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
+	topologyapi "github.com/kubectl-grove/grove/plugins/topology/api"
 )
 
 // Plugin serves PodCliqueSet, PodCliqueScalingGroup and PodClique.
@@ -29,7 +30,7 @@ func Plugin() engine.Plugin {
 		Needs: []string{"gang"},
 		CRDs:  api.CRDs,
 		AddToScheme: func(scheme *runtime.Scheme) error {
-			return errors.Join(api.AddToScheme(scheme), nvlink.AddToScheme(scheme))
+			return errors.Join(api.AddToScheme(scheme), nvlink.AddToScheme(scheme), topologyapi.AddToScheme(scheme))
 		},
 		AgentRules: []rbacv1.PolicyRule{
 			kube.Rule(api.Group, "podcliquesets", "get list watch"),
@@ -40,6 +41,7 @@ func Plugin() engine.Plugin {
 			// Some clusters ask for this of whoever writes an owner reference that blocks deletion.
 			kube.Rule(api.Group, "podcliquesets/finalizers podcliquescalinggroups/finalizers podcliques/finalizers", "update"),
 			kube.Rule(gangapi.Group, "podgangs", "list watch create patch delete"),
+			kube.Rule(topologyapi.Group, "clustertopologybindings", "get list watch"),
 			kube.Rule("", "pods", "list watch create delete"),
 			kube.Rule("", "services", "list watch create patch delete"),
 			kube.Rule(rbacv1.GroupName, "roles rolebindings", "list watch create patch delete"),
@@ -76,6 +78,7 @@ func controllers(env engine.Env) []engine.Controller {
 			{Object: &rbacv1.RoleBinding{}, Keys: engine.JobKey, ChildrenOnly: true},
 			{Object: &autoscalingv2.HorizontalPodAutoscaler{}, Keys: engine.JobKey, ChildrenOnly: true, Changed: engine.Compare(autoscalerChanged)},
 			{Object: &resourcev1.ResourceClaim{}, Keys: engine.JobKey, ChildrenOnly: true, Changed: engine.SpecChanged},
+			{Object: &topologyapi.ClusterTopologyBinding{}, Keys: r.boundTo, Changed: engine.SpecChanged, Optional: true},
 			{Object: &corev1.ResourceQuota{}, Keys: r.neighbours, Changed: engine.Compare(quota.Freed)},
 			{Object: &gangapi.PodGang{}, Keys: r.behindTicket, Changed: func(before, after client.Object) bool {
 				return before.GetAnnotations()[quota.AnnotationTicket] != after.GetAnnotations()[quota.AnnotationTicket]

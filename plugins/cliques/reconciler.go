@@ -56,6 +56,12 @@ func (r *reconciler) reconcile(ctx context.Context, key engine.Key) (engine.Resu
 	case len(observed.Orphans) > 0:
 		return engine.Result{RequeueAfter: soonestRetry}, r.adopt(ctx, set, observed.Orphans)
 	}
+	if observed.Topology, err = r.observeTopology(ctx, set); err != nil {
+		return engine.Result{}, err
+	}
+	if err := observed.Topology.CheckNesting(set); err != nil {
+		return r.reportInvalid(ctx, set, err)
+	}
 	layout, err := plan.NewLayout(set, observed, r.env.Clock.Now())
 	if err != nil {
 		return r.reportInvalid(ctx, set, err)
@@ -143,6 +149,9 @@ func (r *reconciler) result(l *plan.Layout, status api.PodCliqueSetStatus, probl
 	job := client.ObjectKeyFromObject(l.Set)
 	if !l.Recheck.IsZero() {
 		result.RequeueWithin(l.Recheck.Sub(r.env.Clock.Now()))
+	}
+	if l.Set.Constrained() && !r.watchesBindings() {
+		result.RequeueWithin(driverRetry)
 	}
 	if l.TurnPending() {
 		result.InFlight = true

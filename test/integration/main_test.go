@@ -25,6 +25,7 @@ import (
 	"github.com/kubectl-grove/grove/internal/engine"
 	"github.com/kubectl-grove/grove/plugins/cliques"
 	"github.com/kubectl-grove/grove/plugins/gang"
+	"github.com/kubectl-grove/grove/plugins/topology"
 	"github.com/kubectl-grove/grove/test/sandbox"
 )
 
@@ -56,7 +57,7 @@ func startCluster(ctx context.Context) (*cluster, error) {
 		return nil, err
 	}
 	c := &cluster{Cluster: box}
-	scheme, err := engine.Scheme([]engine.Plugin{cliques.Plugin(), gang.Plugin()})
+	scheme, err := engine.Scheme([]engine.Plugin{cliques.Plugin(), gang.Plugin(), topology.Plugin()})
 	if err == nil {
 		c.config, err = clientcmd.BuildConfigFromFlags("", box.Kubeconfig)
 	}

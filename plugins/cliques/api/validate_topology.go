@@ -7,8 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-// checkTopology leaves to the gang's placement what takes the
-// ClusterTopologyBinding to judge: whether the domains exist, and how they nest.
+// checkTopology leaves to ValidateDomains and ValidateNesting what takes the ClusterTopologyBinding to judge.
 func (v *validator) checkTopology() {
 	var firstName string
 	var firstPath *field.Path

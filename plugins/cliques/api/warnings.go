@@ -39,5 +39,5 @@ func (s *PodCliqueSet) Warnings() []Warning {
 			})
 		}
 	}
-	return append(warnings, s.inactiveFieldWarnings()...)
+	return append(warnings, s.packDomainWarnings()...)
 }

@@ -24,9 +24,9 @@ func TestWarnings(t *testing.T) {
 		"group sharing":       {func(d draft) { d.group.ResourceSharing = make([]GroupResourceSharing, 1) }, "Groups[0].resourceSharing", "no claims"},
 		"clique sharing":      {func(d draft) { d.front.ResourceSharing = make([]ResourceSharing, 1) }, "cliques[0].resourceSharing", "no claims"},
 		"NVLink":              {func(d draft) { d.Annotations, d.front.Annotations = mnnvl("all"), mnnvl("none") }, "metadata.annotations[grove.io/mnnvl-group]", "no claims"},
-		"preferred packing":   {func(d draft) { d.group.TopologyConstraint = packed("net", "", "rack") }, "pack.preferred", "ignores"},
-		"required packing":    {func(d draft) { d.front.TopologyConstraint = packed("net", "rack", "") }, "pack.required", "will wait"},
-		"packDomain":          {func(d draft) { d.template.TopologyConstraint = &TopologyConstraint{PackDomain: "rack"} }, "packDomain", "will wait"},
+		"preferred packing":   {edit: func(d draft) { d.group.TopologyConstraint = packed("net", "", "rack") }},
+		"required packing":    {edit: func(d draft) { d.front.TopologyConstraint = packed("net", "rack", "") }},
+		"packDomain":          {func(d draft) { d.template.TopologyConstraint = &TopologyConstraint{PackDomain: "rack"} }, "packDomain", "deprecated"},
 	}
 	for name, tc := range tests {
 		t.Run(name, func(t *testing.T) {

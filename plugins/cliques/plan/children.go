@@ -15,8 +15,6 @@ import (
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
 )
 
-const annotationTopologyName = "grove.io/topology-name"
-
 // childMeta is the metadata that all of a set's direct children share.
 func (l *Layout) childMeta(name, component string, replica *Replica) metav1.ObjectMeta {
 	labels := kube.JobLabels(l.Set.Name)
@@ -102,7 +100,7 @@ func (l *Layout) wantedClique(c *Clique) *api.PodClique {
 	if slices.ContainsFunc(c.Pods, func(pod *corev1.Pod) bool { return l.podHash(c, pod) != pod.Labels[api.LabelTemplateHash] }) {
 		metav1.SetMetaDataAnnotation(&clique.ObjectMeta, annotationAdopted, c.alias)
 	}
-	kube.Inherit(&clique.ObjectMeta, c.Template.Labels, kube.Without(c.Template.Annotations, annotationTopologyName))
+	kube.Inherit(&clique.ObjectMeta, c.Template.Labels, kube.Without(c.Template.Annotations, gangapi.AnnotationTopologyName))
 	return clique
 }
 

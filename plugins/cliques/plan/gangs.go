@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -35,10 +34,10 @@ func (l *Layout) WantedGangs() []*gangapi.PodGang {
 		if g.Base != nil {
 			gang.Labels[gangapi.LabelBaseGang] = g.Base.Name
 		}
-		kube.Inherit(&gang.ObjectMeta, labels, kube.Merge(annotations, l.blocked(g)))
 		for _, c := range g.Cliques {
 			gang.Spec.PodGroups = append(gang.Spec.PodGroups, l.podGroup(c))
 		}
+		l.handOver(gang, g, labels, kube.Merge(annotations, l.constrain(&gang.Spec, g)))
 		gangs = append(gangs, gang)
 	}
 	return gangs
@@ -58,24 +57,6 @@ func (l *Layout) podGroup(c *Clique) gangapi.PodGroup {
 		group.PodReferences = append(group.PodReferences, gangapi.NamespacedName{Namespace: l.Set.Namespace, Name: name})
 	}
 	return group
-}
-
-// blocked holds back a gang with a required constraint, which must never be weakened in silence.
-func (l *Layout) blocked(g *Gang) map[string]string {
-	constraints := []*api.TopologyConstraint{l.Set.Spec.Template.TopologyConstraint}
-	for _, c := range g.Cliques {
-		constraints = append(constraints, c.Template.TopologyConstraint)
-		if c.Group != nil {
-			constraints = append(constraints, c.Group.Template.TopologyConstraint)
-		}
-	}
-	for _, constraint := range constraints {
-		if domain := constraint.Required(); domain != "" {
-			return map[string]string{gangapi.AnnotationBlocked: fmt.Sprintf(
-				"a topologyConstraint requires one %s, and this version cannot place by topology; create the job without it", domain)}
-		}
-	}
-	return nil
 }
 
 // UpdateGang also drops the quota ticket of a gang whose minimum has come to exist some other way.

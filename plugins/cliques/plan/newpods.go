@@ -41,5 +41,6 @@ func (l *Layout) NewPods(c *Clique, slots []Slot, image string) []*corev1.Pod {
 		l.addWaiter(&pod.Spec, c, image)
 		pods[i] = pod
 	}
+	l.joinBackend(c, pods)
 	return pods
 }

@@ -49,6 +49,8 @@ type Observed struct {
 	// Leftovers belonged to an earlier set or group of the same name, and still
 	// hold names that we need. The garbage collector would get to them, but later.
 	Leftovers []client.Object
+	// Topology is no child, so Observe leaves it to those who plan gangs.
+	Topology Topology
 }
 
 // Observe sorts labelled objects by their owner references, since anybody can copy a label.

@@ -132,6 +132,7 @@ func (l *Layout) SetStatus(problems Problems) api.PodCliqueSetStatus {
 	for _, condition := range []kube.Condition{{Type: api.ConditionValid, True: true, Reason: "Valid", Message: "the spec breaks no rule"}, created, l.availability(problems)} {
 		kube.SetCondition(&status.Conditions, condition, set.Generation, now)
 	}
+	l.setLevelsCondition(&status.Conditions)
 	return status
 }
 
