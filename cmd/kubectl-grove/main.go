@@ -8,6 +8,7 @@ import (
 	"syscall"
 
 	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	_ "k8s.io/client-go/plugin/pkg/client/auth" // OIDC
 	"k8s.io/klog/v2"
@@ -22,6 +23,7 @@ import (
 	"github.com/kubectl-grove/grove/plugins/gang"
 	gangcli "github.com/kubectl-grove/grove/plugins/gang/cli"
 	"github.com/kubectl-grove/grove/plugins/topology"
+	topologycli "github.com/kubectl-grove/grove/plugins/topology/cli"
 )
 
 func main() {
@@ -37,10 +39,13 @@ func main() {
 		Clock:     clock.RealClock{},
 		Plugins:   []engine.Plugin{cliques.Plugin(), gang.Plugin(), topology.Plugin()},
 		Jobs: job.Catalog{
-			Kinds: []job.Kind{cliquescli.Kind{}},
+			Kinds: []job.Kind{cliquescli.Kind{Forecast: gangcli.Gangs{}.Forecast}},
 			Gangs: gangcli.Gangs{},
 			Clock: clock.RealClock{},
 			Build: cliquescli.Build,
+
+			ChooseTopology: topologycli.Choose,
 		},
+		Commands: []func(cli.Host) *cobra.Command{topologycli.Command},
 	}, os.Args[1:]))
 }

@@ -30,10 +30,12 @@ func (a *app) jobCreate() *cobra.Command {
 		Use:   "create (-f FILE | NAME --image IMAGE [flags] [-- COMMAND...])",
 		Short: "Create jobs from files, or one from flags",
 		Long: `Create jobs from files, or one from flags. A job that exists is updated to match.
-Nothing is written unless every job is valid. Where no agent runs, the plugin then reconciles the namespace.`,
+Nothing is written unless every job is valid. Where no agent runs, the plugin then reconciles the namespace.
+With --dry-run=server it says where the pods of new jobs would land, or why they would wait.`,
 		Example: `  kubectl grove job create -f llm.yaml --wait
   kubectl grove job create train --image trainer:1 --pods 4 --gpus 8 -- python train.py
   kubectl grove job create llm --image server:1 --role router --role prefill=2,gpus=8 --role decode=4,gpus=4,min=2
+  kubectl grove job create train --image trainer:1 --pods 4 --gpus 8 --pack rack --dry-run=server
   kubectl grove job create llm --image server:1 --pods 2 --dry-run=client -o yaml`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := o.check(); err != nil {
@@ -62,6 +64,9 @@ func (a *app) createInputs(cmd *cobra.Command, args []string, o *createOptions) 
 	}
 	sketch, err := o.sketch.parse(args, cmd.ArgsLenAtDash())
 	if err != nil {
+		return nil, err
+	}
+	if err := a.chooseTopology(cmd.Context(), &sketch, o.dryRun); err != nil {
 		return nil, err
 	}
 	obj, warnings, err := a.Jobs.Build(sketch)
@@ -95,13 +100,16 @@ func (a *app) runJobCreate(ctx context.Context, inputs []job.Input, o *createOpt
 		return err
 	}
 
-	var stored []*unstructured.Unstructured
+	var stored, created []*unstructured.Unstructured
 	for _, in := range inputs {
 		obj, action := in.Object, "created"
 		if c != nil {
 			if obj, action, err = in.Store(ctx, c.writer(o.dryRun)); err != nil {
 				return err
 			}
+		}
+		if action == "created" {
+			created = append(created, obj)
 		}
 		if stored = append(stored, obj); printer == nil {
 			a.say("%s %s%s", kube.Ref(obj), action, o.dryRun.suffix())
@@ -111,6 +119,9 @@ func (a *app) runJobCreate(ctx context.Context, inputs []job.Input, o *createOpt
 		if err := o.output.printManifests(a.Out, printer, stored); err != nil {
 			return err
 		}
+	}
+	if o.dryRun == dryRunServer && printer == nil && len(created) > 0 {
+		return a.preview(ctx, c, created)
 	}
 	if o.dryRun != dryRunNone {
 		return nil
@@ -164,7 +175,12 @@ func (a *app) vet(ctx context.Context, inputs []job.Input) (*cluster, error) {
 		if err != nil {
 			return nil, err
 		}
-		if err = a.lint([]job.Input{in}, live); err == nil && len(inputs) > 1 {
+		if err = a.lint([]job.Input{in}, live); err == nil && live == nil {
+			var warnings []string
+			warnings, err = a.Jobs.Vet(ctx, c, in)
+			a.warn(warnings...)
+		}
+		if err == nil && len(inputs) > 1 {
 			_, _, err = in.Store(ctx, c.writer(dryRunServer))
 		}
 		errs = append(errs, err)

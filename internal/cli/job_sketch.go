@@ -19,10 +19,11 @@ const gpuResource = "nvidia.com/gpu"
 
 // sketchFlags describe a job without a manifest.
 type sketchFlags struct {
-	set           *pflag.FlagSet
-	replicas      int32
-	priorityClass string
-	roles, env    []string
+	set            *pflag.FlagSet
+	replicas       int32
+	priorityClass  string
+	pack, topology string
+	roles, env     []string
 }
 
 // roleSettings are both flags, for all roles, and keys of --role, for one.
@@ -44,6 +45,8 @@ func (f *sketchFlags) addTo(cmd *cobra.Command) {
 	}
 	f.set.Int32Var(&f.replicas, "replicas", 1, "copies of the whole job, each a gang of its own")
 	f.set.StringVar(&f.priorityClass, "priority-class", "", "the pods' PriorityClass")
+	f.set.StringVar(&f.pack, "pack", "", "keep each replica within one domain of this level, such as rack")
+	f.set.StringVar(&f.topology, "topology", "", "the topology that has the level of --pack (default: the only one)")
 	f.set.StringArrayVar(&f.env, "env", nil, "NAME=VALUE for every container; may be repeated")
 	f.set.StringArrayVar(&f.roles, "role", nil,
 		"NAME[=PODS][,KEY=VALUE...] with the keys image, pods, min, gpus, cpu, memory and after; may be repeated (default: one role, worker)")
@@ -70,8 +73,10 @@ func (f *sketchFlags) parse(args []string, dash int) (job.Sketch, error) {
 		return job.Sketch{}, errors.New("give -f FILE, or a name and --image; see kubectl grove job create --help")
 	case dash > 1:
 		return job.Sketch{}, fmt.Errorf("unexpected argument %q; put the command after --", args[1])
+	case f.pack == "" && (f.set.Changed("pack") || f.topology != ""):
+		return job.Sketch{}, errors.New("give --pack a level, such as rack; kubectl grove topology list shows them")
 	}
-	sketch := job.Sketch{Name: args[0], Replicas: f.replicas, PriorityClass: f.priorityClass, Command: args[dash:]}
+	sketch := job.Sketch{Name: args[0], Replicas: f.replicas, PriorityClass: f.priorityClass, Command: args[dash:], Pack: f.pack, Topology: f.topology}
 	for _, pair := range f.env {
 		name, value, ok := strings.Cut(pair, "=")
 		if !ok {

@@ -47,7 +47,11 @@ With the right to read all pods and nodes, the numbers are worked out now; other
 func writeData(w io.Writer, format string, j *view.Job) error {
 	// A script expects a list, even an empty one.
 	j.Findings, j.Roles = append([]view.Finding{}, j.Findings...), append([]view.Role{}, j.Roles...)
-	data, err := json.MarshalIndent(j, "", "    ")
+	return encodeData(w, format, j)
+}
+
+func encodeData(w io.Writer, format string, value any) error {
+	data, err := json.MarshalIndent(value, "", "    ")
 	data = append(escapeControls(data), '\n')
 	if err == nil && format == "yaml" {
 		data, err = yaml.JSONToYAML(data)

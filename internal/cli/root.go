@@ -27,6 +27,8 @@ type Deps struct {
 	Clock   clock.WithDelayedExecution
 	Plugins []engine.Plugin
 	Jobs    job.Catalog
+	// Commands build the plugins' own commands.
+	Commands []func(Host) *cobra.Command
 }
 
 // app is Deps and the flags of the root command.
@@ -83,6 +85,9 @@ func newRoot(a *app) *cobra.Command {
 	jobs.AddCommand(a.jobCreate(), a.jobList(), a.jobGet(), a.jobWhy(), a.jobWait(),
 		a.jobScale(), a.jobRestart(), a.jobSuspend(), a.jobResume(), a.jobDelete(), a.jobLint())
 	root.AddCommand(jobs, a.reconcile(), a.install(), a.uninstall(), a.check(), a.version())
+	for _, build := range a.Commands {
+		root.AddCommand(build(Host{a}))
+	}
 	return root
 }
 

@@ -28,6 +28,8 @@ type Catalog struct {
 	Clock clock.PassiveClock
 	// Build makes a job of the default kind from flags.
 	Build func(Sketch) (obj client.Object, warnings []string, err error)
+	// ChooseTopology names the topology that has a level: the one given, or else the only one.
+	ChooseTopology func(ctx context.Context, reader client.Reader, name, level string) (string, error)
 }
 
 // List returns the matching jobs of all kinds that the cluster serves, by namespace and name.

@@ -65,6 +65,8 @@ type Sketch struct {
 	Command       []string
 	Env           []corev1.EnvVar
 	Roles         []RoleSketch
+	// Pack is the level of Topology within which each replica must stay, or empty.
+	Pack, Topology string
 }
 
 // RoleSketch is one role of a Sketch.

@@ -66,6 +66,8 @@ type Job struct {
 	Roles     []Role    `json:"roles"`
 	Findings  []Finding `json:"findings"`
 
+	// Topology names the ClusterTopologyBinding that the job's constraints go by, or is empty.
+	Topology string `json:"topology,omitempty"`
 	// GPUs counts those that the job's pods hold.
 	GPUs int64 `json:"-"`
 	Tree *Node `json:"-"`

@@ -25,18 +25,27 @@ func WriteWhy(w io.Writer, j *Job, now time.Time) error {
 		lines = append(lines, "Nothing is waiting.")
 	}
 	for _, f := range j.Findings {
-		heading := f.Cause.Title() + ": " + f.Subject
-		if !f.Since.IsZero() {
-			heading += ", for " + Age(f.Since, now)
-		}
-		lines = append(lines, "", heading, "  "+f.Detail)
-		for _, note := range f.Notes {
-			lines = append(lines, "  "+note)
-		}
-		if f.Remedy != "" {
-			lines = append(lines, "  Next: "+f.Remedy)
-		}
+		lines = append(lines, f.lines(now)...)
 	}
+	return writeLines(w, lines...)
+}
+
+func (f Finding) lines(now time.Time) []string {
+	heading := f.Cause.Title() + ": " + f.Subject
+	if !f.Since.IsZero() {
+		heading += ", for " + Age(f.Since, now)
+	}
+	lines := []string{"", heading, "  " + f.Detail}
+	for _, note := range f.Notes {
+		lines = append(lines, "  "+note)
+	}
+	if f.Remedy != "" {
+		lines = append(lines, "  Next: "+f.Remedy)
+	}
+	return lines
+}
+
+func writeLines(w io.Writer, lines ...string) error {
 	for _, line := range lines {
 		if _, err := fmt.Fprintln(w, Safe(line)); err != nil {
 			return err

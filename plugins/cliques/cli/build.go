@@ -18,6 +18,9 @@ func Build(sketch job.Sketch) (obj client.Object, warnings []string, err error) 
 		ObjectMeta: metav1.ObjectMeta{Name: sketch.Name},
 		Spec:       api.PodCliqueSetSpec{Replicas: sketch.Replicas, Template: api.SetTemplate{PriorityClassName: sketch.PriorityClass}},
 	}
+	if sketch.Pack != "" {
+		set.Spec.Template.TopologyConstraint = &api.TopologyConstraint{TopologyName: sketch.Topology, Pack: &api.Pack{Required: api.Domain(sketch.Pack)}}
+	}
 	for _, role := range sketch.Roles {
 		clique := api.CliqueTemplate{Name: role.Name, Spec: api.PodCliqueSpec{
 			RoleName: role.Name, Replicas: role.Pods, StartsAfter: role.After,

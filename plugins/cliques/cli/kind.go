@@ -24,7 +24,10 @@ import (
 )
 
 // Kind is the job.Kind of PodCliqueSet.
-type Kind struct{}
+type Kind struct {
+	// Forecast is the gang plugin's.
+	Forecast Forecast
+}
 
 // GroupVersionKind identifies PodCliqueSet.
 func (Kind) GroupVersionKind() schema.GroupVersionKind {
@@ -76,7 +79,8 @@ func (k Kind) View(ctx context.Context, reader client.Reader, q job.Query, now t
 	var jobs []*view.Job
 	for _, set := range kube.Pointers(sets.Items) {
 		set.SetGroupVersionKind(k.GroupVersionKind())
-		jobs = append(jobs, describe(set, plan.Observe(set, children[client.ObjectKeyFromObject(set)]), now))
+		j := describe(set, plan.Observe(set, children[client.ObjectKeyFromObject(set)]), now)
+		j.Topology, jobs = set.TopologyName(), append(jobs, j)
 	}
 	return jobs, nil
 }

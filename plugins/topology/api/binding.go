@@ -49,8 +49,11 @@ type ClusterTopologyBindingSpec struct {
 	SchedulerTopologyBindings []SchedulerTopologyBinding `json:"schedulerTopologyBindings,omitempty"`
 }
 
-// MaxLevels is the schema's limit, without which the API server could not bound the cost of its rules.
-const MaxLevels = 32
+// The schema's limits, without which the API server could not bound the cost of its rules.
+const (
+	MaxLevels    = 32
+	MaxKeyLength = 63
+)
 
 // Level is one tier of the network.
 type Level struct {

@@ -1,0 +1,68 @@
+package view
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Preview is where the pods of jobs that do not exist yet would land.
+type Preview struct {
+	// Levels are those of the network that the jobs pack by, widest first.
+	Levels []string
+	Pods   []Landing
+	// Evicts and Findings are a Forecast's.
+	Evicts   []string
+	Findings []Finding
+}
+
+// Landing is one pod of a Preview.
+type Landing struct {
+	// Pod is the hostname, since the name gets a suffix only with its owner's UID.
+	Pod string
+	// Node is empty if the pod would wait.
+	Node string
+	// Domains holds the node's, by level.
+	Domains map[string]string
+}
+
+// WritePreview prints the pods that have room, and why the others have none.
+func WritePreview(w io.Writer, p Preview) error {
+	table := Table{Header: slices.Concat([]string{"POD", "NODE"}, p.Levels)}
+	for i := range table.Header {
+		table.Header[i] = strings.ToUpper(Safe(table.Header[i]))
+	}
+	placed := 0
+	for _, pod := range p.Pods {
+		if pod.Node == "" {
+			continue
+		}
+		row := []string{pod.Pod, pod.Node}
+		for _, level := range p.Levels {
+			row = append(row, cmp.Or(pod.Domains[level], "-"))
+		}
+		table.Add(row...)
+		placed++
+	}
+	if err := writeLines(w, "", fmt.Sprintf("%d of %s would get a node now.", placed, Plural(len(p.Pods), "pod"))); err != nil {
+		return err
+	}
+	if placed > 0 {
+		if err := table.Write(w); err != nil {
+			return err
+		}
+	}
+	var lines []string
+	if len(p.Evicts) > 0 {
+		lines = append(lines, "", "That would preempt "+Some(p.Evicts)+".")
+	}
+	for _, f := range p.Findings {
+		// Nothing has waited yet.
+		f.Since = time.Time{}
+		lines = append(lines, f.lines(time.Time{})...)
+	}
+	return writeLines(w, lines...)
+}

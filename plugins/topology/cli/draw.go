@@ -1,0 +1,119 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+
+	"github.com/kubectl-grove/grove/internal/view"
+	"github.com/kubectl-grove/grove/plugins/topology/clustermap"
+)
+
+const barWidth = 16
+
+// draw prints the tree, the room at each level, and the split gangs. Names in the given namespace go without it.
+func draw(w io.Writer, m *clustermap.Map, namespace string) error {
+	tables := []*view.Table{treeTable(m, namespace), roomTable(m)}
+	if len(m.Splits) > 0 {
+		tables = append(tables, splitTable(m, namespace))
+	}
+	for i, table := range tables {
+		if i > 0 {
+			fmt.Fprintln(w)
+		}
+		if err := table.Write(w); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func treeTable(m *clustermap.Map, namespace string) *view.Table {
+	table := &view.Table{Header: []string{"DOMAIN", "GPUS", "USED", "FREE", "JOBS"}}
+	var walk func(d *clustermap.Domain, label, indent string)
+	walk = func(d *clustermap.Domain, label, indent string) {
+		var jobs []string
+		for _, job := range d.Jobs {
+			name := qualified(job.Namespace, job.Name, namespace)
+			if job.Split {
+				name += " (split)"
+			}
+			jobs = append(jobs, name)
+		}
+		table.Add(label, bar(d.GPUs), fmt.Sprintf("%d/%d", d.GPUs.Used, d.GPUs.Total), strconv.FormatInt(d.GPUs.Free, 10), view.Some(jobs))
+		for i, child := range d.Children {
+			if i < len(d.Children)-1 {
+				walk(child, indent+"├─ "+title(child), indent+"│  ")
+			} else {
+				walk(child, indent+"└─ "+title(child), indent+"   ")
+			}
+		}
+	}
+	walk(m.Cluster, "topology "+m.Topology, "")
+	return table
+}
+
+func title(d *clustermap.Domain) string {
+	switch {
+	case d.Name == "":
+		return "no " + d.Level + " label"
+	case d.Closed != "":
+		return fmt.Sprintf("%s %s (%s)", d.Level, d.Name, d.Closed)
+	default:
+		return d.Level + " " + d.Name
+	}
+}
+
+// bar shows the GPUs that are used, free, and on closed nodes. No part that exists is rounded away.
+func bar(gpus clustermap.GPUs) string {
+	parts := []int64{gpus.Used, gpus.Free, max(gpus.Total-gpus.Used-gpus.Free, 0)}
+	total := parts[0] + parts[1] + parts[2]
+	if total == 0 {
+		return ""
+	}
+	spare, largest := int64(barWidth), 0
+	cells := make([]int64, len(parts))
+	for i, part := range parts {
+		cells[i] = max(part*barWidth/total, min(part, 1))
+		if spare -= cells[i]; part > parts[largest] {
+			largest = i
+		}
+	}
+	cells[largest] += spare
+	return strings.Repeat("█", int(cells[0])) + strings.Repeat("░", int(cells[1])) + strings.Repeat("·", int(cells[2]))
+}
+
+func roomTable(m *clustermap.Map) *view.Table {
+	table := &view.Table{Header: []string{"LEVEL", "DOMAINS", "UNLABELLED", "LARGEST GANG NOW", "OF WHOLE NODES"}}
+	room := func(r clustermap.Room, noun string) string {
+		if r.Count == 0 {
+			return "none"
+		}
+		return view.Plural(int(r.Count), noun) + " in " + r.In
+	}
+	for _, level := range m.Levels {
+		table.Add(level.Domain, strconv.Itoa(level.Domains), strconv.Itoa(level.Unlabelled), room(level.MostGPUs, "GPU"), room(level.MostNodes, "node"))
+	}
+	return table
+}
+
+func splitTable(m *clustermap.Map, namespace string) *view.Table {
+	table := &view.Table{Header: []string{"SPLIT GANG", "LEVEL", "DOMAINS"}}
+	for _, split := range m.Splits {
+		var domains []string
+		for _, domain := range split.Domains {
+			domains = append(domains, cmp.Or(domain, "(no label)"))
+		}
+		table.Add(qualified(split.Namespace, split.Gang, namespace), split.Level, view.Some(domains))
+	}
+	return table
+}
+
+func qualified(namespace, name, current string) string {
+	if namespace == current {
+		return name
+	}
+	return namespace + "/" + name
+}

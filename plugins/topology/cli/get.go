@@ -1,0 +1,92 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	root "github.com/kubectl-grove/grove/internal/cli"
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/plugins/topology/api"
+	"github.com/kubectl-grove/grove/plugins/topology/clustermap"
+	"github.com/kubectl-grove/grove/plugins/topology/detect"
+)
+
+type getCommand struct {
+	root.Host
+	format, depth, selector string
+}
+
+func newGet(host root.Host) *cobra.Command {
+	o := &getCommand{Host: host}
+	cmd := &cobra.Command{
+		Use:   "get [NAME]",
+		Short: "Show the cluster as a tree, with free GPUs and the jobs in each domain",
+		Long: `Show the cluster from its widest level down to its nodes: GPUs used and free, the jobs in each domain,
+the gangs that are split, and the largest gang that each level has GPUs for now.
+Without a name it shows the only topology, or the detected levels if there is none.`,
+		Example: "  kubectl grove topology get\n  kubectl grove topology get h100 --depth rack\n  kubectl grove topology get -o json",
+		Args:    names(0, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return o.run(cmd.Context(), append(args, "")[0])
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVarP(&o.format, "output", "o", "", "json or yaml")
+	flags.StringVar(&o.depth, "depth", "", "the last level of the tree to show (default: down to the nodes)")
+	flags.StringVarP(&o.selector, "selector", "l", "", "show only the nodes with these labels")
+	return cmd
+}
+
+func (o *getCommand) run(ctx context.Context, name string) error {
+	if o.format != "" && o.format != "json" && o.format != "yaml" {
+		return fmt.Errorf("--output=%q: choose json or yaml", o.format)
+	}
+	c, err := o.Connect(ctx)
+	if err != nil {
+		return err
+	}
+	nodes, err := listNodes(ctx, c, o.selector)
+	if err != nil {
+		return err
+	}
+	binding, err := o.binding(ctx, c, name, nodes)
+	if err != nil {
+		return err
+	}
+	if o.depth != "" && binding.Depth(o.depth) < 0 {
+		return noSuchLevel("--depth", o.depth, binding)
+	}
+	var pods corev1.PodList
+	if err := c.List(ctx, &pods); err != nil {
+		return fmt.Errorf("list the pods of all namespaces: %w", err)
+	}
+	m := clustermap.Build(binding, nodes, kube.Pointers(pods.Items))
+	if o.depth != "" {
+		m.Cut(o.depth)
+	}
+	if o.format != "" {
+		return o.WriteData(o.format, m)
+	}
+	return draw(o.Out(), m, c.Namespace)
+}
+
+// binding falls back on detection, so that the map can be seen before anything is installed.
+func (o *getCommand) binding(ctx context.Context, reader client.Reader, name string, nodes []*corev1.Node) (*api.ClusterTopologyBinding, error) {
+	bindings, err := listBindings(ctx, reader)
+	if name == "" && len(bindings) == 0 && (err == nil || errors.Is(err, errNotServed)) {
+		o.Note("This cluster has no topology, so these levels are detected. Keep them with: kubectl grove topology create default --detect")
+		found, _ := detect.Levels(nodes, nil)
+		binding := &api.ClusterTopologyBinding{Spec: api.ClusterTopologyBindingSpec{Levels: levelsOf(found)}}
+		binding.Name = "(detected)"
+		return binding, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return pick(bindings, name, "by name")
+}

@@ -1,0 +1,87 @@
+package clustermap
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	resourcehelper "k8s.io/component-helpers/resource"
+
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/podspec"
+	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
+)
+
+// host is a node, and what it holds.
+type host struct {
+	*corev1.Node
+	gpus   GPUs
+	closed string
+	// members has an entry for each pod that belongs to a job.
+	members []gang
+}
+
+type gang struct{ namespace, job, name string }
+
+// survey returns the hosts in order of name.
+func survey(nodes []*corev1.Node, pods []*corev1.Pod) []*host {
+	hosts := make([]*host, len(nodes))
+	byName := map[string]*host{}
+	for i, node := range nodes {
+		hosts[i] = &host{Node: node, gpus: GPUs{Total: countGPUs(node.Status.Allocatable)}, closed: closed(node)}
+		byName[node.Name] = hosts[i]
+	}
+	for _, pod := range pods {
+		// A released pod has its room before it is bound.
+		h := byName[cmp.Or(pod.Spec.NodeName, pod.Annotations[gangapi.AnnotationPromisedNode])]
+		if h == nil || kube.PodFinished(pod) {
+			continue
+		}
+		h.gpus.Used += countGPUs(resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}))
+		if job := kube.JobOf(pod); job != "" {
+			h.members = append(h.members, gang{pod.Namespace, job, pod.Labels[podspec.LabelGang]})
+		}
+	}
+	for _, h := range hosts {
+		if h.closed == "" {
+			h.gpus.Free = max(h.gpus.Total-h.gpus.Used, 0)
+		}
+	}
+	slices.SortFunc(hosts, func(a, b *host) int { return kube.CompareNumbered(a.Name, b.Name) })
+	return hosts
+}
+
+func countGPUs(resources corev1.ResourceList) (count int64) {
+	for name, amount := range resources {
+		if strings.HasSuffix(string(name), "/gpu") {
+			count += amount.Value()
+		}
+	}
+	return count
+}
+
+// closed ignores other taints, since GPU nodes commonly have one that GPU pods tolerate.
+func closed(node *corev1.Node) string {
+	switch {
+	case slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool {
+		return t.Key == corev1.TaintNodeNotReady || t.Key == corev1.TaintNodeUnreachable
+	}):
+		return "not ready"
+	case node.Spec.Unschedulable:
+		return "cordoned"
+	default:
+		return ""
+	}
+}
+
+// gangSizes counts each gang's pods on the hosts.
+func gangSizes(hosts []*host) map[gang]int {
+	sizes := map[gang]int{}
+	for _, h := range hosts {
+		for _, g := range h.members {
+			sizes[g]++
+		}
+	}
+	return sizes
+}
