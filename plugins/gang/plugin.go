@@ -4,32 +4,42 @@ package gang
 
 import (
 	"context"
+	"errors"
 	"maps"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/engine"
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/plugins/gang/api"
+	"github.com/kubectl-grove/grove/plugins/gang/backend"
+	"github.com/kubectl-grove/grove/plugins/gang/provision"
+	topologyapi "github.com/kubectl-grove/grove/plugins/topology/api"
 )
 
 // Plugin serves PodGang.
 func Plugin() engine.Plugin {
 	return engine.Plugin{
-		Name:        "gang",
-		CRDs:        api.CRDs,
-		AddToScheme: api.AddToScheme,
-		AgentRules: []rbacv1.PolicyRule{
+		Name: "gang",
+		CRDs: api.CRDs,
+		AddToScheme: func(scheme *runtime.Scheme) error {
+			return errors.Join(api.AddToScheme(scheme), topologyapi.AddToScheme(scheme))
+		},
+		AgentRules: slices.Concat(backend.Rules(), provision.Rules(), []rbacv1.PolicyRule{
 			kube.Rule(api.Group, "podgangs", "list watch"),
 			kube.Rule(api.Group, "podgangs/status", "patch"),
 			kube.Rule("", "pods", "list watch patch delete"),
 			kube.Rule("", "nodes persistentvolumes persistentvolumeclaims", "list watch"),
 			kube.Rule("", "events", "create"),
+		}),
+		Controllers: func(env engine.Env) []engine.Controller {
+			return append(slices.Concat(controllers(env), backend.Controllers(env)), provision.Controller(env))
 		},
-		Controllers: controllers,
 	}
 }
 
