@@ -1,0 +1,156 @@
+package provision
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clocktesting "k8s.io/utils/clock/testing"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubectl-grove/grove/internal/engine"
+	"github.com/kubectl-grove/grove/internal/podspec"
+	"github.com/kubectl-grove/grove/plugins/gang/api"
+)
+
+type members = map[string]*corev1.Pod
+
+// twoRoles is a gang that needs two of a's three pods and b's one, all alike and gated.
+func twoRoles() (*api.PodGang, members) {
+	g := &api.PodGang{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "g", UID: "uid"}}
+	g.Spec.PodGroups = []api.PodGroup{
+		{Name: "a", MinReplicas: 2, PodReferences: []api.NamespacedName{{Name: "a2"}, {Name: "a1"}, {Name: "a0"}}},
+		{Name: "b", MinReplicas: 1, PodReferences: []api.NamespacedName{{Name: "b0"}}},
+	}
+	pods := members{}
+	for _, name := range []string{"a0", "a1", "a2", "b0"} {
+		pods[name] = &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.PodSpec{Hostname: name}}
+		podspec.AddGate(&pods[name].Spec)
+	}
+	return g, pods
+}
+
+func TestNeed(t *testing.T) {
+	tests := map[string]struct {
+		change func(members)
+		want   map[string]int64
+	}{
+		"like pods share a set, and extras are left out": {func(members) {}, map[string]int64{"a0": 3}},
+		"unlike pods do not":                             {func(m members) { m["a1"].Spec.NodeSelector = map[string]string{"gpu": "big"} }, map[string]int64{"a0": 2, "a1": 1}},
+		"nor do roles whose labels may matter": {func(m members) {
+			for _, pod := range m {
+				pod.Spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{}}
+			}
+		}, map[string]int64{"a0": 2, "b0": 1}},
+		"a released pod needs nothing":      {func(m members) { m["a2"].Spec.SchedulingGates = nil }, map[string]int64{"a0": 2}},
+		"half a minimum is never asked for": {func(m members) { delete(m, "b0") }, map[string]int64{}},
+	}
+	for name, tc := range tests {
+		t.Run(name, func(t *testing.T) {
+			g, pods := twoRoles()
+			tc.change(pods)
+			got := map[string]int64{}
+			for _, s := range needOf(g, pods) {
+				got[s.sample.Name] = s.count
+			}
+			if diff := cmp.Diff(tc.want, got); diff != "" {
+				t.Errorf("(-want +got):\n%s", diff)
+			}
+		})
+	}
+}
+
+func TestDigestFollowsTheNeed(t *testing.T) {
+	g, pods := twoRoles()
+	first := needOf(g, pods).digest(g, defaultClass)
+	delete(pods, "a0")
+	if needOf(g, pods).digest(g, defaultClass) != first {
+		t.Error("a pod's like took its place, and the digest changed")
+	}
+	g.Spec.PodGroups[0].MinReplicas--
+	if needOf(g, pods).digest(g, defaultClass) == first {
+		t.Error("the minimum shrank, and the digest stayed")
+	}
+}
+
+func TestObjects(t *testing.T) {
+	g, pods := twoRoles()
+	pods["b0"].Labels, pods["b0"].Spec.NodeSelector = map[string]string{"role": "b"}, map[string]string{"gpu": "big"}
+	request := newRequest(g, "r", "class", needOf(g, pods))
+	wantSpec := map[string]any{"provisioningClassName": "class", "podSets": []any{
+		map[string]any{"count": int64(2), "podTemplateRef": map[string]any{"name": "r-0"}},
+		map[string]any{"count": int64(1), "podTemplateRef": map[string]any{"name": "r-1"}},
+	}}
+	if diff := cmp.Diff(wantSpec, request.Object["spec"]); diff != "" {
+		t.Errorf("request (-want +got):\n%s", diff)
+	}
+	wantTemplate := corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: pods["b0"].Labels}, Spec: corev1.PodSpec{NodeSelector: pods["b0"].Spec.NodeSelector}}
+	if diff := cmp.Diff(wantTemplate, newTemplate(g, "r-1", pods["b0"]).Template); diff != "" {
+		t.Errorf("template (-want +got):\n%s", diff)
+	}
+}
+
+func TestState(t *testing.T) {
+	at := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
+	tests := map[string]struct {
+		conditions map[string]string
+		attempt    int
+		reason     string
+		backoff    time.Duration
+	}{
+		"unanswered":             {nil, 0, "ProvisioningRequested", 0},
+		"accepted":               {map[string]string{"Accepted": "True", "Failed": "False"}, 0, "ProvisioningAccepted", 0},
+		"the autoscaler retries": {map[string]string{"Accepted": "True", "Provisioned": "False"}, 0, "ProvisioningPending", 0},
+		"provisioned":            {map[string]string{"Provisioned": "True"}, 0, "Provisioned", 0},
+		"failed":                 {map[string]string{"Failed": "True"}, 0, "ProvisioningFailed", time.Minute},
+		"expired again":          {map[string]string{"Provisioned": "True", "BookingExpired": "True"}, 2, "ProvisioningExpired", 4 * time.Minute},
+		"the backoff is bounded": {map[string]string{"CapacityRevoked": "True"}, 99, "ProvisioningRevoked", 30 * time.Minute},
+	}
+	for name, tc := range tests {
+		t.Run(name, func(t *testing.T) {
+			var conditions []any
+			for kind, status := range tc.conditions {
+				conditions = append(conditions, map[string]any{"type": kind, "status": status, "lastTransitionTime": at.Format(time.RFC3339)})
+			}
+			request := newRequest(&api.PodGang{}, "r", defaultClass, nil)
+			request.Object["status"] = map[string]any{"conditions": conditions}
+			var retryAt time.Time
+			if tc.backoff > 0 {
+				retryAt = at.Add(tc.backoff)
+			}
+			if got, err := stateOf(request, tc.attempt); err != nil || got.reason != tc.reason || !got.retryAt.Equal(retryAt) {
+				t.Errorf("got %+v, %v; want %s, to be retried at %s", got, err, tc.reason, retryAt)
+			}
+		})
+	}
+}
+
+// bareCluster serves no ProvisioningRequest, and counts how often it is asked.
+type bareCluster struct {
+	client.Reader
+	calls int
+}
+
+func (c *bareCluster) List(context.Context, client.ObjectList, ...client.ListOption) error {
+	c.calls++
+	return &meta.NoKindMatchError{}
+}
+
+func TestAnAbsentKindIsRemembered(t *testing.T) {
+	cluster, clock := &bareCluster{}, clocktesting.NewFakePassiveClock(time.Now())
+	r := &reconciler{env: engine.Env{Live: cluster, Clock: clock}}
+	g, _ := twoRoles()
+	for i, step := range []struct {
+		wait  time.Duration
+		calls int
+	}{{0, 1}, {rediscover - time.Second, 1}, {time.Second, 2}} {
+		clock.SetTime(clock.Now().Add(step.wait))
+		if _, err := r.ask(t.Context(), g, defaultClass); err != nil || cluster.calls != step.calls {
+			t.Errorf("pass %d: got %d calls and %v, want %d calls", i, cluster.calls, err, step.calls)
+		}
+	}
+}
