@@ -3,6 +3,7 @@ package placement
 import (
 	"cmp"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -17,41 +18,26 @@ type class struct {
 	// devices are the indexes of the devices among the requests.
 	devices []int
 	sides   []side
+	// packs are the positions in the request of those that hold the members.
+	packs []int
 
 	// placed has a node for each of the first members.
 	placed []int
 }
 
-// A reach is the part of the scope that one set of node rules accepts. Classes
-// that differ only in size share one.
-type reach struct {
-	rules      *nodeRules
-	candidates []candidate
-	// accepts is indexed by node.
-	accepts []bool
-}
-
-type candidate struct {
-	node       int
-	softTaints int
-	preference int64
-}
-
-func newReach(rules *nodeRules, nodes []*node) *reach {
-	r := &reach{rules: rules, candidates: make([]candidate, 0, len(nodes)), accepts: make([]bool, len(nodes))}
-	for i, n := range nodes {
-		if _, refused := rules.refusal(n); !refused {
-			r.accepts[i] = true
-			r.candidates = append(r.candidates, candidate{i, rules.softTaints(n), rules.preference(n)})
+// classify groups the members by shape, by their packs, and by the conflicts
+// that repel them, which is all that their labels can change.
+func (s *search) classify(packs []Pack) {
+	type classKey struct{ shape, repelledBy, packs string }
+	packsOf, packKeys := make([][]int, len(s.members)), make([]string, len(s.members))
+	for p, pack := range packs {
+		for _, i := range pack.Members {
+			if i < len(s.members) && !slices.Contains(packsOf[i], p) {
+				packsOf[i] = append(packsOf[i], p)
+				packKeys[i] += strconv.Itoa(p) + " "
+			}
 		}
 	}
-	return r
-}
-
-// classify groups the members by shape and by the conflicts that repel them,
-// which is all that their labels can change.
-func (s *search) classify() {
-	type classKey struct{ shape, repelledBy string }
 	classes := map[classKey]*class{}
 	reaches := map[string]*reach{}
 	repelledBy := make([]byte, len(s.conflicts))
@@ -64,14 +50,14 @@ func (s *search) classify() {
 				repelledBy[k] = 1
 			}
 		}
-		key := classKey{demands.shape, string(repelledBy)}
+		key := classKey{demands.shape, string(repelledBy), packKeys[i]}
 		if classes[key] == nil {
 			rules := demands.rules
 			if reaches[rules.key] == nil {
 				reaches[rules.key] = newReach(rules, s.nodes)
-				s.reaches = append(s.reaches, reaches[rules.key])
 			}
 			classes[key] = s.newClass(pod, reaches[rules.key])
+			classes[key].packs = packsOf[i]
 			s.classes = append(s.classes, classes[key])
 		}
 		classes[key].members = append(classes[key].members, i)
@@ -125,6 +111,11 @@ func (s *search) sortLargestFirst() {
 	})
 }
 
+// resembles reports whether the two classes want the same room on the same nodes.
+func (c *class) resembles(other *class) bool {
+	return c.reach == other.reach && slices.Equal(c.requests, other.requests)
+}
+
 // blocker returns a required conflict that keeps the class off node n, or nil.
 func (c *class) blocker(n int) *conflict {
 	for i := range c.sides {
@@ -137,5 +128,5 @@ func (c *class) blocker(n int) *conflict {
 
 // usable reports whether nothing but resources could keep the class off node n.
 func (c *class) usable(n int) bool {
-	return c.accepts[n] && c.blocker(n) == nil
+	return c.accepts(n) && c.blocker(n) == nil
 }

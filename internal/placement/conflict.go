@@ -17,10 +17,10 @@ type topology struct {
 	domain, size []int
 }
 
-func newTopology(r *repulsion, nodes []*node) *topology {
+func newTopology(key string, nodes []*node) *topology {
 	t := &topology{ids: make(map[string]int, len(nodes)), domain: make([]int, len(nodes))}
 	for i, n := range nodes {
-		name, ok := r.domainOf(n.object)
+		name, ok := domainOf(key, n.object)
 		if !ok {
 			t.domain[i] = noDomain
 			continue
@@ -104,7 +104,7 @@ func findConflicts(cluster *Cluster, scope []*node, members []*Pod) []*conflict 
 	for _, key := range slices.Sorted(maps.Keys(relevant)) {
 		r := relevant[key]
 		if topologies[r.topologyKey] == nil {
-			topologies[r.topologyKey] = newTopology(r, scope)
+			topologies[r.topologyKey] = newTopology(r.topologyKey, scope)
 		}
 		c := &conflict{repulsion: r, topology: topologies[r.topologyKey]}
 		c.countOccupants(cluster)
@@ -134,7 +134,7 @@ func (c *conflict) countOccupants(cluster *Cluster) {
 
 // locate returns the domain of any node, if it overlaps the search's scope.
 func (c *conflict) locate(node *corev1.Node) (domain int, ok bool) {
-	name, labelled := c.domainOf(node)
+	name, labelled := domainOf(c.topologyKey, node)
 	domain, ok = c.ids[name]
 	return domain, labelled && ok
 }

@@ -52,7 +52,7 @@ func (s *search) classShortfall(c *class) *Shortfall {
 	if room == 0 {
 		cause = noNodeAccepts
 	}
-	short := s.shortfall(cause, blamed, func(n int) bool { return c.accepts[n] && s.fits(c, n) })
+	short := s.shortfall(cause, blamed, func(n int) bool { return c.accepts(n) && s.fits(c, n) })
 	short.Room = room
 	s.findLimits(short)
 	if s.capacityUnder(nil, c, 0, len(c.members)) > room {
@@ -145,7 +145,7 @@ func (s *search) newShortfall(cause cause, blamed []*class) *Shortfall {
 	short := &Shortfall{
 		Pod:          blamed[0].example.Object.Name,
 		Ideal:        s.cluster.ideal,
-		LabelsMatter: slices.ContainsFunc(s.conflicts, func(c *conflict) bool { return c.required() && c.reason == AntiAffinity }),
+		LabelsMatter: s.labelsMatter(),
 		cause:        cause,
 		nodes:        s.nodes,
 		blamed:       blamed,
@@ -154,6 +154,10 @@ func (s *search) newShortfall(cause cause, blamed []*class) *Shortfall {
 		short.Pods += len(c.members)
 	}
 	return short
+}
+
+func (s *search) labelsMatter() bool {
+	return slices.ContainsFunc(s.conflicts, func(c *conflict) bool { return c.required() && c.reason == AntiAffinity })
 }
 
 // countNodes fills in Usable and Excluded, with the reasons of the example pod.

@@ -12,13 +12,8 @@ const noTwin = -1
 // exact tries every arrangement, depth first, until one fits or the steps run
 // out. It skips mirror images in two ways: the members of a class take
 // candidates in order, and of two twin nodes the later never takes more.
-func (s *search) exact() bool {
-	s.steps = 0
-	return s.arrange(s.classes)
-}
-
-// arrange places the classes on top of what is placed, or changes nothing.
-func (s *search) arrange(classes []*class) bool {
+// It places the classes on top of what is placed, or changes nothing.
+func (s *search) exact(classes []*class) bool {
 	if len(classes) == 0 {
 		return true
 	}
@@ -26,14 +21,14 @@ func (s *search) arrange(classes []*class) bool {
 		return false
 	}
 	c := classes[0]
-	twin := s.twins(c)
+	twin := s.twins(c, classes)
 	taken := make([]int, len(c.candidates))
 
 	var extend func(from int) bool
 	extend = func(from int) bool {
 		left := len(c.members) - len(c.placed)
 		if left == 0 {
-			return s.arrange(classes[1:])
+			return s.exact(classes[1:])
 		}
 		if s.capacity(c, from, left) < left {
 			return false
@@ -64,10 +59,16 @@ func (s *search) promising(classes []*class) bool {
 			return false
 		}
 	}
+	open := make([]bool, len(s.nodes))
+	for _, c := range classes {
+		for _, at := range c.candidates {
+			open[at.node] = open[at.node] || s.fits(c, at.node)
+		}
+	}
 	free := make([]int64, len(s.resources))
 	for n := range s.nodes {
 		s.steps++
-		if slices.ContainsFunc(classes, func(c *class) bool { return c.accepts[n] && s.fits(c, n) }) {
+		if open[n] {
 			for r, amount := range s.free.row(n) {
 				free[r] = addCapped(free[r], amount)
 			}
@@ -83,13 +84,19 @@ func (s *search) promising(classes []*class) bool {
 
 // twins returns, for each candidate, the nearest earlier one that could swap
 // places with it without any member noticing.
-func (s *search) twins(c *class) []int {
+func (s *search) twins(c *class, rest []*class) []int {
+	var reaches []*reach
+	for _, other := range rest {
+		if !slices.Contains(reaches, other.reach) {
+			reaches = append(reaches, other.reach)
+		}
+	}
 	twin := make([]int, len(c.candidates))
 	latest := map[string]int{}
 	var state []byte
 	for i, at := range c.candidates {
-		state = s.appendState(state[:0], at.node)
-		s.steps += len(s.resources) + len(s.reaches) + len(s.conflicts)
+		state = s.appendState(state[:0], at.node, reaches)
+		s.steps += len(s.resources) + len(reaches) + len(s.conflicts)
 		twin[i] = noTwin
 		if earlier, ok := latest[string(state)]; ok {
 			twin[i] = earlier
@@ -100,12 +107,12 @@ func (s *search) twins(c *class) []int {
 }
 
 // appendState encodes all that decides which members can go on node n.
-func (s *search) appendState(state []byte, n int) []byte {
+func (s *search) appendState(state []byte, n int, reaches []*reach) []byte {
 	for _, free := range s.free.row(n) {
 		state = binary.AppendVarint(state, free)
 	}
-	for _, r := range s.reaches {
-		state = strconv.AppendBool(state, r.accepts[n])
+	for _, r := range reaches {
+		state = strconv.AppendBool(state, r.accepts(n))
 	}
 	for _, c := range s.conflicts {
 		switch d := c.domain[n]; {

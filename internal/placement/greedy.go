@@ -26,16 +26,15 @@ type strategy func(*class, candidate) rank
 // greedy places class after class, each member on its best node. When a class
 // finds no room it goes first in the next attempt. The later strategies give
 // up preferences for the sake of fitting at all.
-func (s *search) greedy() bool {
-	s.steps = 0
+func (s *search) greedy(classes []*class) bool {
 	for _, strategy := range []strategy{s.preferred, s.tightest, s.emptiest} {
-		order := slices.Clone(s.classes)
+		order := slices.Clone(classes)
 		for range ordersPerStrategy {
 			stuck := slices.IndexFunc(order, func(c *class) bool { return !s.fill(c, strategy) })
 			if stuck < 0 {
 				return true
 			}
-			s.takeAllBack()
+			s.takeAllBack(classes)
 			if s.exhausted() {
 				return false
 			}
@@ -116,8 +115,8 @@ func (s *search) fill(c *class, rankOf strategy) bool {
 	return len(c.placed) == len(c.members)
 }
 
-func (s *search) takeAllBack() {
-	for _, c := range s.classes {
+func (s *search) takeAllBack(classes []*class) {
+	for _, c := range classes {
 		for len(c.placed) > 0 {
 			s.takeBack(c)
 		}

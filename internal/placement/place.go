@@ -13,6 +13,11 @@ import corev1 "k8s.io/api/core/v1"
 type Request struct {
 	// Pods are the members. They may differ in size and in rules.
 	Pods []*Pod
+	// Packs keep members together.
+	Packs []Pack
+	// Later are members that will follow. They get no node, but domains that
+	// have room for them too are chosen first.
+	Later []*Pod
 	// Within limits the search to some nodes, and nil allows all. Occupants of
 	// the other nodes still count for anti-affinity.
 	Within func(*corev1.Node) bool
@@ -27,14 +32,35 @@ func (c *Cluster) Place(req Request) (nodes []string, short *Shortfall) {
 			scope = append(scope, n)
 		}
 	}
-	s := newSearch(c, scope, req.Pods)
+	return c.place(scope, req)
+}
+
+func (c *Cluster) place(scope []*node, req Request) ([]string, *Shortfall) {
+	if len(req.Packs) > 0 {
+		return c.placePacked(scope, req)
+	}
+	return c.placeFreely(scope, req.Pods)
+}
+
+func (c *Cluster) placeFreely(scope []*node, pods []*Pod) ([]string, *Shortfall) {
+	s := newSearch(c, scope, pods)
 	if short := s.evidentShortfall(); short != nil {
 		return nil, short
 	}
-	if !s.greedy() && !s.exact() {
-		return nil, s.jointShortfall()
+	for _, attempt := range []func([]*class) bool{s.greedy, s.exact} {
+		if s.steps = 0; attempt(s.classes) {
+			return s.assignment(), nil
+		}
 	}
-	return s.assignment(), nil
+	return nil, s.jointShortfall()
+}
+
+// Label returns the value of a node's label.
+func (c *Cluster) Label(node, key string) (value string, found bool) {
+	if i, exists := findNode(c.nodes, node); exists {
+		value, found = c.nodes[i].object.Labels[key]
+	}
+	return value, found
 }
 
 // Fits reports whether the node can take the pod on top of its occupants. To

@@ -148,7 +148,7 @@ func TestFindsWhatGreedyMisses(t *testing.T) {
 	// Only 3+3+3 on one node and 3+2+2+2 on the others will do.
 	s := scene{nodes: testNodes("n", 3, "gpu=9"), gang: slices.Concat(role("a", 5, "gpu=3"), role("b", 6, "gpu=2"))}
 	c := s.cluster()
-	if newSearch(c, c.nodes, s.gang).greedy() {
+	if search := newSearch(c, c.nodes, s.gang); search.greedy(search.classes) {
 		t.Fatal("greedy solves this case, so it no longer tests the exact search")
 	}
 	if nodes, short := s.place(); short != nil || !s.allows(nodes) {
@@ -163,7 +163,7 @@ func TestAntiAffinityTellsTwinsApart(t *testing.T) {
 			nodes:     testNodes("n", 2, ""),
 			occupants: list(testPod("opponent", "", on("n0"), sides[0]), testPod("bystander", "", on("n1"))),
 		}.cluster()
-		if !newSearch(c, c.nodes, list(testPod("p", "", sides[1]))).exact() {
+		if search := newSearch(c, c.nodes, list(testPod("p", "", sides[1]))); !search.exact(search.classes) {
 			t.Error("the open node was skipped as a twin of the closed one")
 		}
 	}

@@ -112,7 +112,7 @@ func TestAgreesWithBruteForce(t *testing.T) {
 		// Greedy settles most scenes, and would hide a fault in the pruning.
 		if s.within == nil {
 			search := newSearch(c, c.nodes, s.gang)
-			if got := search.exact(); got != want || got && !s.allows(search.assignment()) {
+			if got := search.exact(search.classes); got != want || got && !s.allows(search.assignment()) {
 				t.Errorf("the exact search alone: got %t, want %t and a valid placement", got, want)
 			}
 		}

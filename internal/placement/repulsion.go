@@ -37,11 +37,11 @@ func (r *repulsion) heldBy(pod *Pod) bool {
 }
 
 // domainOf returns false for a node in no domain, where the rule has no effect.
-func (r *repulsion) domainOf(node *corev1.Node) (string, bool) {
-	if r.topologyKey == "" {
+func domainOf(key string, node *corev1.Node) (string, bool) {
+	if key == "" {
 		return node.Name, true
 	}
-	domain, ok := node.Labels[r.topologyKey]
+	domain, ok := node.Labels[key]
 	return domain, ok
 }
 

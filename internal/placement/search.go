@@ -24,7 +24,6 @@ type search struct {
 	allocatable, free table
 
 	conflicts []*conflict
-	reaches   []*reach
 	classes   []*class
 	steps     int
 	// queue is kept between fills for its memory.
@@ -45,7 +44,7 @@ func (t table) row(n int) []int64 {
 	return t.cells[n*t.width : (n+1)*t.width]
 }
 
-func newSearch(cluster *Cluster, scope []*node, members []*Pod) *search {
+func newSearch(cluster *Cluster, scope []*node, members []*Pod, packs ...Pack) *search {
 	s := &search{
 		cluster:   cluster,
 		nodes:     scope,
@@ -62,7 +61,7 @@ func newSearch(cluster *Cluster, scope []*node, members []*Pod) *search {
 			free[r] = max(0, allocatable[r]-n.requested[name])
 		}
 	}
-	s.classify()
+	s.classify(packs)
 	s.sortLargestFirst()
 	return s
 }

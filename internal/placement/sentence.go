@@ -16,6 +16,24 @@ const maxExclusions = 4
 // String returns one lower-case sentence without a full stop. It names no pod
 // outside the gang, so anyone who can see the gang may read it.
 func (s *Shortfall) String() string {
+	var clauses []string
+	for i, d := range s.Domains {
+		last := i == len(s.Domains)-1
+		switch {
+		case last && s.cause == unlabelled && d.Anchored:
+			return strings.Join(append(clauses, "must join its other pods, whose nodes lack the label "+d.Key), ": ")
+		case last && s.cause == unlabelled:
+			return strings.Join(append(clauses, fmt.Sprintf("no node that accepts pod %s has the required label %s", s.Pod, d.Key)), ": ")
+		case d.Anchored:
+			clauses = append(clauses, fmt.Sprintf("must join its other pods in %s=%s", d.Key, d.Value))
+		default:
+			clauses = append(clauses, fmt.Sprintf("no single %s has room, and the nearest is %s", d.Key, d.Value))
+		}
+	}
+	return strings.Join(append(clauses, s.numbers()), ": ")
+}
+
+func (s *Shortfall) numbers() string {
 	switch {
 	case s.Usable == 0 && len(s.Excluded) == 0:
 		return "the cluster has no nodes"
@@ -62,6 +80,10 @@ func (s *Shortfall) lack() string {
 	}
 	if s.GaveUp {
 		return fmt.Sprintf("the search reached its limit before it found a way to fit all %d pods on %s", s.Pods, nodes)
+	}
+	if s.cause == rivalry {
+		return fmt.Sprintf("there is no way to fit all %d pods on %s at once with each group in one %s, though each group fits alone",
+			s.Pods, nodes, strings.Join(s.keys, " or "))
 	}
 	return fmt.Sprintf("there is no way to fit all %d pods on %s at once, though each fits alone", s.Pods, nodes)
 }

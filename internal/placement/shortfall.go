@@ -30,6 +30,10 @@ type Shortfall struct {
 	Usable   int
 	Excluded []Exclusion
 
+	// Domains is set if a required pack is at fault. The numbers are then about
+	// the last of them, which lies within the others.
+	Domains []Domain
+
 	// GaveUp is set if the search ran out of steps, so a placement may exist.
 	GaveUp bool
 	// Ideal is set if the search ran on a cluster from [Cluster.Ideal].
@@ -42,6 +46,8 @@ type Shortfall struct {
 	// scarce and apart are the resources and repulsions that limit the members.
 	scarce []corev1.ResourceName
 	apart  []Reason
+	// keys are the labels of packs that compete.
+	keys []string
 	// nodes is the scope of the search, and blamed the members at fault.
 	nodes  []*node
 	blamed []*class
@@ -56,7 +62,16 @@ const (
 	scattered
 	tooFewPlaces
 	noArrangement
+	unlabelled
+	rivalry
 )
+
+// Domain is the one that comes nearest to holding a pack.
+type Domain struct {
+	Key, Value string
+	// Anchored says that members are there already, so that no other would do.
+	Anchored bool
+}
 
 // Exclusion counts the nodes that are of no use for one reason.
 type Exclusion struct {
@@ -87,7 +102,7 @@ const (
 func (s *Shortfall) Wants(pod *Pod, node *corev1.Node) bool {
 	n, inScope := findNode(s.nodes, node.Name)
 	return slices.ContainsFunc(s.blamed, func(c *class) bool {
-		return inScope && c.accepts[n] && s.competes(c, pod, s.nodes[n]) || c.keptOutBy(pod, node)
+		return inScope && c.accepts(n) && s.competes(c, pod, s.nodes[n]) || c.keptOutBy(pod, node)
 	})
 }
 
