@@ -22,13 +22,23 @@ const (
 	lastBackoff  = 5 * time.Minute
 )
 
-// recordWhole keeps status.wholeSince. A gang that has lost every node starts afresh.
+// recordWhole keeps the status's memory of the gang's runs. A gang that has lost every node starts afresh.
 func (g *gang) recordWhole(now time.Time) {
+	status := &g.Status
 	switch {
 	case len(g.members(bound)) == 0:
-		g.Status.WholeSince = nil
-	case g.whole() && g.Status.WholeSince == nil:
-		g.Status.WholeSince = ptr.To(kube.Stamp(now))
+		status.Restarting = (status.Restarting || status.WholeSince != nil) && status.PreemptedAt == nil && !g.whole()
+		status.WholeSince = nil
+	case !g.whole():
+	case status.WholeSince == nil:
+		status.WholeSince, status.Restarting, status.PreemptedAt = ptr.To(kube.Stamp(now)), false, nil
+	case status.PreemptedAt != nil:
+		// The mark comes before the evictions, which may never have followed.
+		if expiry := status.PreemptedAt.Add(BindTimeout); now.Before(expiry) {
+			g.recheckAt(expiry)
+		} else {
+			status.PreemptedAt = nil
+		}
 	}
 }
 
@@ -89,7 +99,7 @@ func (g *gang) replaceLate(ours []*placement.Pod, progress, now time.Time) {
 			g.InFlight = true
 			g.recheckAt(due)
 		case promise.notJudged != "":
-			// It has no pin, so a new pod would fare no better. Only the room is taken back.
+			// It has no pin to a node, so a new pod would fare no better. Only the room is taken back.
 			delete(g.promised, member)
 		case pod.Status.NominatedNodeName == "":
 			g.Delete = append(g.Delete, pod)

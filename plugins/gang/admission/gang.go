@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -19,7 +20,9 @@ type gang struct {
 	Decision
 	groups []group
 	// base is the gang named by api.LabelBaseGang, if that exists.
-	base     *gang
+	base *gang
+	// replica lists a base gang and all that name it, this one included.
+	replica  *[]*gang
 	writable bool
 	// missing counts the references without a pod.
 	missing int
@@ -78,8 +81,12 @@ func assemble(objects []*api.PodGang, pods []*placement.Pod) []*gang {
 		gangs = append(gangs, g)
 		byName[types.NamespacedName{Namespace: object.Namespace, Name: object.Name}] = g
 	}
+	replicas := map[types.NamespacedName]*[]*gang{}
 	for _, g := range gangs {
 		g.base = byName[types.NamespacedName{Namespace: g.Gang.Namespace, Name: g.Gang.Labels[api.LabelBaseGang]}]
+		key := types.NamespacedName{Namespace: g.Gang.Namespace, Name: cmp.Or(g.Gang.Labels[api.LabelBaseGang], g.Gang.Name)}
+		g.replica = cmp.Or(replicas[key], new([]*gang))
+		*g.replica, replicas[key] = append(*g.replica, g), g.replica
 	}
 	return gangs
 }

@@ -45,6 +45,9 @@ func TestMembersAndObstacles(t *testing.T) {
 		}, outcomes{"b": "Released +0@n0"}},
 		"a gang being deleted is left alone": {func(j *job) { j.DeletionTimestamp = &metav1.Time{} }, outcomes{}},
 		"a blocked gang stays gated":         {func(j *job) { j.annotated(api.AnnotationBlocked, "no such queue") }, outcomes{"a": "Misconfigured"}},
+		"a required pack is never dropped": {func(j *job) {
+			j.Spec.PodGroups[0].TopologyConstraint = pack(api.PackConstraint{Required: "rack"})
+		}, outcomes{"a": "NeverFits"}},
 		"a required pack is not dropped for admission that is off": {func(j *job) {
 			j.annotated(api.AnnotationAdmission, api.AdmissionOff).Spec.PodGroups[0].TopologyConstraint = pack(api.PackConstraint{Required: "rack"})
 		}, outcomes{"a": "Misconfigured"}},

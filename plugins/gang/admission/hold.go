@@ -24,7 +24,7 @@ const (
 
 // hold keeps the nodes that a claim would use once finite work has ended, if it
 // has waited long enough. The hold is derived afresh on each pass, so none can leak.
-func (q *queue) hold(c claim) bool {
+func (q *queue) hold(c claim, req placement.Request) bool {
 	now := q.snapshot.Now
 	intoCycle := max(now.Sub(WaitingSince(c.gang.Gang)), 0) % (HoldAfter + HoldFor)
 	if intoCycle < HoldAfter {
@@ -36,12 +36,12 @@ func (q *queue) hold(c claim) bool {
 	}
 	// The gang's own members do not end while they wait for these.
 	own := c.gang.members(ungated)
-	key := shapesOf(slices.Concat(c.pods, own))
+	key := shapesOf(placement.Request{Pods: slices.Concat(c.pods, own), Packs: req.Packs})
 	if q.room.hopeless[key] {
 		return false
 	}
 	leaves := func(pod *placement.Pod) bool { return finite(pod) && !slices.Contains(own, pod) }
-	nodes, short := q.room.cluster().Without(leaves).Place(placement.Request{Pods: c.pods})
+	nodes, short := q.room.cluster().Without(leaves).Place(req)
 	if short != nil {
 		q.room.hopeless[key] = true
 		return false

@@ -3,6 +3,7 @@ package admission
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -12,7 +13,7 @@ import (
 )
 
 // obstacle returns what keeps a gang out of the queue whatever the room, or nil.
-func (g *gang) obstacle() *Wait {
+func (g *gang) obstacle(now time.Time) *Wait {
 	if g.Status.RetryAfter != nil {
 		return g.backingOff()
 	}
@@ -30,7 +31,7 @@ func (g *gang) obstacle() *Wait {
 			return heldBy(r.held[0].Object)
 		}
 	}
-	return nil
+	return g.gathering(now)
 }
 
 // forbidden returns the setting under which no gate may be lifted, or nil.
@@ -71,21 +72,4 @@ func (g *gang) backingOff() *Wait {
 		return &Wait{Reason: api.Reason(c.Reason), Message: c.Message}
 	}
 	return &Wait{Reason: api.ReasonRolledBack, Message: "a release failed, and the gang sits out its backoff"}
-}
-
-// requiredPack returns a label key by which the gang must be packed, or "".
-func requiredPack(spec *api.PodGangSpec) string {
-	constraints := []*api.TopologyConstraint{spec.ReplicaTopologyConstraint, spec.TopologyConstraint}
-	for _, config := range spec.TopologyConstraintGroupConfigs {
-		constraints = append(constraints, config.TopologyConstraint)
-	}
-	for _, group := range spec.PodGroups {
-		constraints = append(constraints, group.TopologyConstraint)
-	}
-	for _, c := range constraints {
-		if c != nil && c.PackConstraint != nil && c.PackConstraint.Required != "" {
-			return c.PackConstraint.Required
-		}
-	}
-	return ""
 }

@@ -54,7 +54,7 @@ func (q *queue) run(gangs []*gang) {
 	var claims []claim
 	for _, g := range gangs {
 		q.trying = q.trying || g.onTrial()
-		if g.Wait = g.obstacle(); g.Wait == nil {
+		if g.Wait = g.obstacle(q.snapshot.Now); g.Wait == nil {
 			claims = append(claims, g.claims()...)
 		}
 	}
@@ -83,6 +83,8 @@ func (g *gang) claims() []claim {
 			c.class = replacement
 		case len(g.members(ungated)) > 0:
 			c.class = halfReleased
+		case g.Status.Restarting:
+			c.class = replacement
 		case g.Gang.Labels[api.LabelBaseGang] != "":
 			c.class = scaledMinimum
 		}
@@ -97,7 +99,8 @@ func (g *gang) claims() []claim {
 func (q *queue) admitMinimum(c claim) {
 	g := c.gang
 	var forBase *Wait
-	if c.class == scaledMinimum && (g.base == nil || !g.base.whole()) {
+	starting := g.Status.WholeSince == nil && c.class != halfReleased
+	if starting && g.Gang.Labels[api.LabelBaseGang] != "" && (g.base == nil || !g.base.whole()) {
 		forBase = &Wait{Reason: api.ReasonWaitingForBase, Message: "it starts after gang " + g.Gang.Labels[api.LabelBaseGang] + ", which has no nodes yet"}
 		if g.base == nil || !g.base.assured() || g.delegated() != nil {
 			g.Wait = forBase
@@ -105,18 +108,19 @@ func (q *queue) admitMinimum(c claim) {
 		}
 	}
 	if g.delegated() != nil {
-		g.release(c.pods, nil, "")
+		g.delegate(c.pods)
 		g.Admitted = true
 		return
 	}
 
-	nodes, short := q.room.place(c.pods)
+	req := g.request(c.pods)
+	nodes, short := q.room.place(req)
 	if short != nil {
-		q.refuse(c, short)
+		q.refuse(c, req, short)
 		return
 	}
 	// The room is taken even if the release must wait, so that nothing behind gets it meanwhile.
-	q.give(g, c.pods, nodes)
+	releases := q.give(g, req, nodes)
 	notJudged := unjudgedRules(c.pods)
 	if c.class == halfReleased {
 		// Members without a pin could take the nodes of those with one.
@@ -130,7 +134,7 @@ func (q *queue) admitMinimum(c claim) {
 		q.line = append(q.line, g.Gang)
 		return
 	}
-	g.release(c.pods, nodes, notJudged)
+	g.release(releases, notJudged)
 	g.Admitted = true
 	q.trying = q.trying || notJudged != ""
 }
@@ -142,20 +146,19 @@ func (q *queue) admitExtras(c claim) {
 		return
 	}
 	if g.delegated() != nil {
-		g.release(c.pods, nil, "")
+		g.delegate(c.pods)
 		return
 	}
-	var pods []*placement.Pod
-	var nodes []string
+	var releases []Release
 	var shortfall *placement.Shortfall
 	for _, pod := range c.pods {
-		node, short := q.room.place([]*placement.Pod{pod})
+		req := g.request([]*placement.Pod{pod})
+		node, short := q.room.place(req)
 		if short != nil {
 			shortfall = cmp.Or(shortfall, short)
 			continue
 		}
-		q.give(g, []*placement.Pod{pod}, node)
-		pods, nodes = append(pods, pod), append(nodes, node...)
+		releases = append(releases, q.give(g, req, node)...)
 	}
 	if shortfall != nil {
 		g.NoRoom = &Wait{Reason: api.ReasonWaitingForCapacity, Message: "for the next pod above the minimum: " + shortfall.String(), Shortfall: shortfall, Ahead: slices.Clip(q.line)}
@@ -167,7 +170,7 @@ func (q *queue) admitExtras(c claim) {
 	if shortfall != nil && g.whole() {
 		g.Wait = g.NoRoom
 	}
-	if len(pods) == 0 {
+	if len(releases) == 0 {
 		return
 	}
 	// Where the scheduler is free to choose, an extra could take the node meant for the minimum.
@@ -181,19 +184,22 @@ func (q *queue) admitExtras(c claim) {
 		}
 		return
 	}
-	g.release(pods, nodes, notJudged)
+	g.release(releases, notJudged)
 	q.trying = q.trying || (notJudged != "" && g.writable)
 }
 
-// give sets room aside for a gang's pods.
-func (q *queue) give(g *gang, pods []*placement.Pod, nodes []string) {
-	q.room.take(pods, nodes)
+// give sets room aside for a gang's pods, and returns what would release them to it.
+func (q *queue) give(g *gang, req placement.Request, nodes []string) []Release {
+	q.room.take(req.Pods, nodes)
 	if g.Places == nil {
 		g.Places = map[string]string{}
 	}
-	for i, pod := range pods {
-		g.Places[pod.Object.Name] = nodes[i]
+	releases := make([]Release, len(nodes))
+	for i, domains := range q.room.domains(req, nodes) {
+		releases[i] = Release{Pod: req.Pods[i].Object, Node: nodes[i], Domains: domains}
+		g.Places[releases[i].Pod.Name] = nodes[i]
 	}
+	return releases
 }
 
 // yield returns why a claim that fits must wait a moment, or nil.
@@ -223,9 +229,9 @@ func (q *queue) yield(c claim, notJudged string) *Wait {
 }
 
 // refuse records why a minimum has no room.
-func (q *queue) refuse(c claim, short *placement.Shortfall) {
+func (q *queue) refuse(c claim, req placement.Request, short *placement.Shortfall) {
 	g := c.gang
-	if never := q.room.neverFits(c.pods); never != nil {
+	if never := q.room.neverFits(req); never != nil {
 		g.Wait = &Wait{Reason: api.ReasonNeverFits, Message: never.String(), Shortfall: never}
 		return
 	}
@@ -233,20 +239,23 @@ func (q *queue) refuse(c claim, short *placement.Shortfall) {
 	switch {
 	case q.room.holding:
 		g.Wait.Message += "; room is being kept for a gang ahead in the queue"
-	case q.hold(c):
+	case q.hold(c, req):
 		g.Wait.Message += "; the room that it needs is kept for it as other work ends"
 	}
 	q.line = append(q.line, g.Gang)
 	q.starved = min(q.starved, c.class)
 }
 
-// release takes nil nodes for pods whose placement is left to a scheduler.
-func (g *gang) release(pods []*placement.Pod, nodes []string, notJudged string) {
-	for i, pod := range pods {
-		r := Release{Pod: pod.Object, NotJudged: notJudged}
-		if nodes != nil {
-			r.Node = nodes[i]
-		}
+func (g *gang) release(releases []Release, notJudged string) {
+	for _, r := range releases {
+		r.NotJudged = notJudged
 		g.Release = append(g.Release, r)
+	}
+}
+
+// delegate releases pods whose placement is left to a scheduler.
+func (g *gang) delegate(pods []*placement.Pod) {
+	for _, pod := range pods {
+		g.Release = append(g.Release, Release{Pod: pod.Object})
 	}
 }

@@ -21,6 +21,8 @@ type Release struct {
 	Node string
 	// NotJudged names the rules for which the scheduler is left free to choose another node.
 	NotJudged string
+	// Domains limit that choice.
+	Domains []Domain
 }
 
 // Apply returns the pod as it must be after the release: with its promise, pinned, and without the gate.
@@ -36,32 +38,52 @@ func (r Release) Apply(attempt int32, now time.Time) *corev1.Pod {
 	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, api.AnnotationPromisedNode, r.Node)
 	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, api.AnnotationReleasedAt, now.UTC().Format(time.RFC3339))
 	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, api.AnnotationAttempt, strconv.Itoa(int(attempt)))
-	if r.NotJudged != "" {
-		pod.Annotations[api.AnnotationNotJudged] = r.NotJudged
-	} else {
-		pin(&pod.Spec, r.Node)
+	if r.NotJudged == "" {
+		require(&pod.Spec, corev1.NodeSelectorTerm{MatchFields: is(metav1.ObjectNameField, r.Node)})
+		return pod
+	}
+	pod.Annotations[api.AnnotationNotJudged] = r.NotJudged
+	for _, d := range r.Domains {
+		if term := (corev1.NodeSelectorTerm{MatchExpressions: is(d.Key, d.Value)}); d.Preferred {
+			prefer(&pod.Spec, term)
+		} else {
+			require(&pod.Spec, term)
+		}
 	}
 	return pod
 }
 
-// pin narrows every term of the required node affinity, which is all that the API server allows on a gated pod.
-func pin(spec *corev1.PodSpec, node string) {
+func is(key, value string) []corev1.NodeSelectorRequirement {
+	return []corev1.NodeSelectorRequirement{{Key: key, Operator: corev1.NodeSelectorOpIn, Values: []string{value}}}
+}
+
+// require narrows every term of the required node affinity, which is all that the API server allows on a gated pod.
+func require(spec *corev1.PodSpec, also corev1.NodeSelectorTerm) {
+	affinity := nodeAffinity(spec)
+	if affinity.RequiredDuringSchedulingIgnoredDuringExecution == nil {
+		affinity.RequiredDuringSchedulingIgnoredDuringExecution = &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{}}}
+	}
+	terms := affinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms
+	for i := range terms {
+		terms[i].MatchFields = append(terms[i].MatchFields, also.MatchFields...)
+		terms[i].MatchExpressions = append(terms[i].MatchExpressions, also.MatchExpressions...)
+	}
+}
+
+func prefer(spec *corev1.PodSpec, term corev1.NodeSelectorTerm) {
+	const strongest = 100
+	terms := &nodeAffinity(spec).PreferredDuringSchedulingIgnoredDuringExecution
+	*terms = append(*terms, corev1.PreferredSchedulingTerm{Weight: strongest, Preference: term})
+}
+
+func nodeAffinity(spec *corev1.PodSpec) *corev1.NodeAffinity {
 	if spec.Affinity == nil {
 		spec.Affinity = &corev1.Affinity{}
 	}
 	if spec.Affinity.NodeAffinity == nil {
 		spec.Affinity.NodeAffinity = &corev1.NodeAffinity{}
 	}
-	affinity := spec.Affinity.NodeAffinity
-	if affinity.RequiredDuringSchedulingIgnoredDuringExecution == nil {
-		affinity.RequiredDuringSchedulingIgnoredDuringExecution = &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{}}}
-	}
-	terms := affinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms
-	for i := range terms {
-		terms[i].MatchFields = append(terms[i].MatchFields, corev1.NodeSelectorRequirement{
-			Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpIn, Values: []string{node},
-		})
-	}
+	return spec.Affinity.NodeAffinity
 }
 
 // promise is what Apply recorded on a pod.

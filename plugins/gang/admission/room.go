@@ -2,6 +2,7 @@ package admission
 
 import (
 	"crypto/sha256"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -26,10 +27,13 @@ type room struct {
 // shapes is equal for claims that the search cannot tell apart.
 type shapes [sha256.Size]byte
 
-func shapesOf(pods []*placement.Pod) shapes {
+func shapesOf(req placement.Request) shapes {
 	sum := sha256.New()
-	for _, pod := range pods {
+	for _, pod := range req.Pods {
 		sum.Write([]byte(pod.Shape()))
+	}
+	for _, pack := range req.Packs {
+		sum.Write(fmt.Append(nil, pack))
 	}
 	return shapes(sum.Sum(nil))
 }
@@ -87,12 +91,12 @@ func tiedToNode(pod *placement.Pod) bool {
 	return owner != nil && (owner.Kind == "DaemonSet" || owner.Kind == "Node")
 }
 
-func (r *room) place(pods []*placement.Pod) ([]string, *placement.Shortfall) {
-	key := shapesOf(pods)
+func (r *room) place(req placement.Request) ([]string, *placement.Shortfall) {
+	key, pods := shapesOf(req), req.Pods
 	if v, known := r.full[key]; known {
 		return nil, v.about(pods)
 	}
-	nodes, short := r.cluster().Place(placement.Request{Pods: pods})
+	nodes, short := r.cluster().Place(req)
 	if short != nil && !short.LabelsMatter {
 		r.full[key] = verdict{short, pods}
 	}
@@ -106,12 +110,12 @@ func (r *room) take(pods []*placement.Pod, nodes []string) {
 }
 
 // neverFits returns what the pods would lack even in an empty cluster, or nil.
-func (r *room) neverFits(pods []*placement.Pod) *placement.Shortfall {
-	key := shapesOf(pods)
+func (r *room) neverFits(req placement.Request) *placement.Shortfall {
+	key, pods := shapesOf(req), req.Pods
 	if v, known := r.never[key]; known {
 		return v.about(pods)
 	}
-	_, short := r.ideal().Place(placement.Request{Pods: pods})
+	_, short := r.ideal().Place(req)
 	if short != nil && short.GaveUp {
 		short = nil
 	}

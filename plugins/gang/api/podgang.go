@@ -111,7 +111,7 @@ type PodGangStatus struct {
 	// until it is whole again. It queues ahead of new gangs meanwhile.
 	Restarting bool `json:"restarting,omitempty"`
 	// PreemptedAt is when the gang was last chosen to make room for a higher priority.
-	// It is cleared when a minimum of later pods has nodes.
+	// It is cleared once the gang is whole again.
 	PreemptedAt *metav1.Time `json:"preemptedAt,omitempty"`
 	// Rollbacks counts the releases that were undone because the scheduler did not bind the minimum.
 	Rollbacks int32 `json:"rollbacks,omitempty"`

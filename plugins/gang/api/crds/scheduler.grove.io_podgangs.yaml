@@ -237,7 +237,7 @@ spec:
               preemptedAt:
                 description: |-
                   PreemptedAt is when the gang was last chosen to make room for a higher priority.
-                  It is cleared when a minimum of later pods has nodes.
+                  It is cleared once the gang is whole again.
                 format: date-time
                 type: string
               restarting:

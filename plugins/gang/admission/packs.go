@@ -1,0 +1,187 @@
+package admission
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/kubectl-grove/grove/internal/placement"
+	"github.com/kubectl-grove/grove/plugins/gang/api"
+)
+
+// GatherFor is how long a gang that is about to pick its domains waits for the
+// rest of its replica's pods to be created. Without them it could pick too small a one.
+const GatherFor = 5 * time.Second
+
+// request asks for nodes for some of the gang's gated pods, under all its topology constraints.
+func (g *gang) request(pods []*placement.Pod) placement.Request {
+	if len(constraintsOf(&g.Gang.Spec)) == 0 {
+		return placement.Request{Pods: pods}
+	}
+	b := requestBuilder{Request: placement.Request{Pods: pods}, position: map[*placement.Pod]int{}}
+	for i, pod := range pods {
+		b.position[pod] = i
+	}
+	whole := b.addGang(g)
+	if constraint := g.Gang.Spec.ReplicaTopologyConstraint; constraint != nil {
+		for _, peer := range g.peers() {
+			whole.Anchors = append(whole.Anchors, peer.anchors(peer.groups...)...)
+		}
+		// Only the first gang to be placed chooses for the others.
+		if len(whole.Anchors) == 0 {
+			for _, peer := range g.peers() {
+				whole.Members = append(whole.Members, b.addGang(peer).Members...)
+			}
+		}
+		b.addPacks(constraint, whole)
+	}
+	// Outer packs first, which settles the order of two that have the same members.
+	slices.Reverse(b.Packs)
+	return b.Request
+}
+
+type requestBuilder struct {
+	placement.Request
+	position map[*placement.Pod]int
+}
+
+// addGang adds a gang's own constraints, and returns all its members and anchors.
+func (b *requestBuilder) addGang(g *gang) placement.Pack {
+	spec := &g.Gang.Spec
+	roles := make([]placement.Pack, len(g.groups))
+	for i, r := range g.groups {
+		roles[i].Anchors = g.anchors(r)
+		for _, pod := range slices.Concat(r.gated, r.held) {
+			if g.Places[pod.Object.Name] == "" {
+				roles[i].Members = append(roles[i].Members, b.positionOf(pod))
+			}
+		}
+		b.addPacks(spec.PodGroups[i].TopologyConstraint, roles[i])
+	}
+	union := func(includes func(name string) bool) (all placement.Pack) {
+		for i, role := range roles {
+			if includes(g.groups[i].name) {
+				all.Members, all.Anchors = append(all.Members, role.Members...), append(all.Anchors, role.Anchors...)
+			}
+		}
+		return all
+	}
+	for _, config := range spec.TopologyConstraintGroupConfigs {
+		b.addPacks(config.TopologyConstraint, union(func(name string) bool { return slices.Contains(config.PodGroupNames, name) }))
+	}
+	whole := union(func(string) bool { return true })
+	b.addPacks(spec.TopologyConstraint, whole)
+	return whole
+}
+
+// positionOf counts a pod that is not asked for now among those that come later.
+func (b *requestBuilder) positionOf(pod *placement.Pod) int {
+	if i, asked := b.position[pod]; asked {
+		return i
+	}
+	b.Later = append(b.Later, pod)
+	return len(b.Pods) + len(b.Later) - 1
+}
+
+func (b *requestBuilder) addPacks(constraint *api.TopologyConstraint, of placement.Pack) {
+	if constraint == nil || constraint.PackConstraint == nil || len(of.Members) == 0 {
+		return
+	}
+	if key := constraint.PackConstraint.Preferred; key != "" {
+		b.Packs = append(b.Packs, placement.Pack{Key: key, Preferred: true, Members: of.Members, Anchors: of.Anchors})
+	}
+	if key := constraint.PackConstraint.Required; key != "" {
+		b.Packs = append(b.Packs, placement.Pack{Key: key, Members: of.Members, Anchors: of.Anchors})
+	}
+}
+
+// anchors lists the nodes that members have, were promised, or were given earlier in this pass.
+func (g *gang) anchors(groups ...group) []string {
+	var nodes []string
+	for _, r := range groups {
+		for _, pod := range slices.Concat(r.bound, r.released, r.gated) {
+			if node := cmp.Or(pod.Object.Spec.NodeName, g.promised[pod], g.Places[pod.Object.Name]); node != "" {
+				nodes = append(nodes, node)
+			}
+		}
+	}
+	return nodes
+}
+
+// peers are the other gangs of the replica.
+func (g *gang) peers() []*gang {
+	return slices.DeleteFunc(slices.Clone(*g.replica), func(other *gang) bool { return other == g })
+}
+
+// gathering returns why a gang that would pick its domains now should first see more of its pods, or nil.
+func (g *gang) gathering(now time.Time) *Wait {
+	if len(constraintsOf(&g.Gang.Spec)) == 0 || len(g.members(ungated)) > 0 || g.delegated() != nil {
+		return nil
+	}
+	concerned := []*gang{g}
+	if g.Gang.Spec.ReplicaTopologyConstraint != nil && g.base == nil {
+		concerned = *g.replica
+	}
+	var newest time.Time
+	for _, peer := range concerned {
+		for _, pod := range peer.members(gated) {
+			newest = latest(newest, pod.Object.CreationTimestamp.Time)
+		}
+	}
+	until := newest.Add(GatherFor)
+	if !now.Before(until) || !slices.ContainsFunc(concerned, func(peer *gang) bool { return peer.missing > 0 }) {
+		return nil
+	}
+	g.InFlight = true
+	g.recheckAt(until)
+	return &Wait{Reason: api.ReasonPodsMissing, Message: "its domain is chosen once the pods above the minimum exist too"}
+}
+
+func constraintsOf(spec *api.PodGangSpec) []api.PackConstraint {
+	var packs []api.PackConstraint
+	collect := func(c *api.TopologyConstraint) {
+		if c != nil && c.PackConstraint != nil {
+			packs = append(packs, *c.PackConstraint)
+		}
+	}
+	collect(spec.ReplicaTopologyConstraint)
+	collect(spec.TopologyConstraint)
+	for _, config := range spec.TopologyConstraintGroupConfigs {
+		collect(config.TopologyConstraint)
+	}
+	for _, group := range spec.PodGroups {
+		collect(group.TopologyConstraint)
+	}
+	return packs
+}
+
+// requiredPack returns a label key by which the gang must be packed, or "".
+func requiredPack(spec *api.PodGangSpec) (key string) {
+	for _, c := range constraintsOf(spec) {
+		key = cmp.Or(key, c.Required)
+	}
+	return key
+}
+
+// Domain is the value of a node label by which a pod is packed.
+type Domain struct {
+	Key, Value string
+	Preferred  bool
+}
+
+// domains returns those of each of the request's pods, once they have these nodes.
+func (r *room) domains(req placement.Request, nodes []string) [][]Domain {
+	all := make([][]Domain, len(nodes))
+	for _, pack := range req.Packs {
+		for _, i := range pack.Members {
+			if i >= len(nodes) {
+				continue
+			}
+			value, labelled := r.cluster().Label(nodes[i], pack.Key)
+			if d := (Domain{pack.Key, value, pack.Preferred}); labelled && !slices.Contains(all[i], d) {
+				all[i] = append(all[i], d)
+			}
+		}
+	}
+	return all
+}
