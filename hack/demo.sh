@@ -1,5 +1,5 @@
 #!/bin/sh
-# Runs two jobs on the sandbox whose kubeconfig is the argument; see make demo.
+# Runs three jobs on the sandbox whose kubeconfig is the argument; see make demo.
 set -eu
 
 [ -n "${1:-}" ] || exit 1 # the sandbox has said why it did not start
@@ -15,7 +15,7 @@ run() {
 
 say "Install Grove's CRDs. With no agent, the plugin reconciles by itself."
 run kubectl grove install --no-agent
-kubectl grove job delete llm big --ignore-not-found --yes >/dev/null 2>&1
+kubectl grove job delete llm big pair --ignore-not-found --yes >/dev/null 2>&1
 
 say "The cluster has 8 nodes of 8 GPUs. This job takes 6 of them."
 run kubectl grove job create -f examples/inference.yaml --wait --timeout 2m
@@ -25,6 +25,14 @@ say "A second job needs 6 nodes too. It gets none, rather than the 2 that are le
 run kubectl grove job create -f examples/six-nodes.yaml
 run kubectl grove job list
 run kubectl grove job why big
+
+say "Name the levels of the network, from the nodes' labels."
+run kubectl grove topology create default --detect
+
+say "Two pods that must share a block. First ask where they would land."
+run kubectl grove job create -f examples/packed.yaml --dry-run=server
+run kubectl grove job create -f examples/packed.yaml --wait --timeout 2m
+run kubectl grove topology get
 
 cat <<EOT
 

@@ -120,7 +120,10 @@ func (a *app) runJobCreate(ctx context.Context, inputs []job.Input, o *createOpt
 			return err
 		}
 	}
-	if o.dryRun == dryRunServer && printer == nil && len(created) > 0 {
+	if o.dryRun == dryRunServer && printer == nil {
+		if len(created) < len(stored) {
+			a.note("Only new jobs get a forecast; for one that exists, see kubectl grove job why.")
+		}
 		return a.preview(ctx, c, created)
 	}
 	if o.dryRun != dryRunNone {

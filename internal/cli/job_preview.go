@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -27,6 +26,9 @@ func (a *app) chooseTopology(ctx context.Context, sketch *job.Sketch, mode dryRu
 
 // preview says where the pods of jobs that a server dry run accepted would land.
 func (a *app) preview(ctx context.Context, c *cluster, jobs []*unstructured.Unstructured) error {
+	if len(jobs) == 0 {
+		return nil
+	}
 	settings, err := install.ReadSettings(ctx, c)
 	if err != nil && !kube.Denied(err) {
 		return err
@@ -34,7 +36,7 @@ func (a *app) preview(ctx context.Context, c *cluster, jobs []*unstructured.Unst
 	previews, err := a.Jobs.Preview(ctx, c.writer(dryRunServer), jobs, settings.AgentImage())
 	if kube.Denied(err) {
 		// The dry run itself has worked, and is all that a namespace's user may ask for.
-		a.warn(fmt.Sprint("cannot say where the pods would land: ", kube.Explain(err)))
+		a.warn("cannot say where the pods would land: " + kube.Explain(err).Error())
 		return nil
 	}
 	for _, preview := range previews {

@@ -19,7 +19,7 @@ import (
 // findings explains everything but gated pods, which are the gang plugin's to explain.
 func findings(l *plan.Layout) []view.Finding {
 	set := l.Set
-	found := refusals(set)
+	found := append(misnested(set), refusals(set)...)
 	if set.Spec.Suspend {
 		found = append(found, view.Finding{
 			Cause: view.Held, Subject: "job " + set.Name, Detail: "it is suspended",
@@ -51,6 +51,18 @@ func findings(l *plan.Layout) []view.Finding {
 		found = append(found, roleFindings(l, role.Name, roles[role.Name])...)
 	}
 	return found
+}
+
+// misnested relays the one verdict on a spec that takes its topology binding to reach.
+func misnested(set *api.PodCliqueSet) []view.Finding {
+	c := meta.FindStatusCondition(set.Status.Conditions, api.ConditionValid)
+	if c == nil || c.Status != metav1.ConditionFalse || c.ObservedGeneration != set.Generation || !set.Constrained() {
+		return nil
+	}
+	return []view.Finding{{
+		Cause: view.Misconfigured, Subject: "job " + set.Name, Detail: c.Message, Since: c.LastTransitionTime.Time,
+		Remedy: "constraints cannot be edited, so delete the job and create it again",
+	}}
 }
 
 func refusals(set *api.PodCliqueSet) []view.Finding {

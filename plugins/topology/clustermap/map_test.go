@@ -1,0 +1,134 @@
+package clustermap
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/podspec"
+	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
+	"github.com/kubectl-grove/grove/plugins/topology/api"
+)
+
+func gpus(count int64) corev1.ResourceList {
+	return corev1.ResourceList{"nvidia.com/gpu": *resource.NewQuantity(count, resource.DecimalSI)}
+}
+
+// cluster has nodes of 8 GPUs: n1 and n2 in rack r1 and n3 in r2, all of block b1, and n4 with no label.
+type cluster struct {
+	nodes []*corev1.Node
+	pods  []*corev1.Pod
+}
+
+func newCluster() *cluster {
+	c := &cluster{}
+	for i, rack := range []string{"r1", "r1", "r2", ""} {
+		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("n", i+1)}, Status: corev1.NodeStatus{Allocatable: gpus(8)}}
+		if node.Labels = map[string]string{corev1.LabelHostname: node.Name}; rack != "" {
+			node.Labels["b"], node.Labels["r"] = "b1", rack
+		}
+		c.nodes = append(c.nodes, node)
+	}
+	return c
+}
+
+// run binds a pod of a gang, which is named JOB-INDEX, or of no job if that is empty.
+func (c *cluster) run(gang, node string, count int64) *corev1.Pod {
+	pod := &corev1.Pod{Spec: corev1.PodSpec{NodeName: node, Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: gpus(count)}}}}}
+	if job, _, ok := strings.Cut(gang, "-"); ok {
+		pod.Labels = kube.Merge(kube.JobLabels(job), map[string]string{podspec.LabelGang: gang})
+	}
+	c.pods = append(c.pods, pod)
+	return pod
+}
+
+func (c *cluster) build() *Map {
+	levels := []api.Level{{Domain: "block", Key: "b"}, {Domain: "rack", Key: "r"}, {Domain: "host", Key: corev1.LabelHostname}}
+	return Build(&api.ClusterTopologyBinding{Spec: api.ClusterTopologyBindingSpec{Levels: levels}}, c.nodes, c.pods)
+}
+
+// outline writes a domain as name:used/free, its jobs with * where split, and its children in brackets.
+func outline(d *Domain) string {
+	text := fmt.Sprintf("%s:%d/%d", d.Name, d.GPUs.Used, d.GPUs.Free)
+	for _, job := range d.Jobs {
+		if text += "," + job.Name; job.Split {
+			text += "*"
+		}
+	}
+	var children []string
+	for _, child := range d.Children {
+		children = append(children, outline(child))
+	}
+	if children != nil {
+		text += fmt.Sprint(children)
+	}
+	return text
+}
+
+func TestBuild(t *testing.T) {
+	tests := map[string]struct {
+		change func(*cluster)
+		tree   string
+		// gpus and nodes are the room in one rack.
+		gpus, nodes Room
+		splits      []Split
+	}{
+		"empty": {
+			change: func(*cluster) {},
+			tree:   ":0/32[b1:0/24[r1:0/16[n1:0/8 n2:0/8] r2:0/8[n3:0/8]] :0/8[n4:0/8]]", gpus: Room{16, "r1"}, nodes: Room{2, "r1"},
+		},
+		"the most GPUs and the most whole nodes are in different racks": {
+			change: func(c *cluster) { c.run("a-0", "n1", 1); c.run("", "n2", 1) },
+			tree:   ":2/30,a[b1:2/22,a[r1:2/14,a[n1:1/7,a n2:1/7] r2:0/8[n3:0/8]] :0/8[n4:0/8]]", gpus: Room{14, "r1"}, nodes: Room{1, "r2"},
+		},
+		"a gang across racks is split, and two gangs of one job are not": {
+			change: func(c *cluster) {
+				c.run("a-0", "n1", 8)
+				c.run("a-0", "n3", 4)
+				c.run("b-0", "n2", 8)
+				c.run("b-1", "n3", 4)
+			},
+			tree:   ":24/8,a,b[b1:24/0,a,b[r1:16/0,a*,b[n1:8/0,a n2:8/0,b] r2:8/0,a*,b[n3:8/0,a,b]] :0/8[n4:0/8]]",
+			splits: []Split{{Gang: "a-0", Level: "rack", Domains: []string{"r1", "r2"}}},
+		},
+		"a gang that strays onto an unlabelled node": {
+			change: func(c *cluster) { c.run("a-0", "n3", 8); c.run("a-0", "n4", 8) },
+			tree:   ":16/16,a[b1:8/16,a*[r1:0/16[n1:0/8 n2:0/8] r2:8/0,a*[n3:8/0,a]] :8/0,a[n4:8/0,a]]", gpus: Room{16, "r1"}, nodes: Room{2, "r1"},
+			splits: []Split{{Gang: "a-0", Level: "block", Domains: []string{"b1", ""}}},
+		},
+		"cordons and promises take room, and pods that wait or have ended do not": {
+			change: func(c *cluster) {
+				c.nodes[0].Spec.Unschedulable = true
+				c.run("", "", 2).Annotations = map[string]string{gangapi.AnnotationPromisedNode: "n2"}
+				c.run("a-0", "n3", 8).Status.Phase = corev1.PodSucceeded
+				c.run("a-0", "", 8)
+			},
+			tree: ":2/22[b1:2/14[r1:2/6[n1:0/0 n2:2/6] r2:0/8[n3:0/8]] :0/8[n4:0/8]]", gpus: Room{8, "r2"}, nodes: Room{1, "r2"},
+		},
+	}
+	for name, tc := range tests {
+		t.Run(name, func(t *testing.T) {
+			c := newCluster()
+			tc.change(c)
+			m := c.build()
+			rack := Level{api.Level{Domain: "rack", Key: "r"}, 2, 1, tc.gpus, tc.nodes}
+			if diff := cmp.Diff([]any{tc.tree, rack, append([]Split{}, tc.splits...)}, []any{outline(m.Cluster), m.Levels[1], m.Splits}); diff != "" {
+				t.Errorf("(-want +got):\n%s", diff)
+			}
+		})
+	}
+}
+
+func TestCut(t *testing.T) {
+	m := newCluster().build()
+	m.Cut("rack")
+	if got, want := outline(m.Cluster), ":0/32[b1:0/24[r1:0/16 r2:0/8] :0/8]"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
