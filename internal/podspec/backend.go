@@ -25,7 +25,7 @@ const (
 const (
 	// KeyBackend is the annotation by which a job chooses a Backend, and the label that its gangs and pods then carry.
 	KeyBackend = "grove.io/gang-backend"
-	// AnnotationProvisioningClass, on a job and its gangs, is the class of their ProvisioningRequests.
+	// AnnotationProvisioningClass goes from a job to its gangs, and is the class of their ProvisioningRequests.
 	AnnotationProvisioningClass = "grove.io/provisioning-class"
 	// LabelVolcanoSubgroup names a pod's group within its gang. A clique's pods have it in any case.
 	LabelVolcanoSubgroup = "grove.io/podclique"

@@ -177,3 +177,19 @@ func TestUnknownSchedulerGetsThePodsAsTheyAre(t *testing.T) {
 	w.handedOver("s", 2)
 	w.must(want("back end", get[gangapi.PodGang](w, "s-0").Labels[gangapi.LabelBackend], ""))
 }
+
+func TestGroupThatCannotBeWrittenIsReported(t *testing.T) {
+	w := withAgent(t)
+	theirs := &schedulingv1beta1.PodGroup{ObjectMeta: metav1.ObjectMeta{Name: "taken"}}
+	theirs.Spec.SchedulingPolicy.Basic = &schedulingv1beta1.BasicSchedulingPolicy{}
+	w.create(theirs)
+	for name, words := range map[string]string{"taken": "is not this gang's", "refused": "no PriorityClass with name absent"} {
+		w.create(&gangapi.PodGang{
+			ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{gangapi.LabelBackend: "native"}},
+			Spec:       gangapi.PodGangSpec{PriorityClassName: "absent", PodGroups: []gangapi.PodGroup{}},
+		})
+		w.eventually("gang "+name+" has its problem", func() error {
+			return contains(get[gangapi.PodGang](w, name).Annotations[gangapi.AnnotationBackendProblem], words)
+		})
+	}
+}
