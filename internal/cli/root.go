@@ -30,6 +30,8 @@ type Deps struct {
 	Jobs    job.Catalog
 	// Predecessors are the operators that install --take-over replaces.
 	Predecessors []install.Predecessor
+	// Commands build the plugins' own commands.
+	Commands []func(Host) *cobra.Command
 }
 
 // app is Deps and the flags of the root command.
@@ -86,6 +88,9 @@ func newRoot(a *app) *cobra.Command {
 	jobs.AddCommand(a.jobCreate(), a.jobList(), a.jobGet(), a.jobWhy(), a.jobWait(), a.jobLogs(),
 		a.jobScale(), a.jobRestart(), a.jobSuspend(), a.jobResume(), a.jobDelete(), a.jobLint())
 	root.AddCommand(jobs, a.reconcile(), a.install(), a.uninstall(), a.check(), a.version())
+	for _, build := range a.Commands {
+		root.AddCommand(build(Host{a}))
+	}
 	return root
 }
 

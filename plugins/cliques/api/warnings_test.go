@@ -16,9 +16,9 @@ func TestWarnings(t *testing.T) {
 		"startsAfter used":    {edit: func(d draft) { d.template.StartupType, d.worker.Spec.StartsAfter = Explicit, []string{"front"} }},
 		"always restart":      {edit: func(d draft) { d.pod.RestartPolicy = corev1.RestartPolicyAlways }},
 		"never restart":       {func(d draft) { d.pod.RestartPolicy = corev1.RestartPolicyNever }, "restartPolicy", "Never"},
-		"preferred packing":   {func(d draft) { d.group.TopologyConstraint = packed("net", "", "rack") }, "pack.preferred", "ignores"},
-		"required packing":    {func(d draft) { d.front.TopologyConstraint = packed("net", "rack", "") }, "pack.required", "will wait"},
-		"packDomain":          {func(d draft) { d.template.TopologyConstraint = &TopologyConstraint{PackDomain: "rack"} }, "packDomain", "will wait"},
+		"preferred packing":   {edit: func(d draft) { d.group.TopologyConstraint = packed("net", "", "rack") }},
+		"required packing":    {edit: func(d draft) { d.front.TopologyConstraint = packed("net", "rack", "") }},
+		"packDomain":          {func(d draft) { d.template.TopologyConstraint = &TopologyConstraint{PackDomain: "rack"} }, "packDomain", "deprecated"},
 	}
 	for name, tc := range tests {
 		t.Run(name, func(t *testing.T) {
