@@ -25,8 +25,9 @@ type Pod struct {
 	requests   amounts
 	ports      []hostPort
 	repulsions []repulsion
-	volumes    []*corev1.NodeSelector
-	unjudged   []string
+	// volumes are the nodes that can reach each bound volume and allocated claim.
+	volumes  []*corev1.NodeSelector
+	unjudged []string
 	// demands is nil for a bound pod: there are many, and few are ever placed.
 	demands *demands
 }
@@ -124,7 +125,7 @@ func unjudgedRules(spec *corev1.PodSpec) []string {
 		rules = append(rules, "a topology spread constraint")
 	}
 	if len(spec.ResourceClaims) > 0 {
-		rules = append(rules, "a resource claim")
+		rules = append(rules, unjudgedClaim)
 	}
 	return rules
 }

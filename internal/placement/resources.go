@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 )
 
@@ -54,8 +55,8 @@ func isBytes(name corev1.ResourceName) bool {
 
 // isDevice reports whether name is an extended resource, such as a GPU.
 func isDevice(name corev1.ResourceName) bool {
-	return strings.Contains(string(name), "/") &&
-		!strings.Contains(string(name), corev1.ResourceDefaultNamespacePrefix)
+	return strings.HasPrefix(string(name), resourcev1.ResourceDeviceClassPrefix) ||
+		strings.Contains(string(name), "/") && !strings.Contains(string(name), corev1.ResourceDefaultNamespacePrefix)
 }
 
 // addCapped adds two amounts that are not negative, without overflow.

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 )
 
@@ -183,6 +184,9 @@ func (s *Shortfall) withUnit(number string) string {
 }
 
 func resourceNoun(name corev1.ResourceName) string {
+	if class, implicit := strings.CutPrefix(string(name), resourcev1.ResourceDeviceClassPrefix); implicit {
+		return class + " devices"
+	}
 	switch name {
 	case corev1.ResourceCPU:
 		return "CPU"
