@@ -131,6 +131,14 @@ func (c *Cluster) account(n *node, pod *Pod, sign int) {
 	}
 }
 
+// node returns nil for an unknown name.
+func (c *Cluster) node(name string) *node {
+	if i, found := findNode(c.nodes, name); found {
+		return c.nodes[i]
+	}
+	return nil
+}
+
 func findNode(sorted []*node, name string) (index int, found bool) {
 	return slices.BinarySearchFunc(sorted, name, func(n *node, name string) int {
 		return strings.Compare(n.object.Name, name)

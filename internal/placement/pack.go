@@ -87,7 +87,7 @@ func (s *packing) outermostFirst() []*pack {
 		p.topology = topologies[p.Key]
 		p.home, p.anchored = s.homeOf(p)
 		for _, i := range p.Members {
-			if at := i - len(s.members); at >= 0 && s.request.Later[at].Shape() == p.classes[0].example.Shape() {
+			if at := i - len(s.members); at >= 0 && at < len(s.request.Later) && s.request.Later[at].Shape() == p.classes[0].example.Shape() {
 				p.later++
 			}
 		}

@@ -57,8 +57,8 @@ func (c *Cluster) placeFreely(scope []*node, pods []*Pod) ([]string, *Shortfall)
 
 // Label returns the value of a node's label.
 func (c *Cluster) Label(node, key string) (value string, found bool) {
-	if i, exists := findNode(c.nodes, node); exists {
-		value, found = c.nodes[i].object.Labels[key]
+	if n := c.node(node); n != nil {
+		value, found = n.object.Labels[key]
 	}
 	return value, found
 }

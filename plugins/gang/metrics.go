@@ -12,6 +12,7 @@ type metrics struct {
 	waiting   *prometheus.GaugeVec
 	admission prometheus.Histogram
 	rollbacks prometheus.Counter
+	evictions prometheus.Counter
 }
 
 func newMetrics(registry prometheus.Registerer) metrics {
@@ -27,6 +28,9 @@ func newMetrics(registry prometheus.Registerer) metrics {
 		}),
 		rollbacks: factory.NewCounter(prometheus.CounterOpts{
 			Name: "grove_gang_rollbacks_total", Help: "Releases that were undone because the scheduler did not bind the minimum.",
+		}),
+		evictions: factory.NewCounter(prometheus.CounterOpts{
+			Name: "grove_gang_evictions_total", Help: "Pods that were evicted for a gang of higher priority.",
 		}),
 	}
 	m.countWaiting(nil)

@@ -9,7 +9,9 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -34,7 +36,11 @@ func Plugin() engine.Plugin {
 			kube.Rule(api.Group, "podgangs", "list watch"),
 			kube.Rule(api.Group, "podgangs/status", "patch"),
 			kube.Rule("", "pods", "list watch patch delete"),
+			kube.Rule("", "pods/status", "patch"),
+			kube.Rule("", "pods/eviction", "create"),
+			kube.Rule(policyv1.GroupName, "poddisruptionbudgets", "list watch"),
 			kube.Rule("", "nodes persistentvolumes persistentvolumeclaims", "list watch"),
+			kube.Rule(resourcev1.GroupName, "deviceclasses resourceslices resourceclaims resourceclaimtemplates", "list watch"),
 			kube.Rule("", "events", "create"),
 		}),
 		Controllers: func(env engine.Env) []engine.Controller {
@@ -55,6 +61,11 @@ func controllers(env engine.Env) []engine.Controller {
 			{Object: &corev1.Node{}, Keys: cluster, Changed: engine.Compare(nodeChanged)},
 			{Object: &corev1.PersistentVolumeClaim{}, Keys: cluster},
 			{Object: &corev1.PersistentVolume{}, Keys: cluster},
+			{Object: &policyv1.PodDisruptionBudget{}, Keys: cluster},
+			{Object: &resourcev1.DeviceClass{}, Keys: cluster},
+			{Object: &resourcev1.ResourceSlice{}, Keys: cluster},
+			{Object: &resourcev1.ResourceClaim{}, Keys: cluster},
+			{Object: &resourcev1.ResourceClaimTemplate{}, Keys: cluster},
 		},
 		Reconcile: newReconciler(env).reconcile,
 	}}

@@ -71,6 +71,15 @@ func (r *reconciler) apply(ctx context.Context, w write, now time.Time) error {
 		}
 		return kube.Each(w.Delete, func(pod *corev1.Pod) error { return kube.Delete(ctx, r.env.Client, pod) })
 	}
+	if len(w.Evict) > 0 {
+		err := r.preempt(ctx, w.Decision, now)
+		if refusal := refusedEviction(err); refusal != nil {
+			return r.writeStatus(ctx, write{w.Refused(refusal, now), true})
+		}
+		if err != nil {
+			return err
+		}
+	}
 	if err := kube.Each(w.Release, func(release admission.Release) error { return r.release(ctx, release, w.Status.Rollbacks, now) }); err != nil {
 		if refusal := kube.Flatten(err)[0]; kube.Rejected(refusal) && !kube.Denied(refusal) {
 			// Retrying at once would keep the room from the gangs behind for good.

@@ -45,7 +45,7 @@ func (r *reports) due(decisions []admission.Decision, now time.Time, result *eng
 		}
 		changed := !equality.Semantic.DeepEqual(d.Gang.Status, d.Status)
 		switch {
-		case len(d.Release)+len(d.Delete) > 0:
+		case len(d.Release)+len(d.Delete)+len(d.Evict) > 0:
 			acting = append(acting, write{d, changed})
 		case !changed:
 		case len(reporting) == maxReports:

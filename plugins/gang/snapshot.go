@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -38,8 +39,12 @@ func (o *Observer) Snapshot(ctx context.Context, reader client.Reader) (admissio
 	if err := reader.List(ctx, &nodes); err != nil {
 		return admission.Snapshot{}, fmt.Errorf("list nodes: %w", err)
 	}
+	var budgets policyv1.PodDisruptionBudgetList
+	if err := reader.List(ctx, &budgets); err != nil {
+		return admission.Snapshot{}, fmt.Errorf("list PodDisruptionBudgets: %w", err)
+	}
 
-	snapshot := admission.Snapshot{Gangs: kube.Pointers(gangs.Items), Nodes: kube.Pointers(nodes.Items)}
+	snapshot := admission.Snapshot{Gangs: kube.Pointers(gangs.Items), Nodes: kube.Pointers(nodes.Items), Budgets: kube.Pointers(budgets.Items)}
 	claims := &volumes{ctx: ctx, reader: reader}
 	digests := make(map[types.UID]*placement.Pod, len(pods.Items))
 	for i := range pods.Items {
@@ -55,7 +60,12 @@ func (o *Observer) Snapshot(ctx context.Context, reader client.Reader) (admissio
 		snapshot.Pods = append(snapshot.Pods, digest)
 	}
 	o.digests = digests
-	return snapshot, claims.err
+
+	devices, err := readDevices(ctx, reader)
+	if len(devices.Classes) > 0 {
+		snapshot.Nodes, snapshot.Pods = devices.Count(snapshot.Nodes, snapshot.Pods)
+	}
+	return snapshot, errors.Join(claims.err, err)
 }
 
 // Imagine is a snapshot in which these gangs and pods exist, in place of any of the same names.

@@ -101,7 +101,7 @@ func (g *gang) replaceLate(ours []*placement.Pod, progress, now time.Time) {
 		case promise.notJudged != "":
 			// It has no pin to a node, so a new pod would fare no better. Only the room is taken back.
 			delete(g.promised, member)
-		case pod.Status.NominatedNodeName == "":
+		case pod.Status.NominatedNodeName == "" || !promise.roomBy.IsZero():
 			g.Delete = append(g.Delete, pod)
 			g.backOff(now, "a pod was deleted to be placed again, because "+complaint(pod))
 		}
@@ -116,12 +116,17 @@ func (g *gang) backOff(now time.Time, message string) {
 // deadline is when an unbound pod is late, given the last time that its gang made progress.
 func deadline(pod *corev1.Pod, progress time.Time) time.Time {
 	promise, _ := promiseOf(pod)
+	if !promise.roomBy.IsZero() {
+		return latest(progress, promise.roomBy).Add(BindTimeout)
+	}
 	// A pod that is not pinned may be waiting for its peers, and a nominated one for its victims.
 	if refusal := kube.PodUnschedulable(pod); refusal != nil && promise.notJudged == "" && pod.Status.NominatedNodeName == "" {
 		return progress.Add(RefusedTimeout)
 	}
 	return progress.Add(BindTimeout)
 }
+
+func turnedDown(pod *placement.Pod) bool { return kube.PodUnschedulable(pod.Object) != nil }
 
 func complaint(pod *corev1.Pod) string {
 	if pod == nil {

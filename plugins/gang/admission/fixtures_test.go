@@ -182,7 +182,8 @@ func (w *world) snapshot() Snapshot {
 func (w *world) plan() []Decision { return Plan(w.snapshot()) }
 
 // outcomes sums up each gang's decision as its reason for waiting, then "+pod@node" for
-// each pinned release, "+pod" for any other, and "-pod" for each deletion. Pods go by their number.
+// each pinned release, "+pod" for any other, "-pod" for each deletion and "!name" for each eviction.
+// Its own pods go by their number.
 type outcomes map[string]string
 
 func summarise(decisions []Decision) outcomes {
@@ -201,6 +202,9 @@ func summarise(decisions []Decision) outcomes {
 		}
 		for _, pod := range d.Delete {
 			words = append(words, strings.TrimPrefix(pod.Name, d.Gang.Name))
+		}
+		for _, e := range d.Evict {
+			words = append(words, "!"+e.Pod.Name)
 		}
 		all[d.Gang.Name] = strings.Join(words, " ")
 	}

@@ -7,7 +7,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
 
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/placement"
@@ -28,6 +27,8 @@ type gang struct {
 	missing int
 	// reserved says that the queue has set room aside for the minimum without releasing it.
 	reserved bool
+	// evicted says that members were chosen in this pass to make way for another gang.
+	evicted bool
 	// promised holds the node of each member that we released. A pod that is
 	// about to be deleted keeps its entry: until it is gone the scheduler may bind it.
 	promised map[*placement.Pod]string
@@ -141,6 +142,17 @@ func (g *gang) assured() bool {
 	return g.reserved || g.Admitted || !slices.ContainsFunc(g.groups, func(r group) bool { return r.lacks() > 0 })
 }
 
+// afresh reports whether the gang has lost every node, and its stored status does not say so yet.
+func (g *gang) afresh() bool {
+	return g.Gang.Status.WholeSince != nil && g.Status.WholeSince == nil
+}
+
+// awaitsBase reports whether the claim would start a scaled gang whose base has no nodes.
+func (g *gang) awaitsBase(c claim) bool {
+	starting := g.Status.WholeSince == nil && c.class != halfReleased
+	return starting && g.Gang.Labels[api.LabelBaseGang] != "" && (g.base == nil || !g.base.whole())
+}
+
 // onTrial reports whether the scheduler is choosing nodes for members that could not be judged.
 func (g *gang) onTrial() bool {
 	return g.InFlight && slices.ContainsFunc(g.members(released), func(pod *placement.Pod) bool {
@@ -153,7 +165,7 @@ func (g *gang) onTrial() bool {
 func (g *gang) priority() int32 {
 	highest := int32(math.MinInt32)
 	for _, pod := range g.members(gated) {
-		highest = max(highest, ptr.Deref(pod.Object.Spec.Priority, 0))
+		highest = max(highest, priorityOf(pod))
 	}
 	return highest
 }

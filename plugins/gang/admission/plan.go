@@ -8,6 +8,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kubectl-grove/grove/internal/kube"
@@ -17,21 +18,23 @@ import (
 
 // Snapshot is the whole cluster at one moment.
 type Snapshot struct {
-	Now   time.Time
-	Gangs []*api.PodGang
-	Pods  []*placement.Pod
-	Nodes []*corev1.Node
+	Now     time.Time
+	Gangs   []*api.PodGang
+	Pods    []*placement.Pod
+	Nodes   []*corev1.Node
+	Budgets []*policyv1.PodDisruptionBudget
 	// Writable picks the gangs that may be acted on; nil picks all. The others keep their place in the queue.
 	Writable func(*api.PodGang) bool
 	// FitSince carries Decision.FitSince over from the last pass. Losing it only prolongs a pause.
 	FitSince map[types.UID]time.Time
 }
 
-// Decision is what to do about one gang: write Status and then delete, or else release and then write Status.
+// Decision is what to do about one gang: write Status and then delete, or else evict, release and then write Status.
 type Decision struct {
 	Gang    *api.PodGang
 	Status  api.PodGangStatus
 	Delete  []*corev1.Pod
+	Evict   []Eviction
 	Release []Release
 	// Places has the node of each gated pod that has room, by name, whether or not it is released yet.
 	Places map[string]string

@@ -16,17 +16,16 @@ const seeds = 500
 
 func TestRunsEndWithWholeGangsOrNone(t *testing.T) {
 	scripts := rapid.Custom(drawScript)
-	rolledBack := 0
+	rolledBack, preempted := 0, 0
 	for seed := range seeds {
-		if run(t, scripts.Example(seed)).rollbacks > 0 {
-			rolledBack++
-		}
+		s := run(t, scripts.Example(seed))
+		rolledBack, preempted = rolledBack+min(s.rollbacks, 1), preempted+min(s.evictions, 1)
 		if t.Failed() {
 			t.Fatalf("on seed %d", seed)
 		}
 	}
-	if rolledBack < seeds/20 {
-		t.Errorf("only %d of %d runs had a rollback, so the generator has become too gentle", rolledBack, seeds)
+	if min(rolledBack, preempted) < seeds/20 {
+		t.Errorf("of %d runs only %d had a rollback and %d an eviction, so the generator has become too gentle", seeds, rolledBack, preempted)
 	}
 	t.Run("fresh", rapid.MakeCheck(func(t *rapid.T) { run(t, scripts.Draw(t, "script")) }))
 }
@@ -52,7 +51,11 @@ func (s *simulation) calmDown() {
 			}
 		}
 		for j, since := range partialSince {
-			if next.Recheck.IsZero() || next.Recheck.Sub(since) > BindTimeout {
+			limit := BindTimeout
+			if s.count(j, func(pod *corev1.Pod) bool { return pod.Annotations[api.AnnotationRoomBy] != "" }) > 0 {
+				limit += corev1.DefaultTerminationGracePeriodSeconds * time.Second
+			}
+			if next.Recheck.IsZero() || next.Recheck.Sub(since) > limit {
 				s.t.Errorf("%s has been partial since %v, and the next pass is at %v", j.Name, since, next.Recheck)
 			}
 		}
@@ -92,6 +95,9 @@ func (s *simulation) checkDecisions(decisions []Decision) {
 		}
 		if len(d.Release) > 0 && !s.hasMinimum(j, func(pod *corev1.Pod) bool { return isUngated(pod) || releases(pod) }) {
 			s.t.Errorf("%s is released short of its minimum", j.Name)
+		}
+		if len(d.Evict) > 0 && !s.hasMinimum(j, func(pod *corev1.Pod) bool { return isUngated(pod) || d.Places[pod.Name] != "" }) {
+			s.t.Errorf("%s evicts without a place for its minimum", j.Name)
 		}
 		if d.Status.WholeSince != nil && (!s.completed[j] || slices.ContainsFunc(d.Delete, isBound)) {
 			s.t.Errorf("%s counts as whole, but never was, or loses a bound pod", j.Name)

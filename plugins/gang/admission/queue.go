@@ -3,6 +3,7 @@ package admission
 import (
 	"cmp"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/kubectl-grove/grove/internal/placement"
@@ -44,10 +45,16 @@ type queue struct {
 	starved class
 	// trying says that a gang that could not be judged is with the scheduler.
 	trying bool
+	// victims is built on first use, and futile lists the searches among them that found nothing.
+	victims func() *victims
+	futile  map[attempt]bool
 }
 
 func newQueue(s Snapshot, gangs []*gang) *queue {
-	return &queue{snapshot: s, room: newRoom(s, gangs), starved: extra}
+	return &queue{
+		snapshot: s, room: newRoom(s, gangs), starved: extra,
+		victims: sync.OnceValue(func() *victims { return newVictims(s, gangs) }), futile: map[attempt]bool{},
+	}
 }
 
 func (q *queue) run(gangs []*gang) {
@@ -66,9 +73,12 @@ func (q *queue) run(gangs []*gang) {
 		return cmp.Or(cmp.Compare(b.priority, a.priority), cmp.Compare(a.class, b.class))
 	})
 	for _, c := range claims {
-		if c.class == extra {
+		switch {
+		case c.gang.evicted:
+			c.gang.Wait = &Wait{Reason: api.ReasonWaitingForTurn, Message: "it is making way for a gang of higher priority"}
+		case c.class == extra:
 			q.admitExtras(c)
-		} else {
+		default:
 			q.admitMinimum(c)
 		}
 	}
@@ -99,8 +109,7 @@ func (g *gang) claims() []claim {
 func (q *queue) admitMinimum(c claim) {
 	g := c.gang
 	var forBase *Wait
-	starting := g.Status.WholeSince == nil && c.class != halfReleased
-	if starting && g.Gang.Labels[api.LabelBaseGang] != "" && (g.base == nil || !g.base.whole()) {
+	if g.awaitsBase(c) {
 		forBase = &Wait{Reason: api.ReasonWaitingForBase, Message: "it starts after gang " + g.Gang.Labels[api.LabelBaseGang] + ", which has no nodes yet"}
 		if g.base == nil || !g.base.assured() || g.delegated() != nil {
 			g.Wait = forBase
@@ -178,6 +187,10 @@ func (q *queue) admitExtras(c claim) {
 	if !g.whole() && (notJudged != "" || g.notJudged() != "") {
 		return
 	}
+	// An extra that is bound counts as progress, and would put off the rollback of a minimum that is stuck.
+	if !g.whole() && slices.ContainsFunc(g.members(released), turnedDown) {
+		return
+	}
 	if wait := q.yield(c, notJudged); wait != nil {
 		if g.whole() {
 			g.Wait = wait
@@ -205,7 +218,7 @@ func (q *queue) give(g *gang, req placement.Request, nodes []string) []Release {
 // yield returns why a claim that fits must wait a moment, or nil.
 func (q *queue) yield(c claim, notJudged string) *Wait {
 	g, now := c.gang, q.snapshot.Now
-	if g.Gang.Status.WholeSince != nil && g.Status.WholeSince == nil {
+	if g.afresh() {
 		// Were the release stored and this status not, the gang would pass for whole and escape its rollback.
 		return &Wait{Reason: api.ReasonWaitingForTurn, Message: "it has lost every node, and starts afresh in a moment"}
 	}
@@ -228,7 +241,7 @@ func (q *queue) yield(c claim, notJudged string) *Wait {
 	return &Wait{Reason: api.ReasonWaitingForTurn, Message: "it fits, and leaves the room to a more urgent gang for a moment"}
 }
 
-// refuse records why a minimum has no room.
+// refuse deals with a minimum that has no room: it makes some, keeps some, or only says why.
 func (q *queue) refuse(c claim, req placement.Request, short *placement.Shortfall) {
 	g := c.gang
 	if never := q.room.neverFits(req); never != nil {
@@ -237,6 +250,12 @@ func (q *queue) refuse(c claim, req placement.Request, short *placement.Shortfal
 	}
 	g.Wait = &Wait{Reason: api.ReasonWaitingForCapacity, Message: short.String(), Shortfall: short, Ahead: slices.Clip(q.line)}
 	switch {
+	case q.awaitLeavers(c, req):
+		g.Wait.Message += "; the room of terminating pods is kept for it"
+	case q.preempt(c, req):
+		if g.Admitted {
+			return
+		}
 	case q.room.holding:
 		g.Wait.Message += "; room is being kept for a gang ahead in the queue"
 	case q.hold(c, req):

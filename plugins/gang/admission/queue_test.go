@@ -52,6 +52,9 @@ func TestQueueOrder(t *testing.T) {
 			w.stranger("n0", 1, corev1.RestartPolicyAlways)
 			w.gang("a", 1, 1, 8).role(0, 1, 1)
 		}, outcomes{"a": "WaitingForCapacity"}},
+		"nor while the scheduler turns the minimum down": {[]int{8}, func(w *world) {
+			w.gang("a", 1, 2, 1).promised(0, "n0", 0).refused(0)
+		}, outcomes{"a": "Released"}},
 		"an unwritable gang keeps its place": {[]int{4}, func(w *world) {
 			w.gang("a", 1, 1, 4).unwritable()
 			w.gang("b", 1, 1, 4)

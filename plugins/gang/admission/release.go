@@ -23,6 +23,8 @@ type Release struct {
 	NotJudged string
 	// Domains limit that choice.
 	Domains []Domain
+	// RoomBy is when the pods that are evicted for this one should be gone, or zero.
+	RoomBy time.Time
 }
 
 // Apply returns the pod as it must be after the release: with its promise, pinned, and without the gate.
@@ -32,12 +34,16 @@ func (r Release) Apply(attempt int32, now time.Time) *corev1.Pod {
 	// A template that was copied from a running pod brings these along.
 	delete(pod.Annotations, api.AnnotationPromisedNode)
 	delete(pod.Annotations, api.AnnotationNotJudged)
+	delete(pod.Annotations, api.AnnotationRoomBy)
 	if r.Node == "" {
 		return pod
 	}
 	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, api.AnnotationPromisedNode, r.Node)
 	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, api.AnnotationReleasedAt, now.UTC().Format(time.RFC3339))
 	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, api.AnnotationAttempt, strconv.Itoa(int(attempt)))
+	if !r.RoomBy.IsZero() {
+		pod.Annotations[api.AnnotationRoomBy] = r.RoomBy.UTC().Format(time.RFC3339)
+	}
 	if r.NotJudged == "" {
 		require(&pod.Spec, corev1.NodeSelectorTerm{MatchFields: is(metav1.ObjectNameField, r.Node)})
 		return pod
@@ -88,10 +94,10 @@ func nodeAffinity(spec *corev1.PodSpec) *corev1.NodeAffinity {
 
 // promise is what Apply recorded on a pod.
 type promise struct {
-	node      string
-	at        time.Time
-	attempt   int32
-	notJudged string
+	node       string
+	at, roomBy time.Time
+	attempt    int32
+	notJudged  string
 }
 
 func promiseOf(pod *corev1.Pod) (promise, bool) {
@@ -101,7 +107,8 @@ func promiseOf(pod *corev1.Pod) (promise, bool) {
 	}
 	at, timeErr := time.Parse(time.RFC3339, pod.Annotations[api.AnnotationReleasedAt])
 	attempt, attemptErr := strconv.ParseInt(pod.Annotations[api.AnnotationAttempt], 10, 32)
-	return promise{node, at, int32(attempt), pod.Annotations[api.AnnotationNotJudged]}, timeErr == nil && attemptErr == nil
+	roomBy, _ := time.Parse(time.RFC3339, pod.Annotations[api.AnnotationRoomBy]) // Most pods have none.
+	return promise{node, at, roomBy, int32(attempt), pod.Annotations[api.AnnotationNotJudged]}, timeErr == nil && attemptErr == nil
 }
 
 // unjudgedRules names what the search has to leave out for these pods, or returns "".

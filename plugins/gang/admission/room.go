@@ -6,11 +6,13 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/placement"
+	"github.com/kubectl-grove/grove/internal/podspec"
 )
 
 // room is the cluster less what is bound, promised or held. During a pass it
@@ -22,6 +24,13 @@ type room struct {
 	// holding says that room is kept for a gang, and hopeless lists those for which that would not help.
 	holding  bool
 	hopeless map[shapes]bool
+
+	now     time.Time
+	lowest  func() int32
+	leavers func() *leavers
+	// vacated is the cluster of soon, and notSoon lists what does not fit there either.
+	vacated *placement.Cluster
+	notSoon map[shapes]bool
 }
 
 // shapes is equal for claims that the search cannot tell apart.
@@ -58,7 +67,9 @@ func (v verdict) about(pods []*placement.Pod) *placement.Shortfall {
 }
 
 func newRoom(s Snapshot, gangs []*gang) *room {
-	r := &room{full: map[shapes]verdict{}, never: map[shapes]verdict{}, hopeless: map[shapes]bool{}}
+	r := &room{full: map[shapes]verdict{}, never: map[shapes]verdict{}, hopeless: map[shapes]bool{}, notSoon: map[shapes]bool{}, now: s.Now}
+	r.lowest = sync.OnceValue(func() int32 { return lowestPriority(s.Pods) })
+	r.leavers = sync.OnceValue(func() *leavers { return findLeavers(s) })
 	r.cluster = sync.OnceValue(func() *placement.Cluster { return occupied(s, gangs) })
 	r.ideal = sync.OnceValue(func() *placement.Cluster { return r.cluster().Ideal(tiedToNode) })
 	return r
@@ -78,7 +89,7 @@ func occupied(s Snapshot, gangs []*gang) *placement.Cluster {
 			cluster.Add(pod, object.Spec.NodeName)
 		case promised[pod] != "":
 			cluster.Add(pod, promised[pod])
-		case object.Status.NominatedNodeName != "":
+		case object.Status.NominatedNodeName != "" && !podspec.Gated(&object.Spec):
 			cluster.Add(pod, object.Status.NominatedNodeName)
 		}
 	}
@@ -106,6 +117,9 @@ func (r *room) place(req placement.Request) ([]string, *placement.Shortfall) {
 func (r *room) take(pods []*placement.Pod, nodes []string) {
 	for i, pod := range pods {
 		r.cluster().Add(pod, nodes[i])
+		if r.vacated != nil {
+			r.vacated.Add(pod, nodes[i])
+		}
 	}
 }
 

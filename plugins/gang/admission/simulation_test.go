@@ -8,8 +8,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 	"pgregory.net/rapid"
 
+	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/podspec"
 	"github.com/kubectl-grove/grove/plugins/gang/api"
 )
@@ -66,8 +68,8 @@ type simulation struct {
 	jobs      []*job
 	templates map[*corev1.Pod]*corev1.Pod
 	// completed holds the gangs whose minimum has had nodes since they last had none, whatever their status says.
-	completed map[*job]bool
-	rollbacks int
+	completed            map[*job]bool
+	rollbacks, evictions int
 }
 
 func newSimulation(t rapid.TB, s script) *simulation {
@@ -132,6 +134,18 @@ func (s *simulation) reconcile(bits uint32) (busy bool) {
 		if !d.FitSince.IsZero() {
 			s.FitSince[d.Gang.UID] = d.FitSince
 		}
+		evictedAll := true
+		for _, e := range d.Evict {
+			if len(d.Delete) > 0 || !lands() {
+				evictedAll = false
+				continue
+			}
+			e.Pod.DeletionTimestamp = ptr.To(kube.Stamp(s.Now))
+			s.evictions++
+		}
+		if !evictedAll && len(d.Delete) == 0 {
+			continue
+		}
 		releasedAll := true
 		for _, r := range d.Release {
 			if len(d.Delete) > 0 || !lands() {
@@ -176,6 +190,7 @@ func (s *simulation) schedule(bits uint32) {
 }
 
 func (s *simulation) recreate() {
+	s.pods = slices.DeleteFunc(s.pods, func(pod *corev1.Pod) bool { return kube.Deleting(pod) })
 	for _, j := range s.jobs {
 		for _, pod := range j.pods {
 			if !slices.Contains(s.pods, pod) {
@@ -186,11 +201,14 @@ func (s *simulation) recreate() {
 	}
 }
 
-// free counts a node's GPUs that are not in use and, if asked, not pinned to either.
+// free counts a node's GPUs that are not in use and, if asked, those that will be once the pinned pods have come and the terminating ones gone.
 func (s *simulation) free(node *corev1.Node, lessPins bool) int {
 	allocatable := node.Status.Allocatable[gpu]
 	free := int(allocatable.Value())
 	for _, pod := range s.pods {
+		if lessPins && kube.Deleting(pod) {
+			continue
+		}
 		if pod.Spec.NodeName == node.Name || (lessPins && pinOf(pod) == node.Name) {
 			free -= gpusOf(pod)
 		}
@@ -201,7 +219,7 @@ func (s *simulation) free(node *corev1.Node, lessPins bool) int {
 func (s *simulation) count(j *job, counts func(*corev1.Pod) bool, refs ...api.NamespacedName) int {
 	n := 0
 	for _, pod := range j.pods {
-		if slices.Contains(s.pods, pod) && counts(pod) && (refs == nil || slices.Contains(refs, api.NamespacedName{Namespace: pod.Namespace, Name: pod.Name})) {
+		if slices.Contains(s.pods, pod) && !kube.Deleting(pod) && counts(pod) && (refs == nil || slices.Contains(refs, api.NamespacedName{Namespace: pod.Namespace, Name: pod.Name})) {
 			n++
 		}
 	}

@@ -104,7 +104,7 @@ func (g *gang) ready() bool {
 	})
 }
 
-// Refused returns the decision as it stands once the API server has rejected its release.
+// Refused returns the decision as it stands once the API server has rejected its release or an eviction.
 // The gang leaves the queue for a while, and says why.
 func (d Decision) Refused(refusal error, now time.Time) Decision {
 	d.Status = *d.Status.DeepCopy()

@@ -65,11 +65,15 @@ func (Gangs) Current(ctx context.Context, reader client.Reader, job *view.Job, n
 	snapshot.Now = now
 	snapshot.Writable = func(g *api.PodGang) bool { return g.Namespace == job.Namespace && gated[g.Name] }
 	var waits []wait
-	var fit, late []string
+	var fit, late, preempting []string
 	for _, d := range admission.Plan(snapshot) {
 		if len(d.Delete) > 0 {
 			// Its Wait tells of a rollback that has not happened.
 			late = append(late, d.Gang.Name)
+			continue
+		}
+		if len(d.Evict) > 0 {
+			preempting = append(preempting, d.Gang.Name)
 			continue
 		}
 		if len(d.Release) > 0 {
@@ -81,6 +85,9 @@ func (Gangs) Current(ctx context.Context, reader client.Reader, job *view.Job, n
 	}
 	if len(fit) > 0 {
 		job.Stalled = "gang " + view.Some(fit) + " has room now, but only a reconciler lifts its pods' gates"
+	}
+	if len(preempting) > 0 {
+		job.Stalled = "gang " + view.Some(preempting) + " would fit if pods of lower priority were evicted, but only a reconciler does that"
 	}
 	if len(late) > 0 {
 		job.Stalled = "gang " + view.Some(late) + " was released and not bound in time, but only a reconciler takes that back"

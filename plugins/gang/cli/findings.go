@@ -62,7 +62,7 @@ func finding(w wait, snapshot *admission.Snapshot) (view.Finding, bool) {
 	case api.ReasonMisconfigured:
 		f.Cause = view.Misconfigured
 	case api.ReasonRefused:
-		f.Cause, f.Remedy = view.Refused, "an admission policy must allow updates of these pods; "+retry(w.status)
+		f.Cause, f.Remedy = view.Refused, "an admission policy or a disruption budget must allow it; "+retry(w.status)
 	case api.ReasonRolledBack:
 		f.Cause, f.Remedy = view.Unschedulable, retry(w.status)
 		f.Notes = []string{fmt.Sprintf("Rollbacks so far: %d", w.status.Rollbacks)}

@@ -36,6 +36,9 @@ func (Gangs) Forecast(ctx context.Context, reader client.Reader, gangs []*api.Po
 	var waits []wait
 	for _, d := range admission.Plan(snapshot) {
 		maps.Copy(forecast.Nodes, d.Places)
+		for _, e := range d.Evict {
+			forecast.Evicts = append(forecast.Evicts, client.ObjectKeyFromObject(e.Pod).String())
+		}
 		if w, ok := lastingWait(d); ok {
 			waits = append(waits, wait{gang: d.Gang, status: &d.Status, Wait: w})
 		}

@@ -1,0 +1,134 @@
+package admission
+
+import (
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/kubectl-grove/grove/internal/kube"
+)
+
+func (w *world) service(node string, gpus int) *corev1.Pod {
+	return w.stranger(node, gpus, corev1.RestartPolicyAlways)
+}
+
+func (w *world) terminate(pod *corev1.Pod) { pod.DeletionTimestamp = ptr.To(kube.Stamp(w.Now)) }
+
+// protect puts the pods under one disruption budget.
+func (w *world) protect(allowed int32, pods ...*corev1.Pod) {
+	labels := map[string]string{"budget": pods[0].Name}
+	for _, pod := range pods {
+		pod.Labels = labels
+	}
+	w.Budgets = append(w.Budgets, &policyv1.PodDisruptionBudget{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "team"},
+		Spec:       policyv1.PodDisruptionBudgetSpec{Selector: &metav1.LabelSelector{MatchLabels: labels}},
+		Status:     policyv1.PodDisruptionBudgetStatus{DisruptionsAllowed: allowed},
+	})
+}
+
+func TestPreemption(t *testing.T) {
+	const waits = "WaitingForCapacity"
+	checkScenes(t, map[string]scene{
+		"takes the fewest": {[]int{8, 8}, func(w *world) {
+			w.service("n0", 4)
+			w.service("n0", 4)
+			w.service("n1", 2)
+			w.gang("a", 1, 1, 8).urgent()
+		}, outcomes{"a": "Released +0@n1 !stranger-2"}},
+		"takes nothing unless the gang then fits": {[]int{8, 8}, func(w *world) {
+			w.service("n0", 8)
+			w.service("n1", 1).Spec.Priority = ptr.To[int32](100)
+			w.gang("a", 2, 2, 8).urgent()
+		}, outcomes{"a": waits}},
+		"within one rack": {[]int{8, 8, 8}, func(w *world) {
+			w.racks("xyy")
+			w.service("n1", 8)
+			w.service("n2", 8)
+			w.gang("a", 2, 2, 8).packed().urgent()
+		}, outcomes{"a": "Released +0@n1 +1@n2 !stranger-0 !stranger-1"}},
+		"takes a gang whole": {[]int{8, 8}, func(w *world) {
+			w.gang("low", 2, 2, 8).bound(0, "n0", 0).bound(1, "n1", 0)
+			w.gang("a", 1, 1, 8).urgent()
+		}, outcomes{"low": "Placed", "a": "Released +0@n0 !low-0 !low-1"}},
+		"or only its pods above the minimum": {[]int{8, 8}, func(w *world) {
+			w.gang("low", 1, 2, 8).bound(0, "n0", 0).bound(1, "n1", 0)
+			w.gang("a", 1, 1, 8).urgent()
+		}, outcomes{"low": "Placed", "a": "Released +0@n1 !low-1"}},
+		"not for extras": {[]int{8, 8}, func(w *world) {
+			w.service("n1", 8)
+			w.gang("a", 1, 2, 8).urgent()
+		}, outcomes{"a": "Released +0@n0"}},
+		"not under the policy Never": {[]int{8}, func(w *world) {
+			w.service("n0", 8)
+			w.gang("a", 1, 1, 8).each(func(p *corev1.Pod) { p.Spec.PreemptionPolicy = ptr.To(corev1.PreemptNever) }).urgent()
+		}, outcomes{"a": waits}},
+		"not for a gang that cannot be judged": {[]int{8}, func(w *world) {
+			w.service("n0", 8)
+			w.gang("a", 1, 1, 8).unjudged().urgent()
+		}, outcomes{"a": waits}},
+		"not a DaemonSet's pod": {[]int{8}, func(w *world) {
+			w.service("n0", 4).OwnerReferences = []metav1.OwnerReference{{Kind: "DaemonSet", Controller: ptr.To(true)}}
+			w.service("n0", 4)
+			w.gang("a", 1, 1, 4).urgent()
+		}, outcomes{"a": "Released +0@n0 !stranger-1"}},
+		"within budgets, which two gangs share": {[]int{8, 8}, func(w *world) {
+			w.protect(1, w.service("n0", 8), w.service("n1", 8))
+			w.gang("a", 1, 1, 8).urgent()
+			w.gang("b", 1, 1, 8).urgent()
+		}, outcomes{"a": "Released +0@n0 !stranger-0", "b": waits}},
+		"nothing more once enough is terminating, and that room is kept": {[]int{8, 8}, func(w *world) {
+			w.terminate(w.service("n0", 4))
+			w.service("n1", 8)
+			w.gang("a", 1, 1, 8).urgent()
+			w.gang("small", 1, 1, 4)
+		}, outcomes{"a": waits, "small": waits}},
+		"no release beside a pod that the scheduler would not wait for": {[]int{8}, func(w *world) {
+			w.terminate(w.service("n0", 4))
+			w.service("n0", 4)
+			w.gang("a", 1, 1, 8).urgent()
+		}, outcomes{"a": waits + " !stranger-1"}},
+	})
+}
+
+func TestAPreemptorOutwaitsTheGracePeriod(t *testing.T) {
+	w := newWorld(8)
+	w.service("n0", 8).Spec.TerminationGracePeriodSeconds = ptr.To[int64](600)
+	a := w.gang("a", 1, 1, 8)
+	a.urgent()
+	d := w.plan()[0]
+	*a.pods[0] = *d.Release[0].Apply(0, w.Now)
+	a.refused(0)
+	w.Now = w.Now.Add(10*time.Minute + BindTimeout - time.Second)
+	expect(t, outcomes{"a": "Released"}, summarise(w.plan()))
+	w.Now = w.Now.Add(time.Second)
+	expect(t, outcomes{"a": "RolledBack -0"}, summarise(w.plan()))
+}
+
+func TestAGangThatRanKeepsItsRoom(t *testing.T) {
+	tests := map[string]struct {
+		change func(*job, *corev1.Pod)
+		want   string
+	}{
+		"while its old pods terminate": {func(*job, *corev1.Pod) {}, keptBack},
+		"and once they are gone":       {func(j *job, old *corev1.Pod) { j.world.remove(old) }, keptBack},
+		"unless they are stuck":        {func(j *job, _ *corev1.Pod) { j.world.Now = j.world.Now.Add(BindTimeout) }, passes},
+		"or it was preempted":          {func(j *job, _ *corev1.Pod) { j.Status.PreemptedAt = ptr.To(j.CreationTimestamp) }, passes},
+	}
+	for name, tc := range tests {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(8)
+			w.gang("older", 1, 1, 4)
+			old := w.service("n0", 4)
+			w.terminate(old)
+			updated := w.gang("updated", 2, 2, 4).wasWhole()
+			tc.change(updated, old)
+			updated.Status = w.plan()[1].Status
+			expect(t, tc.want, summarise(w.plan())["older"])
+		})
+	}
+}

@@ -1,0 +1,134 @@
+package gang
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubectl-grove/grove/internal/engine"
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/plugins/gang/admission"
+	"github.com/kubectl-grove/grove/plugins/gang/api"
+)
+
+// evictionRefusedError is an eviction that the API server will refuse again for now.
+type evictionRefusedError struct{ message string }
+
+func (e evictionRefusedError) Error() string { return e.message }
+
+// preempt makes the room that a decision counts on. Wherever it is interrupted,
+// the next pass finds the evicted pods terminating and keeps their room for the gang.
+func (r *reconciler) preempt(ctx context.Context, d admission.Decision, now time.Time) error {
+	if err := kube.Each(d.Evict, func(e admission.Eviction) error { return r.evict(ctx, d.Gang, e.Pod, metav1.DryRunAll) }); err != nil {
+		return err
+	}
+	// One eviction stands for each gang, and for each pod that has none.
+	var losers []admission.Eviction
+	for _, e := range d.Evict {
+		if e.Gang == nil || !slices.ContainsFunc(losers, func(other admission.Eviction) bool { return other.Gang == e.Gang }) {
+			losers = append(losers, e)
+		}
+	}
+	if err := kube.Each(losers, func(e admission.Eviction) error { return r.markPreempted(ctx, e, now) }); err != nil {
+		return err
+	}
+	if err := kube.Each(d.Evict, func(e admission.Eviction) error {
+		if err := r.evict(ctx, d.Gang, e.Pod); err != nil {
+			return err
+		}
+		r.metrics.evictions.Inc()
+		return r.markMakingWay(ctx, e.Pod)
+	}); err != nil {
+		return err
+	}
+	r.announce(ctx, d, losers)
+	return kube.Each(d.Release, func(release admission.Release) error { return r.nominate(ctx, release) })
+}
+
+func (r *reconciler) evict(ctx context.Context, preemptor *api.PodGang, pod *corev1.Pod, dryRun ...string) error {
+	eviction := &policyv1.Eviction{
+		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
+		DeleteOptions: &metav1.DeleteOptions{DryRun: dryRun, Preconditions: metav1.NewUIDPreconditions(string(pod.UID))},
+	}
+	switch err := r.env.Client.SubResource("eviction").Create(ctx, kube.Copy(pod), eviction); {
+	case apierrors.IsNotFound(err):
+		return nil
+	case kube.Denied(err) || !kube.Rejected(err) && !apierrors.IsTooManyRequests(err):
+		return kube.Refused("evict", pod, err)
+	case pod.Namespace != preemptor.Namespace:
+		// The answer could name what the gang's readers may not see.
+		return evictionRefusedError{fmt.Sprintf("the eviction of a pod in another namespace was refused (%s)", apierrors.ReasonForError(err))}
+	default:
+		return evictionRefusedError{fmt.Sprintf("the eviction of pod %s was refused: %v", pod.Name, err)}
+	}
+}
+
+// markPreempted keeps a gang that loses all its pods from queueing as one that merely restarts.
+func (r *reconciler) markPreempted(ctx context.Context, e admission.Eviction, now time.Time) error {
+	if !e.Whole {
+		return nil
+	}
+	patch := fmt.Appendf(nil, `{"status":{"phase":%q,"preemptedAt":%q}}`, cmp.Or(e.Gang.Status.Phase, api.PhasePending), now.UTC().Format(time.RFC3339))
+	return r.patchStatus(engine.As(ctx, "preempted"), e.Gang, client.RawPatch(types.MergePatchType, patch))
+}
+
+// markMakingWay and nominate leave the pods as kube-scheduler's own preemption
+// would. Only then does it wait for the victims, instead of choosing more.
+func (r *reconciler) markMakingWay(ctx context.Context, pod *corev1.Pod) error {
+	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q},"status":{"conditions":[{"type":%q,"status":"True","reason":%q,"message":%q}]}}`,
+		pod.UID, corev1.DisruptionTarget, corev1.PodReasonPreemptionByScheduler, "grove: preempted by a gang of higher priority")
+	err := r.patchStatus(engine.As(ctx, "evicted"), pod, client.RawPatch(types.StrategicMergePatchType, patch))
+	if apierrors.IsInvalid(err) || apierrors.IsConflict(err) {
+		// It is gone, and a successor has its name.
+		return nil
+	}
+	return err
+}
+
+func (r *reconciler) nominate(ctx context.Context, release admission.Release) error {
+	if release.RoomBy.IsZero() {
+		return nil
+	}
+	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q},"status":{"nominatedNodeName":%q}}`, release.Pod.UID, release.Node)
+	return r.patchStatus(engine.As(ctx, "nominated"), release.Pod, client.RawPatch(types.MergePatchType, patch))
+}
+
+func (r *reconciler) patchStatus(ctx context.Context, obj client.Object, patch client.Patch) error {
+	return kube.Refused("patch", obj, client.IgnoreNotFound(r.env.Client.Status().Patch(ctx, kube.Copy(obj), patch)))
+}
+
+func (r *reconciler) announce(ctx context.Context, d admission.Decision, losers []admission.Eviction) {
+	r.env.Events.Record(ctx, d.Gang, corev1.EventTypeNormal, "Preempting", fmt.Sprintf("evicted pods of lower priority to make room: %d", len(d.Evict)))
+	for _, e := range losers {
+		by := "a gang of higher priority"
+		if e.Pod.Namespace == d.Gang.Namespace {
+			by = "gang " + d.Gang.Name + ", which has a higher priority"
+		}
+		switch {
+		case e.Gang == nil:
+			r.env.Events.Record(ctx, e.Pod, corev1.EventTypeWarning, "Preempted", "evicted for "+by)
+		case e.Whole:
+			r.env.Events.Record(ctx, e.Gang, corev1.EventTypeWarning, "Preempted", "its pods queue again: they were evicted for "+by)
+		default:
+			r.env.Events.Record(ctx, e.Gang, corev1.EventTypeWarning, "Preempted", "pods above its minimum queue again: they were evicted for "+by)
+		}
+	}
+}
+
+// refusedEviction returns the first eviction among the errors that was refused, or nil.
+func refusedEviction(err error) error {
+	if refusal := (evictionRefusedError{}); errors.As(err, &refusal) {
+		return refusal
+	}
+	return nil
+}

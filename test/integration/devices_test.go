@@ -1,0 +1,55 @@
+package integration
+
+import (
+	"fmt"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kubectl-grove/grove/plugins/cliques/api"
+	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
+)
+
+func TestGangsCountClaimedDevices(t *testing.T) {
+	w := withAgent(t)
+	driver := w.ns + ".example.com"
+	w.must(w.client.Create(w.Context(), &resourcev1.DeviceClass{
+		ObjectMeta: metav1.ObjectMeta{Name: driver},
+		Spec: resourcev1.DeviceClassSpec{Selectors: []resourcev1.DeviceSelector{
+			{CEL: &resourcev1.CELDeviceSelector{Expression: fmt.Sprintf("device.driver == %q", driver)}},
+		}},
+	}))
+	for _, node := range w.addNodes(3) {
+		w.must(w.client.Create(w.Context(), &resourcev1.ResourceSlice{
+			ObjectMeta: metav1.ObjectMeta{Name: node},
+			Spec: resourcev1.ResourceSliceSpec{
+				Driver: driver, NodeName: &node, Pool: resourcev1.ResourcePool{Name: node, ResourceSliceCount: 1},
+				Devices: []resourcev1.Device{{Name: "first"}, {Name: "second"}},
+			},
+		}))
+	}
+	template := &resourcev1.ResourceClaimTemplate{ObjectMeta: metav1.ObjectMeta{Name: "pair"}}
+	template.Spec.Spec.Devices.Requests = []resourcev1.DeviceRequest{
+		{Name: "pair", Exactly: &resourcev1.ExactDeviceRequest{DeviceClassName: driver, Count: 2}},
+	}
+	twoPairs := func(name string) *api.PodCliqueSet {
+		clique := w.clique("w", 2, 2, 0)
+		clique.Spec.PodSpec.ResourceClaims = []corev1.PodResourceClaim{{Name: "pair", ResourceClaimTemplateName: &template.Name}}
+		return newSet(name, clique)
+	}
+
+	first := twoPairs("first")
+	w.create(template, first)
+	w.runs("first", 2, 0)
+	w.create(twoPairs("second"))
+	w.gangWaits("second-0", gangapi.ReasonWaitingForCapacity, "needs 4 "+driver+" devices, and 2 are free")
+	w.runs("second", 0, 2)
+
+	w.must(w.client.Delete(w.Context(), first))
+	w.runs("second", 2, 0)
+	for _, pod := range w.pods("second") {
+		w.must(want("the node", pod.Spec.NodeName, pod.Annotations[gangapi.AnnotationPromisedNode]))
+	}
+}
