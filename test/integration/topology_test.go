@@ -139,6 +139,7 @@ func TestTopologyBindingsGiveOneDomainDifferentKeys(t *testing.T) {
 	w.create(first, second)
 	w.runs("s", 2, 0)
 	w.runs("t", 2, 0)
+	w.setSays("t", api.ConditionLevelsUnavailable, metav1.ConditionFalse, api.ReasonLevelsAvailable)
 	w.landed("s-0", rackLabel, "r1")
 	w.must(same("the second job's block", w.domainsOf("t", "", blockLabel), []string{"b1"}))
 }

@@ -7,10 +7,12 @@ import (
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	root "github.com/kubectl-grove/grove/internal/cli"
 	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/placement"
 	"github.com/kubectl-grove/grove/plugins/topology/api"
 	"github.com/kubectl-grove/grove/plugins/topology/clustermap"
 	"github.com/kubectl-grove/grove/plugins/topology/detect"
@@ -65,7 +67,13 @@ func (o *getCommand) run(ctx context.Context, name string) error {
 	if err := c.List(ctx, &pods); err != nil {
 		return fmt.Errorf("list the pods of all namespaces: %w", err)
 	}
-	m := clustermap.Build(binding, nodes, kube.Pointers(pods.Items))
+	devices, err := readDevices(ctx, c)
+	if kube.Denied(err) {
+		o.Warn("GPUs that are offered through DRA are left out: " + err.Error())
+	} else if err != nil {
+		return err
+	}
+	m := clustermap.Build(binding, nodes, kube.Pointers(pods.Items), devices)
 	if o.depth != "" {
 		m.Cut(o.depth)
 	}
@@ -73,6 +81,24 @@ func (o *getCommand) run(ctx context.Context, name string) error {
 		return o.WriteData(o.format, m)
 	}
 	return draw(o.Out(), m, c.Namespace)
+}
+
+func readDevices(ctx context.Context, reader client.Reader) (placement.Devices, error) {
+	var (
+		offers  resourcev1.ResourceSliceList
+		classes resourcev1.DeviceClassList
+		claims  resourcev1.ResourceClaimList
+	)
+	for _, list := range []client.ObjectList{&offers, &classes, &claims} {
+		if err := reader.List(ctx, list); err != nil {
+			return placement.Devices{}, fmt.Errorf("list devices: %w", err)
+		}
+		// Most clusters offer none, and then nothing else needs to be readable.
+		if len(offers.Items) == 0 {
+			break
+		}
+	}
+	return placement.Devices{Classes: classes.Items, Slices: offers.Items, Claims: claims.Items}, nil
 }
 
 // binding falls back on detection, so that the map can be seen before anything is installed.

@@ -6,9 +6,11 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	resourcehelper "k8s.io/component-helpers/resource"
 
 	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/placement"
 	"github.com/kubectl-grove/grove/internal/podspec"
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
 )
@@ -25,7 +27,7 @@ type host struct {
 type gang struct{ namespace, job, name string }
 
 // survey returns the hosts in order of name.
-func survey(nodes []*corev1.Node, pods []*corev1.Pod) []*host {
+func survey(nodes []*corev1.Node, pods []*corev1.Pod, devices placement.Devices) []*host {
 	hosts := make([]*host, len(nodes))
 	byName := map[string]*host{}
 	for i, node := range nodes {
@@ -43,7 +45,13 @@ func survey(nodes []*corev1.Node, pods []*corev1.Pod) []*host {
 			h.members = append(h.members, gang{pod.Namespace, job, pod.Labels[podspec.LabelGang]})
 		}
 	}
+	offered, allocated := devices.Usage()
 	for _, h := range hosts {
+		// Where a device plugin offers the GPUs too, the scheduler goes by that.
+		if h.gpus.Total == 0 {
+			// A pod that asks for such a GPU as an extended resource gets a claim as well.
+			h.gpus.Total, h.gpus.Used = countDevices(offered[h.Name]), max(h.gpus.Used, countDevices(allocated[h.Name]))
+		}
 		if h.closed == "" {
 			h.gpus.Free = max(h.gpus.Total-h.gpus.Used, 0)
 		}
@@ -54,11 +62,25 @@ func survey(nodes []*corev1.Node, pods []*corev1.Pod) []*host {
 
 func countGPUs(resources corev1.ResourceList) (count int64) {
 	for name, amount := range resources {
-		if strings.HasSuffix(string(name), "/gpu") {
+		if isGPU(name) {
 			count += amount.Value()
 		}
 	}
 	return count
+}
+
+func countDevices(devices map[corev1.ResourceName]int64) (count int64) {
+	for name, amount := range devices {
+		if isGPU(name) {
+			count += amount
+		}
+	}
+	return count
+}
+
+// isGPU knows resources such as nvidia.com/gpu, and device classes such as gpu.nvidia.com.
+func isGPU(name corev1.ResourceName) bool {
+	return strings.HasSuffix(string(name), "/gpu") || strings.HasPrefix(string(name), resourcev1.ResourceDeviceClassPrefix+"gpu.")
 }
 
 // closed ignores other taints, since GPU nodes commonly have one that GPU pods tolerate.

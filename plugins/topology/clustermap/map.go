@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/placement"
 	"github.com/kubectl-grove/grove/plugins/topology/api"
 )
 
@@ -80,9 +81,9 @@ type Split struct {
 	Domains []string `json:"domains"`
 }
 
-// Build maps the nodes and pods by a binding's levels.
-func Build(binding *api.ClusterTopologyBinding, nodes []*corev1.Node, pods []*corev1.Pod) *Map {
-	hosts := survey(nodes, pods)
+// Build maps the nodes, pods and DRA devices by a binding's levels.
+func Build(binding *api.ClusterTopologyBinding, nodes []*corev1.Node, pods []*corev1.Pod, devices placement.Devices) *Map {
+	hosts := survey(nodes, pods, devices)
 	m := &Map{Topology: binding.Name}
 	for _, level := range binding.Spec.Levels {
 		m.Levels = append(m.Levels, summarise(level, hosts))

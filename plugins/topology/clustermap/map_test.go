@@ -7,10 +7,12 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/placement"
 	"github.com/kubectl-grove/grove/internal/podspec"
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
 	"github.com/kubectl-grove/grove/plugins/topology/api"
@@ -22,8 +24,9 @@ func gpus(count int64) corev1.ResourceList {
 
 // cluster has nodes of 8 GPUs: n1 and n2 in rack r1 and n3 in r2, all of block b1, and n4 with no label.
 type cluster struct {
-	nodes []*corev1.Node
-	pods  []*corev1.Pod
+	nodes   []*corev1.Node
+	pods    []*corev1.Pod
+	devices placement.Devices
 }
 
 func newCluster() *cluster {
@@ -50,7 +53,7 @@ func (c *cluster) run(gang, node string, count int64) *corev1.Pod {
 
 func (c *cluster) build() *Map {
 	levels := []api.Level{{Domain: "block", Key: "b"}, {Domain: "rack", Key: "r"}, {Domain: "host", Key: corev1.LabelHostname}}
-	return Build(&api.ClusterTopologyBinding{Spec: api.ClusterTopologyBindingSpec{Levels: levels}}, c.nodes, c.pods)
+	return Build(&api.ClusterTopologyBinding{Spec: api.ClusterTopologyBindingSpec{Levels: levels}}, c.nodes, c.pods, c.devices)
 }
 
 // outline writes a domain as name:used/free, its jobs with * where split, and its children in brackets.
@@ -101,6 +104,21 @@ func TestBuild(t *testing.T) {
 			change: func(c *cluster) { c.run("a-0", "n3", 8); c.run("a-0", "n4", 8) },
 			tree:   ":16/16,a[b1:8/16,a*[r1:0/16[n1:0/8 n2:0/8] r2:8/0,a*[n3:8/0,a]] :8/0,a[n4:8/0,a]]", gpus: Room{16, "r1"}, nodes: Room{2, "r1"},
 			splits: []Split{{Gang: "a-0", Level: "block", Domains: []string{"b1", ""}}},
+		},
+		"GPUs that are offered through DRA": {
+			change: func(c *cluster) {
+				c.nodes[2].Status.Allocatable = nil
+				c.devices = placement.Devices{
+					Classes: []resourcev1.DeviceClass{{ObjectMeta: metav1.ObjectMeta{Name: "gpu.example.com"}}},
+					Slices: []resourcev1.ResourceSlice{{Spec: resourcev1.ResourceSliceSpec{
+						NodeName: &c.nodes[2].Name, Devices: []resourcev1.Device{{Name: "a"}, {Name: "b"}, {Name: "c"}},
+					}}},
+					Claims: []resourcev1.ResourceClaim{{Status: resourcev1.ResourceClaimStatus{Allocation: &resourcev1.AllocationResult{
+						Devices: resourcev1.DeviceAllocationResult{Results: []resourcev1.DeviceRequestAllocationResult{{Device: "b"}}},
+					}}}},
+				}
+			},
+			tree: ":1/26[b1:1/18[r1:0/16[n1:0/8 n2:0/8] r2:1/2[n3:1/2]] :0/8[n4:0/8]]", gpus: Room{16, "r1"}, nodes: Room{2, "r1"},
 		},
 		"cordons and promises take room, and pods that wait or have ended do not": {
 			change: func(c *cluster) {
