@@ -22,7 +22,7 @@ build: ## Write bin/kubectl-grove and bin/agent
 install: ## Put kubectl-grove in BINDIR, by default Go's
 	go build -ldflags '$(LDFLAGS)' -o '$(BINDIR)/' ./cmd/kubectl-grove
 
-demo: build ## Start the sandbox, install Grove and run two jobs
+demo: build ## Start the sandbox, install Grove and run some jobs
 	@hack/demo.sh "$$($(SANDBOX) up)"
 
 test: ## Run all tests, against a sandbox of their own

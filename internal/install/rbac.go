@@ -80,7 +80,9 @@ func agentRBAC(enabled, usable []engine.Plugin) []client.Object {
 		grant(AgentName, kube.Rule(apiextensionsv1.GroupName, "customresourcedefinitions", "get", crds...))
 	}
 	for _, plugin := range usable {
-		grant(AgentName+"-"+plugin.Name, plugin.AgentRules...)
+		if len(plugin.AgentRules) > 0 {
+			grant(AgentName+"-"+plugin.Name, plugin.AgentRules...)
+		}
 	}
 	return objects
 }

@@ -51,6 +51,7 @@ func (w *world) packedSet(domain api.Domain, roles []role, groups ...scalingGrou
 }
 
 func TestTopologyScenarios(t *testing.T) {
+	t.Parallel()
 	tests := map[string]struct {
 		replicas int32
 		domain   api.Domain
@@ -139,6 +140,7 @@ func TestTopologyBindingsGiveOneDomainDifferentKeys(t *testing.T) {
 	w.create(first, second)
 	w.runs("s", 2, 0)
 	w.runs("t", 2, 0)
+	w.setSays("t", api.ConditionLevelsUnavailable, metav1.ConditionFalse, api.ReasonLevelsAvailable)
 	w.landed("s-0", rackLabel, "r1")
 	w.must(same("the second job's block", w.domainsOf("t", "", blockLabel), []string{"b1"}))
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kubectl-grove/grove/internal/kube"
@@ -17,10 +18,11 @@ import (
 
 // Snapshot is the whole cluster at one moment.
 type Snapshot struct {
-	Now   time.Time
-	Gangs []*api.PodGang
-	Pods  []*placement.Pod
-	Nodes []*corev1.Node
+	Now     time.Time
+	Gangs   []*api.PodGang
+	Pods    []*placement.Pod
+	Nodes   []*corev1.Node
+	Budgets []*policyv1.PodDisruptionBudget
 	// MissingClaims names, for each waiting pod that has one, a volume claim that does not exist.
 	MissingClaims map[*placement.Pod]string
 	// Writable picks the gangs that may be acted on; nil picks all. The others keep their place in the queue.
@@ -29,11 +31,12 @@ type Snapshot struct {
 	FitSince map[types.UID]time.Time
 }
 
-// Decision is what to do about one gang: write Status and then delete, or else release and then write Status.
+// Decision is what to do about one gang: write Status and then delete, or else evict, release and then write Status.
 type Decision struct {
 	Gang    *api.PodGang
 	Status  api.PodGangStatus
 	Delete  []*corev1.Pod
+	Evict   []Eviction
 	Release []Release
 	// Places has the node of each gated pod that has room, by name, whether or not it is released yet.
 	Places map[string]string

@@ -3,6 +3,7 @@ package admission
 import (
 	"cmp"
 	"slices"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -53,10 +54,16 @@ type queue struct {
 	leaving     map[dnsName]*corev1.Pod
 	// keptElsewhere says that room is set aside for a gang that this pass may not release.
 	keptElsewhere bool
+	// victims is built on first use, and futile lists the searches among them that found nothing.
+	victims func() *victims
+	futile  map[attempt]bool
 }
 
 func newQueue(s Snapshot, gangs []*gang) *queue {
-	return &queue{snapshot: s, room: newRoom(s, gangs), starved: extra, leaving: leavingNames(s.Pods, s.Now)}
+	return &queue{
+		snapshot: s, room: newRoom(s, gangs), starved: extra, leaving: leavingNames(s.Pods, s.Now),
+		victims: sync.OnceValue(func() *victims { return newVictims(s, gangs) }), futile: map[attempt]bool{},
+	}
 }
 
 func (q *queue) run(gangs []*gang) {
@@ -76,9 +83,12 @@ func (q *queue) run(gangs []*gang) {
 		return cmp.Or(cmp.Compare(b.priority, a.priority), cmp.Compare(a.class, b.class))
 	})
 	for _, c := range claims {
-		if c.spare {
+		switch {
+		case c.gang.evicted:
+			c.gang.Wait = &Wait{Reason: api.ReasonWaitingForTurn, Message: "it is making way for a gang of higher priority"}
+		case c.spare:
 			q.admitExtras(c)
-		} else {
+		default:
 			q.admitMinimum(c)
 		}
 	}
@@ -106,8 +116,7 @@ func (g *gang) claims() []claim {
 func (q *queue) admitMinimum(c claim) {
 	g := c.gang
 	var forBase *Wait
-	starting := g.Status.WholeSince == nil && c.class != halfReleased
-	if starting && g.Gang.Labels[api.LabelBaseGang] != "" && (g.base == nil || !g.base.whole()) {
+	if g.awaitsBase(c) {
 		forBase = &Wait{Reason: api.ReasonWaitingForBase, Message: "it starts after gang " + g.Gang.Labels[api.LabelBaseGang] + ", which has no nodes yet"}
 		if g.base == nil || !g.base.assured() || g.delegated() != nil {
 			g.Wait = forBase
@@ -185,6 +194,10 @@ func (q *queue) admitExtras(c claim) {
 	if !g.whole() && (notJudged != "" || g.notJudged() != "") {
 		return
 	}
+	// An extra that is bound counts as progress, and would put off the rollback of a minimum that is stuck.
+	if !g.whole() && slices.ContainsFunc(g.members(released), turnedDown) {
+		return
+	}
 	if wait := q.yield(c, notJudged); wait != nil {
 		if g.whole() {
 			g.Wait = wait
@@ -212,7 +225,7 @@ func (q *queue) give(g *gang, req placement.Request, nodes []string) []Release {
 // yield returns why a claim that fits must wait a moment, or nil.
 func (q *queue) yield(c claim, notJudged string) *Wait {
 	g, now := c.gang, q.snapshot.Now
-	if g.Gang.Status.WholeSince != nil && g.Status.WholeSince == nil {
+	if g.afresh() {
 		// Were the release stored and this status not, the gang would pass for whole and escape its rollback.
 		return &Wait{Reason: api.ReasonWaitingForTurn, Message: "it has lost every node, and starts afresh in a moment"}
 	}
@@ -238,7 +251,7 @@ func (q *queue) yield(c claim, notJudged string) *Wait {
 	return &Wait{Reason: api.ReasonWaitingForTurn, Message: "it fits, and leaves the room to a more urgent gang for a moment"}
 }
 
-// refuse records why a minimum has no room.
+// refuse deals with a minimum that has no room: it makes some, keeps some, or only says why.
 func (q *queue) refuse(c claim, req placement.Request, short *placement.Shortfall) {
 	g := c.gang
 	if never := q.room.neverFits(req); never != nil {
@@ -247,6 +260,12 @@ func (q *queue) refuse(c claim, req placement.Request, short *placement.Shortfal
 	}
 	g.Wait = &Wait{Reason: api.ReasonWaitingForCapacity, Message: short.String(), Shortfall: short, Ahead: slices.Clip(q.line)}
 	switch {
+	case q.awaitLeavers(c, req):
+		g.Wait.Message += "; the room of terminating pods is kept for it"
+	case q.preempt(c, req):
+		if g.Admitted {
+			return
+		}
 	case q.keptElsewhere:
 		g.Wait.Message += "; more is set aside for a gang ahead in the queue, which an agent or kubectl grove reconcile -A would start"
 	case q.room.holding:
