@@ -26,7 +26,7 @@ spec:
         openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}
 `
 	var manifests string
-	for kind, group := range map[string]string{"PodCliqueSet": "grove.io", "PodClique": "grove.io", "PodCliqueScalingGroup": "grove.io", "PodGang": "scheduler.grove.io"} {
+	for kind, group := range map[string]string{"PodCliqueSet": "grove.io", "PodClique": "grove.io", "PodCliqueScalingGroup": "grove.io", "ClusterTopologyBinding": "grove.io", "PodGang": "scheduler.grove.io"} {
 		manifests += fmt.Sprintf(template, strings.ToLower(kind), kind, group)
 	}
 	return manifests
@@ -79,5 +79,5 @@ func installCoexists(w *world, crds string) {
 	// The agent chooses its plugins as it starts, so it must restart once the other operator has gone.
 	w.succeeded(w.kubectl("", "delete", "crd", "--all"))
 	w.must(want("the plugins in the idle agent's pod template", idle.Annotations["grove.io/plugins"], "none"))
-	w.must(contains(w.grove("install", "--dry-run=server", "-o", "yaml").stdout, "grove.io/plugins: cliques,gang\n"))
+	w.must(contains(w.grove("install", "--dry-run=server", "-o", "yaml").stdout, "grove.io/plugins: cliques,gang,topology\n"))
 }

@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,20 +15,35 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/podspec"
+	topologyapi "github.com/kubectl-grove/grove/plugins/topology/api"
 )
 
-// notMadeYet matches the paths, as in Kind/name/field, at which we still differ from upstream's records.
-func notMadeYet(path string) bool {
-	return slices.ContainsFunc([]string{
-		`^PodGang/.*/topologyConstraint(GroupConfigs)?$`,
-		`^PodGang/[^/]+/annotations$`,
-	}, func(pattern string) bool { return regexp.MustCompile(pattern).MatchString(path) })
-}
+// sampleBindings are the topologies that the samples name and do not contain.
+const sampleBindings = `
+apiVersion: grove.io/v1alpha1
+kind: ClusterTopologyBinding
+metadata: {name: grove-topology}
+spec:
+  levels:
+    - {domain: zone, key: kubernetes.io/zone}
+    - {domain: block, key: kubernetes.io/block}
+    - {domain: rack, key: kubernetes.io/rack}
+    - {domain: host, key: kubernetes.io/hostname}
+---
+apiVersion: grove.io/v1alpha1
+kind: ClusterTopologyBinding
+metadata: {name: h100-topology}
+spec:
+  levels:
+    - {domain: block, key: kubernetes.io/rack}
+    - {domain: host, key: kubernetes.io/hostname}
+`
 
 // upstreamData returns a folder of NVIDIA Grove's files, which are kept outside the repository.
 func upstreamData(t *testing.T, folder string) string {
@@ -52,6 +68,13 @@ func TestSamplesGetTheChildrenThatUpstreamMade(t *testing.T) {
 	}); err != nil || len(samples) == 0 {
 		t.Fatalf("found %d records: %v", len(samples), err)
 	}
+	shared := newWorld(t, suite.cluster)
+	shared.succeeded(shared.kubectl(sampleBindings, "create", "-f", "-"))
+	t.Cleanup(func() {
+		for _, name := range []string{"grove-topology", "h100-topology"} {
+			shared.must(shared.client.Delete(context.Background(), &topologyapi.ClusterTopologyBinding{ObjectMeta: metav1.ObjectMeta{Name: name}}))
+		}
+	})
 	// The records were made on the stock scheduler, each in a namespace of its own.
 	dropped := regexp.MustCompile(`(?m)^ *(schedulerName: .*|namespace: default)\n`)
 	for _, sample := range samples {
@@ -81,9 +104,6 @@ func (w *world) matchesRecord(recorded map[string]map[string]any) error {
 		"Pod": "v1", "Service": "v1", "HorizontalPodAutoscaler": "autoscaling/v2",
 		"PodClique": "grove.io/v1alpha1", "PodCliqueScalingGroup": "grove.io/v1alpha1", "PodGang": "scheduler.grove.io/v1alpha1",
 	} {
-		if notMadeYet(kind) {
-			continue
-		}
 		list := &unstructured.UnstructuredList{Object: map[string]any{"apiVersion": apiVersion, "kind": kind + "List"}}
 		w.list(list)
 		made := map[string]any{}
@@ -141,9 +161,6 @@ func (w *world) asRecorded(obj *unstructured.Unstructured) (name string, fields 
 
 // coversRecord allows further keys in any mapping, except further pod groups. All else must be equal.
 func coversRecord(path string, made, recorded any) error {
-	if notMadeYet(path) {
-		return nil
-	}
 	fields, isMapping := recorded.(map[string]any)
 	if !isMapping {
 		return same(path, made, recorded)
