@@ -133,7 +133,7 @@ type rankQueue []ranked
 
 func (q *rankQueue) Len() int      { return len(*q) }
 func (q *rankQueue) Swap(i, j int) { (*q)[i], (*q)[j] = (*q)[j], (*q)[i] }
-func (q *rankQueue) Push(x any)    { *q = append(*q, x.(ranked)) }
+func (q *rankQueue) Push(x any)    { *q = append(*q, x.(ranked)) } //nolint:forcetypeassert // heap.Push is given nothing else
 
 func (q *rankQueue) Pop() any {
 	last := (*q)[len(*q)-1]

@@ -53,6 +53,8 @@ func TestPacks(t *testing.T) {
 		"a sibling makes way":                {"x/a=2 x/b=3", 4, 0, list(must("rack", 0, 2), must("rack", 2, 4, "a0")), "bbaa"},
 		"a preference is met":                {"x/a=1 x/b=2", 2, 0, list(rather("rack", 0, 2)), "bb"},
 		"a preference picks the block":       {"x/a=1 x/b=1 y/c=3", 2, 0, list(must("block", 0, 2), rather("rack", 0, 2)), "cc"},
+		"a preferred block is the tightest":  {"x/a=3 y/b=1 y/c=1", 2, 0, list(rather("block", 0, 2)), "bc"},
+		"a preference follows its anchor":    {"x/a=3 x/b=1", 1, 0, list(rather("rack", 0, 1, "a0")), "a"},
 		"a preference gives way":             {"x/a=1 x/b=1", 2, 0, list(rather("rack", 0, 2)), "ab"},
 		"without taking the others with it":  {"x/a=1 x/b=2 x/c=2 x/d=1", 5, 0, list(rather("rack", 0, 3), rather("rack", 3, 5)), "abbcc"},
 		"a preference holds for the minimum": {"x/a=1 x/b=2 y/c=2", 2, 1, list(must("block", 0, 3), rather("rack", 0, 3)), "bb"},

@@ -115,7 +115,7 @@ func (s *packing) choose(todo [][]*pack, decided []*class) bool {
 	if len(todo) == 0 {
 		return s.solve(decided)
 	}
-	rest, siblings := slices.Clip(todo[:len(todo)-1]), todo[len(todo)-1]
+	rest, siblings := todo[:len(todo)-1], todo[len(todo)-1]
 	if len(siblings) == 0 {
 		return s.choose(rest, decided)
 	}
@@ -123,7 +123,7 @@ func (s *packing) choose(todo [][]*pack, decided []*class) bool {
 		return false
 	}
 	p := siblings[0]
-	todo, decided = append(rest, siblings[1:], p.inner), slices.Concat(decided, p.own)
+	todo, decided = slices.Concat(rest, [][]*pack{siblings[1:], p.inner}), slices.Concat(decided, p.own)
 	restore := s.checkpoint(p.classes)
 	for _, o := range s.options(p, false) {
 		if s.exhausted() {

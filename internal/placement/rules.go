@@ -32,8 +32,7 @@ func newNodeRules(pod *corev1.Pod, volumes []*corev1.NodeSelector) *nodeRules {
 	for _, selector := range volumes {
 		rules.volumes = append(rules.volumes, nodeaffinity.NewLazyErrorNodeSelector(selector))
 	}
-	// These types always encode.
-	key, _ := json.Marshal([]any{pod.Spec.NodeSelector, affinity, volumes, rules.tolerations})
+	key, _ := json.Marshal([]any{pod.Spec.NodeSelector, affinity, volumes, rules.tolerations}) //nolint:errchkjson // these types always encode
 	rules.key = string(key)
 	return rules
 }

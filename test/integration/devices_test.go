@@ -6,18 +6,19 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/kubectl-grove/grove/plugins/cliques/api"
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
 )
 
 func TestGangsCountClaimedDevices(t *testing.T) {
 	w := withAgent(t)
 	driver := w.ns + ".example.com"
+	extended := driver + "/gpu"
 	w.must(w.client.Create(w.Context(), &resourcev1.DeviceClass{
 		ObjectMeta: metav1.ObjectMeta{Name: driver},
-		Spec: resourcev1.DeviceClassSpec{Selectors: []resourcev1.DeviceSelector{
+		Spec: resourcev1.DeviceClassSpec{ExtendedResourceName: &extended, Selectors: []resourcev1.DeviceSelector{
 			{CEL: &resourcev1.CELDeviceSelector{Expression: fmt.Sprintf("device.driver == %q", driver)}},
 		}},
 	}))
@@ -34,22 +35,21 @@ func TestGangsCountClaimedDevices(t *testing.T) {
 	template.Spec.Spec.Devices.Requests = []resourcev1.DeviceRequest{
 		{Name: "pair", Exactly: &resourcev1.ExactDeviceRequest{DeviceClassName: driver, Count: 2}},
 	}
-	twoPairs := func(name string) *api.PodCliqueSet {
-		clique := w.clique("w", 2, 2, 0)
-		clique.Spec.PodSpec.ResourceClaims = []corev1.PodResourceClaim{{Name: "pair", ResourceClaimTemplateName: &template.Name}}
-		return newSet(name, clique)
-	}
 
-	first := twoPairs("first")
+	first := newSet("first", w.clique("w", 2, 2, 0))
+	first.Spec.Template.Cliques[0].Spec.PodSpec.ResourceClaims = []corev1.PodResourceClaim{{Name: "pair", ResourceClaimTemplateName: &template.Name}}
 	w.create(template, first)
 	w.runs("first", 2, 0)
-	w.create(twoPairs("second"))
-	w.gangWaits("second-0", gangapi.ReasonWaitingForCapacity, "needs 4 "+driver+" devices, and 2 are free")
+	// The second asks for the same devices as an extended resource.
+	second := newSet("second", w.clique("w", 2, 2, 0))
+	second.Spec.Template.Cliques[0].Spec.PodSpec.Containers[0].Resources.Limits = corev1.ResourceList{corev1.ResourceName(extended): resource.MustParse("2")}
+	w.create(second)
+	w.gangWaits("second-0", gangapi.ReasonWaitingForCapacity, "needs 4 "+extended+", and 2 are free")
 	w.runs("second", 0, 2)
 
 	w.must(w.client.Delete(w.Context(), first))
 	w.runs("second", 2, 0)
 	for _, pod := range w.pods("second") {
-		w.must(want("the node", pod.Spec.NodeName, pod.Annotations[gangapi.AnnotationPromisedNode]))
+		w.must(want("not judged", pod.Annotations[gangapi.AnnotationNotJudged], ""))
 	}
 }

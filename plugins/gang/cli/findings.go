@@ -58,6 +58,9 @@ func finding(w wait, snapshot *admission.Snapshot) (view.Finding, bool) {
 		f.Notes = append(f.Notes, autoscalerNote)
 	case api.ReasonNeverFits:
 		f.Cause, f.Remedy = view.NeverFits, "ask for less, loosen the pods' node rules, or add nodes"
+		if w.Shortfall != nil && len(w.Shortfall.Domains) > 0 {
+			f.Remedy = "ask for less, pack into a wider domain or only prefer this one, or add labelled nodes"
+		}
 		f.Notes = []string{autoscalerNote}
 	case api.ReasonMisconfigured:
 		f.Cause = view.Misconfigured
