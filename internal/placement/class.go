@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/kubectl-grove/grove/internal/kube"
 )
 
 // A class is a set of members that the search cannot tell apart.
@@ -75,7 +77,8 @@ func (s *search) newClass(example *Pod, reach *reach) *class {
 	return c
 }
 
-// byName returns the positions of the pods in an order that is their own.
+// byName returns the positions of the pods in an order that is their own. Hostnames
+// come first, so that neighbouring ranks get neighbouring nodes.
 func byName(pods []*Pod) []int {
 	order := make([]int, len(pods))
 	for i := range order {
@@ -83,7 +86,7 @@ func byName(pods []*Pod) []int {
 	}
 	slices.SortFunc(order, func(i, j int) int {
 		a, b := pods[i].Object, pods[j].Object
-		if c := cmp.Or(strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Name, b.Name)); c != 0 {
+		if c := cmp.Or(strings.Compare(a.Namespace, b.Namespace), kube.ComparePods(a, b)); c != 0 {
 			return c
 		}
 		return strings.Compare(pods[i].Shape(), pods[j].Shape())

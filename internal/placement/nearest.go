@@ -55,7 +55,10 @@ func (s *packing) nearest(p *pack) *Shortfall {
 	}
 	_, short := s.cluster.place(scope, s.inside(p))
 	if short != nil {
-		short.Domains = slices.Insert(short.Domains, 0, Domain{Key: p.Key, Value: scope[0].object.Labels[p.Key], Anchored: p.anchored})
+		// A gang and its replica often require the same level, which is worth saying once.
+		again := func(d Domain) bool { return d.Key == p.Key }
+		anchored := p.anchored || slices.ContainsFunc(short.Domains, func(d Domain) bool { return again(d) && d.Anchored })
+		short.Domains = slices.Insert(slices.DeleteFunc(short.Domains, again), 0, Domain{Key: p.Key, Value: scope[0].object.Labels[p.Key], Anchored: anchored})
 		short.Excluded = slices.DeleteFunc(short.Excluded, func(e Exclusion) bool { return e.Reason == OutOfScope })
 	}
 	return short

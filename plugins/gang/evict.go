@@ -51,6 +51,9 @@ func (r *reconciler) preempt(ctx context.Context, d admission.Decision, now time
 	}); err != nil {
 		return err
 	}
+	if err := kube.Each(d.MakingWay, func(pod *corev1.Pod) error { return r.markMakingWay(ctx, pod) }); err != nil {
+		return err
+	}
 	r.announce(ctx, d, losers)
 	return kube.Each(d.Release, func(release admission.Release) error { return r.nominate(ctx, release) })
 }

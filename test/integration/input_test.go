@@ -59,7 +59,8 @@ func TestCreateMakesAnExistingJobMatch(t *testing.T) {
 func TestServerDryRunStoresNothing(t *testing.T) {
 	w := withAgent(t)
 	manifest := w.toYAML(w.wholeNodes("s", 1))
-	w.must(want("stdout", w.runAs(w.Kubeconfig, manifest, "job", "create", "-f", "-", "--dry-run=server").stdout, "podcliqueset.grove.io/s created (server dry run)\n"))
+	w.must(contains(w.runAs(w.Kubeconfig, manifest, "job", "create", "-f", "-", "--dry-run=server").stdout,
+		"podcliqueset.grove.io/s created (server dry run)\n", "0 of 1 pod would get a node now"))
 	w.must(contains(w.runAs(w.Kubeconfig, manifest, "job", "create", "-f", "-", "--dry-run=server", "-o", "yaml").stdout, "terminationDelay: 4h"))
 	w.must(same("jobs", w.storedJobs(), nil))
 }

@@ -192,7 +192,7 @@ func installDisablesPlugin(w *world) {
 		want("the other's role is installed", w.isInstalled("ClusterRole/grove-agent-gang"), true),
 	))
 	agent := w.leadingAgent()
-	w.must(errors.Join(same("plugins that run", w.awaitLogEntry(agent, "reconciling").Plugins, []string{"gang"}), agent.stop(), agent.complaints()))
+	w.must(errors.Join(same("plugins that run", w.awaitLogEntry(agent, "reconciling").Plugins, []string{"gang", "topology"}), agent.stop(), agent.complaints()))
 
 	// What it needed may go too, now that it is off.
 	w.grove("install", "--disable=gang")

@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"testing"
@@ -118,6 +119,17 @@ func TestTopologyScenarios(t *testing.T) {
 }
 
 // TAS13.
+func TestTopologyNeighbouringRanksShareARack(t *testing.T) {
+	w := withAgent(t)
+	w.addBinding()
+	w.addRacks("b1/r1 b1/r1 b1/r2 b1/r2")
+	w.create(w.packedSet("block", []role{{"a", 4, 8, ""}}))
+	w.runs("s", 4, 0)
+	pods := w.pods("s")
+	rack := func(host string) string { return get[corev1.Node](w, pods[host].Spec.NodeName).Labels[rackLabel] }
+	w.must(errors.Join(want("rank 1's rack", rack("s-0-a-1"), rack("s-0-a-0")), want("rank 3's rack", rack("s-0-a-3"), rack("s-0-a-2"))))
+}
+
 func TestTopologyGangLargerThanAnyRackGetsNoNode(t *testing.T) {
 	w := withAgent(t)
 	w.addBinding()

@@ -33,11 +33,13 @@ type Snapshot struct {
 
 // Decision is what to do about one gang: write Status and then delete, or else evict, release and then write Status.
 type Decision struct {
-	Gang    *api.PodGang
-	Status  api.PodGangStatus
-	Delete  []*corev1.Pod
-	Evict   []Eviction
-	Release []Release
+	Gang   *api.PodGang
+	Status api.PodGangStatus
+	Delete []*corev1.Pod
+	Evict  []Eviction
+	// MakingWay lists the pods that are terminating already on the nodes that the evictions free.
+	MakingWay []*corev1.Pod
+	Release   []Release
 	// Places has the node of each gated pod that has room, by name, whether or not it is released yet.
 	Places map[string]string
 	// NoRoom is why pods above the minimum have no room, even while Wait is about the minimum.

@@ -62,8 +62,11 @@ func (q *queue) awaitLeavers(c claim, req placement.Request) bool {
 // preempt evicts pods of lower priority if the claim then fits. It reports whether it did.
 func (q *queue) preempt(c claim, req placement.Request) bool {
 	g, key := c.gang, attempt{priority: c.rank()}
+	if key.priority == math.MinInt32 && c.priority > q.room.lowest() {
+		g.Wait.Message += "; its preemptionPolicy is Never"
+	}
 	// Nothing is evicted for a gang that cannot be shown to fit, or cannot be released yet.
-	if key.priority <= q.room.lowest() || unjudgedRules(c.pods) != "" || g.afresh() || g.awaitsBase(c) {
+	if !g.writable || key.priority <= q.room.lowest() || unjudgedRules(c.pods) != "" || g.afresh() || g.awaitsBase(c) {
 		return false
 	}
 	if key.shapes = shapesOf(req); q.futile[key] || len(q.futile) >= maxPreemptionSearches {
@@ -81,25 +84,32 @@ func (q *queue) preempt(c claim, req placement.Request) bool {
 		}
 		return false
 	}
-	// Seeing other pods in the way, however briefly, the scheduler would pick victims of its own.
-	alone := !slices.ContainsFunc(plan.Nodes, func(node string) bool { return q.room.leavers().nodes[node] })
+	g.MakingWay = q.leaversOn(plan.Nodes)
 	q.room.vacate(plan.Evict)
 	releases := q.give(g, req, plan.Nodes)
-	evictions := q.victims().evict(plan.Evict)
-	if g.writable {
-		g.Evict = evictions
-	}
-	if !alone || !g.writable {
-		g.Wait.Message += "; pods of lower priority are evicted to make room"
-		g.recheckAt(goneBy(evictions, q.snapshot.Now).Add(BindTimeout))
-		return true
+	g.Evict = q.victims().evict(plan.Evict)
+	// Only a released pod holds its node against the victims' replacements, so no eviction goes without the release.
+	roomBy := goneBy(g.Evict, q.snapshot.Now)
+	for _, pod := range g.MakingWay {
+		roomBy = latest(roomBy, pod.DeletionTimestamp.Time)
 	}
 	for i := range releases {
-		releases[i].RoomBy = goneBy(evictions, q.snapshot.Now)
+		releases[i].RoomBy = roomBy
 	}
 	g.release(releases, "")
 	g.Wait, g.Admitted = nil, true
 	return true
+}
+
+// leaversOn lists the pods that are terminating on some nodes.
+func (q *queue) leaversOn(nodes []string) []*corev1.Pod {
+	var pods []*corev1.Pod
+	for _, pod := range q.snapshot.Pods {
+		if leaving(pod, q.snapshot.Now) && slices.Contains(nodes, pod.Object.Spec.NodeName) {
+			pods = append(pods, pod.Object)
+		}
+	}
+	return pods
 }
 
 func budgeted(v placement.Victim) bool {

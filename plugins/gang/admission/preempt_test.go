@@ -87,12 +87,27 @@ func TestPreemption(t *testing.T) {
 			w.gang("a", 1, 1, 8).urgent()
 			w.gang("small", 1, 1, 4)
 		}, outcomes{"a": waits, "small": waits}},
-		"no release beside a pod that the scheduler would not wait for": {[]int{8}, func(w *world) {
+		"the release follows the eviction even beside a pod that is terminating": {[]int{8}, func(w *world) {
 			w.terminate(w.service("n0", 4))
 			w.service("n0", 4)
 			w.gang("a", 1, 1, 8).urgent()
-		}, outcomes{"a": waits + " !stranger-1"}},
+		}, outcomes{"a": "Released +0@n0 !stranger-1"}},
+		"nothing for a gang that this pass may not release": {[]int{8}, func(w *world) {
+			w.service("n0", 8)
+			a := w.gang("a", 1, 1, 8)
+			a.urgent()
+			a.unwritable()
+		}, outcomes{}},
 	})
+}
+
+func TestABaseGangGoesWithItsScaledGangs(t *testing.T) {
+	w := newWorld(8, 4)
+	w.gang("base", 1, 1, 8).bound(0, "n0", time.Hour).wasWhole()
+	w.gang("scaled", 1, 1, 4).after("base").bound(0, "n1", time.Hour).wasWhole()
+	w.gang("z", 1, 1, 8).urgent()
+	decisions := w.plan()
+	expect(t, 2, len(decisions[len(decisions)-1].Evict))
 }
 
 func TestAPreemptorOutwaitsTheGracePeriod(t *testing.T) {

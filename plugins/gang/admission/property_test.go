@@ -96,8 +96,8 @@ func (s *simulation) checkDecisions(decisions []Decision) {
 		if len(d.Release) > 0 && !s.hasMinimum(j, func(pod *corev1.Pod) bool { return isUngated(pod) || releases(pod) }) {
 			s.t.Errorf("%s is released short of its minimum", j.Name)
 		}
-		if len(d.Evict) > 0 && !s.hasMinimum(j, func(pod *corev1.Pod) bool { return isUngated(pod) || d.Places[pod.Name] != "" }) {
-			s.t.Errorf("%s evicts without a place for its minimum", j.Name)
+		if len(d.Evict) > 0 && !s.hasMinimum(j, func(pod *corev1.Pod) bool { return isUngated(pod) || releases(pod) }) {
+			s.t.Errorf("%s evicts without releasing its minimum", j.Name)
 		}
 		if d.Status.WholeSince != nil && (!s.completed[j] || slices.ContainsFunc(d.Delete, isBound)) {
 			s.t.Errorf("%s counts as whole, but never was, or loses a bound pod", j.Name)

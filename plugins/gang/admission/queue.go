@@ -263,9 +263,7 @@ func (q *queue) refuse(c claim, req placement.Request, short *placement.Shortfal
 	case q.awaitLeavers(c, req):
 		g.Wait.Message += "; the room of terminating pods is kept for it"
 	case q.preempt(c, req):
-		if g.Admitted {
-			return
-		}
+		return
 	case q.keptElsewhere:
 		g.Wait.Message += "; more is set aside for a gang ahead in the queue, which an agent or kubectl grove reconcile -A would start"
 	case q.room.holding:

@@ -92,7 +92,14 @@ func (v *victims) below(priority int32, preemptor *gang) []placement.Victim {
 		for _, pod := range g.members(surplus) {
 			offer(pod)
 		}
-		offer(g.members(bound)...)
+		whole := g.members(bound)
+		if g.base == nil && len(whole) > 0 {
+			// Scaled gangs are of no use without their base, and would keep it from its domain.
+			for _, scaled := range g.peers() {
+				whole = append(whole, scaled.members(bound)...)
+			}
+		}
+		offer(whole...)
 	}
 	return all
 }

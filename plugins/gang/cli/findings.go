@@ -16,8 +16,14 @@ import (
 	"github.com/kubectl-grove/grove/plugins/gang/api"
 )
 
-const autoscalerNote = "Node autoscalers do not see gated pods; annotation " +
-	api.AnnotationAdmission + "=" + api.AdmissionOff + " on the job lifts the gates, and the guarantee"
+// autoscalerNotes offers the opt-out only to a gang that may take it.
+func autoscalerNotes(w wait) []string {
+	const note = "Node autoscalers do not see gated pods, and are asked by ProvisioningRequest where that is served"
+	if w.gang.Annotations[api.AnnotationTopologyName] != "" {
+		return []string{note}
+	}
+	return []string{note + "; elsewhere, annotation " + api.AnnotationAdmission + "=" + api.AdmissionOff + " on the job lifts the gates, and the guarantee"}
+}
 
 type wait struct {
 	admission.Wait
@@ -55,13 +61,16 @@ func finding(w wait, snapshot *admission.Snapshot) (view.Finding, bool) {
 		if snapshot != nil {
 			f.Notes = slices.Concat(inTheWay(w, snapshot), []string{queuePosition(w)})
 		}
-		f.Notes = append(f.Notes, autoscalerNote)
+		if at := w.status.PreemptedAt; at != nil {
+			f.Notes = append(f.Notes, "It was preempted for a higher priority at "+at.UTC().Format(time.RFC3339))
+		}
+		f.Notes = append(f.Notes, autoscalerNotes(w)...)
 	case api.ReasonNeverFits:
 		f.Cause, f.Remedy = view.NeverFits, "ask for less, loosen the pods' node rules, or add nodes"
 		if w.Shortfall != nil && len(w.Shortfall.Domains) > 0 {
 			f.Remedy = "ask for less, pack into a wider domain or only prefer this one, or add labelled nodes"
 		}
-		f.Notes = []string{autoscalerNote}
+		f.Notes = autoscalerNotes(w)
 	case api.ReasonMisconfigured:
 		f.Cause = view.Misconfigured
 	case api.ReasonRefused:
