@@ -60,7 +60,7 @@ func testNodes(prefix string, count int, allocatable string, options ...nodeOpti
 
 func cordoned(n *corev1.Node) { n.Spec.Unschedulable = true }
 
-func nodeLabel(key, value string) nodeOption { //nolint:unparam // a label reads better with its key
+func nodeLabel(key, value string) nodeOption {
 	return func(n *corev1.Node) { n.Labels[key] = value }
 }
 

@@ -29,12 +29,12 @@ func inGroup(set *api.PodCliqueSet, replicas, minimum int32, cliques ...string) 
 	return set
 }
 
-// newPod waits until a hostname's pod has the image of that version, and a node.
-func (w *world) newPod(host string, version int) (pod *corev1.Pod) {
+// newPod waits until a hostname's pod has the second image, and a node.
+func (w *world) newPod(host string) (pod *corev1.Pod) {
 	w.Helper()
 	w.converges(host+" is new", func() error {
 		pod = w.pods("s")[host]
-		return want("there", pod != nil && pod.Spec.NodeName != "" && pod.Spec.Containers[0].Image == imageOf(version), true)
+		return want("there", pod != nil && pod.Spec.NodeName != "" && pod.Spec.Containers[0].Image == imageOf(2), true)
 	})
 	return pod
 }
@@ -47,8 +47,8 @@ func TestScalingInDuringASurgeKeepsAReplicaThatServes(t *testing.T) {
 	history := w.recordHistory()
 
 	w.release(2, "a")
-	w.setReady(w.newPod("s-0-g-2-a-0", 2), true)
-	w.newPod("s-0-g-0-a-0", 2)
+	w.setReady(w.newPod("s-0-g-2-a-0"), true)
+	w.newPod("s-0-g-0-a-0")
 	w.scale(&api.PodCliqueScalingGroup{}, "s-0-g", 1)
 	w.eventually("one replica is gone", func() error { return want("pods", len(w.pods("s")), 2) })
 	w.must(same("left", hostsWith(w.serves(1), ""), []string{"s-0-g-0-a-0"}))
@@ -63,7 +63,7 @@ func TestAFormerSurgePodIsAPodLikeAnyOther(t *testing.T) {
 	w.create(byHand(surging(newSet("s", w.clique("a", 1, 1, 0)))))
 	w.serves(1)
 	w.release(2, "a")
-	w.newPod("s-0-a-1", 2)
+	w.newPod("s-0-a-1")
 	w.scale(&api.PodClique{}, "s-0-a", 2)
 	w.setReady(w.serves(2)["s-0-a-0"], false)
 	w.eventually("the clique knows", func() error { return want("ready", get[api.PodClique](w, "s-0-a").Status.ReadyReplicas, 1) })
@@ -97,10 +97,10 @@ func TestScalingOutWithoutRoomDoesNotStopAnUpdate(t *testing.T) {
 	w.create(byHand(newSet("s", w.clique("a", 3, 1, 8))))
 	w.serves(3)
 	w.release(2, "a")
-	w.newPod("s-0-a-0", 2)
+	w.newPod("s-0-a-0")
 	w.scale(&api.PodClique{}, "s-0-a", 4)
 	for _, host := range []string{"s-0-a-0", "s-0-a-1", "s-0-a-2"} {
-		w.setReady(w.newPod(host, 2), true)
+		w.setReady(w.newPod(host), true)
 	}
 	w.grove("job", "wait", "s", "--timeout", patience.String())
 }
@@ -126,7 +126,7 @@ func TestALostLeaderDoesNotSpareItsWorkerTheUpdate(t *testing.T) {
 	w.create(byHand(inGroup(newSet("s", w.clique("b", 1, 1, 0), w.clique("c", 1, 1, 0)), 2, 1, "b", "c")))
 	old := w.serves(4)
 	w.release(2, "b")
-	w.newPod("s-0-g-0-b-0", 2)
+	w.newPod("s-0-g-0-b-0")
 	w.lose(old["s-0-g-1-b-0"])
 	w.must(same("replaced", replaced(old, w.serves(4)), hostsWith(old, "")))
 }
