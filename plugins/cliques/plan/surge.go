@@ -39,8 +39,11 @@ func (c *Clique) IsSurge(pod *corev1.Pod) bool {
 
 // addSurgeCopies gives a group the extra replicas that its update wants, those that serve already first.
 func (l *Layout) addSurgeCopies(g *Group) error {
+	if !l.rolling(g.Replica) || !l.groupBegun(g) {
+		return nil
+	}
 	r := l.groupRole(g)
-	if r.surge == 0 || !l.rolling(g.Replica) || !l.groupBegun(g) {
+	if r.surge == 0 {
 		return nil
 	}
 	indices := l.copiesBeyond(g)

@@ -32,7 +32,7 @@ func leavingNames(pods []*placement.Pod, now time.Time) map[dnsName]*corev1.Pod 
 // yieldToNamesake keeps a name from resolving to two pods, where a new worker could reach the old leader.
 func (q *queue) yieldToNamesake(c claim) *Wait {
 	for _, pod := range c.pods {
-		if old := q.leaving[dnsNameOf(pod.Object)]; old != nil {
+		if old := q.leaving()[dnsNameOf(pod.Object)]; old != nil {
 			c.gang.recheckAt(old.DeletionTimestamp.Time)
 			c.gang.InFlight = c.gang.InFlight || old.DeletionTimestamp.Sub(q.snapshot.Now) < BindTimeout
 			return &Wait{Reason: api.ReasonWaitingForTurn, Message: "pod " + old.Name + " still has the hostname " + old.Spec.Hostname + " while it shuts down"}

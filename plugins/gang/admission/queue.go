@@ -51,7 +51,8 @@ type queue struct {
 	trying bool
 	// expectUntil is how long new claims wait for replacements that are being created.
 	expectUntil time.Time
-	leaving     map[dnsName]*corev1.Pod
+	// leaving is built on first use, since most passes release nothing.
+	leaving func() map[dnsName]*corev1.Pod
 	// keptElsewhere says that room is set aside for a gang that this pass may not release.
 	keptElsewhere bool
 	// victims is built on first use, and futile lists the searches among them that found nothing.
@@ -61,7 +62,8 @@ type queue struct {
 
 func newQueue(s Snapshot, gangs []*gang) *queue {
 	return &queue{
-		snapshot: s, room: newRoom(s, gangs), starved: extra, leaving: leavingNames(s.Pods, s.Now),
+		snapshot: s, room: newRoom(s, gangs), starved: extra,
+		leaving: sync.OnceValue(func() map[dnsName]*corev1.Pod { return leavingNames(s.Pods, s.Now) }),
 		victims: sync.OnceValue(func() *victims { return newVictims(s, gangs) }), futile: map[attempt]bool{},
 	}
 }
@@ -238,17 +240,22 @@ func (q *queue) yield(c claim, notJudged string) *Wait {
 	if c.class < scaledMinimum || c.class <= q.starved {
 		return nil
 	}
-	g.FitSince = now
-	if since, ok := q.snapshot.FitSince[g.Gang.UID]; ok {
-		g.FitSince = since
-	}
-	until := g.FitSince.Add(PassingPause)
+	until := q.pause(g)
 	if !now.Before(until) {
 		return nil
 	}
 	g.InFlight = true
 	g.recheckAt(until)
 	return &Wait{Reason: api.ReasonWaitingForTurn, Message: "it fits, and leaves the room to a more urgent gang for a moment"}
+}
+
+// pause starts a gang's PassingPause, or carries it on from the last pass, and returns its end.
+func (q *queue) pause(g *gang) time.Time {
+	g.FitSince = q.snapshot.Now
+	if since, ok := q.snapshot.FitSince[g.Gang.UID]; ok {
+		g.FitSince = since
+	}
+	return g.FitSince.Add(PassingPause)
 }
 
 // refuse deals with a minimum that has no room: it makes some, keeps some, or only says why.

@@ -32,11 +32,7 @@ func (q *queue) expect(g *gang) {
 	if g.missing == 0 || !g.writable || !meta.IsStatusConditionTrue(g.Status.Conditions, api.ConditionInitialized) {
 		return
 	}
-	g.FitSince = q.snapshot.Now
-	if since, ok := q.snapshot.FitSince[g.Gang.UID]; ok {
-		g.FitSince = since
-	}
-	q.expectUntil = latest(q.expectUntil, g.FitSince.Add(PassingPause))
+	q.expectUntil = latest(q.expectUntil, q.pause(g))
 }
 
 // yieldToExpected returns nil unless a claim that fits must wait for such replacements.
