@@ -26,6 +26,7 @@ type installOptions struct {
 	takeOver        bool
 	replicas        int32
 	enable, disable []string
+	set, setFile    []string
 	output          output
 	dryRun          dryRun
 	timeout         timeout
@@ -37,9 +38,9 @@ func (a *app) install() *cobra.Command {
 		Use:   "install",
 		Short: "Install or upgrade the CRDs, roles and agent",
 		Long: `Install or upgrade the CRDs, roles and agent. Running it again changes nothing.
-The image, the number of agents and the choice of plugins are recorded, and stay until a flag changes them;
+The image, the number of agents, the choice of plugins and their options are recorded, and stay until a flag changes them;
 --no-agent must be given each time.
-CRDs that another operator installed are not touched, unless you stop that operator and pass --take-over.`,
+CRDs that another operator installed are not touched, unless you stop that operator and pass --take-over.` + optionsHelp(a.Plugins),
 		Example: `  kubectl grove install --image registry.example/grove-agent:v1
   kubectl grove install --no-agent
   kubectl grove install --image registry.example/grove-agent:v1 --dry-run=client -o yaml > grove.yaml`,
@@ -52,6 +53,8 @@ CRDs that another operator installed are not touched, unless you stop that opera
 	o.flags.Int32Var(&o.replicas, "replicas", 1, "agent pods, of which one leads")
 	o.flags.StringSliceVar(&o.enable, "enable", nil, "plugins to turn on")
 	o.flags.StringSliceVar(&o.disable, "disable", nil, "plugins to turn off; their CRDs and objects stay")
+	o.flags.StringArrayVar(&o.set, "set", nil, "give an option a value, as NAME=VALUE; an empty one restores the default")
+	o.flags.StringArrayVar(&o.setFile, "set-file", nil, "give an option the text of a file, as NAME=FILE")
 	o.flags.BoolVar(&o.takeOver, "take-over", false, "replace a stopped NVIDIA Grove operator, and adopt its jobs with their running pods")
 	o.flags.BoolVar(&o.wait, "wait", false, "wait until the agent is ready")
 	o.output = newOutput(cmd, false)
@@ -88,6 +91,9 @@ func (o *installOptions) amend(a *app, s *install.Settings) error {
 		s.Agents = 0
 	default:
 		s.Agents = max(s.Agents, 1)
+	}
+	if err := o.setOptions(a.Plugins, s); err != nil {
+		return err
 	}
 	return s.Choose(a.Plugins, o.enable, o.disable)
 }

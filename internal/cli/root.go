@@ -32,6 +32,8 @@ type Deps struct {
 	Predecessors []install.Predecessor
 	// Commands build the plugins' own commands.
 	Commands []func(Host) *cobra.Command
+	// Tabs are the plugins' pages of the status screen.
+	Tabs []view.Tab
 }
 
 // app is Deps and the flags of the root command.

@@ -36,6 +36,8 @@ type Options struct {
 	Plugins    []Plugin
 	Scope      Scope
 	AgentImage string
+	// Values are those of the plugins' options.
+	Values map[string]string
 	// DryRun submits every write without storing it. Each key then gets one pass.
 	DryRun bool
 	// OnChange, if set, hears of every write, one call at a time.
@@ -88,7 +90,7 @@ func Start(ctx context.Context, opts Options) (*Engine, error) {
 		Client: trackedClient{cached, e}, Live: live,
 		Watches: func(obj client.Object) bool { return !e.unwatched(obj) },
 		Events:  kube.Events{Client: live, Clock: opts.Clock, Log: opts.Log},
-		Clock:   opts.Clock, Log: opts.Log, Metrics: opts.Metrics, Scope: opts.Scope, AgentImage: opts.AgentImage,
+		Clock:   opts.Clock, Log: opts.Log, Metrics: opts.Metrics, Scope: opts.Scope, AgentImage: opts.AgentImage, Options: opts.Values,
 	}
 	for _, plugin := range opts.Plugins {
 		e.controllers = append(e.controllers, plugin.Controllers(env)...)

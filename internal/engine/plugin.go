@@ -23,6 +23,8 @@ import (
 // Plugin is one system's kinds, rights and controllers.
 type Plugin struct {
 	Name string
+	// OptIn leaves the plugin off until it is enabled by name.
+	OptIn bool
 	// Needs names the plugins without which this one cannot work.
 	Needs []string
 	// CRDs holds one definition in each file that matches crds/*.yaml.
@@ -33,6 +35,9 @@ type Plugin struct {
 	// EditRules is what the standard edit role gains. Reading the CRDs' kinds goes without saying.
 	EditRules   []rbacv1.PolicyRule
 	Controllers func(Env) []Controller
+	Options     []Option
+	// Install, if set, returns further objects to install, and may change the agent's pod.
+	Install func(Installation) ([]client.Object, error)
 }
 
 // Scheme knows Kubernetes' kinds and the plugins'.
@@ -61,6 +66,8 @@ type Env struct {
 	Scope   Scope
 	// AgentImage is the image of the init container.
 	AgentImage string
+	// Options holds the value of every plugin's every option.
+	Options map[string]string
 }
 
 // Scope limits which jobs are written to. Its zero value is the whole cluster.

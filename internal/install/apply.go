@@ -141,6 +141,7 @@ func listInstalled(ctx context.Context, reader client.Reader) ([]*unstructured.U
 	var objects []*unstructured.Unstructured
 	for _, kind := range []schema.GroupVersionKind{
 		appsv1.SchemeGroupVersion.WithKind(kindDeployment),
+		appsv1.SchemeGroupVersion.WithKind("DaemonSet"),
 		rbacv1.SchemeGroupVersion.WithKind("ClusterRoleBinding"),
 		rbacv1.SchemeGroupVersion.WithKind("ClusterRole"),
 		rbacv1.SchemeGroupVersion.WithKind("RoleBinding"),

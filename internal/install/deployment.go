@@ -2,6 +2,8 @@ package install
 
 import (
 	"cmp"
+	"fmt"
+	"hash/crc32"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -36,6 +38,7 @@ func deployment(s Settings, usable []engine.Plugin) *appsv1.Deployment {
 					Annotations: map[string]string{
 						"grove.io/version": version.String(),
 						"grove.io/plugins": cmp.Or(strings.Join(PluginNames(usable), ","), "none"),
+						"grove.io/options": fmt.Sprintf("%08x", crc32.ChecksumIEEE([]byte(s.encodedOptions()))),
 					},
 				},
 				Spec: corev1.PodSpec{

@@ -1,6 +1,8 @@
 package install
 
 import (
+	"fmt"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -24,8 +26,24 @@ func Objects(all, usable []engine.Plugin, s Settings) ([]*unstructured.Unstructu
 		}
 	}
 	objects = append(append(objects, s.record()), userRoles(usable)...)
+	installation := engine.Installation{Image: s.AgentImage(), Options: s.Values(all)}
 	if s.Agents > 0 {
-		objects = append(append(objects, agentRBAC(s.Enabled(all), usable)...), deployment(s, usable))
+		agent := deployment(s, usable)
+		installation.Agent = &agent.Spec.Template.Spec
+		objects = append(append(objects, agentRBAC(s.Enabled(all), usable)...), agent)
+	}
+	for _, plugin := range usable {
+		if plugin.Install == nil {
+			continue
+		}
+		added, err := plugin.Install(installation)
+		if err != nil {
+			return nil, fmt.Errorf("plugin %s: %w", plugin.Name, err)
+		}
+		for _, obj := range added {
+			obj.SetLabels(kube.Merge(obj.GetLabels(), map[string]string{LabelInstalledBy: InstalledBy}))
+		}
+		objects = append(objects, added...)
 	}
 
 	scheme, err := engine.Scheme(nil)

@@ -4,6 +4,7 @@ package install
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strconv"
@@ -28,6 +29,10 @@ type Settings struct {
 	Agents int32
 	// Disabled names the plugins that are turned off.
 	Disabled []string
+	// OptedIn names the plugins that are on although they are off by default.
+	OptedIn []string
+	// Options holds the values that were set, by option.
+	Options map[string]string
 	// Version is the release that recorded the settings, and empty if none has.
 	Version string
 }
@@ -61,6 +66,12 @@ func ReadSettings(ctx context.Context, reader client.Reader) (Settings, error) {
 	}
 	s := DefaultSettings()
 	s.Image, s.Version, s.Disabled = record.Data["image"], record.Data["version"], strings.Fields(record.Data["disabled"])
+	s.OptedIn = strings.Fields(record.Data["opted-in"])
+	if options := record.Data["options"]; options != "" {
+		if err := json.Unmarshal([]byte(options), &s.Options); err != nil {
+			return Settings{}, fmt.Errorf("the key options of ConfigMap %s/%s is no JSON object of strings (%w); remove it, and run kubectl grove install with --set", kube.SystemNamespace, settingsName, err)
+		}
+	}
 	if agents, err := strconv.ParseInt(record.Data["agents"], 10, 32); err == nil {
 		s.Agents = int32(agents)
 	}
@@ -76,8 +87,16 @@ func (s Settings) record() *corev1.ConfigMap {
 	return &corev1.ConfigMap{ObjectMeta: ownMeta(kube.SystemNamespace, settingsName), Data: map[string]string{
 		"image": s.AgentImage(), "agents": strconv.Itoa(int(s.Agents)), "version": version.String(),
 		// Written even if empty: leaving a key out does not remove it once kubectl or a GitOps tool has applied it.
-		"disabled": strings.Join(s.Disabled, " "),
+		"disabled": strings.Join(s.Disabled, " "), "opted-in": strings.Join(s.OptedIn, " "), "options": s.encodedOptions(),
 	}}
+}
+
+func (s Settings) encodedOptions() string {
+	if len(s.Options) == 0 {
+		return ""
+	}
+	encoded, _ := json.Marshal(s.Options) //nolint:errchkjson // a map of strings
+	return string(encoded)
 }
 
 // Choose turns plugins on and off, and refuses a choice that cannot work.
@@ -91,12 +110,19 @@ func (s *Settings) Choose(all []engine.Plugin, enable, disable []string) error {
 			return fmt.Errorf("plugin %s is both enabled and disabled; name it once", name)
 		}
 	}
-	s.Disabled = slices.DeleteFunc(names, func(name string) bool {
-		return !slices.Contains(disable, name) && (slices.Contains(enable, name) || !slices.Contains(s.Disabled, name))
-	})
+	var disabled, optedIn []string
+	for _, plugin := range all {
+		on := !slices.Contains(disable, plugin.Name) && (slices.Contains(enable, plugin.Name) || s.isOn(plugin))
+		if on && plugin.OptIn {
+			optedIn = append(optedIn, plugin.Name)
+		} else if !on && !plugin.OptIn {
+			disabled = append(disabled, plugin.Name)
+		}
+	}
+	s.Disabled, s.OptedIn = disabled, optedIn
 	for _, plugin := range s.Enabled(all) {
 		for _, needed := range plugin.Needs {
-			if slices.Contains(s.Disabled, needed) {
+			if !slices.Contains(PluginNames(s.Enabled(all)), needed) {
 				return fmt.Errorf("plugin %s needs plugin %s; enable that, or disable both", plugin.Name, needed)
 			}
 		}
@@ -115,5 +141,12 @@ func PluginNames(plugins []engine.Plugin) []string {
 
 // Enabled picks the plugins that are turned on.
 func (s Settings) Enabled(all []engine.Plugin) []engine.Plugin {
-	return slices.DeleteFunc(slices.Clone(all), func(p engine.Plugin) bool { return slices.Contains(s.Disabled, p.Name) })
+	return slices.DeleteFunc(slices.Clone(all), func(p engine.Plugin) bool { return !s.isOn(p) })
+}
+
+func (s Settings) isOn(plugin engine.Plugin) bool {
+	if plugin.OptIn {
+		return slices.Contains(s.OptedIn, plugin.Name)
+	}
+	return !slices.Contains(s.Disabled, plugin.Name)
 }

@@ -1,0 +1,56 @@
+package install
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/kubectl-grove/grove/internal/engine"
+)
+
+// Options lists the options of the plugins, in their order.
+func Options(plugins []engine.Plugin) []engine.Option {
+	var options []engine.Option
+	for _, plugin := range plugins {
+		options = append(options, plugin.Options...)
+	}
+	return options
+}
+
+// Set gives an option a value. The empty value stands for its default.
+func (s *Settings) Set(all []engine.Plugin, name, value string) error {
+	options := Options(all)
+	i := slices.IndexFunc(options, func(o engine.Option) bool { return o.Name == name })
+	if i < 0 {
+		var known []string
+		for _, option := range options {
+			known = append(known, option.Name)
+		}
+		return fmt.Errorf("there is no option %q; choose among %s", name, strings.Join(known, ", "))
+	}
+	if value == "" {
+		delete(s.Options, name)
+		return nil
+	}
+	if check := options[i].Check; check != nil {
+		if err := check(value); err != nil {
+			return fmt.Errorf("option %s: %w", name, err)
+		}
+	}
+	if s.Options == nil {
+		s.Options = map[string]string{}
+	}
+	s.Options[name] = value
+	return nil
+}
+
+// Values returns every option's value, set or default.
+func (s Settings) Values(all []engine.Plugin) map[string]string {
+	values := map[string]string{}
+	for _, option := range Options(all) {
+		values[option.Name] = option.Default
+	}
+	maps.Copy(values, s.Options)
+	return values
+}

@@ -1,0 +1,53 @@
+package view
+
+import (
+	"context"
+	"time"
+
+	"github.com/spf13/pflag"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// Tab is a page that a plugin adds to the status screen.
+type Tab struct {
+	Title string
+	// Flags, if set, adds the tab's own flags to the status command.
+	Flags func(*pflag.FlagSet)
+	// Load reads the page. It is called only while the tab is shown, and again when what it read has changed.
+	Load func(context.Context, Source) (Page, error)
+	// Every asks for a Load at this interval too, for what lives outside the cluster.
+	Every time.Duration
+}
+
+// Source is what a tab reads from.
+type Source struct {
+	// Reader may answer from watches, whose objects are shared and must not be changed.
+	client.Reader
+	// Namespace is empty for all.
+	Namespace string
+	// Jobs are those of the namespace, and Selected is the one under the cursor of the jobs' tab, or nil.
+	Jobs     []*Job
+	Selected *Job
+	Now      time.Time
+}
+
+// Page is a table whose rows can be opened. The screen makes its text safe for a terminal.
+type Page struct {
+	Header []string
+	Rows   []Row
+	// Notes stand below the table, or in its place if it has no rows.
+	Notes []string
+}
+
+// Row is one line of a Page.
+type Row struct {
+	// ID keeps the cursor on the row from one Load to the next.
+	ID    string
+	Cells []string
+	// Trouble marks a row that needs attention. Its cells must say so in words too.
+	Trouble bool
+	// Object, if set, is what the keys for YAML and describe show.
+	Object client.Object
+	// Detail, if set, is the text that opening the row shows.
+	Detail func(context.Context, Source) (string, error)
+}
