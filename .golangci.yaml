@@ -70,6 +70,14 @@ linters:
             - github.com/kubectl-grove/grove/plugins/topology
             - github.com/kubectl-grove/grove/plugins/gang/api
           deny: *other-plugins
+        training-imports-only-apis:
+          files: ["**/plugins/training/**"]
+          list-mode: lax
+          allow:
+            - github.com/kubectl-grove/grove/plugins/training
+            - github.com/kubectl-grove/grove/plugins/gang/api
+            - github.com/kubectl-grove/grove/plugins/topology/api
+          deny: *other-plugins
         agent-links-no-terminal-code:
           files:
             - "**/cmd/agent/**"
@@ -86,6 +94,7 @@ linters:
             - {pkg: github.com/kubectl-grove/grove/plugins/cliques/cli, desc: not for the agent}
             - {pkg: github.com/kubectl-grove/grove/plugins/gang/cli, desc: not for the agent}
             - {pkg: github.com/kubectl-grove/grove/plugins/topology/cli, desc: not for the agent}
+            - {pkg: github.com/kubectl-grove/grove/plugins/training/cli, desc: not for the agent}
             - {pkg: github.com/charmbracelet, desc: not for the agent}
             - {pkg: github.com/olekukonko, desc: not for the agent}
             - {pkg: k8s.io/cli-runtime, desc: not for the agent}

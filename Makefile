@@ -10,6 +10,7 @@ TOOLS          := $(or $(GROVE_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gro
 CONTROLLER_GEN := $(TOOLS)/v0.23.0/controller-gen
 GOLANGCI_LINT  := $(TOOLS)/v2.15.0/golangci-lint
 SANDBOX        := go run -C hack/sandbox .
+APIS           := $(wildcard plugins/*/api plugins/training/*/api)
 
 .PHONY: help build install demo test lint generate verify-generated sandbox-up sandbox-down
 
@@ -40,14 +41,14 @@ lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint
 	cd hack/image && '$(GOLANGCI_LINT)' run --config ../../.golangci.yaml ./...
 
 generate: $(CONTROLLER_GEN) ## Regenerate CRDs and deep copies from the API types
-	@for api in plugins/*/api; do \
+	@for api in $(APIS); do \
 		'$(CONTROLLER_GEN)' object crd:generateEmbeddedObjectMeta=true,allowDangerousTypes=true \
 			paths=./$$api output:crd:dir=$$api/crds || exit; \
 	done
-	go run ./hack/trimcrds plugins/*/api/crds/*.yaml
+	go run ./hack/trimcrds $(APIS:=/crds/*.yaml)
 
 verify-generated: ## Fail if make generate changes anything
-	@sums() { cksum plugins/*/api/crds/* plugins/*/api/zz_*; }; before=$$(sums); \
+	@sums() { cksum $(APIS:=/crds/*) $(APIS:=/zz_*); }; before=$$(sums); \
 	$(MAKE) --no-print-directory generate && [ "$$before" = "$$(sums)" ] || \
 		{ echo 'generated files were out of date; commit what make generate wrote' >&2; exit 1; }
 

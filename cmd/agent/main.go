@@ -19,6 +19,8 @@ import (
 	"github.com/kubectl-grove/grove/plugins/cliques"
 	"github.com/kubectl-grove/grove/plugins/gang"
 	"github.com/kubectl-grove/grove/plugins/topology"
+	"github.com/kubectl-grove/grove/plugins/training"
+	"github.com/kubectl-grove/grove/plugins/training/aimaster"
 )
 
 func main() {
@@ -31,7 +33,7 @@ func main() {
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
 	root.AddCommand(
-		newRunCommand([]engine.Plugin{cliques.Plugin(), gang.Plugin(), topology.Plugin()}),
+		newRunCommand([]engine.Plugin{cliques.Plugin(), training.Plugin(), aimaster.Plugin(), gang.Plugin(), topology.Plugin()}),
 		newWaitCommand(),
 	)
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {

@@ -26,6 +26,10 @@ import (
 	gangcli "github.com/kubectl-grove/grove/plugins/gang/cli"
 	"github.com/kubectl-grove/grove/plugins/topology"
 	topologycli "github.com/kubectl-grove/grove/plugins/topology/cli"
+	"github.com/kubectl-grove/grove/plugins/training"
+	"github.com/kubectl-grove/grove/plugins/training/aimaster"
+	trainingcli "github.com/kubectl-grove/grove/plugins/training/cli"
+	trainingtakeover "github.com/kubectl-grove/grove/plugins/training/takeover"
 )
 
 func main() {
@@ -39,16 +43,17 @@ func main() {
 	os.Exit(cli.Run(ctx, cli.Deps{
 		IOStreams: genericiooptions.IOStreams{In: os.Stdin, Out: os.Stdout, ErrOut: os.Stderr},
 		Clock:     clock.RealClock{},
-		Plugins:   []engine.Plugin{cliques.Plugin(), gang.Plugin(), topology.Plugin()},
+		Plugins:   []engine.Plugin{cliques.Plugin(), training.Plugin(), aimaster.Plugin(), gang.Plugin(), topology.Plugin()},
 		Jobs: job.Catalog{
-			Kinds: []job.Kind{cliquescli.Kind{Forecast: gangcli.Gangs{}.Forecast}},
+			Kinds: append([]job.Kind{cliquescli.Kind{Forecast: gangcli.Gangs{}.Forecast}}, trainingcli.Kinds(gangcli.Gangs{}.Forecast)...),
 			Gangs: gangcli.Gangs{},
 			Clock: clock.RealClock{},
 			Build: cliquescli.Build,
 
+			BuildTraining:  trainingcli.Build,
 			ChooseTopology: topologycli.Choose,
 		},
-		Predecessors: []install.Predecessor{takeover.Upstream{}},
+		Predecessors: []install.Predecessor{takeover.Upstream{}, trainingtakeover.Kubeflow(), trainingtakeover.AIMaster()},
 		Commands:     []func(cli.Host) *cobra.Command{topologycli.Command},
 	}, os.Args[1:]))
 }

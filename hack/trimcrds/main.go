@@ -71,11 +71,12 @@ func trim(schema *apiextensionsv1.JSONSchemaProps, embedded bool) {
 			// The API server refuses a rule that compares strings of unbounded length.
 			property.MaxLength = ptr.To[int64](253)
 		}
-		trim(&property, embedded || holdsEmbeddedType(name))
+		trim(&property, embedded || holdsEmbeddedType(name, &property))
 		schema.Properties[name] = property
 	}
 }
 
-func holdsEmbeddedType(field string) bool {
-	return field == "podSpec" || field == "metrics" || field == "templateSpec" || field == "conditions"
+func holdsEmbeddedType(field string, schema *apiextensionsv1.JSONSchemaProps) bool {
+	_, podTemplate := schema.Properties["spec"].Properties["containers"]
+	return podTemplate || field == "podSpec" || field == "metrics" || field == "templateSpec" || field == "conditions"
 }

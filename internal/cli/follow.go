@@ -23,6 +23,9 @@ const (
 	outageLimit = 2 * time.Minute
 )
 
+// labelKueueQueue marks a job that Kueue suspends until its turn has come.
+const labelKueueQueue = "kueue.x-k8s.io/queue-name"
+
 // goal is what a wait waits for.
 type goal string
 
@@ -31,20 +34,36 @@ const (
 	goalScheduled goal = "scheduled"
 	goalReady     goal = "ready"
 	goalDeleted   goal = "deleted"
+	goalSucceeded goal = "succeeded"
+	// goalDone is goalSucceeded for a job that ends, and goalAvailable for a service.
+	goalDone goal = "done"
 	// goalStopped is that the job has no pods, not even terminating ones.
 	goalStopped goal = "stopped"
 	// goalSeen is that somebody has reconciled the job's present spec.
 	goalSeen goal = "seen"
 )
 
+// of says what the goal means for one job.
+func (g goal) of(j *view.Job) goal {
+	switch {
+	case g != goalDone:
+		return g
+	case j.Run != nil:
+		return goalSucceeded
+	default:
+		return goalAvailable
+	}
+}
+
 func (g goal) reachedBy(j *view.Job) bool {
 	return map[goal]bool{
+		goalSucceeded: j.State == view.Succeeded && j.Run.Ended,
 		goalAvailable: j.Done,
 		goalReady:     j.Done && j.Pods.Ready == j.Pods.Wanted && j.Stalled == "",
 		goalScheduled: j.Scheduled,
 		goalStopped:   j.Seen && j.Remaining == 0,
 		goalSeen:      j.Seen,
-	}[g]
+	}[g.of(j)]
 }
 
 // target names one job.
@@ -150,12 +169,14 @@ func (f *follower) look(ctx context.Context, t target, overdue bool) (done bool,
 	switch {
 	case overdue && f.goal == goalDeleted:
 		return false, fmt.Errorf("%s/%s still exists after %s", j.Namespace, j.Name, &f.timeout)
-	case overdue && f.goal != goalScheduled && j.Replicas.Ready == j.Replicas.Wanted, overdue && f.goal == goalStopped:
+	case j.State == view.Failed && (j.Run.Ended || overdue) && f.goal != goalDeleted && f.goal != goalSeen:
+		return false, f.app.failure(ctx, f.cluster, j)
+	case overdue && j.Run != nil, overdue && f.goal != goalScheduled && j.Replicas.Ready == j.Replicas.Wanted, overdue && f.goal == goalStopped:
 		return false, fmt.Errorf("timed out after %s: %s/%s is %s; %s", &f.timeout, j.Namespace, j.Name, j.Summary(), why)
 	case overdue:
 		return false, fmt.Errorf("timed out after %s: %s/%s has %d of %d replicas available; %s", &f.timeout, j.Namespace, j.Name, j.Replicas.Ready, j.Replicas.Wanted, why)
 	case f.goal == goalDeleted || f.goal == goalSeen || f.goal == goalStopped:
-	case j.State == view.Suspended:
+	case j.State == view.Suspended && (j.Run == nil || j.Object.GetLabels()[labelKueueQueue] == ""):
 		return false, fmt.Errorf("%s/%s is suspended; run kubectl grove job resume %[2]s -n %[1]s", j.Namespace, j.Name)
 	case j.State == view.Invalid || j.State == view.Deleting:
 		return false, fmt.Errorf("%s/%s is %s; %s", j.Namespace, j.Name, j.Summary(), why)

@@ -30,6 +30,8 @@ type installOptions struct {
 	output          output
 	dryRun          dryRun
 	timeout         timeout
+	// replaced are the operators that --take-over replaces.
+	replaced []install.Predecessor
 }
 
 func (a *app) install() *cobra.Command {
@@ -55,7 +57,7 @@ CRDs that another operator installed are not touched, unless you stop that opera
 	o.flags.StringSliceVar(&o.disable, "disable", nil, "plugins to turn off; their CRDs and objects stay")
 	o.flags.StringArrayVar(&o.set, "set", nil, "give an option a value, as NAME=VALUE; an empty one restores the default")
 	o.flags.StringArrayVar(&o.setFile, "set-file", nil, "give an option the text of a file, as NAME=FILE")
-	o.flags.BoolVar(&o.takeOver, "take-over", false, "replace a stopped NVIDIA Grove operator, and adopt its jobs with their running pods")
+	o.flags.BoolVar(&o.takeOver, "take-over", false, "replace the stopped operators of NVIDIA Grove, Kubeflow and AIMaster, and adopt their jobs with their running pods")
 	o.flags.BoolVar(&o.wait, "wait", false, "wait until the agent is ready")
 	o.output = newOutput(cmd, false)
 	o.dryRun.addTo(cmd)
@@ -162,7 +164,7 @@ func (a *app) runInstall(ctx context.Context, o *installOptions) error {
 
 func (a *app) applyInstall(ctx context.Context, installer install.Installer, objects []*unstructured.Unstructured, o *installOptions) error {
 	if o.takeOver {
-		if err := installer.TakeOver(ctx, a.Predecessors, a.Clock.Now()); err != nil {
+		if err := installer.TakeOver(ctx, o.replaced, a.Clock.Now()); err != nil {
 			return err
 		}
 	}
@@ -183,7 +185,10 @@ func (a *app) surveyCluster(ctx context.Context, o *installOptions) (c *cluster,
 		return nil, settings, nil, err
 	}
 	if o.takeOver {
-		return c, settings, settings.Enabled(a.Plugins), nil
+		var survey install.Survey
+		survey, o.replaced, err = install.Contest(ctx, c, settings.Enabled(a.Plugins), a.Predecessors, a.Clock.Now())
+		a.warn(survey.Off...)
+		return c, settings, survey.Usable, err
 	}
 	survey, err := install.SurveyCRDs(ctx, c, settings.Enabled(a.Plugins))
 	if a.warn(survey.Off...); len(survey.Off) > 0 {

@@ -103,7 +103,7 @@ func (a *app) jobScale() *cobra.Command {
 		},
 	}
 	cmd.Flags().Int32Var(&to.Size, "replicas", 0, "the new size")
-	cmd.Flags().StringVar(&to.Role, "role", "", "a clique or scaling group, by its name in the template (default: the whole job)")
+	cmd.Flags().StringVar(&to.Role, "role", "", "a clique, scaling group or replica type (default: the whole service, or a training job's workers)")
 	cmd.Flags().Int32Var(&to.Replica, "replica", -1, "resize the role in this replica of the job only")
 	o.addTo(cmd, "all pods are ready")
 	return cmd

@@ -22,7 +22,7 @@ type createOptions struct {
 	sketch sketchFlags
 	output output
 	changeOptions
-	// roles are those of a job from flags.
+	// roles are those of a service from flags.
 	roles []job.RoleSketch
 }
 
@@ -37,7 +37,8 @@ With --dry-run=server it says where the pods of new jobs would land, or why they
 		Example: `  kubectl grove job create -f llm.yaml --wait
   kubectl grove job create llm --image server:1 --pods 4 --gpus 8 -- python serve.py
   kubectl grove job create llm --image server:1 --role router --role prefill=2,gpus=8 --role decode=4,gpus=4,min=2
-  kubectl grove job create train --image trainer:1 --pods 4 --gpus 8 --pack rack --dry-run=server
+  kubectl grove job create train --framework pytorch --workers 4 --gpus 8 --image trainer:1 --wait -- torchrun train.py
+  kubectl grove job create train --framework tensorflow --workers 4 --ps 2 --image trainer:1 --pack rack --dry-run=server
   kubectl grove job create llm --image server:1 --pods 2 --dry-run=client -o yaml`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := o.check(); err != nil {
@@ -53,7 +54,7 @@ With --dry-run=server it says where the pods of new jobs would land, or why they
 	o.files.addTo(cmd)
 	o.sketch.addTo(cmd)
 	o.output = newOutput(cmd, false)
-	o.addTo(cmd, "the jobs are available, and any update is complete")
+	o.addTo(cmd, "services are available and up to date, and training jobs have ended")
 	return cmd
 }
 
@@ -71,12 +72,15 @@ func (a *app) createInputs(cmd *cobra.Command, args []string, o *createOptions) 
 	if err := a.chooseTopology(cmd.Context(), &sketch, o.dryRun); err != nil {
 		return nil, err
 	}
-	obj, warnings, err := a.Jobs.Build(sketch)
+	build := a.Jobs.BuildTraining
+	if sketch.Training == nil {
+		build, o.roles = a.Jobs.Build, sketch.Roles
+	}
+	obj, warnings, err := build(sketch)
 	if err != nil {
 		return nil, err
 	}
 	a.warn(warnings...)
-	o.roles = sketch.Roles
 	scheme, err := engine.Scheme(a.Plugins)
 	if err != nil {
 		return nil, err
@@ -121,6 +125,11 @@ func (a *app) runJobCreate(ctx context.Context, inputs []job.Input, o *createOpt
 		if stored = append(stored, obj); printer == nil {
 			a.say("%s %s%s", kube.Ref(obj), action, o.dryRun.suffix())
 		}
+		if job.Ended(obj) {
+			a.warn("job " + obj.GetName() + " has ended, and does not run again; delete it first if it should")
+		} else {
+			a.outline(obj)
+		}
 	}
 	if printer != nil {
 		if err := o.output.printManifests(a.Out, printer, stored); err != nil {
@@ -140,7 +149,13 @@ func (a *app) runJobCreate(ctx context.Context, inputs []job.Input, o *createOpt
 	for i, obj := range stored {
 		jobs[i] = obj
 	}
-	return a.start(ctx, c, jobs, goalAvailable, o.changeOptions)
+	return a.start(ctx, c, jobs, goalDone, o.changeOptions)
+}
+
+func (a *app) outline(obj *unstructured.Unstructured) {
+	if line := a.Jobs.Outline(obj); line != "" {
+		a.note("%s: %s", obj.GetName(), line)
+	}
 }
 
 // resizes gives the roles of a job that exists the sizes that the flags ask for, since a template sizes only what is new.

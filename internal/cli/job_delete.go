@@ -91,11 +91,6 @@ func (a *app) runJobDelete(ctx context.Context, refs []string, o deleteOptions) 
 	}
 
 	deadline := o.timeout.deadline(a.Clock.Now())
-	slow := a.Clock.AfterFunc(explainAfter, func() { a.note("Waiting for the pods to go; --wait=false does not.") })
-	err = awaitPodsGone(ctx, c, jobs, o.timeout)
-	if slow.Stop(); err != nil {
-		return err
-	}
 	// The room goes to whoever is next in the queue, in any namespace.
 	d, err := a.newDriver(c, engine.Options{})
 	if err != nil {
@@ -104,9 +99,22 @@ func (a *app) runJobDelete(ctx context.Context, refs []string, o deleteOptions) 
 	defer d.close()
 	// The deletion has worked whatever becomes of the other jobs.
 	d.optional = true
-	if err := d.settle(ctx, deadline); err != nil {
-		a.warn("could not reconcile the other jobs: " + kube.Explain(err).Error())
+	settle := func() {
+		if err := d.settle(ctx, deadline); err != nil {
+			a.warn("could not reconcile the other jobs: " + kube.Explain(err).Error())
+		}
 	}
+	if slices.ContainsFunc(jobs, func(j *view.Job) bool { return j.Finalized }) {
+		settle()
+	}
+	slow := a.Clock.AfterFunc(explainAfter, func() { a.note("Waiting for the pods to go; --wait=false does not.") })
+	err = awaitPodsGone(ctx, c, jobs, o.timeout)
+	if slow.Stop(); err != nil {
+		return err
+	}
+	// The watches of an earlier pass may not show the freed room yet.
+	d.Close()
+	settle()
 	return nil
 }
 
@@ -136,13 +144,7 @@ func awaitPodsGone(ctx context.Context, c *cluster, jobs []*view.Job, limit time
 	limited, cancel := limit.context(ctx)
 	defer cancel()
 	for _, j := range jobs {
-		var pods corev1.PodList
-		err := wait.PollUntilContextCancel(limited, 200*time.Millisecond, true, func(ctx context.Context) (bool, error) {
-			if err := c.List(ctx, &pods, client.InNamespace(j.Namespace), client.MatchingLabels(kube.JobLabels(j.Name)), client.Limit(1)); err != nil {
-				return false, err
-			}
-			return len(pods.Items) == 0, nil
-		})
+		err := wait.PollUntilContextCancel(limited, 200*time.Millisecond, true, func(ctx context.Context) (bool, error) { return podsGone(ctx, c, j) })
 		if limited.Err() != nil && ctx.Err() == nil {
 			return fmt.Errorf("%s is deleted, but pods of it remain after %s; see kubectl get pods -n %s -l %s=%[1]s", j.Name, &limit, j.Namespace, kube.LabelPartOf)
 		}
@@ -151,4 +153,18 @@ func awaitPodsGone(ctx context.Context, c *cluster, jobs []*view.Job, limit time
 		}
 	}
 	return nil
+}
+
+// podsGone reads no further than the first pod of the job that it finds.
+func podsGone(ctx context.Context, reader client.Reader, j *view.Job) (bool, error) {
+	for limit, next := client.Limit(1), ""; ; limit = 500 {
+		var pods corev1.PodList
+		if err := reader.List(ctx, &pods, client.InNamespace(j.Namespace), client.MatchingLabels(j.Selector()), limit, client.Continue(next)); err != nil {
+			return false, err
+		}
+		if found := slices.ContainsFunc(kube.Pointers(pods.Items), j.Has); found || pods.Continue == "" {
+			return !found, nil
+		}
+		next = pods.Continue
+	}
 }

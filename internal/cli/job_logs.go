@@ -15,7 +15,6 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/logs"
 	"github.com/kubectl-grove/grove/internal/view"
 )
@@ -102,7 +101,7 @@ func (a *app) logReader(c *cluster, j *view.Job, role string, options logs.Optio
 		return nil, fmt.Errorf("read the kubeconfig: %w", err)
 	}
 	return &logs.Reader{
-		Options: options, Pods: core.Pods(j.Namespace), Selector: labels.FormatLabels(kube.JobLabels(j.Name)), Keep: keep,
+		Options: options, Pods: core.Pods(j.Namespace), Selector: labels.Set(j.Selector()).String(), Keep: keep,
 		Out: a.Out, Notes: a.ErrOut, Why: fmt.Sprintf("kubectl grove job why %s -n %s", j.Name, j.Namespace),
 		Safe: view.Safe, Some: view.Some, Clock: a.Clock, Pause: time.Second,
 	}, nil
@@ -111,7 +110,7 @@ func (a *app) logReader(c *cluster, j *view.Job, role string, options logs.Optio
 func podsOfRole(j *view.Job, role string) (func(*corev1.Pod) bool, error) {
 	switch {
 	case role == "":
-		return func(*corev1.Pod) bool { return true }, nil
+		return j.Has, nil
 	case j.RoleOf == nil || len(j.Roles) == 0:
 		return nil, fmt.Errorf("the roles of job %s cannot be told apart while it is %s; leave out --role", j.Name, j.State)
 	}
@@ -119,7 +118,7 @@ func podsOfRole(j *view.Job, role string) (func(*corev1.Pod) bool, error) {
 	if err != nil {
 		return nil, err
 	}
-	return func(pod *corev1.Pod) bool { return slices.Contains(roles, j.RoleOf(pod)) }, nil
+	return func(pod *corev1.Pod) bool { return j.Has(pod) && slices.Contains(roles, j.RoleOf(pod)) }, nil
 }
 
 // noLongerStored also holds once another object has taken the name.

@@ -24,7 +24,7 @@ func (a *app) jobRestart() *cobra.Command {
 	var o restartOptions
 	cmd := &cobra.Command{
 		Use:     "restart NAME",
-		Short:   "Replace a job's pods, at the pace of an update",
+		Short:   "Replace a service's pods at the pace of an update, or a training job's together",
 		Example: "  kubectl grove job restart llm --wait\n  kubectl grove job restart llm --role router\n  kubectl grove job restart llm --now --yes",
 		Args:    names(1, 1),
 		RunE: func(cmd *cobra.Command, refs []string) error {
@@ -56,15 +56,21 @@ func (a *app) restartNow(ctx context.Context, ref string, o restartOptions) erro
 	if err != nil {
 		return err
 	}
+	if j.State.Over() {
+		return j.ErrOver()
+	}
 	roles, err := j.RolesNamed(o.role)
 	if err != nil {
 		return err
 	}
 	var list corev1.PodList
-	if err := c.List(ctx, &list, client.InNamespace(j.Namespace), client.MatchingLabels(kube.JobLabels(j.Name))); err != nil {
+	if err := c.List(ctx, &list, client.InNamespace(j.Namespace), client.MatchingLabels(j.Selector())); err != nil {
 		return err
 	}
-	pods := slices.DeleteFunc(kube.Pointers(list.Items), func(pod *corev1.Pod) bool { return !slices.Contains(roles, j.RoleOf(pod)) })
+	pods := slices.DeleteFunc(kube.Pointers(list.Items), func(pod *corev1.Pod) bool {
+		// How a training job's pod has ended may not be on record yet.
+		return !j.Has(pod) || !slices.Contains(roles, j.RoleOf(pod)) || (j.Run != nil && kube.PodFinished(pod))
+	})
 	if err := a.confirm(ctx, o.yes || o.dryRun != dryRunNone, fmt.Sprintf("Delete %s of %s at once?", view.Plural(len(pods), "pod"), j.Name)); err != nil {
 		return err
 	}

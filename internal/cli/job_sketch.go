@@ -24,6 +24,7 @@ type sketchFlags struct {
 	priorityClass  string
 	pack, topology string
 	roles, env     []string
+	framework      frameworkFlags
 }
 
 // roleSettings are both flags, for all roles, and keys of --role, for one.
@@ -50,6 +51,7 @@ func (f *sketchFlags) addTo(cmd *cobra.Command) {
 	f.set.StringArrayVar(&f.env, "env", nil, "NAME=VALUE for every container; may be repeated")
 	f.set.StringArrayVar(&f.roles, "role", nil,
 		"NAME[=PODS][,KEY=VALUE...] with the keys image, pods, min, gpus, cpu, memory and after; may be repeated (default: one role, worker)")
+	f.addFrameworkFlags()
 	cmd.Flags().AddFlagSet(f.set)
 }
 
@@ -77,6 +79,10 @@ func (f *sketchFlags) parse(args []string, dash int) (job.Sketch, error) {
 		return job.Sketch{}, errors.New("give --pack a level, such as rack; kubectl grove topology list shows them")
 	}
 	sketch := job.Sketch{Name: args[0], Replicas: f.replicas, PriorityClass: f.priorityClass, Command: args[dash:], Pack: f.pack, Topology: f.topology}
+	var err error
+	if sketch.Training, err = f.parseFramework(); err != nil {
+		return job.Sketch{}, err
+	}
 	for _, pair := range f.env {
 		name, value, ok := strings.Cut(pair, "=")
 		if !ok {

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -18,20 +19,22 @@ func (a *app) jobWait() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "wait NAME...",
-		Short: "Wait until jobs are available",
-		Long: `Wait until every replica of the jobs has its minimum of pods ready, and exit 1 at the timeout.
+		Short: "Wait until services are available, and training jobs have ended",
+		Long: `Wait until every replica of a service has its minimum of pods ready, or a training job has succeeded.
+Exit 1 at the timeout, or if a training job fails, with the failed pod's exit code and last lines.
 Where no agent runs and you have the rights, the plugin reconciles the namespace meanwhile.`,
 		Example: "  kubectl grove job wait llm --timeout 10m\n  kubectl grove job wait llm --for scheduled",
 		Args:    names(1, -1),
 		RunE: func(cmd *cobra.Command, refs []string) error {
 			wanted := goal(until)
-			if wanted != goalAvailable && wanted != goalReady && wanted != goalScheduled && wanted != goalDeleted {
-				return fmt.Errorf("--for=%q: choose available, ready, scheduled or deleted", until)
+			if !slices.Contains([]goal{goalDone, goalSucceeded, goalAvailable, goalReady, goalScheduled, goalDeleted}, wanted) {
+				return fmt.Errorf("--for=%q: choose available, ready, scheduled or deleted, or for a training job succeeded", until)
 			}
 			return a.runJobWait(cmd.Context(), refs, wanted, limit)
 		},
 	}
-	cmd.Flags().StringVar(&until, "for", string(goalAvailable), "available (the minimum is ready and no update is running), ready (so are all pods), scheduled (the minimum has nodes) or deleted")
+	cmd.Flags().StringVar(&until, "for", string(goalDone), "available (the minimum is ready and no update is running), ready (so are all pods), scheduled (the minimum has nodes), "+
+		"succeeded, done (succeeded for a training job, available for a service) or deleted")
 	limit.addTo(cmd, 0)
 	return cmd
 }
@@ -56,6 +59,9 @@ func (a *app) runJobWait(ctx context.Context, refs []string, wanted goal, limit 
 		if err != nil {
 			return err
 		}
+		if wanted == goalSucceeded && j.Run == nil {
+			return fmt.Errorf("%s is a service, which never ends; wait --for available", j.Name)
+		}
 		there = there && wanted.reachedBy(j)
 	}
 	if there {
@@ -71,9 +77,10 @@ func (a *app) runJobWait(ctx context.Context, refs []string, wanted goal, limit 
 
 func (a *app) announce(reached goal) func(target, *view.Job) {
 	return func(t target, j *view.Job) {
-		if j != nil {
-			t.ref = kube.Ref(j.Object)
+		if j == nil {
+			a.say("%s %s", t.ref, reached)
+		} else {
+			a.say("%s %s", kube.Ref(j.Object), reached.of(j))
 		}
-		a.say("%s %s", t.ref, reached)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"log/slog"
 	"maps"
+	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -23,10 +24,17 @@ import (
 // Plugin is one system's kinds, rights and controllers.
 type Plugin struct {
 	Name string
+	// Part tells apart plugins of one name. They are turned on and off together, and each gives way to another operator by itself.
+	Part string
 	// OptIn leaves the plugin off until it is enabled by name.
 	OptIn bool
 	// Needs names the plugins without which this one cannot work.
 	Needs []string
+	// Yields turns the plugin off along with one that it needs, unless it is enabled by name,
+	// and lets the others run where it is not installed yet. A choice of plugins made before it existed then still works.
+	Yields bool
+	// Wraps names a CRD that must be served, by an earlier plugin or by another operator.
+	Wraps string
 	// CRDs holds one definition in each file that matches crds/*.yaml.
 	CRDs        fs.FS
 	AddToScheme func(*runtime.Scheme) error
@@ -39,6 +47,9 @@ type Plugin struct {
 	// Install, if set, returns further objects to install, and may change the agent's pod.
 	Install func(Installation) ([]client.Object, error)
 }
+
+// Title is the name, and the part if there is one.
+func (p Plugin) Title() string { return strings.TrimSuffix(p.Name+"-"+p.Part, "-") }
 
 // Scheme knows Kubernetes' kinds and the plugins'.
 func Scheme(plugins []Plugin) (*runtime.Scheme, error) {

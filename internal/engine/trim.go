@@ -57,7 +57,7 @@ func trimPod(pod *corev1.Pod) {
 		}
 	}
 	pod.Status.Conditions = keep(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodScheduled || c.Type == corev1.PodReady || c.Type == corev1.PodResizePending
+		return c.Type == corev1.PodScheduled || c.Type == corev1.PodReady || c.Type == corev1.PodResizePending || c.Type == corev1.DisruptionTarget
 	})
 	pod.Status.EphemeralContainerStatuses, pod.Status.PodIPs, pod.Status.HostIPs = nil, nil, nil
 }

@@ -82,27 +82,54 @@ func SurveyCRDs(ctx context.Context, reader client.Reader, plugins []engine.Plug
 			crd.SetGroupVersionKind(apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition"))
 			switch err := reader.Get(ctx, client.ObjectKey{Name: name}, crd); {
 			case apierrors.IsNotFound(err):
-				missing[plugin.Name] = append(missing[plugin.Name], name)
+				missing[plugin.Title()] = append(missing[plugin.Title()], name)
 			case err != nil:
 				return Survey{}, fmt.Errorf("read CRD %s: %w", name, err)
 			case !ours(crd):
-				foreign[plugin.Name] = append(foreign[plugin.Name], name)
+				foreign[plugin.Title()] = append(foreign[plugin.Title()], name)
 			}
+		}
+	}
+	served := map[string]bool{}
+	for _, names := range foreign {
+		for _, name := range names {
+			served[name] = true
 		}
 	}
 	var s Survey
 	for _, plugin := range plugins {
 		needed := slices.IndexFunc(plugin.Needs, func(name string) bool { return len(foreign[name]) > 0 })
 		switch {
-		case len(foreign[plugin.Name]) > 0:
-			s.Off = append(s.Off, fmt.Sprintf("plugin %s is off, and its CRDs are left unchanged: another operator installed %s", plugin.Name, strings.Join(foreign[plugin.Name], ", ")))
+		case len(foreign[plugin.Title()]) > 0:
+			s.Off = append(s.Off, fmt.Sprintf("plugin %s is off, and its CRDs are left unchanged: another operator installed %s", plugin.Title(), strings.Join(foreign[plugin.Title()], ", ")))
 		case needed >= 0:
-			s.Off = append(s.Off, fmt.Sprintf("plugin %s is off: it needs plugin %s, whose CRDs are another operator's", plugin.Name, plugin.Needs[needed]))
+			s.Off = append(s.Off, fmt.Sprintf("plugin %s is off: it needs plugin %s, whose CRDs are another operator's", plugin.Title(), plugin.Needs[needed]))
+		case plugin.Wraps != "" && !served[plugin.Wraps]:
+			s.Off = append(s.Off, fmt.Sprintf("plugin %s is off: nothing serves %s", plugin.Title(), plugin.Wraps))
 		default:
-			s.Usable, s.Missing = append(s.Usable, plugin), append(s.Missing, missing[plugin.Name]...)
+			for _, name := range crdNames(plugin) {
+				served[name] = true
+			}
+			s.Usable, s.Missing = append(s.Usable, plugin), append(s.Missing, missing[plugin.Title()]...)
 		}
 	}
 	return s, nil
+}
+
+// WithoutUninstalled turns off the plugins that yield and lack CRDs, as where an older release was installed.
+func (s Survey) WithoutUninstalled() Survey {
+	s.Missing = slices.Clone(s.Missing)
+	s.Usable = slices.DeleteFunc(slices.Clone(s.Usable), func(plugin engine.Plugin) bool {
+		lacking := len(s.Missing)
+		if plugin.Yields {
+			s.Missing = slices.DeleteFunc(s.Missing, func(name string) bool { return slices.Contains(crdNames(plugin), name) })
+		}
+		if len(s.Missing) < lacking {
+			s.Off = append(s.Off, fmt.Sprintf("plugin %s is off: its CRDs are missing; run kubectl grove install", plugin.Title()))
+		}
+		return len(s.Missing) < lacking
+	})
+	return s
 }
 
 // Installed returns an error unless the usable plugins have all their CRDs.

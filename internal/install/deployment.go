@@ -24,6 +24,10 @@ func agentLabels() map[string]string {
 }
 
 func deployment(s Settings, usable []engine.Plugin) *appsv1.Deployment {
+	var titles []string
+	for _, plugin := range usable {
+		titles = append(titles, plugin.Title())
+	}
 	selector := &metav1.LabelSelector{MatchLabels: agentLabels()}
 	return &appsv1.Deployment{
 		ObjectMeta: ownMeta(kube.SystemNamespace, AgentName),
@@ -37,7 +41,7 @@ func deployment(s Settings, usable []engine.Plugin) *appsv1.Deployment {
 					// The agent reads its settings and the CRDs as it starts, so a change in either must restart it.
 					Annotations: map[string]string{
 						"grove.io/version": version.String(),
-						"grove.io/plugins": cmp.Or(strings.Join(PluginNames(usable), ","), "none"),
+						"grove.io/plugins": cmp.Or(strings.Join(titles, ","), "none"),
 						"grove.io/options": fmt.Sprintf("%08x", crc32.ChecksumIEEE([]byte(s.encodedOptions()))),
 					},
 				},

@@ -81,7 +81,7 @@ func agentRBAC(enabled, usable []engine.Plugin) []client.Object {
 	}
 	for _, plugin := range usable {
 		if len(plugin.AgentRules) > 0 {
-			grant(AgentName+"-"+plugin.Name, plugin.AgentRules...)
+			grant(AgentName+"-"+plugin.Title(), plugin.AgentRules...)
 		}
 	}
 	return objects

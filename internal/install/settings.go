@@ -119,10 +119,15 @@ func (s *Settings) Choose(all []engine.Plugin, enable, disable []string) error {
 			disabled = append(disabled, plugin.Name)
 		}
 	}
-	s.Disabled, s.OptedIn = disabled, optedIn
+	s.Disabled, s.OptedIn = slices.Compact(disabled), slices.Compact(optedIn)
 	for _, plugin := range s.Enabled(all) {
 		for _, needed := range plugin.Needs {
-			if !slices.Contains(PluginNames(s.Enabled(all)), needed) {
+			if slices.Contains(PluginNames(s.Enabled(all)), needed) {
+				continue
+			}
+			if plugin.Yields && !slices.Contains(enable, plugin.Name) {
+				s.Disabled = slices.Compact(append(s.Disabled, plugin.Name))
+			} else {
 				return fmt.Errorf("plugin %s needs plugin %s; enable that, or disable both", plugin.Name, needed)
 			}
 		}
@@ -136,7 +141,7 @@ func PluginNames(plugins []engine.Plugin) []string {
 	for i, plugin := range plugins {
 		names[i] = plugin.Name
 	}
-	return names
+	return slices.Compact(names)
 }
 
 // Enabled picks the plugins that are turned on.

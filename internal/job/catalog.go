@@ -9,7 +9,10 @@ import (
 	"strings"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -28,39 +31,68 @@ type Catalog struct {
 	Clock clock.PassiveClock
 	// Build makes a job of the default kind from flags.
 	Build func(Sketch) (obj client.Object, warnings []string, err error)
+	// BuildTraining is Build for a sketch that has Training.
+	BuildTraining func(Sketch) (obj client.Object, warnings []string, err error)
 	// ChooseTopology names the topology that has a level: the one given, or else the only one.
 	ChooseTopology func(ctx context.Context, reader client.Reader, name, level string) (string, error)
 }
 
 // List returns the matching jobs of all kinds that the cluster serves, by namespace and name.
 func (c Catalog) List(ctx context.Context, reader client.Reader, q Query) ([]*view.Job, error) {
-	jobs, err := c.list(ctx, reader, c.Kinds, q)
+	jobs, _, err := c.list(ctx, reader, c.Kinds, q)
 	if err != nil {
 		return nil, err
 	}
 	return jobs, c.Gangs.Recorded(ctx, reader, q.Namespace, jobs)
 }
 
-func (c Catalog) list(ctx context.Context, reader client.Reader, kinds []Kind, q Query) ([]*view.Job, error) {
-	var jobs []*view.Job
+// list passes over the kinds that the user may not read, unless that is all of them, and returns the first such refusal apart.
+func (c Catalog) list(ctx context.Context, reader client.Reader, kinds []Kind, q Query) (jobs []*view.Job, denied, err error) {
 	served := false
+	wrapped := map[types.UID]bool{}
 	for _, kind := range kinds {
-		found, err := kind.View(ctx, reader, q, c.Clock.Now())
-		if meta.IsNoMatchError(err) {
-			continue
+		switch found, err := kind.View(ctx, reader, q, c.Clock.Now()); {
+		case meta.IsNoMatchError(err):
+		case deniedKind(err, kind):
+			denied = cmp.Or(denied, err)
+		case err != nil:
+			return nil, nil, err
+		default:
+			jobs, served = append(jobs, found...), true
 		}
-		if err != nil {
-			return nil, err
-		}
-		jobs, served = append(jobs, found...), true
 	}
 	if !served {
-		return nil, kube.ErrNotInstalled
+		return nil, nil, cmp.Or(denied, kube.ErrNotInstalled)
 	}
+	for _, j := range jobs {
+		if j.Wraps != nil {
+			wrapped[j.Wraps.Object.GetUID()] = true
+		}
+	}
+	jobs = slices.DeleteFunc(jobs, func(j *view.Job) bool { return wrapped[j.Object.GetUID()] })
 	slices.SortStableFunc(jobs, func(a, b *view.Job) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	})
-	return jobs, nil
+	return jobs, denied, nil
+}
+
+// deniedKind tells a refusal to list the jobs themselves from one to list their children.
+func deniedKind(err error, kind Kind) bool {
+	var status *apierrors.StatusError
+	if !kube.Denied(err) || !errors.As(err, &status) || status.ErrStatus.Details == nil {
+		return false
+	}
+	return status.ErrStatus.Details.Group == kind.GroupVersionKind().Group && slices.Contains(kind.Names(), status.ErrStatus.Details.Kind)
+}
+
+// Outline is that of the job's kind, or "".
+func (c Catalog) Outline(obj *unstructured.Unstructured) string {
+	for _, kind := range c.Kinds {
+		if outliner, ok := kind.(Outliner); ok && kind.GroupVersionKind() == obj.GroupVersionKind() {
+			return outliner.Outline(obj)
+		}
+	}
+	return ""
 }
 
 // Get finds one job by NAME or KIND/NAME.
@@ -77,10 +109,12 @@ func (c Catalog) find(ctx context.Context, reader client.Reader, namespace, ref 
 	if err != nil {
 		return nil, err
 	}
-	jobs, err := c.list(ctx, reader, kinds, Query{Namespace: namespace, Name: name})
+	jobs, denied, err := c.list(ctx, reader, kinds, Query{Namespace: namespace, Name: name})
 	switch {
 	case err != nil:
 		return nil, err
+	case len(jobs) == 0 && denied != nil:
+		return nil, fmt.Errorf("job %q %w in namespace %s, among the kinds that you may read: %s", name, ErrNotFound, namespace, denied.Error())
 	case len(jobs) == 0:
 		return nil, fmt.Errorf("job %q %w in namespace %s; see kubectl grove job list -A", name, ErrNotFound, namespace)
 	case len(jobs) > 1:

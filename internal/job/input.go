@@ -39,8 +39,12 @@ func (c Catalog) Pick(docs []manifest.Document, scheme *runtime.Scheme) (inputs 
 		}
 	}
 	if len(inputs)+len(errs) == 0 {
-		gvk := c.Kinds[0].GroupVersionKind()
-		errs = append(errs, fmt.Errorf("%w; expected a document with apiVersion %s and kind %s", ErrNoJob, gvk.GroupVersion(), gvk.Kind))
+		var expected []string
+		for _, kind := range c.Kinds {
+			gvk := kind.GroupVersionKind()
+			expected = append(expected, fmt.Sprintf("apiVersion %s and kind %s", gvk.GroupVersion(), gvk.Kind))
+		}
+		errs = append(errs, fmt.Errorf("%w; expected a document with %s", ErrNoJob, strings.Join(expected, ", or ")))
 	}
 	inputs, err = Distinct(inputs)
 	return inputs, skipped, errors.Join(append(errs, err)...)
@@ -75,12 +79,20 @@ func (c Catalog) kindOf(doc *manifest.Document, scheme *runtime.Scheme) (_ Kind,
 			return kind, nil
 		}
 	}
+	var versions []string
 	for _, kind := range c.Kinds {
-		switch gvk := kind.GroupVersionKind(); {
-		case given.Kind == gvk.Kind:
-			return nil, doc.Locate(field.NotSupported(field.NewPath("apiVersion"), doc.Object.GetAPIVersion(), []string{gvk.GroupVersion().String()}))
-		case strings.EqualFold(given.Kind, gvk.Kind),
-			given.Group == gvk.Group && !scheme.Recognizes(given) && !strings.HasPrefix(given.Kind, "ClusterTopology"):
+		if gvk := kind.GroupVersionKind(); given.Kind == gvk.Kind {
+			versions = append(versions, gvk.GroupVersion().String())
+		}
+	}
+	if len(versions) > 0 {
+		return nil, doc.Locate(field.NotSupported(field.NewPath("apiVersion"), doc.Object.GetAPIVersion(), versions))
+	}
+	for i, kind := range c.Kinds {
+		// Only the first kind's group is wholly ours. Kubeflow's has many kinds that are no jobs.
+		gvk := kind.GroupVersionKind()
+		if strings.EqualFold(given.Kind, gvk.Kind) ||
+			(i == 0 && given.Group == gvk.Group && !scheme.Recognizes(given) && !strings.HasPrefix(given.Kind, "ClusterTopology")) {
 			return nil, doc.Locate(field.NotSupported(field.NewPath("kind"), given.Kind, []string{gvk.Kind}))
 		}
 	}

@@ -33,6 +33,12 @@ type Kind interface {
 	Restart(j *view.Job, role string, now time.Time) (Edit, error)
 }
 
+// Outliner is a Kind whose users want to know, before a job starts, how its processes will see each other.
+type Outliner interface {
+	// Outline says so in one line, of a valid job.
+	Outline(obj *unstructured.Unstructured) string
+}
+
 // Query picks jobs. An empty field picks all.
 type Query struct {
 	Namespace, Name string
@@ -69,6 +75,18 @@ type Sketch struct {
 	Roles         []RoleSketch
 	// Pack is the level of Topology within which each replica must stay, or empty.
 	Pack, Topology string
+	// Training is nil for a service. With it, Roles holds one role, which describes a worker.
+	Training *TrainingSketch
+}
+
+// TrainingSketch is the part of a Sketch that only a training job has.
+type TrainingSketch struct {
+	Framework        string
+	Workers, Servers int32
+	// Processes is 0 to leave their number to the framework.
+	Processes    int32
+	BackoffLimit int32
+	GangRestart  bool
 }
 
 // RoleSketch is one role of a Sketch.

@@ -46,6 +46,10 @@ func (in Input) Store(ctx context.Context, c client.Client) (stored *unstructure
 			return fmt.Errorf("job %s is being deleted; create it again when it is gone", live.GetName())
 		}
 		stored, action = updated(live, withLastApplied(in.Object)), "configured"
+		if trial := stored.DeepCopy(); Ended(live) && c.Update(ctx, trial, client.DryRunAll) == nil && trial.GetGeneration() != live.GetGeneration() {
+			// A wait would otherwise report the old run's result as the new spec's.
+			return fmt.Errorf("job %s has ended, so a new spec would not run; first run kubectl grove job delete %[1]s -n %s, or choose another name", live.GetName(), live.GetNamespace())
+		}
 		err = c.Update(ctx, stored)
 		if stored.GetGeneration() == live.GetGeneration() && maps.Equal(stored.GetLabels(), live.GetLabels()) && maps.Equal(ownAnnotations(stored), ownAnnotations(live)) {
 			action = "unchanged"
@@ -53,6 +57,12 @@ func (in Input) Store(ctx context.Context, c client.Client) (stored *unstructure
 		return err
 	})
 	return stored, action, in.locate(err)
+}
+
+// Ended reports whether a stored job has succeeded or failed.
+func Ended(stored *unstructured.Unstructured) bool {
+	_, ended, _ := unstructured.NestedString(stored.Object, "status", "completionTime")
+	return ended
 }
 
 func ownAnnotations(obj *unstructured.Unstructured) map[string]string {
@@ -82,12 +92,12 @@ func updated(live, wanted *unstructured.Unstructured) *unstructured.Unstructured
 	obj.SetLabels(follow(live.GetLabels(), last.GetLabels(), wanted.GetLabels()))
 	obj.SetAnnotations(follow(ownAnnotations(live), last.GetAnnotations(), wanted.GetAnnotations()))
 	obj.Object["spec"] = wanted.Object["spec"]
-	for _, name := range []string{"replicas", "suspend"} {
-		_, given, _ := unstructured.NestedFieldNoCopy(obj.Object, "spec", name)
+	for _, path := range [][]string{{"spec", "replicas"}, {"spec", "suspend"}, {"spec", "runPolicy", "suspend"}} {
+		_, given, _ := unstructured.NestedFieldNoCopy(obj.Object, path...)
 		// Taking suspend out of a manifest resumes the job, while taking replicas out hands them to an autoscaler.
-		_, withdrawn, _ := unstructured.NestedBool(last.Object, "spec", name)
-		if value, ok, _ := unstructured.NestedFieldNoCopy(live.Object, "spec", name); ok && !given && !withdrawn {
-			_ = unstructured.SetNestedField(obj.Object, value, "spec", name) // Lint has seen that spec is a mapping
+		_, withdrawn, _ := unstructured.NestedBool(last.Object, path...)
+		if value, ok, _ := unstructured.NestedFieldNoCopy(live.Object, path...); ok && !given && !withdrawn {
+			_ = unstructured.SetNestedField(obj.Object, value, path...) // Lint has seen that spec is a mapping
 		}
 	}
 	return obj

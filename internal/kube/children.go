@@ -48,6 +48,14 @@ func OwnedBy(owner metav1.Object, kind schema.GroupVersionKind) []metav1.OwnerRe
 	return []metav1.OwnerReference{*metav1.NewControllerRef(owner, kind)}
 }
 
+// ControllerName names an object's controller if that is of the kind, or returns "".
+func ControllerName(obj metav1.Object, kind schema.GroupVersionKind) string {
+	if ref := metav1.GetControllerOfNoCopy(obj); ref != nil && ref.Kind == kind.Kind && ref.APIVersion == kind.GroupVersion().String() {
+		return ref.Name
+	}
+	return ""
+}
+
 // Copy returns a deep copy. Objects from the cache are shared, and must be copied before any change.
 func Copy[T client.Object](obj T) T {
 	return obj.DeepCopyObject().(T) //nolint:forcetypeassert // the contract of DeepCopyObject
@@ -145,4 +153,16 @@ func Pointers[T any](items []T) []*T {
 		pointers[i] = &items[i]
 	}
 	return pointers
+}
+
+// Objects is Pointers for code that takes several kinds at once.
+func Objects[T any, P interface {
+	*T
+	client.Object
+}](items []T) []client.Object {
+	objects := make([]client.Object, len(items))
+	for i := range items {
+		objects[i] = P(&items[i])
+	}
+	return objects
 }

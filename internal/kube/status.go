@@ -58,6 +58,15 @@ func Shorten(message string) string {
 	return strings.ToValidUTF8(message[:maxMessage-len("...")], "") + "..."
 }
 
+// Some joins the first few names, and counts the rest.
+func Some(names []string) string {
+	const shown = 4
+	if len(names) <= shown {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
+}
+
 // WriteStatus replaces an object's status, unless the object has changed since
 // it was read. It sends no spec, and leaves obj, which may be the cache's, as it is.
 func WriteStatus[Status any](ctx context.Context, c client.Client, obj client.Object, status Status) error {

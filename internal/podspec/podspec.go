@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 const (
@@ -24,6 +25,40 @@ func AddGate(spec *corev1.PodSpec) {
 // Gated reports whether the pod still carries Gate.
 func Gated(spec *corev1.PodSpec) bool {
 	return slices.Contains(spec.SchedulingGates, corev1.PodSchedulingGate{Name: Gate})
+}
+
+// NodeNameToAffinity turns a template's nodeName, which a gated pod may not have, into a requirement.
+func NodeNameToAffinity(spec *corev1.PodSpec) {
+	if spec.NodeName != "" {
+		Require(spec, corev1.NodeSelectorTerm{MatchFields: []corev1.NodeSelectorRequirement{
+			{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpIn, Values: []string{spec.NodeName}},
+		}})
+		spec.NodeName = ""
+	}
+}
+
+// Require narrows every term of the required node affinity, which is all that the API server allows on a gated pod.
+func Require(spec *corev1.PodSpec, also corev1.NodeSelectorTerm) {
+	affinity := NodeAffinity(spec)
+	if affinity.RequiredDuringSchedulingIgnoredDuringExecution == nil {
+		affinity.RequiredDuringSchedulingIgnoredDuringExecution = &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{}}}
+	}
+	terms := affinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms
+	for i := range terms {
+		terms[i].MatchFields = append(terms[i].MatchFields, also.MatchFields...)
+		terms[i].MatchExpressions = append(terms[i].MatchExpressions, also.MatchExpressions...)
+	}
+}
+
+// NodeAffinity returns the pod's, which it first adds if there is none.
+func NodeAffinity(spec *corev1.PodSpec) *corev1.NodeAffinity {
+	if spec.Affinity == nil {
+		spec.Affinity = &corev1.Affinity{}
+	}
+	if spec.Affinity.NodeAffinity == nil {
+		spec.Affinity.NodeAffinity = &corev1.NodeAffinity{}
+	}
+	return spec.Affinity.NodeAffinity
 }
 
 // PrependEnv puts variables first in every container, so that the user's own can

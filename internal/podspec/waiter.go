@@ -22,6 +22,17 @@ const (
 // AddWaiter appends the init container that runs agent wait with these arguments.
 // It brings its own token, so it works in pods that mount none.
 func AddWaiter(spec *corev1.PodSpec, image string, args []string) {
+	container := waiter(spec, image, args)
+	container.VolumeMounts = []corev1.VolumeMount{{Name: waiterVolume, MountPath: "/var/run/secrets/kubernetes.io/serviceaccount", ReadOnly: true}}
+	spec.InitContainers, spec.Volumes = append(spec.InitContainers, container), append(spec.Volumes, tokenVolume())
+}
+
+// AddNameWaiter appends the init container that waits for a DNS name to resolve, for which it needs no token.
+func AddNameWaiter(spec *corev1.PodSpec, image, name string) {
+	spec.InitContainers = append(spec.InitContainers, waiter(spec, image, []string{"--dns=" + name}))
+}
+
+func waiter(spec *corev1.PodSpec, image string, args []string) corev1.Container {
 	security := RestrictedContext()
 	if pod := spec.SecurityContext; pod != nil && ptr.Deref(pod.RunAsUser, AgentUser) == 0 {
 		// Otherwise no user is named, since some platforms assign their own.
@@ -32,18 +43,14 @@ func AddWaiter(spec *corev1.PodSpec, image string, args []string) {
 		corev1.ResourceCPU:    resource.MustParse("100m"),
 		corev1.ResourceMemory: resource.MustParse("64Mi"),
 	}
-	spec.InitContainers = append(spec.InitContainers, corev1.Container{
+	return corev1.Container{
 		Name:                     Waiter,
 		Image:                    image,
 		Args:                     append([]string{"wait"}, args...),
 		Resources:                corev1.ResourceRequirements{Requests: resources, Limits: resources},
 		SecurityContext:          security,
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
-		VolumeMounts: []corev1.VolumeMount{
-			{Name: waiterVolume, MountPath: "/var/run/secrets/kubernetes.io/serviceaccount", ReadOnly: true},
-		},
-	})
-	spec.Volumes = append(spec.Volumes, tokenVolume())
+	}
 }
 
 // RestrictedContext meets the restricted Pod Security level by itself, whatever the pod's context says.

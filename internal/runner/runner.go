@@ -24,6 +24,7 @@ func forCluster(ctx context.Context, reader client.Reader, opts engine.Options, 
 	if err != nil {
 		return opts, nil, err
 	}
+	survey = survey.WithoutUninstalled()
 	opts.Values = settings.Values(opts.Plugins)
 	opts.Plugins, opts.AgentImage = survey.Usable, settings.AgentImage()
 	return opts, survey.Off, survey.Installed()

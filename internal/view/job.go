@@ -10,7 +10,10 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubectl-grove/grove/internal/kube"
 )
 
 // State sums up a job in one word.
@@ -37,6 +40,11 @@ const (
 	Invalid  State = "Invalid"
 	Paused   State = "Paused"
 	Deleting State = "Deleting"
+	// Restarting: pods of a job that ends must go before they are made anew.
+	Restarting State = "Restarting"
+	// Succeeded and Failed are final.
+	Succeeded State = "Succeeded"
+	Failed    State = "Failed"
 )
 
 // Count is how many are ready of how many are wanted.
@@ -70,6 +78,15 @@ type Job struct {
 
 	// Topology names the ClusterTopologyBinding that the job's constraints go by, or is empty.
 	Topology string `json:"topology,omitempty"`
+	// Run is nil for a service.
+	Run *Run `json:"run,omitempty"`
+	// Wraps is the job that this one runs through, or nil. Lists leave that one out.
+	Wraps *Job `json:"-"`
+	// PodLabels select the job's pods, and maybe others, of which Owns picks the job's. See Selector.
+	PodLabels map[string]string      `json:"-"`
+	Owns      func(*corev1.Pod) bool `json:"-"`
+	// Finalized says that the job's children go only once a reconciler has let go of them.
+	Finalized bool `json:"-"`
 	// GPUs counts those that the job's pods hold.
 	GPUs int64 `json:"-"`
 	Tree *Node `json:"-"`
@@ -101,6 +118,19 @@ func (j *Job) Add(findings ...Finding) {
 	slices.SortStableFunc(j.Findings, func(a, b Finding) int { return cmp.Compare(a.Cause.rank(), b.Cause.rank()) })
 }
 
+// Selector returns labels that all the job's pods have. Jobs of different kinds may share a name, so ask Has too.
+func (j *Job) Selector() map[string]string {
+	if j.PodLabels == nil {
+		return kube.JobLabels(j.Name)
+	}
+	return j.PodLabels
+}
+
+// Has reports whether a pod is the job's.
+func (j *Job) Has(pod *corev1.Pod) bool {
+	return pod.Namespace == j.Namespace && labels.SelectorFromValidatedSet(j.Selector()).Matches(labels.Set(pod.Labels)) && (j.Owns == nil || j.Owns(pod))
+}
+
 // RolesNamed resolves the name of a role or of a group of roles. The empty name stands for all roles.
 func (j *Job) RolesNamed(name string) ([]string, error) {
 	var roles []string
@@ -112,8 +142,8 @@ func (j *Job) RolesNamed(name string) ([]string, error) {
 		return roles, nil
 	case j.Groups[name] != nil:
 		return j.Groups[name], nil
-	case slices.Contains(roles, name):
-		return []string{name}, nil
+	case slices.Contains(roles, strings.ToLower(name)):
+		return []string{strings.ToLower(name)}, nil
 	}
 	known := slices.Concat(roles, slices.Sorted(maps.Keys(j.Groups)))
 	return nil, fmt.Errorf("job %s has no role %q; choose among %s", j.Name, name, strings.Join(known, ", "))
@@ -121,7 +151,13 @@ func (j *Job) RolesNamed(name string) ([]string, error) {
 
 // Summary is the job on one line.
 func (j *Job) Summary() string {
-	line := fmt.Sprintf("%s, %d of %d pods ready", j.State, j.Pods.Ready, j.Pods.Wanted)
+	line := string(j.State)
+	if !j.State.Over() {
+		line += fmt.Sprintf(", %d of %d pods ready", j.Pods.Ready, j.Pods.Wanted)
+	}
+	if tally := j.Run.Tally(); tally != "" {
+		line += ", " + tally
+	}
 	if j.Updating != "" {
 		line += ", " + j.Updating
 	}
@@ -149,6 +185,9 @@ const (
 	Progressing        Cause = "Progressing"
 	Outdated           Cause = "Outdated"
 	Breach             Cause = "BelowMinimum"
+	Failure            Cause = "Failed"
+	Replacing          Cause = "Restarting"
+	Lingering          Cause = "StillRunning"
 )
 
 type heading struct {
@@ -159,6 +198,7 @@ type heading struct {
 // headings is in order of gravity.
 func headings() []heading {
 	return []heading{
+		{Failure, "Failed"},
 		{Misconfigured, "Misconfigured"},
 		{NeverFits, "Can never fit"},
 		{Refused, "Refused by the API server"},
@@ -168,10 +208,12 @@ func headings() []heading {
 		{NotReconciled, "Nothing is reconciling"},
 		{Unschedulable, "Not placed by the scheduler"},
 		{Breach, "Below its minimum"},
+		{Replacing, "Being replaced"},
 		{Held, "Held back"},
 		{StartOrder, "Waiting for a parent"},
 		{Progressing, "Starting"},
 		{Outdated, "Outdated pods"},
+		{Lingering, "Still running"},
 	}
 }
 

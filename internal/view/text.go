@@ -8,6 +8,8 @@ import (
 	"unicode"
 
 	"k8s.io/apimachinery/pkg/util/duration"
+
+	"github.com/kubectl-grove/grove/internal/kube"
 )
 
 // Safe returns text as one line that a terminal will print rather than obey.
@@ -44,10 +46,4 @@ func Plural(count int, noun string) string {
 }
 
 // Some joins the first few names, and counts the rest.
-func Some(names []string) string {
-	const shown = 4
-	if len(names) <= shown {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
-}
+func Some(names []string) string { return kube.Some(names) }

@@ -14,13 +14,18 @@ func WriteWhy(w io.Writer, j *Job, now time.Time) error {
 		roles = append(roles, role.Name+" "+role.Pods.String())
 	}
 	headline := fmt.Sprintf("%s/%s is %s", j.Namespace, j.Name, j.State)
-	if j.Pods.Wanted > 0 {
+	if j.State.Over() {
+		headline = fmt.Sprintf("%s/%s has %s", j.Namespace, j.Name, j.State)
+	} else if j.Pods.Wanted > 0 {
 		headline += fmt.Sprintf(": %d of %d pods ready (%s)", j.Pods.Ready, j.Pods.Wanted, strings.Join(roles, ", "))
 	}
 	if j.Updating != "" {
 		headline += ", " + j.Updating
 	}
 	lines := []string{headline}
+	if tally := j.Run.Tally(); tally != "" {
+		lines = append(lines, "It has had "+tally+".")
+	}
 	if len(j.Findings) == 0 {
 		lines = append(lines, "Nothing is waiting.")
 	}

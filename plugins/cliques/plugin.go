@@ -80,9 +80,7 @@ func controllers(env engine.Env) []engine.Controller {
 			{Object: &resourcev1.ResourceClaim{}, Keys: engine.JobKey, ChildrenOnly: true, Changed: engine.SpecChanged},
 			{Object: &topologyapi.ClusterTopologyBinding{}, Keys: r.boundTo, Changed: engine.SpecChanged, Optional: true},
 			{Object: &corev1.ResourceQuota{}, Keys: r.neighbours, Changed: engine.Compare(quota.Freed)},
-			{Object: &gangapi.PodGang{}, Keys: r.behindTicket, Changed: func(before, after client.Object) bool {
-				return before.GetAnnotations()[quota.AnnotationTicket] != after.GetAnnotations()[quota.AnnotationTicket]
-			}},
+			{Object: &gangapi.PodGang{}, Keys: quota.BehindTicket(r.neighbours), Changed: quota.TicketChanged},
 		},
 		Reconcile: r.reconcile,
 	}}
@@ -105,12 +103,4 @@ func (r *reconciler) neighbours(ctx context.Context, obj client.Object) []engine
 		keys[i] = client.ObjectKeyFromObject(&sets.Items[i])
 	}
 	return keys
-}
-
-// behindTicket names the sets that may have been letting a gang go first.
-func (r *reconciler) behindTicket(ctx context.Context, gang client.Object) []engine.Key {
-	if gang.GetAnnotations()[quota.AnnotationTicket] == "" {
-		return nil
-	}
-	return r.neighbours(ctx, gang)
 }

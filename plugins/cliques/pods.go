@@ -50,7 +50,7 @@ func (r *reconciler) createPods(ctx context.Context, l *plan.Layout) error {
 	var errs []error
 	for _, scaled := range []bool{false, true} {
 		gangs := r.minimums(l, func(g *plan.Gang) bool { return (g.Base != nil) == scaled && (!scaled || g.Base.HasMinimum()) })
-		created, err := r.quota.Create(ctx, l.Set.Namespace, gangs, budget, r.gangsIn(ctx, l.Set.Namespace))
+		created, err := r.quota.Create(ctx, l.Set.Namespace, gangs, budget, quota.Peers(ctx, r.env.Client, &gangapi.PodGangList{}, l.Set.Namespace))
 		l.Record(created)
 		budget, errs = budget-len(created), append(errs, err)
 	}
@@ -91,16 +91,4 @@ func (r *reconciler) minimums(l *plan.Layout, pick func(*plan.Gang) bool) []quot
 		gangs = append(gangs, gang)
 	}
 	return gangs
-}
-
-func (r *reconciler) gangsIn(ctx context.Context, namespace string) func() ([]client.Object, error) {
-	return func() ([]client.Object, error) {
-		var gangs gangapi.PodGangList
-		err := r.env.Client.List(ctx, &gangs, client.InNamespace(namespace))
-		objects := make([]client.Object, len(gangs.Items))
-		for i := range gangs.Items {
-			objects[i] = &gangs.Items[i]
-		}
-		return objects, err
-	}
 }

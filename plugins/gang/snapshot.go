@@ -59,9 +59,6 @@ func (o *Observer) Snapshot(ctx context.Context, reader client.Reader) (admissio
 			own := *pod
 			digest = placement.NewPod(&own, claims)
 		}
-		if claim := claims.missing(pod); claim != "" {
-			snapshot.MissingClaims[digest] = claim
-		}
 		digests[pod.UID] = digest
 		snapshot.Pods = append(snapshot.Pods, digest)
 	}
@@ -70,6 +67,12 @@ func (o *Observer) Snapshot(ctx context.Context, reader client.Reader) (admissio
 	devices, err := readDevices(ctx, reader)
 	if len(devices.Classes) > 0 {
 		snapshot.Nodes, snapshot.Pods = devices.Count(snapshot.Nodes, snapshot.Pods)
+	}
+	// Last, since counting devices replaces the digests.
+	for _, digest := range snapshot.Pods {
+		if claim := claims.missing(digest.Object); claim != "" {
+			snapshot.MissingClaims[digest] = claim
+		}
 	}
 	return snapshot, errors.Join(claims.err, err)
 }

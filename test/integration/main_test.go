@@ -26,6 +26,8 @@ import (
 	"github.com/kubectl-grove/grove/plugins/cliques"
 	"github.com/kubectl-grove/grove/plugins/gang"
 	"github.com/kubectl-grove/grove/plugins/topology"
+	"github.com/kubectl-grove/grove/plugins/training"
+	"github.com/kubectl-grove/grove/plugins/training/aimaster"
 	"github.com/kubectl-grove/grove/test/sandbox"
 )
 
@@ -57,7 +59,7 @@ func startCluster(ctx context.Context) (*cluster, error) {
 		return nil, err
 	}
 	c := &cluster{Cluster: box}
-	scheme, err := engine.Scheme([]engine.Plugin{cliques.Plugin(), gang.Plugin(), topology.Plugin()})
+	scheme, err := engine.Scheme([]engine.Plugin{cliques.Plugin(), training.Plugin(), aimaster.Plugin(), gang.Plugin(), topology.Plugin()})
 	if err == nil {
 		c.config, err = clientcmd.BuildConfigFromFlags("", box.Kubeconfig)
 	}

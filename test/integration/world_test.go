@@ -20,6 +20,8 @@ import (
 	"github.com/kubectl-grove/grove/internal/lease"
 	"github.com/kubectl-grove/grove/plugins/cliques/api"
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
+	aimasterapi "github.com/kubectl-grove/grove/plugins/training/aimaster/api"
+	trainingapi "github.com/kubectl-grove/grove/plugins/training/api"
 )
 
 const (
@@ -71,11 +73,11 @@ func newWorld(t *testing.T, c *cluster) *world {
 func (w *world) cleanUp(namespace *corev1.Namespace) {
 	ctx := context.Background()
 	if w.Failed() {
-		output, _ := exec.CommandContext(ctx, w.Kubectl, "--kubeconfig", w.Kubeconfig, "-n", w.ns, "get", "pcs,pcsg,pclq,pg,pods,events", "-o", "wide").CombinedOutput()
+		output, _ := exec.CommandContext(ctx, w.Kubectl, "--kubeconfig", w.Kubeconfig, "-n", w.ns, "get", "pcs,pcsg,pclq,tfjobs.kubeflow.org,pytorchjobs,pg,pods,events", "-o", "wide").CombinedOutput()
 		w.Logf("the namespace at the end:\n%s", output)
 	}
 	// The namespace's deletion takes a while, and the next test's queue must not find our gangs.
-	for _, kind := range []client.Object{&api.PodCliqueSet{}, &gangapi.PodGang{}} {
+	for _, kind := range []client.Object{&api.PodCliqueSet{}, &aimasterapi.TFJob{}, &trainingapi.TFJob{}, &trainingapi.PyTorchJob{}, &gangapi.PodGang{}} {
 		if err := w.client.DeleteAllOf(ctx, kind, client.InNamespace(w.ns)); err != nil && w.cluster == suite.cluster {
 			w.Errorf("clean up: %v", err)
 		}

@@ -27,6 +27,7 @@ func describe(set *api.PodCliqueSet, observed *plan.Observed, now time.Time) *vi
 		Object: set, Kind: api.KindSet, Namespace: set.Namespace, Name: set.Name,
 		Replicas: view.Count{Wanted: set.Spec.Replicas},
 		Tree:     &view.Node{Name: "podcliqueset/" + set.Name, Created: set.CreationTimestamp.Time},
+		Owns:     func(pod *corev1.Pod) bool { return pod.Labels[api.LabelSetReplica] != "" },
 		RoleOf:   func(pod *corev1.Pod) string { return roleOf(set, pod) },
 		Foreign:  slices.Contains(set.Finalizers, upstreamFinalizer),
 	}
@@ -58,17 +59,10 @@ func describe(set *api.PodCliqueSet, observed *plan.Observed, now time.Time) *vi
 		j.State, j.Stalled, j.Done = view.Deleting, "", false
 	case kube.Paused(set):
 		j.State, j.Stalled = view.Paused, ""
-		j.Add(paused(set.Namespace, "podcliqueset", set.Name))
+		j.Add(view.PausedFinding(set.Namespace, "podcliqueset", set.Name))
 	}
 	j.Tree.Status, j.Pods, j.GPUs = string(j.State), j.Tree.Pods, j.Tree.GPUs
 	return j
-}
-
-func paused(namespace, kind, name string) view.Finding {
-	return view.Finding{
-		Cause: view.Held, Subject: kind + " " + name, Detail: "it is annotated " + kube.AnnotationPaused + ", so reconcilers leave it alone",
-		Remedy: fmt.Sprintf("kubectl annotate -n %s %s %s %s-", namespace, kind, name, kube.AnnotationPaused),
-	}
 }
 
 // describeInvalid still shows the pods, which go on running.

@@ -44,7 +44,7 @@ func findings(l *plan.Layout) []view.Finding {
 	for _, c := range l.Cliques {
 		roles[c.Template.Name] = append(roles[c.Template.Name], c)
 		if live := l.Live(c); live != nil && kube.Paused(live) {
-			found = append(found, paused(set.Namespace, "podclique", c.Name))
+			found = append(found, view.PausedFinding(set.Namespace, "podclique", c.Name))
 		}
 	}
 	for _, role := range l.Roles() {
@@ -70,20 +70,18 @@ func refusals(set *api.PodCliqueSet) []view.Finding {
 	if c == nil || c.Status != metav1.ConditionFalse || c.ObservedGeneration != set.Generation {
 		return nil
 	}
-	f := view.Finding{Subject: "job " + set.Name, Detail: c.Message, Since: c.LastTransitionTime.Time}
-	quotas := "see kubectl describe resourcequota -n " + set.Namespace
+	var f view.Finding
 	switch c.Reason {
 	case api.ReasonRefused:
-		f.Cause, f.Remedy = view.Refused, "correct what the server names; the write is tried again"
+		f = view.RefusedFinding()
 	case api.ReasonMissingReference:
-		f.Cause, f.Remedy = view.Misconfigured, "create it; the job looks for it again"
-	case api.ReasonWaitingForQuota:
-		f.Cause, f.Remedy = view.WaitingForQuota, "it starts when other pods of the namespace end, or the quota is raised; "+quotas
-	case api.ReasonOverQuota:
-		f.Cause, f.Remedy = view.NeverFits, "ask for less, or have the quota raised; "+quotas
+		f = view.Finding{Cause: view.Misconfigured, Remedy: "create it; the job looks for it again"}
+	case api.ReasonWaitingForQuota, api.ReasonOverQuota:
+		f = view.QuotaFinding(set.Namespace, c.Reason == api.ReasonOverQuota)
 	default:
 		return nil
 	}
+	f.Subject, f.Detail, f.Since = "job "+set.Name, c.Message, c.LastTransitionTime.Time
 	return []view.Finding{f}
 }
 

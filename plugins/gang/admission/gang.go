@@ -25,6 +25,8 @@ type gang struct {
 	writable bool
 	// missing counts the references without a pod.
 	missing int
+	// failed counts the members that have failed, and are about to be replaced unless their job ends.
+	failed int
 	// reserved says that the queue has set room aside for the minimum without releasing it.
 	reserved bool
 	// evicted says that members were chosen in this pass to make way for another gang.
@@ -94,6 +96,9 @@ func assemble(objects []*api.PodGang, pods []*placement.Pod) []*gang {
 
 func (g *gang) enlist(r *group, pod *placement.Pod) {
 	spec := &pod.Object.Spec
+	if pod.Object.Status.Phase == corev1.PodFailed {
+		g.failed++
+	}
 	promise, promised := promiseOf(pod.Object)
 	if promised {
 		g.promised[pod] = promise.node

@@ -45,7 +45,7 @@ func (r Release) Apply(attempt int32, now time.Time) *corev1.Pod {
 		pod.Annotations[api.AnnotationRoomBy] = r.RoomBy.UTC().Format(time.RFC3339)
 	}
 	if r.NotJudged == "" {
-		require(&pod.Spec, corev1.NodeSelectorTerm{MatchFields: is(metav1.ObjectNameField, r.Node)})
+		podspec.Require(&pod.Spec, corev1.NodeSelectorTerm{MatchFields: is(metav1.ObjectNameField, r.Node)})
 		return pod
 	}
 	pod.Annotations[api.AnnotationNotJudged] = r.NotJudged
@@ -53,7 +53,7 @@ func (r Release) Apply(attempt int32, now time.Time) *corev1.Pod {
 		if term := (corev1.NodeSelectorTerm{MatchExpressions: is(d.Key, d.Value)}); d.Preferred {
 			prefer(&pod.Spec, term)
 		} else {
-			require(&pod.Spec, term)
+			podspec.Require(&pod.Spec, term)
 		}
 	}
 	return pod
@@ -63,33 +63,10 @@ func is(key, value string) []corev1.NodeSelectorRequirement {
 	return []corev1.NodeSelectorRequirement{{Key: key, Operator: corev1.NodeSelectorOpIn, Values: []string{value}}}
 }
 
-// require narrows every term of the required node affinity, which is all that the API server allows on a gated pod.
-func require(spec *corev1.PodSpec, also corev1.NodeSelectorTerm) {
-	affinity := nodeAffinity(spec)
-	if affinity.RequiredDuringSchedulingIgnoredDuringExecution == nil {
-		affinity.RequiredDuringSchedulingIgnoredDuringExecution = &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{}}}
-	}
-	terms := affinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms
-	for i := range terms {
-		terms[i].MatchFields = append(terms[i].MatchFields, also.MatchFields...)
-		terms[i].MatchExpressions = append(terms[i].MatchExpressions, also.MatchExpressions...)
-	}
-}
-
 func prefer(spec *corev1.PodSpec, term corev1.NodeSelectorTerm) {
 	const strongest = 100
-	terms := &nodeAffinity(spec).PreferredDuringSchedulingIgnoredDuringExecution
+	terms := &podspec.NodeAffinity(spec).PreferredDuringSchedulingIgnoredDuringExecution
 	*terms = append(*terms, corev1.PreferredSchedulingTerm{Weight: strongest, Preference: term})
-}
-
-func nodeAffinity(spec *corev1.PodSpec) *corev1.NodeAffinity {
-	if spec.Affinity == nil {
-		spec.Affinity = &corev1.Affinity{}
-	}
-	if spec.Affinity.NodeAffinity == nil {
-		spec.Affinity.NodeAffinity = &corev1.NodeAffinity{}
-	}
-	return spec.Affinity.NodeAffinity
 }
 
 // promise is what Apply recorded on a pod.

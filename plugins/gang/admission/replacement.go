@@ -29,7 +29,7 @@ func (g *gang) extraClaims() []claim {
 // expect pauses the queue for a gang that has lost pods and has yet to get their
 // replacements: an old pod's node may be free a moment before the new pod exists.
 func (q *queue) expect(g *gang) {
-	if g.missing == 0 || !g.writable || !meta.IsStatusConditionTrue(g.Status.Conditions, api.ConditionInitialized) {
+	if g.missing+g.failed == 0 || !g.writable || !meta.IsStatusConditionTrue(g.Status.Conditions, api.ConditionInitialized) {
 		return
 	}
 	q.expectUntil = latest(q.expectUntil, q.pause(g))

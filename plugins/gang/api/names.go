@@ -1,5 +1,11 @@
 package api
 
+import (
+	"encoding/json"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
 // What a job kind says to the gang plugin, on a PodGang.
 const (
 	// LabelBaseGang names a gang whose minimum must have nodes before this one is released.
@@ -92,9 +98,19 @@ const (
 	LabelBackend = "grove.io/gang-backend"
 	// AnnotationBackendReady says that the back end's group object exists, so that the gates may be lifted.
 	AnnotationBackendReady = "grove.io/backend-ready"
+	// AnnotationMinResources is what the minimum needs, from FormatResources, for the back ends that take it.
+	AnnotationMinResources = "grove.io/min-resources"
+	// AnnotationScheduleTimeout is how many seconds the coscheduling plugin waits for the whole gang.
+	AnnotationScheduleTimeout = "grove.io/schedule-timeout-seconds"
 	// AnnotationBackendProblem says, for people, why that object cannot be written.
 	AnnotationBackendProblem = "grove.io/backend-problem"
 )
+
+// FormatResources encodes the value of AnnotationMinResources.
+func FormatResources(resources corev1.ResourceList) string {
+	encoded, _ := json.Marshal(resources) //nolint:errchkjson // maps of quantities always encode
+	return string(encoded)
+}
 
 // What a job kind says about topology, on a PodGang, beyond its spec.
 const (

@@ -4,6 +4,7 @@ package backend
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -56,6 +57,13 @@ func (g gang) minimum() int64 {
 		sum += int64(max(role.MinReplicas, 0))
 	}
 	return max(sum, 1)
+}
+
+// minResources is nil unless the gang's job says what its minimum needs.
+func (g gang) minResources() fields {
+	var resources fields
+	_ = json.Unmarshal([]byte(g.Annotations[api.AnnotationMinResources]), &resources) // most gangs have none
+	return resources
 }
 
 func packOf(c *api.TopologyConstraint) api.PackConstraint {

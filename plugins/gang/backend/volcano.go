@@ -40,6 +40,9 @@ func (volcano) translate(g gang) (group, error) {
 		}
 	}
 	spec := fields{"minMember": g.minimum(), "queue": queue, "priorityClassName": g.Spec.PriorityClassName, "subGroupPolicy": policies}
+	if resources := g.minResources(); len(resources) > 0 {
+		spec["minResources"] = resources
+	}
 	return group{spec: spec}, g.refusePacking()
 }
 

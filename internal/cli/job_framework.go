@@ -1,0 +1,59 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/kubectl-grove/grove/internal/job"
+)
+
+// frameworkFlags turn a job from flags into a training job.
+type frameworkFlags struct {
+	name                                      string
+	workers, servers, processes, backoffLimit int32
+	gangRestart                               bool
+}
+
+func (f *sketchFlags) addFrameworkFlags() {
+	t := &f.framework
+	f.set.StringVar(&t.name, "framework", "", "tensorflow or pytorch, for a training job that ends (default: a service)")
+	f.set.Int32Var(&t.workers, "workers", 1, "with --framework: the pods that train, of which PyTorch's first is the master")
+	f.set.Int32Var(&t.servers, "ps", 0, "with --framework tensorflow: parameter servers, which get no GPUs")
+	f.set.Int32Var(&t.processes, "nproc-per-node", 0, "with --framework pytorch: processes that torchrun starts in each pod (default: one for each GPU)")
+	f.set.Int32Var(&t.backoffLimit, "backoff-limit", 3, "with --framework: the number of failures at which the job gives up")
+	f.set.BoolVar(&t.gangRestart, "gang-restart", false, "with --framework: replace all pods when one fails")
+}
+
+// firstGiven names the first of the flags that the user has set, or returns "".
+func (f *sketchFlags) firstGiven(names ...string) string {
+	for _, name := range names {
+		if f.set.Changed(name) {
+			return "--" + name
+		}
+	}
+	return ""
+}
+
+// parseFramework returns nil for a service.
+func (f *sketchFlags) parseFramework() (*job.TrainingSketch, error) {
+	t := f.framework
+	if !f.set.Changed("framework") {
+		if flag := f.firstGiven("workers", "ps", "nproc-per-node", "backoff-limit", "gang-restart"); flag != "" {
+			return nil, fmt.Errorf("%s is for training jobs; add --framework tensorflow or --framework pytorch", flag)
+		}
+		return nil, nil //nolint:nilnil // a service has none
+	}
+	switch flag := f.firstGiven("role", "pods", "replicas", "min"); {
+	case flag != "":
+		return nil, fmt.Errorf("%s is for services; with --framework, give the size with --workers", flag)
+	case t.workers < 1:
+		return nil, errors.New("--workers: give 1 or more")
+	case t.servers < 0 || t.backoffLimit < 0:
+		return nil, errors.New("--ps and --backoff-limit: give 0 or more")
+	case f.set.Changed("nproc-per-node") && t.processes < 1:
+		return nil, errors.New("--nproc-per-node: give 1 or more")
+	}
+	return &job.TrainingSketch{
+		Framework: t.name, Workers: t.workers, Servers: t.servers, Processes: t.processes, BackoffLimit: t.backoffLimit, GangRestart: t.gangRestart,
+	}, nil
+}

@@ -1,0 +1,116 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/view"
+	aimasterapi "github.com/kubectl-grove/grove/plugins/training/aimaster/api"
+	"github.com/kubectl-grove/grove/plugins/training/api"
+	"github.com/kubectl-grove/grove/plugins/training/plan"
+)
+
+const supervisorRole = "aimaster"
+
+// describeSupervised takes the view of the native job, and the supervisor's pod. Either may be nil.
+func describeSupervised(wrapper *aimasterapi.TFJob, native *view.Job, pod *corev1.Pod) *view.Job {
+	resource := "tfjob." + aimasterapi.Group
+	j := &view.Job{Replicas: view.Count{Wanted: 1}}
+	if native != nil {
+		*j = *native
+		j.Roles, j.Findings = slices.Clone(j.Roles), slices.Clone(j.Findings)
+	}
+	j.Object, j.Wraps, j.Kind, j.Namespace, j.Name = wrapper, native, aimasterapi.Kind+"."+aimasterapi.Group, wrapper.Namespace, wrapper.Name
+	j.Tree = &view.Node{Name: resource + "/" + wrapper.Name, Created: wrapper.CreationTimestamp.Time}
+	// The supervisor and the training pods have no label in common where another operator makes those.
+	j.PodLabels, j.Finalized = map[string]string{}, true
+	j.Owns = func(pod *corev1.Pod) bool {
+		return metav1.IsControlledBy(pod, wrapper) || (native != nil && native.Owns(pod))
+	}
+	j.RoleOf = func(pod *corev1.Pod) string { return cmp.Or(pod.Labels[api.LabelReplicaType], supervisorRole) }
+
+	if wrapper.Supervised() {
+		describeSupervisor(j, wrapper, pod)
+	}
+	if native == nil {
+		describeUnstarted(j, wrapper, pod)
+	} else {
+		j.Tree.Append(native.Tree)
+		// A wait is over only once the job's own status says so too.
+		run := *native.Run
+		run.Ended = run.Ended && wrapper.Status.Finished()
+		j.Run, j.Done = &run, native.Done && (run.Ended || wrapper.Status.Conditions.Is(api.Running))
+		if native.Run.Ended && !run.Ended {
+			j.Stalled = "only a reconciler records its end"
+		}
+	}
+	markOutsideStates(j, resource)
+	return j
+}
+
+func describeSupervisor(j *view.Job, wrapper *aimasterapi.TFJob, pod *corev1.Pod) {
+	node, over := &view.Node{Name: supervisorRole}, j.State.Over() || wrapper.Status.Finished()
+	if pod != nil {
+		node.Append(podNode(pod))
+	}
+	if restarts := wrapper.Status.AIMaster.Restarts; restarts > 0 {
+		node.Status = fmt.Sprintf("%d of %d restarts used", restarts, wrapper.RestartLimit())
+	}
+	if node.Pods.Wanted = node.Pods.Ready; !over && (pod == nil || pod.Status.Phase != corev1.PodSucceeded) {
+		node.Pods.Wanted = 1
+	}
+	j.Tree.Append(node)
+	j.Roles = append(j.Roles, view.Role{Name: supervisorRole, Pods: node.Pods})
+	if pod == nil || over || plan.FateOf(pod) == plan.Completed || kube.Deleting(pod) {
+		return
+	}
+	found := view.PodFindings(supervisorRole, []*corev1.Pod{pod})
+	if kube.PodFinished(pod) && j.Wraps != nil && wrapper.Status.AIMaster.Restarts >= wrapper.RestartLimit() && len(found) > 0 {
+		found[0].Notes = []string{"It has used its restarts, and training goes on without it. For more, raise the annotation " + aimasterapi.AnnotationRestartLimit}
+	}
+	if j.Add(found...); j.State == view.Running && len(found) > 0 && found[0].Cause == view.Crash {
+		j.State = view.Degraded
+	}
+}
+
+func describeUnstarted(j *view.Job, wrapper *aimasterapi.TFJob, pod *corev1.Pod) {
+	stored, training := &wrapper.Status.JobStatus, wrapper.Training()
+	training.Status = *stored
+	j.Run, j.Foreign = runOf(training, stored), stored.Foreign()
+	j.Seen = j.Foreign || stored.ObservedGeneration == wrapper.Generation
+	if stored.Finished() {
+		if j.State, j.Done = view.Failed, stored.Conditions.Is(api.Succeeded); j.Done {
+			j.State = view.Succeeded
+		}
+		j.Add(failure(wrapper, stored)...)
+		return
+	}
+	if err := wrapper.Validate().ToAggregate(); err != nil {
+		j.State = view.Invalid
+		j.Add(invalid(j.Name, err))
+		return
+	}
+	for _, role := range api.RolesOf(training) {
+		count := view.Count{Wanted: role.Size}
+		j.Tree.Append(&view.Node{Name: role.Name, Status: "NotCreated", Pods: count})
+		j.Roles = append(j.Roles, view.Role{Name: role.Name, Pods: count})
+	}
+	j.Add(refusal(wrapper, stored)...)
+	switch j.State = view.Waiting; {
+	case pod == nil && wrapper.Supervised(), pod != nil && kube.PodFinished(pod):
+		j.Stalled = "only a reconciler starts its supervisor"
+	case !wrapper.Supervised() || (pod.Status.Phase == corev1.PodRunning && wrapper.Annotations[aimasterapi.AnnotationReady] == "ready"):
+		j.Stalled = "only a reconciler creates its native job"
+	case pod.Status.Phase == corev1.PodRunning:
+		j.Add(view.Finding{
+			Cause: view.StartOrder, Subject: "job " + j.Name, Since: pod.CreationTimestamp.Time,
+			Detail: "training begins when the supervisor annotates the job " + aimasterapi.AnnotationReady + "=ready",
+			Remedy: fmt.Sprintf("if this lasts, see kubectl logs -n %s %s; its ServiceAccount must be allowed to patch the job", pod.Namespace, pod.Name),
+		})
+	}
+}

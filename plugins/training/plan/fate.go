@@ -1,0 +1,117 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/plugins/training/api"
+)
+
+// Fate is what has become of a pod.
+type Fate int
+
+// The fates.
+const (
+	Alive Fate = iota
+	// Completed and Crashed pods ended by themselves.
+	Completed
+	Crashed
+	// Interrupted pods were stopped from outside, whatever their exit code.
+	Interrupted
+)
+
+// maxFailureMessage is about what the kubelet keeps of a log.
+const maxFailureMessage = 2048
+
+// FateOf tells a pod's own end from one that was forced on it. Programs
+// exit with any code when they are told to stop, 0 included.
+func FateOf(pod *corev1.Pod) Fate {
+	if !kube.PodFinished(pod) {
+		if kube.Deleting(pod) {
+			return Interrupted
+		}
+		return Alive
+	}
+	// Times have whole seconds. In doubt, running a replica again does less harm than ending the job too soon.
+	if told, at := toldToStop(pod); told && (endedAt(pod).IsZero() || !endedAt(pod).Before(at)) {
+		return Interrupted
+	}
+	switch {
+	case pod.Status.Phase == corev1.PodSucceeded:
+		return Completed
+	case stoppedByNode(pod):
+		return Interrupted
+	default:
+		return Crashed
+	}
+}
+
+// toldToStop reports whether the pod was evicted or deleted, and when.
+func toldToStop(pod *corev1.Pod) (told bool, at time.Time) {
+	if c := kube.PodCondition(pod, corev1.DisruptionTarget); c != nil && c.Status == corev1.ConditionTrue && !c.LastTransitionTime.IsZero() {
+		told, at = true, c.LastTransitionTime.Time
+	}
+	if kube.Deleting(pod) {
+		// The timestamp is the end of the grace period, and moves with it.
+		began := pod.DeletionTimestamp.Add(-time.Duration(ptr.Deref(pod.DeletionGracePeriodSeconds, 0)) * time.Second)
+		if !told || began.Before(at) {
+			told, at = true, began
+		}
+	}
+	return told, at
+}
+
+// stoppedByNode knows the kubelet's reasons, for the cases in which it sets no condition.
+func stoppedByNode(pod *corev1.Pod) bool {
+	reason := pod.Status.Reason
+	if reason == "Evicted" {
+		// Exceeding its own storage limit is the pod's fault, and would recur on any node.
+		return !strings.Contains(pod.Status.Message, "limit")
+	}
+	return strings.HasPrefix(reason, "OutOf") ||
+		slices.Contains([]string{"NodeLost", "NodeShutdown", "Shutdown", "Terminated", "Preempting", "NodeAffinity", "UnexpectedAdmissionError", "TopologyAffinityError"}, reason)
+}
+
+func containerStatuses(pod *corev1.Pod) []corev1.ContainerStatus {
+	return slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
+}
+
+// endedAt is when the last container exited, or zero if that is not known.
+func endedAt(pod *corev1.Pod) (last time.Time) {
+	for _, c := range containerStatuses(pod) {
+		if ended := cmp.Or(c.State.Terminated, c.LastTerminationState.Terminated); ended != nil && ended.FinishedAt.After(last) {
+			last = ended.FinishedAt.Time
+		}
+	}
+	return last
+}
+
+// mainExitCode returns nil if the main container has not exited.
+func mainExitCode(pod *corev1.Pod, main string) *int32 {
+	for _, c := range pod.Status.ContainerStatuses {
+		if c.Name == main && c.State.Terminated != nil {
+			return &c.State.Terminated.ExitCode
+		}
+	}
+	return nil
+}
+
+// FailureOf blames the main container if that has failed, and else the first that has.
+func FailureOf(pod *corev1.Pod, main string) *api.Failure {
+	failure := &api.Failure{Pod: pod.Name, Reason: pod.Status.Reason, Message: pod.Status.Message}
+	for _, c := range containerStatuses(pod) {
+		ended := cmp.Or(c.State.Terminated, c.LastTerminationState.Terminated)
+		if ended != nil && ended.ExitCode != 0 && (failure.Container == "" || c.Name == main) {
+			failure.Container, failure.ExitCode = c.Name, ended.ExitCode
+			failure.Reason, failure.Message = cmp.Or(pod.Status.Reason, ended.Reason), cmp.Or(ended.Message, pod.Status.Message)
+		}
+	}
+	failure.Message = strings.ToValidUTF8(failure.Message[max(len(failure.Message)-maxFailureMessage, 0):], "")
+	return failure
+}

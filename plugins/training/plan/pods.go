@@ -1,0 +1,150 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/podspec"
+	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
+	"github.com/kubectl-grove/grove/plugins/training/api"
+)
+
+// Creatable splits a role's missing replicas into those that its minimum lacks, and the rest.
+func (p *Plan) Creatable(role *Role) (minimum, extras []*Slot) {
+	if !p.Active() || slices.ContainsFunc(p.Roles, func(r *Role) bool { return len(r.In(Outdated)) > 0 }) {
+		return nil, nil
+	}
+	missing := role.In(Missing)
+	lacks := min(max(int(role.Minimum)-len(role.In(Live)), 0), len(missing))
+	return missing[:lacks], missing[lacks:]
+}
+
+// HasMinimum reports whether the pods of the minimum exist.
+func (p *Plan) HasMinimum() bool {
+	return !slices.ContainsFunc(p.Roles, func(r *Role) bool { return len(r.In(Live)) < int(r.Minimum) })
+}
+
+// Record notes the pods that have been created.
+func (p *Plan) Record(created []*corev1.Pod) {
+	for _, pod := range created {
+		p.Observed.Pods[pod.Name] = pod
+	}
+	for _, slot := range p.Slots(Missing) {
+		if slot.Pod = p.Observed.Pods[slot.Name]; slot.Pod != nil {
+			slot.State = Live
+		}
+	}
+}
+
+func (p *Plan) roleLabels(role *Role) map[string]string {
+	return kube.Merge(p.Job.Framework().PodLabels(p.Job.GetName()), map[string]string{api.LabelReplicaType: role.Name})
+}
+
+// selector picks one replica's pod.
+func (p *Plan) selector(slot *Slot) map[string]string {
+	return kube.Merge(p.roleLabels(slot.Role), map[string]string{api.LabelReplicaIndex: itoa(slot.Index)})
+}
+
+func (p *Plan) childMeta(name string, labels map[string]string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{
+		Namespace: p.Job.GetNamespace(), Name: name, Labels: kube.Merge(labels, kube.JobLabels(p.Job.GetName())),
+		OwnerReferences: kube.OwnedBy(p.Job, api.GroupVersion().WithKind(p.Job.Framework().Kind)),
+	}
+}
+
+// NewPods builds the pods of some replicas.
+func (p *Plan) NewPods(slots []*Slot, settings Settings) []*corev1.Pod {
+	handover, _ := api.Handover(p.Job, p.roles) // the job is valid
+	pods := make([]*corev1.Pod, len(slots))
+	for i, slot := range slots {
+		role := slot.Role
+		pod := &corev1.Pod{ObjectMeta: p.podMeta(slot), Spec: *role.Template.Spec.DeepCopy()}
+		spec, main := &pod.Spec, role.Main(&pod.Spec)
+		spec.RestartPolicy = role.PodRestartPolicy(p.Job)
+		spec.PriorityClassName = cmp.Or(spec.PriorityClassName, p.Job.Policy().Scheduling().PriorityClass)
+		main.Ports = p.ports(role)
+		// The end of a failed container's log then outlives the pod, in the job's status.
+		main.TerminationMessagePolicy = cmp.Or(main.TerminationMessagePolicy, corev1.TerminationMessageFallbackToLogsOnError)
+		podspec.AddGate(spec)
+		podspec.NodeNameToAffinity(spec)
+		p.framework.configure(spec, role.Role, slot.Index, settings)
+		if handover.MarkPod(pod, p.Job.GetName(), role.Name); handover.Backend == podspec.Volcano {
+			pod.Annotations["volcano.sh/task-spec"] = role.Name
+		}
+		pods[i] = pod
+	}
+	return pods
+}
+
+func (p *Plan) podMeta(slot *Slot) metav1.ObjectMeta {
+	role := slot.Role
+	meta := p.childMeta(slot.Name, kube.Merge(role.Template.Labels, p.selector(slot), map[string]string{podspec.LabelGang: p.Job.GetName()}))
+	if role == p.Deciding() && (role.Type != api.Worker || slot.Index == 0) {
+		meta.Labels[api.LabelJobRole] = "master"
+	}
+	meta.Finalizers = slices.Clone(role.Template.Finalizers)
+	meta.Annotations = kube.Merge(role.Template.Annotations, map[string]string{api.AnnotationRun: itoa(p.Status.Run)})
+	if at := p.restartedAt(role); !at.IsZero() {
+		meta.Annotations[api.AnnotationRestartedAt] = at.UTC().Format(time.RFC3339Nano)
+	}
+	if p.Status.Conditions.Is(api.Restarting) {
+		meta.Annotations[gangapi.AnnotationReplacement] = "true"
+	}
+	return meta
+}
+
+// ports are the main container's, with the one on which its peers reach it.
+func (p *Plan) ports(role *Role) []corev1.ContainerPort {
+	f, main := p.Job.Framework(), role.Main(&role.Template.Spec)
+	ports := slices.Clone(main.Ports)
+	if f.NamedPort(main) == nil {
+		ports = append(ports, corev1.ContainerPort{Name: f.PortName, ContainerPort: f.Port})
+	}
+	return ports
+}
+
+// WantedServices returns one for each replica. Those of a job that has ended go with their pods.
+func (p *Plan) WantedServices() []*corev1.Service {
+	var services []*corev1.Service
+	for _, role := range p.Roles {
+		ports := servicePorts(p.ports(role))
+		for _, slot := range role.Slots {
+			kept := p.Status.Finished() && p.Observed.Services[slot.Name] != nil && slot.Pod != nil && !kube.Deleting(slot.Pod) && !p.cleans(slot.Pod)
+			if p.Active() || kept {
+				services = append(services, &corev1.Service{ObjectMeta: p.childMeta(slot.Name, p.selector(slot)), Spec: corev1.ServiceSpec{
+					// Peers look each other up while they start, long before any is ready.
+					ClusterIP: corev1.ClusterIPNone, PublishNotReadyAddresses: true, Selector: p.selector(slot), Ports: slices.Clone(ports),
+				}})
+			}
+		}
+	}
+	return services
+}
+
+// servicePorts meets the rules that a Service has and a container has not: every port is named, and listed once.
+func servicePorts(ports []corev1.ContainerPort) []corev1.ServicePort {
+	var listed []corev1.ServicePort
+	for _, named := range []bool{true, false} {
+		for _, port := range ports {
+			protocol := cmp.Or(port.Protocol, corev1.ProtocolTCP)
+			if (port.Name != "") == named && !slices.ContainsFunc(listed, func(p corev1.ServicePort) bool { return p.Port == port.ContainerPort && p.Protocol == protocol }) {
+				listed = append(listed, corev1.ServicePort{
+					Name: cmp.Or(port.Name, "port-"+itoa(int32(len(listed)))), Protocol: protocol, Port: port.ContainerPort, TargetPort: intstr.FromInt32(port.ContainerPort),
+				})
+			}
+		}
+	}
+	return listed
+}
+
+// UpdateService brings a Service up to date.
+func UpdateService(live, wanted *corev1.Service) {
+	kube.UpdateMeta(&live.ObjectMeta, &wanted.ObjectMeta)
+	live.Spec.Selector, live.Spec.Ports, live.Spec.PublishNotReadyAddresses = wanted.Spec.Selector, wanted.Spec.Ports, wanted.Spec.PublishNotReadyAddresses
+}
