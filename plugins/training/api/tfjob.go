@@ -21,7 +21,7 @@ type TFJob struct {
 
 	// Spec is the run.
 	// +kubebuilder:validation:XValidation:rule="!('Chief' in self.tfReplicaSpecs && 'Master' in self.tfReplicaSpecs)",message="Master is the old name of Chief; keep one of them"
-	// +kubebuilder:validation:XValidation:rule="self.tfReplicaSpecs.all(k, has(self.tfReplicaSpecs[k].template.spec) && self.tfReplicaSpecs[k].template.spec.containers.exists(c, c.name == 'tensorflow'))",message="each template needs a container named tensorflow"
+	// +kubebuilder:validation:XValidation:rule="['Chief', 'Master', 'PS', 'Worker', 'Evaluator'].all(k, !(k in self.tfReplicaSpecs) || has(self.tfReplicaSpecs[k].template.spec) && self.tfReplicaSpecs[k].template.spec.containers.exists(c, c.name == 'tensorflow'))",message="each template needs a container named tensorflow"
 	Spec TFJobSpec `json:"spec"`
 	// Status is how it stands.
 	// +optional

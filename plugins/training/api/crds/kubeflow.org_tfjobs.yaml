@@ -4065,9 +4065,10 @@ spec:
             - message: Master is the old name of Chief; keep one of them
               rule: '!(''Chief'' in self.tfReplicaSpecs && ''Master'' in self.tfReplicaSpecs)'
             - message: each template needs a container named tensorflow
-              rule: self.tfReplicaSpecs.all(k, has(self.tfReplicaSpecs[k].template.spec)
+              rule: '[''Chief'', ''Master'', ''PS'', ''Worker'', ''Evaluator''].all(k,
+                !(k in self.tfReplicaSpecs) || has(self.tfReplicaSpecs[k].template.spec)
                 && self.tfReplicaSpecs[k].template.spec.containers.exists(c, c.name
-                == 'tensorflow'))
+                == ''tensorflow''))'
           status:
             description: Status is how it stands.
             properties:
