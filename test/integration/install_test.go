@@ -33,6 +33,7 @@ func TestInstallation(t *testing.T) {
 		{"an upgrade keeps the choices and the pods", installUpgradesInPlace},
 		{"a plugin that is off loses its role", installDisablesPlugin},
 		{"--no-agent removes the agent", installRemovesAgent},
+		{"an installation without the training kinds works", installWithoutTrainingWorks},
 		{"check names every fault", checkNamesEveryFault},
 		{"check explains a missing agent", checkExplainsMissingAgent},
 		{"check names the rights that on demand takes", checkNamesMissingRights},
@@ -142,7 +143,7 @@ func TestInstallRefusesBadFlags(t *testing.T) {
 		"--image=":                  "give a reference",
 		"--replicas=0":              "--replicas of at least 1",
 		"--replicas=2 --no-agent":   "either --replicas",
-		"--dry-run --enable=tea":    `no plugin "tea"; choose among cliques, gang`,
+		"--dry-run --enable=tea":    `no plugin "tea"; choose among cliques, training, gang`,
 		"--dry-run --disable=gang":  "plugin cliques needs plugin gang",
 		"--dry-run=client -o table": "allowed formats",
 		"--dry-run --enable=gang,cliques --disable=cliques": "both enabled and disabled",
@@ -197,7 +198,7 @@ func installDisablesPlugin(w *world) {
 	// What it needed may go too, now that it is off.
 	w.grove("install", "--disable=gang")
 	w.failed(w.run("install", "--enable=cliques"), "needs plugin gang")
-	w.grove("install", "--enable=cliques,gang")
+	w.grove("install", "--enable=cliques,training,gang")
 	w.must(want("its role is installed", w.isInstalled("ClusterRole/grove-agent-cliques"), true))
 }
 
