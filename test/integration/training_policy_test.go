@@ -84,7 +84,7 @@ func TestTrainingCountsAndFirstConditions(t *testing.T) {
 	eachTemplate(job, func(template *corev1.PodTemplateSpec) { template.Finalizers = []string{"test.grove.io/hold"} })
 	w.create(job)
 	j := trainee{w, job}
-	w.gangWaits("j", gangapi.ReasonWaitingForCapacity)
+	w.gangWaits("j", gangapi.ReasonNeverFits)
 	w.eventually("the job says why it waits", func() error { return want("waiting", j.status().Conditions.Is(training.Waiting), true) })
 	w.must(want("started before any pod", j.is(training.Created).StartTime != nil, true))
 

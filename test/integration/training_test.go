@@ -53,8 +53,8 @@ func TestTrainingChildren(t *testing.T) {
 	))
 
 	// Neither scaling nor a new template touches a pod that exists.
+	job = w.tfJob(replicaSizes{training.PS: 1, training.Worker: 2}, "")
 	eachTemplate(job, func(template *corev1.PodTemplateSpec) { template.Spec.Containers[0].Image = "registry.example/app:2" })
-	job.ObjectMeta = metav1.ObjectMeta{Name: "j", Namespace: w.ns}
 	w.must(contains(w.succeeded(w.runAs(w.Kubeconfig, w.toYAML(job), "job", "create", "-f", "-")).stderr, "pods that exist keep the old one"))
 	w.must(contains(w.grove("job", "scale", "j", "--replicas=3").stderr, "told of the old size"))
 	j.startPods(4)
