@@ -3,18 +3,23 @@ package view
 import (
 	"bytes"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/olekukonko/tablewriter"
+	"github.com/olekukonko/tablewriter/pkg/twwidth"
 	"github.com/olekukonko/tablewriter/renderer"
 	"github.com/olekukonko/tablewriter/tw"
 )
 
-// Table is columns in kubectl's style. Its cells are made safe for a terminal.
+// Table is columns in kubectl's style. Its cells are made safe for a terminal,
+// and those of a column headed STATUS get colour where the terminal allows it.
 type Table struct {
 	Header   []string
 	NoHeader bool
 	rows     [][]string
+	// widths are those of the columns that Flush has printed.
+	widths []int
 }
 
 // Add appends a row.
@@ -23,6 +28,55 @@ func (t *Table) Add(cells ...string) {
 		cells[i] = Safe(cell)
 	}
 	t.rows = append(t.rows, cells)
+}
+
+// Flush prints the rows that were added since the last Flush, under the same
+// header. A column grows when it must, and never shrinks.
+func (t *Table) Flush(w io.Writer) error {
+	if len(t.rows) == 0 {
+		return nil
+	}
+	if t.widths == nil {
+		t.widths = make([]int, len(t.Header))
+	}
+	for _, row := range t.lines() {
+		for i, cell := range row[:min(len(row), len(t.widths))] {
+			t.widths[i] = max(t.widths[i], twwidth.Width(cell))
+		}
+	}
+	err := t.Write(w)
+	t.rows, t.NoHeader = nil, true
+	return err
+}
+
+func (t *Table) lines() [][]string {
+	if t.NoHeader {
+		return t.rows
+	}
+	header := make([]string, len(t.Header))
+	for i, title := range t.Header {
+		header[i] = Safe(title)
+	}
+	return append([][]string{header}, t.rows...)
+}
+
+// dressed returns the lines with their colours, and at the widths of earlier ones.
+func (t *Table) dressed(palette Palette) [][]string {
+	status := slices.Index(t.Header, "STATUS")
+	var lines [][]string
+	for _, row := range t.lines() {
+		row = slices.Clone(row)
+		for i, cell := range row {
+			if i == status {
+				row[i] = palette.Paint(statusColour(cell), cell)
+			}
+			if i < len(t.widths) {
+				row[i] += strings.Repeat(" ", max(t.widths[i]-twwidth.Width(cell), 0))
+			}
+		}
+		lines = append(lines, row)
+	}
+	return lines
 }
 
 // Write prints the table.
@@ -39,11 +93,7 @@ func (t *Table) Write(w io.Writer) error {
 		tablewriter.WithTrimSpace(tw.Off),
 		tablewriter.WithEastAsian(tw.Off),
 	)
-	rows := t.rows
-	if !t.NoHeader {
-		rows = append([][]string{t.Header}, rows...)
-	}
-	if err := table.Bulk(rows); err != nil {
+	if err := table.Bulk(t.dressed(PaletteFor(w))); err != nil {
 		return err
 	}
 	if err := table.Render(); err != nil {

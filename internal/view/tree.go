@@ -28,24 +28,48 @@ func (n *Node) Append(children ...*Node) {
 	n.Children = append(n.Children, children...)
 }
 
-// WriteTree draws a job from its top down to pods and nodes.
-func WriteTree(w io.Writer, root *Node, headers bool, now time.Time) error {
-	table := Table{Header: []string{"NAME", "STATUS", "READY", "GPUS", "NODE", "AGE"}, NoHeader: !headers}
-	var walk func(n *Node, branch, indent string)
-	walk = func(n *Node, branch, indent string) {
+// TreeRow is one node of a tree as a row of a table.
+type TreeRow struct {
+	// Path names the node and its ancestors.
+	Path string
+	// Branch is drawn before the first cell.
+	Branch string
+	Cells  []string
+}
+
+// Drawn returns the cells with the branch.
+func (r TreeRow) Drawn() []string {
+	return append([]string{r.Branch + r.Cells[0]}, r.Cells[1:]...)
+}
+
+// TreeRows lays a job out from its top down to pods and nodes.
+func TreeRows(root *Node, now time.Time) (header []string, rows []TreeRow) {
+	var walk func(n *Node, parent, branch, indent string)
+	walk = func(n *Node, parent, branch, indent string) {
 		gpus := ""
 		if n.GPUs > 0 {
 			gpus = strconv.FormatInt(n.GPUs, 10)
 		}
-		table.Add(branch+n.Name, n.Status, n.Pods.String(), gpus, n.Host, Age(n.Created, now))
+		path := parent + " " + n.Name
+		rows = append(rows, TreeRow{path, branch, []string{n.Name, n.Status, n.Pods.String(), gpus, n.Host, Age(n.Created, now)}})
 		for i, child := range n.Children {
 			if i < len(n.Children)-1 {
-				walk(child, indent+"├─ ", indent+"│  ")
+				walk(child, path, indent+"├─ ", indent+"│  ")
 			} else {
-				walk(child, indent+"└─ ", indent+"   ")
+				walk(child, path, indent+"└─ ", indent+"   ")
 			}
 		}
 	}
-	walk(root, "", "")
+	walk(root, "", "", "")
+	return []string{"NAME", "STATUS", "READY", "GPUS", "NODE", "AGE"}, rows
+}
+
+// WriteTree draws a job from its top down to pods and nodes.
+func WriteTree(w io.Writer, root *Node, headers bool, now time.Time) error {
+	header, rows := TreeRows(root, now)
+	table := Table{Header: header, NoHeader: !headers}
+	for _, row := range rows {
+		table.Add(row.Drawn()...)
+	}
 	return table.Write(w)
 }

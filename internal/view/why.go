@@ -24,10 +24,24 @@ func WriteWhy(w io.Writer, j *Job, now time.Time) error {
 	if len(j.Findings) == 0 {
 		lines = append(lines, "Nothing is waiting.")
 	}
-	for _, f := range j.Findings {
-		lines = append(lines, f.lines(now)...)
+	if err := writeLines(w, lines...); err != nil {
+		return err
 	}
-	return writeLines(w, lines...)
+	for _, f := range j.Findings {
+		if err := f.write(w, now); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// write prints the finding with its heading in colour.
+func (f Finding) write(w io.Writer, now time.Time) error {
+	lines := f.lines(now)
+	if _, err := fmt.Fprintf(w, "\n%s\n", PaletteFor(w).Paint(f.Cause.colour(), Safe(lines[1]))); err != nil {
+		return err
+	}
+	return writeLines(w, lines[2:]...)
 }
 
 func (f Finding) lines(now time.Time) []string {
