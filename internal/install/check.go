@@ -36,10 +36,10 @@ const (
 
 // Result is one thing that was checked.
 type Result struct {
-	Verdict Verdict
-	Text    string
+	Verdict Verdict `json:"verdict"`
+	Text    string  `json:"text"`
 	// Fix is empty for OK.
-	Fix string
+	Fix string `json:"fix,omitempty"`
 }
 
 type checker struct {
@@ -138,7 +138,7 @@ func (c *checker) reconciler(ctx context.Context, usable []engine.Plugin, settin
 		c.add(OK, "", "no agent is installed: jobs are reconciled by job create, job wait and reconcile")
 		c.ownRights(ctx, usable)
 	}
-	if settings.HasDefaultImage() && !holder.Agent {
+	if settings.LacksRegistry() && !holder.Agent {
 		c.add(Warn, "make image IMAGE=REF PUSH=1, then "+c.reinstall+" --image REF",
 			"the image %s names no registry, so the agent and start order work only on nodes that have it loaded", settings.AgentImage())
 	}

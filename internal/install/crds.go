@@ -15,6 +15,7 @@ import (
 
 	"github.com/kubectl-grove/grove/internal/engine"
 	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/version"
 )
 
 // The label on everything that install writes. A CRD without it is another
@@ -23,6 +24,9 @@ const (
 	LabelInstalledBy = "grove.io/installed-by"
 	InstalledBy      = "kubectl-grove"
 )
+
+// annotationRelease, on a CRD, names the release that wrote it. The settings do too, but uninstall removes those and keeps the CRDs.
+const annotationRelease = "grove.io/release"
 
 func ownMeta(namespace, name string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: map[string]string{LabelInstalledBy: InstalledBy}}
@@ -59,6 +63,7 @@ func readCRD(plugin engine.Plugin, name string) (*apiextensionsv1.CustomResource
 		"argocd.argoproj.io/sync-options":   "Prune=false,Delete=false,ServerSideApply=true",
 		"kustomize.toolkit.fluxcd.io/prune": "disabled",
 		"helm.sh/resource-policy":           "keep",
+		annotationRelease:                   version.String(),
 	}
 	return crd, nil
 }
@@ -71,11 +76,13 @@ type Survey struct {
 	Off []string
 	// Missing names the usable plugins' CRDs that are not installed.
 	Missing []string
+	// Releases are those that wrote the usable plugins' CRDs, as far as the CRDs say.
+	Releases []string
 }
 
 // SurveyCRDs finds out which of the plugins can work in a cluster.
 func SurveyCRDs(ctx context.Context, reader client.Reader, plugins []engine.Plugin) (Survey, error) {
-	foreign, missing := map[string][]string{}, map[string][]string{}
+	foreign, missing, releases := map[string][]string{}, map[string][]string{}, map[string][]string{}
 	for _, plugin := range plugins {
 		for _, name := range crdNames(plugin) {
 			crd := &metav1.PartialObjectMetadata{}
@@ -87,6 +94,8 @@ func SurveyCRDs(ctx context.Context, reader client.Reader, plugins []engine.Plug
 				return Survey{}, fmt.Errorf("read CRD %s: %w", name, err)
 			case !ours(crd):
 				foreign[plugin.Name] = append(foreign[plugin.Name], name)
+			case crd.Annotations[annotationRelease] != "":
+				releases[plugin.Name] = append(releases[plugin.Name], crd.Annotations[annotationRelease])
 			}
 		}
 	}
@@ -100,6 +109,7 @@ func SurveyCRDs(ctx context.Context, reader client.Reader, plugins []engine.Plug
 			s.Off = append(s.Off, fmt.Sprintf("plugin %s is off: it needs plugin %s, whose CRDs are another operator's", plugin.Name, plugin.Needs[needed]))
 		default:
 			s.Usable, s.Missing = append(s.Usable, plugin), append(s.Missing, missing[plugin.Name]...)
+			s.Releases = append(s.Releases, releases[plugin.Name]...)
 		}
 	}
 	return s, nil

@@ -3,6 +3,7 @@
 package install
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -35,6 +36,9 @@ type Settings struct {
 	Options map[string]string
 	// Version is the release that recorded the settings, and empty if none has.
 	Version string
+
+	// recordedDefault is the recorded image, if nobody chose it.
+	recordedDefault string
 }
 
 // DefaultSettings are those of a first installation.
@@ -42,9 +46,13 @@ func DefaultSettings() Settings {
 	return Settings{Agents: 1}
 }
 
-// DefaultImage is the name that make image gives to this release's image.
+// DefaultImage is the image that was released with this plugin, or else the name that make image gives.
 func DefaultImage() string {
-	return "grove-agent:" + strings.ReplaceAll(version.String(), "+", "_")
+	return cmp.Or(version.Image(), localImage(version.String()))
+}
+
+func localImage(release string) string {
+	return "grove-agent:" + strings.ReplaceAll(release, "+", "_")
 }
 
 // AgentImage is the image of the agent and of the init container.
@@ -67,6 +75,9 @@ func ReadSettings(ctx context.Context, reader client.Reader) (Settings, error) {
 	s := DefaultSettings()
 	s.Image, s.Version, s.Disabled = record.Data["image"], record.Data["version"], strings.Fields(record.Data["disabled"])
 	s.OptedIn = strings.Fields(record.Data["opted-in"])
+	if record.Data["image-chosen"] == "false" {
+		s.recordedDefault = s.Image
+	}
 	if options := record.Data["options"]; options != "" {
 		if err := json.Unmarshal([]byte(options), &s.Options); err != nil {
 			return Settings{}, fmt.Errorf("the key options of ConfigMap %s/%s is no JSON object of strings (%w); remove it, and run kubectl grove install with --set", kube.SystemNamespace, settingsName, err)
@@ -80,12 +91,23 @@ func ReadSettings(ctx context.Context, reader client.Reader) (Settings, error) {
 
 // HasDefaultImage reports whether the image is merely the default of the release that recorded it.
 func (s Settings) HasDefaultImage() bool {
-	return s.Image == "" || s.Image == "grove-agent:"+strings.ReplaceAll(s.Version, "+", "_")
+	return s.Image == "" || s.Image == s.recordedDefault || s.Image == localImage(s.Version)
+}
+
+// ChooseImage sets an image that upgrades will keep, even if it is the default today.
+func (s *Settings) ChooseImage(image string) {
+	s.Image, s.recordedDefault = image, ""
+}
+
+// LacksRegistry reports whether the image is a default that no node can pull.
+func (s Settings) LacksRegistry() bool {
+	return s.HasDefaultImage() && !strings.Contains(s.AgentImage(), "/")
 }
 
 func (s Settings) record() *corev1.ConfigMap {
 	return &corev1.ConfigMap{ObjectMeta: ownMeta(kube.SystemNamespace, settingsName), Data: map[string]string{
 		"image": s.AgentImage(), "agents": strconv.Itoa(int(s.Agents)), "version": version.String(),
+		"image-chosen": strconv.FormatBool(!s.HasDefaultImage()),
 		// Written even if empty: leaving a key out does not remove it once kubectl or a GitOps tool has applied it.
 		"disabled": strings.Join(s.Disabled, " "), "opted-in": strings.Join(s.OptedIn, " "), "options": s.encodedOptions(),
 	}}
