@@ -50,5 +50,6 @@ func main() {
 		},
 		Predecessors: []install.Predecessor{takeover.Upstream{}},
 		Commands:     []func(cli.Host) *cobra.Command{topologycli.Command},
-	}, os.Args[1:]))
+		JobFlags:     topologycli.JobFlags(),
+	}, cli.Arguments(os.Args)))
 }

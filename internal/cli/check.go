@@ -9,32 +9,54 @@ import (
 	"github.com/kubectl-grove/grove/internal/view"
 )
 
+// checkReport is what check -o prints.
+type checkReport struct {
+	Failed int              `json:"failed"`
+	Checks []install.Result `json:"checks"`
+}
+
 func (a *app) check() *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use:     "check",
 		Short:   "Check the installation, and say how to fix what is wrong",
 		Long:    "Check the cluster's version, the CRDs, the roles and the agent. Exit 1 if anything fails; warnings alone exit 0.",
-		Example: "  kubectl grove check",
+		Example: "  kubectl grove check\n  kubectl grove check -o json",
 		Args:    names(0, 0),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			c, err := a.connect(cmd.Context())
-			if err != nil {
-				return err
+	}
+	format := NewData(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		asData, err := format.Chosen()
+		if err != nil {
+			return err
+		}
+		c, err := a.connect(cmd.Context())
+		if err != nil {
+			return err
+		}
+		report := checkReport{Checks: install.Check(cmd.Context(), c, a.Plugins, c.version, a.Clock.Now())}
+		for _, result := range report.Checks {
+			if result.Verdict == install.Fail {
+				report.Failed++
 			}
-			failed := 0
-			for _, result := range install.Check(cmd.Context(), c, a.Plugins, c.version, a.Clock.Now()) {
-				a.say("%-5s %s", result.Verdict, result.Text)
-				if result.Fix != "" {
-					a.say("      fix: %s", result.Fix)
-				}
-				if result.Verdict == install.Fail {
-					failed++
-				}
+			if !asData {
+				a.sayVerdict(result)
 			}
-			if failed > 0 {
-				return fmt.Errorf("%s failed", view.Plural(failed, "check"))
-			}
-			return nil
-		},
+		}
+		if asData {
+			err = format.Write(a.Out, report)
+		}
+		if err == nil && report.Failed > 0 {
+			return fmt.Errorf("%s failed", view.Plural(report.Failed, "check"))
+		}
+		return err
+	}
+	return cmd
+}
+
+func (a *app) sayVerdict(result install.Result) {
+	colour := map[install.Verdict]view.Colour{install.OK: view.Good, install.Warn: view.Pending, install.Fail: view.Bad}[result.Verdict]
+	fmt.Fprintln(a.Out, view.PaletteFor(a.Out).Paint(colour, fmt.Sprintf("%-5s", result.Verdict)), view.Safe(result.Text))
+	if result.Fix != "" {
+		a.say("      fix: %s", result.Fix)
 	}
 }

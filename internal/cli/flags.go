@@ -40,6 +40,7 @@ func (d *dryRun) addTo(cmd *cobra.Command) {
 	*d = dryRunNone
 	cmd.Flags().Var(d, "dry-run", "none, client (send no write) or server (submit writes that are not stored)")
 	cmd.Flags().Lookup("dry-run").NoOptDefVal = string(dryRunClient)
+	CompleteFlag(cmd, "dry-run", Choices(string(dryRunNone), string(dryRunClient), string(dryRunServer)))
 }
 
 // suffix labels a line of output as kubectl does.
@@ -102,16 +103,20 @@ func (a *app) confirm(ctx context.Context, yes bool, question string) error {
 	fmt.Fprint(a.ErrOut, view.Safe(question), " [y/N] ")
 	answers := make(chan string, 1)
 	go func() {
-		line, _ := bufio.NewReader(a.In).ReadString('\n') // the end of input is a no
-		answers <- strings.ToLower(strings.TrimSpace(line))
+		line, _ := bufio.NewReader(a.In).ReadString('\n') // what lacks its newline is a no
+		answers <- line
 	}()
+	// Without Enter, the cursor is still on the question's line.
 	select {
 	case <-ctx.Done():
+		fmt.Fprintln(a.ErrOut)
 		return context.Cause(ctx)
-	case answer := <-answers:
-		if answer != "y" && answer != "yes" {
-			return errors.New("cancelled; nothing was changed")
+	case line := <-answers:
+		if !strings.HasSuffix(line, "\n") {
+			fmt.Fprintln(a.ErrOut)
+		} else if answer := strings.ToLower(strings.TrimSpace(line)); answer == "y" || answer == "yes" {
+			return nil
 		}
-		return nil
+		return errors.New("cancelled; nothing was changed")
 	}
 }

@@ -49,7 +49,7 @@ func (h Host) Confirm(ctx context.Context, yes bool, question string) error {
 	return h.app.confirm(ctx, yes, question)
 }
 
-// WriteData prints a result as "json" or "yaml".
+// WriteData prints a result as "json" or "yaml". NewData offers more.
 func (h Host) WriteData(format string, value any) error { return encodeData(h.app.Out, format, value) }
 
 // Connection is the cluster that the root command's flags name.

@@ -24,6 +24,7 @@ type installOptions struct {
 	image           string
 	noAgent, wait   bool
 	takeOver        bool
+	allowDowngrade  bool
 	replicas        int32
 	enable, disable []string
 	set, setFile    []string
@@ -39,7 +40,7 @@ func (a *app) install() *cobra.Command {
 		Short: "Install or upgrade the CRDs, roles and agent",
 		Long: `Install or upgrade the CRDs, roles and agent. Running it again changes nothing.
 The image, the number of agents, the choice of plugins and their options are recorded, and stay until a flag changes them;
---no-agent must be given each time.
+--no-agent must be given each time. A plugin that is older than the installation refuses.
 CRDs that another operator installed are not touched, unless you stop that operator and pass --take-over.` + optionsHelp(a.Plugins),
 		Example: `  kubectl grove install --image registry.example/grove-agent:v1
   kubectl grove install --no-agent
@@ -48,7 +49,7 @@ CRDs that another operator installed are not touched, unless you stop that opera
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.runInstall(cmd.Context(), &o) },
 	}
 	o.flags = cmd.Flags()
-	o.flags.StringVar(&o.image, "image", "", "the image of the agent and of the init container (default "+install.DefaultImage()+", which make image builds)")
+	o.flags.StringVar(&o.image, "image", "", "the image of the agent and of the init container (default "+install.DefaultImage()+")")
 	o.flags.BoolVar(&o.noAgent, "no-agent", false, "run no agent, and remove one that is installed; the plugin then reconciles on demand")
 	o.flags.Int32Var(&o.replicas, "replicas", 1, "agent pods, of which one leads")
 	o.flags.StringSliceVar(&o.enable, "enable", nil, "plugins to turn on")
@@ -56,6 +57,7 @@ CRDs that another operator installed are not touched, unless you stop that opera
 	o.flags.StringArrayVar(&o.set, "set", nil, "give an option a value, as NAME=VALUE; an empty one restores the default")
 	o.flags.StringArrayVar(&o.setFile, "set-file", nil, "give an option the text of a file, as NAME=FILE")
 	o.flags.BoolVar(&o.takeOver, "take-over", false, "replace a stopped NVIDIA Grove operator, and adopt its jobs with their running pods")
+	o.flags.BoolVar(&o.allowDowngrade, "allow-downgrade", false, "install over a newer release, although its CRDs may lose fields")
 	o.flags.BoolVar(&o.wait, "wait", false, "wait until the agent is ready")
 	o.output = newOutput(cmd, false)
 	o.dryRun.addTo(cmd)
@@ -82,7 +84,7 @@ func (o *installOptions) amend(a *app, s *install.Settings) error {
 		s.Image = ""
 	}
 	if o.flags.Changed("image") {
-		s.Image = o.image
+		s.ChooseImage(o.image)
 	}
 	switch {
 	case o.flags.Changed("replicas"):
@@ -135,10 +137,10 @@ func (a *app) runInstall(ctx context.Context, o *installOptions) error {
 	} else if err := a.applyInstall(ctx, install.Installer{Client: c.writer(o.dryRun), DryRun: o.dryRun == dryRunServer, Report: report}, objects, o); err != nil {
 		return err
 	}
-	if settings.Agents > 0 && settings.Image == "" {
+	if settings.Agents > 0 && settings.Image == "" && settings.LacksRegistry() {
 		a.warn("the image " + settings.AgentImage() + " names no registry, so the agent starts only on nodes that have it loaded; push it with make image, and pass --image")
 	}
-	if settings.Agents == 0 && settings.Image == "" {
+	if settings.Agents == 0 && settings.Image == "" && settings.LacksRegistry() {
 		a.note("Jobs with a start order also need the agent's image, for their init container; pass it with --image.")
 	}
 	if printer != nil {
@@ -176,18 +178,46 @@ func (a *app) surveyCluster(ctx context.Context, o *installOptions) (c *cluster,
 	if settings, err = install.ReadSettings(ctx, c); err != nil {
 		return nil, settings, nil, err
 	}
-	if settings.Version != "" && settings.Version != version.String() && !settings.HasDefaultImage() && !o.flags.Changed("image") {
-		a.warn("keeping the image " + settings.Image + ", which was chosen for " + settings.Version + "; pass --image to upgrade the agent too")
-	}
+	keepsImage := settings.Version != "" && settings.Version != version.String() && !settings.HasDefaultImage() && !o.flags.Changed("image")
 	if err = o.amend(a, &settings); err != nil {
 		return nil, settings, nil, err
+	}
+	survey, err := install.SurveyCRDs(ctx, c, settings.Enabled(a.Plugins))
+	if err != nil {
+		return nil, settings, nil, err
+	}
+	warning, err := guardDowngrade(version.String(), append(survey.Releases, settings.Version), o.allowDowngrade)
+	if err != nil {
+		return nil, settings, nil, err
+	}
+	if warning != "" {
+		a.warn(warning)
+	}
+	if keepsImage {
+		a.warn("keeping the image " + settings.Image + ", which was chosen for " + settings.Version + "; pass --image to upgrade the agent too")
 	}
 	if o.takeOver {
 		return c, settings, settings.Enabled(a.Plugins), nil
 	}
-	survey, err := install.SurveyCRDs(ctx, c, settings.Enabled(a.Plugins))
 	if a.warn(survey.Off...); len(survey.Off) > 0 {
 		a.note("To replace that operator, stop it and pass --take-over.")
 	}
-	return c, settings, survey.Usable, err
+	return c, settings, survey.Usable, nil
+}
+
+// guardDowngrade refuses to put older CRDs in place, since the API server drops the fields that a CRD does not know.
+func guardDowngrade(own string, installed []string, allowed bool) (warning string, err error) {
+	const risk = "jobs would lose the fields that older CRDs lack"
+	for _, release := range installed {
+		switch order, known := version.Compare(own, release); {
+		case release == "":
+		case !known && warning == "":
+			warning = fmt.Sprintf("cannot tell whether this plugin, %s, is older than the cluster's Grove %s; if so, %s", own, release, risk)
+		case order < 0 && allowed:
+			warning = fmt.Sprintf("downgrading Grove from %s to %s; %s", release, own, risk)
+		case order < 0:
+			return "", fmt.Errorf("the cluster has Grove %s, and this plugin is the older %s, so nothing was changed: %s; upgrade the plugin, or pass --allow-downgrade", release, own, risk)
+		}
+	}
+	return warning, nil
 }

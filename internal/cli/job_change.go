@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,7 +10,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/job"
-	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/view"
 )
 
@@ -33,61 +33,81 @@ func (o *changeOptions) check() error {
 	return nil
 }
 
+// verbOptions are the flags of the verbs that edit jobs which exist.
+type verbOptions struct {
+	changeOptions
+	jobs    selection
+	yes     bool
+	outcome *Outcome
+}
+
+func (a *app) addVerbFlags(o *verbOptions, cmd *cobra.Command, waitsFor string) {
+	o.addTo(cmd, waitsFor)
+	o.jobs.addTo(cmd)
+	cmd.Flags().BoolVarP(&o.yes, "yes", "y", false, "do not ask first")
+	o.outcome = Host{a}.NewOutcome(cmd)
+}
+
 // change is one verb: the edits that it makes to a job, their name in the output, and what --wait waits for.
 type change struct {
 	edits  func(*cluster, job.Kind, *view.Job) ([]job.Edit, error)
 	action string
 	goal   goal
+	// harmless says that the verb ends no pod.
+	harmless bool
 }
 
 // runChange works out all edits before it makes the first.
-func (a *app) runChange(ctx context.Context, refs []string, verb change, o changeOptions) error {
-	if err := o.check(); err != nil {
+func (a *app) runChange(ctx context.Context, refs []string, verb change, o verbOptions) error {
+	if err := cmp.Or(o.jobs.check(refs), o.check()); err != nil {
 		return err
 	}
 	c, err := a.connect(ctx)
 	if err != nil {
 		return err
 	}
-	var jobs []client.Object
+	jobs, err := a.pick(ctx, c, refs, o.jobs)
+	if err != nil || len(jobs) == 0 {
+		return err
+	}
+	var objects []client.Object
 	var edits []job.Edit
-	for _, ref := range refs {
-		j, err := a.Jobs.Get(ctx, c, c.namespace, ref)
-		if err != nil {
-			return err
-		}
+	for _, j := range jobs {
 		more, err := verb.edits(c, a.Jobs.KindOf(j), j)
 		if err != nil {
 			return err
 		}
-		jobs, edits = append(jobs, j.Object), append(edits, more...)
+		objects, edits = append(objects, j.Object), append(edits, more...)
+	}
+	// Whoever names a job knows what is hit. A selector may reach further than was meant.
+	if err := a.confirm(ctx, o.yes || len(refs) > 0 || verb.harmless || o.dryRun != dryRunNone, o.jobs.question(c, jobs)); err != nil {
+		return err
 	}
 	for _, edit := range edits {
 		if o.dryRun != dryRunClient {
 			if err := edit.Apply(ctx, c.writer(o.dryRun)); err != nil {
-				return fmt.Errorf("change %s: %w", kube.Ref(edit.Object), err)
+				return fmt.Errorf("change %s: %w", o.jobs.label(edit.Object), err)
 			}
 		}
-		a.say("%s %s%s", kube.Ref(edit.Object), verb.action, o.dryRun.suffix())
+		o.outcome.Say(o.jobs.label(edit.Object), verb.action, o.dryRun.suffix())
 	}
 	if o.dryRun != dryRunNone {
 		return nil
 	}
-	return a.start(ctx, c, jobs, verb.goal, o)
+	return a.start(ctx, c, objects, verb.goal, o.changeOptions)
 }
 
 func (a *app) jobScale() *cobra.Command {
 	var (
-		o  changeOptions
+		o  verbOptions
 		to job.Scaling
 	)
 	cmd := &cobra.Command{
-		Use:   "scale NAME --replicas N [--role ROLE]",
-		Short: "Resize a job, or one of its roles or scaling groups",
+		Use:   "scale (NAME... | -l SELECTOR | --all) --replicas N [--role ROLE]",
+		Short: "Resize jobs, or one of their roles or scaling groups",
 		Example: `  kubectl grove job scale llm --replicas 2
   kubectl grove job scale llm --role decode --replicas 8 --wait
   kubectl grove job scale llm --role prefill --replica 0 --replicas 3`,
-		Args: names(1, 1),
 		RunE: func(cmd *cobra.Command, refs []string) error {
 			switch one := cmd.Flags().Changed("replica"); {
 			case !cmd.Flags().Changed("replicas") || to.Size < 0:
@@ -105,36 +125,35 @@ func (a *app) jobScale() *cobra.Command {
 	cmd.Flags().Int32Var(&to.Size, "replicas", 0, "the new size")
 	cmd.Flags().StringVar(&to.Role, "role", "", "a clique or scaling group, by its name in the template (default: the whole job)")
 	cmd.Flags().Int32Var(&to.Replica, "replica", -1, "resize the role in this replica of the job only")
-	o.addTo(cmd, "all pods are ready")
+	a.addVerbFlags(&o, cmd, "all pods are ready")
 	return cmd
 }
 
 func (a *app) jobSuspend() *cobra.Command {
 	return a.suspension(true, goalStopped, "suspended", "the pods are gone", &cobra.Command{
-		Use:     "suspend NAME...",
+		Use:     "suspend (NAME... | -l SELECTOR | --all)",
 		Short:   "Delete jobs' pods, and keep the jobs",
 		Long:    "Delete jobs' pods, which frees their GPUs. The jobs and the sizes that they were scaled to stay, until job resume.",
-		Example: "  kubectl grove job suspend llm --wait",
+		Example: "  kubectl grove job suspend llm --wait\n  kubectl grove job suspend -A -l tier=batch --yes",
 	})
 }
 
 func (a *app) jobResume() *cobra.Command {
 	return a.suspension(false, goalAvailable, "resumed", "the jobs are available", &cobra.Command{
-		Use:     "resume NAME...",
+		Use:     "resume (NAME... | -l SELECTOR | --all)",
 		Short:   "Let suspended jobs queue again",
-		Example: "  kubectl grove job resume llm --wait",
+		Example: "  kubectl grove job resume llm --wait\n  kubectl grove job resume -A -l tier=batch",
 	})
 }
 
 func (a *app) suspension(suspend bool, until goal, action, waitsFor string, cmd *cobra.Command) *cobra.Command {
-	var o changeOptions
-	cmd.Args = names(1, -1)
+	var o verbOptions
 	cmd.RunE = func(cmd *cobra.Command, refs []string) error {
-		return a.runChange(cmd.Context(), refs, change{action: action, goal: until, edits: func(_ *cluster, kind job.Kind, j *view.Job) ([]job.Edit, error) {
+		return a.runChange(cmd.Context(), refs, change{action: action, goal: until, harmless: !suspend, edits: func(_ *cluster, kind job.Kind, j *view.Job) ([]job.Edit, error) {
 			edit, err := kind.Suspend(j, suspend)
 			return []job.Edit{edit}, err
 		}}, o)
 	}
-	o.addTo(cmd, waitsFor)
+	a.addVerbFlags(&o, cmd, waitsFor)
 	return cmd
 }

@@ -2,10 +2,7 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -14,16 +11,16 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/engine"
-	"github.com/kubectl-grove/grove/internal/job"
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/view"
 )
 
 type deleteOptions struct {
-	all, yes, wait, ignoreNotFound bool
-	selector                       string
-	dryRun                         dryRun
-	timeout                        timeout
+	selection
+	yes, wait bool
+	outcome   *Outcome
+	dryRun    dryRun
+	timeout   timeout
 }
 
 func (a *app) jobDelete() *cobra.Command {
@@ -34,57 +31,42 @@ func (a *app) jobDelete() *cobra.Command {
 		Long: `Delete jobs, and wait until their pods are gone.
 Where no agent runs, the plugin then reconciles the cluster, so that jobs which waited for the room start.`,
 		Example: "  kubectl grove job delete llm\n  kubectl grove job delete -l team=vision --yes",
-		RunE: func(cmd *cobra.Command, refs []string) error {
-			// A blank selector matches everything, and is what a script with unset variables passes.
-			if ways := count(len(refs) > 0, strings.TrimSpace(o.selector) != "", o.all); ways != 1 {
-				return errors.New("say what to delete in one way: by name, with -l, or with --all")
-			}
-			return a.runJobDelete(cmd.Context(), refs, o)
-		},
+		RunE:    func(cmd *cobra.Command, refs []string) error { return a.runJobDelete(cmd.Context(), refs, o) },
 	}
 	flags := cmd.Flags()
-	flags.BoolVar(&o.all, "all", false, "delete every job of the namespace")
-	flags.StringVarP(&o.selector, "selector", "l", "", "delete the jobs with these labels")
 	flags.BoolVarP(&o.yes, "yes", "y", false, "do not ask first")
 	flags.BoolVar(&o.wait, "wait", true, "wait until the pods are gone")
 	flags.BoolVar(&o.ignoreNotFound, "ignore-not-found", false, "pass over names that do not exist")
+	o.addTo(cmd)
+	o.outcome = Host{a}.NewOutcome(cmd)
 	o.dryRun.addTo(cmd)
 	o.timeout.addTo(cmd, 0)
 	return cmd
 }
 
-func count(conditions ...bool) int {
-	return len(slices.DeleteFunc(conditions, func(holds bool) bool { return !holds }))
-}
-
 func (a *app) runJobDelete(ctx context.Context, refs []string, o deleteOptions) error {
+	if err := o.check(refs); err != nil {
+		return err
+	}
 	c, err := a.connect(ctx)
 	if err != nil {
 		return err
 	}
-	jobs, err := a.jobsToDelete(ctx, c, refs, o)
-	if err != nil {
+	jobs, err := a.pick(ctx, c, refs, o.selection)
+	if err != nil || len(jobs) == 0 {
 		return err
 	}
-	if len(jobs) == 0 {
-		a.note("No matching jobs found in namespace %s.", c.namespace)
-		return nil
-	}
-	var named []string
-	for _, j := range jobs {
-		named = append(named, fmt.Sprintf("%s (%s)", j.Name, view.Plural(int(j.Pods.Wanted), "pod")))
-	}
-	if err := a.confirm(ctx, o.yes || o.dryRun != dryRunNone, fmt.Sprintf("Delete %s in namespace %s?", view.Some(named), c.namespace)); err != nil {
+	if err := a.confirm(ctx, o.yes || o.dryRun != dryRunNone, o.question(c, jobs)); err != nil {
 		return err
 	}
 	for _, j := range jobs {
-		ref := kube.Ref(j.Object)
+		label := o.label(j.Object)
 		if o.dryRun != dryRunClient {
 			if err := kube.Delete(ctx, c.writer(o.dryRun), j.Object); err != nil {
 				return err
 			}
 		}
-		a.say("%s deleted%s", ref, o.dryRun.suffix())
+		o.outcome.Say(label, "deleted", o.dryRun.suffix())
 	}
 	if !o.wait || o.dryRun != dryRunNone {
 		return nil
@@ -108,28 +90,6 @@ func (a *app) runJobDelete(ctx context.Context, refs []string, o deleteOptions) 
 		a.warn("could not reconcile the other jobs: " + kube.Explain(err).Error())
 	}
 	return nil
-}
-
-// jobsToDelete fails if any name is wrong, before the others are deleted.
-func (a *app) jobsToDelete(ctx context.Context, c *cluster, refs []string, o deleteOptions) ([]*view.Job, error) {
-	if len(refs) == 0 {
-		selector, err := parseSelector(o.selector)
-		if err != nil {
-			return nil, err
-		}
-		return a.Jobs.List(ctx, c, job.Query{Namespace: c.namespace, Selector: selector})
-	}
-	var jobs []*view.Job
-	for _, ref := range refs {
-		switch j, err := a.Jobs.Get(ctx, c, c.namespace, ref); {
-		case o.ignoreNotFound && errors.Is(err, job.ErrNotFound):
-		case err != nil:
-			return nil, err
-		case !slices.ContainsFunc(jobs, func(other *view.Job) bool { return other.Object.GetUID() == j.Object.GetUID() }):
-			jobs = append(jobs, j)
-		}
-	}
-	return jobs, nil
 }
 
 func awaitPodsGone(ctx context.Context, c *cluster, jobs []*view.Job, limit timeout) error {

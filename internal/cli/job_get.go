@@ -1,55 +1,98 @@
 package cli
 
 import (
+	"context"
+	"errors"
+
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kubectl-grove/grove/internal/job"
+	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/view"
 )
 
+type getOptions struct {
+	output    output
+	watch     *Watch
+	noHeaders bool
+}
+
 func (a *app) jobGet() *cobra.Command {
-	var (
-		format    output
-		noHeaders bool
-	)
+	var o getOptions
 	cmd := &cobra.Command{
-		Use:     "get NAME",
-		Short:   "Draw a job as a tree, down to its pods and their nodes",
-		Example: "  kubectl grove job get llm\n  kubectl grove job get pcs/llm -o yaml",
+		Use:   "get NAME",
+		Short: "Draw a job as a tree, down to its pods and their nodes",
+		Long: `Draw a job as a tree, down to its pods and their nodes.
+With -w, each line that changes is then printed again, until the job is deleted.`,
+		Example: "  kubectl grove job get llm\n  kubectl grove job get llm --watch\n  kubectl grove job get pcs/llm -o yaml",
 		Args:    names(1, 1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			printer, err := format.printer()
-			if err != nil {
-				return err
-			}
-			c, err := a.connect(cmd.Context())
-			if err != nil {
-				return err
-			}
-			j, err := a.Jobs.Get(cmd.Context(), c, c.namespace, args[0])
-			if err != nil {
-				return err
-			}
-			if printer != nil {
-				// The typed job has lost any spec that does not decode, which is just when it is wanted.
-				stored := &unstructured.Unstructured{}
-				stored.SetGroupVersionKind(j.Object.GetObjectKind().GroupVersionKind())
-				if err := c.Get(cmd.Context(), client.ObjectKeyFromObject(j.Object), stored); err != nil {
-					return err
-				}
-				return printer.PrintObj(stored, a.Out)
-			}
-			if err := view.WriteTree(a.Out, j.Tree, !noHeaders, a.Clock.Now()); err != nil {
-				return err
-			}
-			if len(j.Findings) > 0 || j.Stalled != "" {
-				a.note("For what is waiting, see kubectl grove job why %s -n %s", j.Name, j.Namespace)
-			}
-			return nil
-		},
+		RunE:    func(cmd *cobra.Command, args []string) error { return a.runJobGet(cmd.Context(), args[0], o) },
 	}
-	cmd.Flags().BoolVar(&noHeaders, "no-headers", false, "leave out the header line")
-	format = newOutput(cmd, true)
+	cmd.Flags().BoolVar(&o.noHeaders, "no-headers", false, "leave out the header line")
+	o.output, o.watch = newOutput(cmd, true), NewWatch(cmd)
 	return cmd
+}
+
+func (a *app) runJobGet(ctx context.Context, ref string, o getOptions) error {
+	printer, err := o.output.printer()
+	if err != nil {
+		return err
+	}
+	c, err := Host{a}.Connect(ctx)
+	if err != nil {
+		return err
+	}
+	subject := &watchedJob{app: a, ref: ref}
+	changes := &changePrinter{out: a.Out, printer: printer, noHeaders: o.noHeaders, gone: "Deleted"}
+	return o.watch.Run(ctx, c, func(ctx context.Context, reader client.Reader) error {
+		j, err := subject.same(a.Jobs.Get(ctx, reader, c.Namespace, subject.ref))
+		switch {
+		case err != nil:
+			return err
+		case printer != nil:
+			// The typed job has lost any spec that does not decode, which is just when it is wanted.
+			stored := &unstructured.Unstructured{}
+			stored.SetGroupVersionKind(j.Object.GetObjectKind().GroupVersionKind())
+			if err := reader.Get(ctx, client.ObjectKeyFromObject(j.Object), stored); err != nil && o.watch.On() {
+				// The job's own watch is about to tell of the deletion.
+				return client.IgnoreNotFound(err)
+			} else if err != nil {
+				return err
+			}
+			return changes.print(nil, []line{{ListRow: ListRow{Object: stored}}})
+		case o.watch.On():
+			return changes.printTree(j.Tree, a.Clock.Now())
+		}
+		if err := view.WriteTree(a.Out, j.Tree, !o.noHeaders, a.Clock.Now()); err != nil {
+			return err
+		}
+		if len(j.Findings) > 0 || j.Stalled != "" {
+			a.note("For what is waiting, see kubectl grove job why %s -n %s", j.Name, j.Namespace)
+		}
+		return nil
+	})
+}
+
+// watchedJob keeps a watch on the job that it began with.
+type watchedJob struct {
+	app *app
+	ref string
+	uid types.UID
+}
+
+// same passes on the result of a look at ref, and ends the watch once the job is gone or replaced.
+func (s *watchedJob) same(j *view.Job, err error) (*view.Job, error) {
+	switch {
+	case s.uid != "" && (errors.Is(err, job.ErrNotFound) || (err == nil && j.Object.GetUID() != s.uid)):
+		s.app.note("%s was deleted.", s.ref)
+		return nil, errWatchOver
+	case err != nil:
+		return nil, err
+	}
+	// With its kind, the name stays clear if another kind takes it too.
+	s.ref, s.uid = kube.Ref(j.Object), j.Object.GetUID()
+	return j, nil
 }

@@ -13,80 +13,27 @@ import (
 	"github.com/kubectl-grove/grove/internal/view"
 )
 
-type listOptions struct {
-	allNamespaces, noHeaders bool
-	selector                 string
-	output                   output
-}
-
 func (a *app) jobList() *cobra.Command {
-	var o listOptions
-	cmd := &cobra.Command{
+	return Host{a}.List(&cobra.Command{
 		Use:     "list",
 		Aliases: []string{"ls"},
 		Short:   "List jobs, with what each is waiting for",
-		Example: "  kubectl grove job list\n  kubectl grove job list -A -l team=vision -o wide",
-		Args:    names(0, 0),
-		RunE:    func(cmd *cobra.Command, _ []string) error { return a.runJobList(cmd.Context(), o) },
-	}
-	cmd.Flags().BoolVarP(&o.allNamespaces, "all-namespaces", "A", false, "list the jobs of all namespaces")
-	cmd.Flags().StringVarP(&o.selector, "selector", "l", "", "list only jobs with these labels")
-	cmd.Flags().BoolVar(&o.noHeaders, "no-headers", false, "leave out the header line")
-	o.output = newOutput(cmd, true)
-	return cmd
+		Example: "  kubectl grove job list\n  kubectl grove job list -A -l team=vision -o wide\n  kubectl grove job list --watch",
+	}, Lister{Noun: "jobs", Namespaced: true, Read: a.listJobs})
 }
 
-func (a *app) runJobList(ctx context.Context, o listOptions) error {
-	printer, err := o.output.printer()
+func (a *app) listJobs(ctx context.Context, reader client.Reader, q ListQuery) (Listing, error) {
+	jobs, err := a.Jobs.List(ctx, reader, job.Query{Namespace: q.Namespace, Selector: q.Selector})
 	if err != nil {
-		return err
+		return Listing{}, err
 	}
-	selector, err := parseSelector(o.selector)
-	if err != nil {
-		return err
-	}
-	c, err := a.connect(ctx)
-	if err != nil {
-		return err
-	}
-	jobs, err := a.Jobs.List(ctx, c, job.Query{Namespace: c.scope(o.allNamespaces), Selector: selector})
-	switch {
-	case err != nil:
-		return err
-	case printer != nil:
-		return printList(a.Out, printer, objectsOf(jobs))
-	case len(jobs) > 0:
-		return a.jobTable(jobs, o).Write(a.Out)
-	case o.allNamespaces:
-		a.note("No jobs found.")
-	default:
-		a.note("No jobs found in namespace %s.", c.namespace)
-	}
-	return nil
-}
-
-func objectsOf(jobs []*view.Job) []client.Object {
-	objects := make([]client.Object, len(jobs))
-	for i, j := range jobs {
-		objects[i] = j.Object
-	}
-	return objects
-}
-
-func (a *app) jobTable(jobs []*view.Job, o listOptions) *view.Table {
 	columns := func(cells ...string) []string {
-		if !o.output.wide() {
+		if !q.Wide {
 			cells = cells[:len(cells)-2]
-		}
-		if !o.allNamespaces {
-			cells = cells[1:]
 		}
 		return cells
 	}
-	table := &view.Table{
-		Header:   columns("NAMESPACE", "NAME", "KIND", "STATUS", "REPLICAS", "PODS", "GPUS", "AGE", "REASON", "ROLES", "DETAIL"),
-		NoHeader: o.noHeaders,
-	}
+	listing := Listing{Header: columns("NAME", "KIND", "STATUS", "REPLICAS", "PODS", "GPUS", "AGE", "REASON", "ROLES", "DETAIL")}
 	for _, j := range jobs {
 		reason, detail := "-", "-"
 		if len(j.Findings) > 0 {
@@ -98,10 +45,10 @@ func (a *app) jobTable(jobs []*view.Job, o listOptions) *view.Table {
 		for _, role := range j.Roles {
 			roles = append(roles, role.Name+"="+role.Pods.String())
 		}
-		table.Add(columns(
-			j.Namespace, j.Name, j.Kind, string(j.State), j.Replicas.String(), j.Pods.String(), strconv.FormatInt(j.GPUs, 10),
+		listing.Rows = append(listing.Rows, ListRow{j.Object, columns(
+			j.Name, j.Kind, string(j.State), j.Replicas.String(), j.Pods.String(), strconv.FormatInt(j.GPUs, 10),
 			view.Age(j.Object.GetCreationTimestamp().Time, a.Clock.Now()), reason, cmp.Or(strings.Join(roles, ","), "-"), detail,
-		)...)
+		)})
 	}
-	return table
+	return listing, nil
 }

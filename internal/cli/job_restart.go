@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -15,57 +16,58 @@ import (
 )
 
 type restartOptions struct {
-	changeOptions
-	role     string
-	now, yes bool
+	verbOptions
+	role string
+	now  bool
 }
 
 func (a *app) jobRestart() *cobra.Command {
 	var o restartOptions
 	cmd := &cobra.Command{
-		Use:     "restart NAME",
-		Short:   "Replace a job's pods, at the pace of an update",
+		Use:     "restart (NAME... | -l SELECTOR | --all)",
+		Short:   "Replace jobs' pods, at the pace of an update",
 		Example: "  kubectl grove job restart llm --wait\n  kubectl grove job restart llm --role router\n  kubectl grove job restart llm --now --yes",
-		Args:    names(1, 1),
 		RunE: func(cmd *cobra.Command, refs []string) error {
 			if o.now {
-				return a.restartNow(cmd.Context(), refs[0], o)
+				return a.restartNow(cmd.Context(), refs, o)
 			}
 			return a.runChange(cmd.Context(), refs, change{action: "restarted", goal: goalAvailable, edits: func(_ *cluster, kind job.Kind, j *view.Job) ([]job.Edit, error) {
 				edit, err := kind.Restart(j, o.role, a.Clock.Now())
 				return []job.Edit{edit}, err
-			}}, o.changeOptions)
+			}}, o.verbOptions)
 		},
 	}
 	cmd.Flags().StringVar(&o.role, "role", "", "restart only this role or scaling group")
 	cmd.Flags().BoolVar(&o.now, "now", false, "delete the pods all at once, after asking")
-	cmd.Flags().BoolVarP(&o.yes, "yes", "y", false, "do not ask first")
-	o.addTo(cmd, "the new pods have taken over")
+	a.addVerbFlags(&o.verbOptions, cmd, "the new pods have taken over")
 	return cmd
 }
 
-func (a *app) restartNow(ctx context.Context, ref string, o restartOptions) error {
-	if err := o.check(); err != nil {
+func (a *app) restartNow(ctx context.Context, refs []string, o restartOptions) error {
+	if err := cmp.Or(o.jobs.check(refs), o.check()); err != nil {
 		return err
 	}
 	c, err := a.connect(ctx)
 	if err != nil {
 		return err
 	}
-	j, err := a.Jobs.Get(ctx, c, c.namespace, ref)
-	if err != nil {
+	jobs, err := a.pick(ctx, c, refs, o.jobs)
+	if err != nil || len(jobs) == 0 {
 		return err
 	}
-	roles, err := j.RolesNamed(o.role)
-	if err != nil {
-		return err
+	var (
+		objects []client.Object
+		named   []string
+		pods    []*corev1.Pod
+	)
+	for _, j := range jobs {
+		own, err := podsToRestart(ctx, c, j, o.role)
+		if err != nil {
+			return err
+		}
+		objects, named, pods = append(objects, j.Object), append(named, o.jobs.name(j)), append(pods, own...)
 	}
-	var list corev1.PodList
-	if err := c.List(ctx, &list, client.InNamespace(j.Namespace), client.MatchingLabels(kube.JobLabels(j.Name))); err != nil {
-		return err
-	}
-	pods := slices.DeleteFunc(kube.Pointers(list.Items), func(pod *corev1.Pod) bool { return !slices.Contains(roles, j.RoleOf(pod)) })
-	if err := a.confirm(ctx, o.yes || o.dryRun != dryRunNone, fmt.Sprintf("Delete %s of %s at once?", view.Plural(len(pods), "pod"), j.Name)); err != nil {
+	if err := a.confirm(ctx, o.yes || o.dryRun != dryRunNone, fmt.Sprintf("Delete %s of %s at once?", view.Plural(len(pods), "pod"), view.Some(named))); err != nil {
 		return err
 	}
 	if o.dryRun != dryRunClient {
@@ -73,9 +75,23 @@ func (a *app) restartNow(ctx context.Context, ref string, o restartOptions) erro
 			return err
 		}
 	}
-	a.say("%s restarted%s", kube.Ref(j.Object), o.dryRun.suffix())
+	for _, obj := range objects {
+		o.outcome.Say(o.jobs.label(obj), "restarted", o.dryRun.suffix())
+	}
 	if o.dryRun != dryRunNone {
 		return nil
 	}
-	return a.start(ctx, c, []client.Object{j.Object}, goalAvailable, o.changeOptions)
+	return a.start(ctx, c, objects, goalAvailable, o.changeOptions)
+}
+
+func podsToRestart(ctx context.Context, reader client.Reader, j *view.Job, role string) ([]*corev1.Pod, error) {
+	roles, err := j.RolesNamed(role)
+	if err != nil {
+		return nil, err
+	}
+	var list corev1.PodList
+	if err := reader.List(ctx, &list, client.InNamespace(j.Namespace), client.MatchingLabels(kube.JobLabels(j.Name))); err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(kube.Pointers(list.Items), func(pod *corev1.Pod) bool { return j.RoleOf == nil || !slices.Contains(roles, j.RoleOf(pod)) }), nil
 }

@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -26,6 +27,11 @@ func newOutput(cmd *cobra.Command, hasWide bool) output {
 		formats = "wide, " + formats
 	}
 	cmd.Flags().Lookup("output").Usage = formats
+	offered := []string{"json", "yaml", "name", "jsonpath=", "go-template="}
+	if hasWide {
+		offered = append(offered, "wide")
+	}
+	CompleteFlag(cmd, "output", Choices(offered...))
 	for _, rare := range []string{"allow-missing-template-keys", "show-managed-fields", "template"} {
 		cmd.Flags().Lookup(rare).Hidden = true
 	}
@@ -36,23 +42,49 @@ func (o output) wide() bool { return o.hasWide && *o.OutputFormat == "wide" }
 
 // printer returns nil if the command is to print in its own way.
 func (o output) printer() (printers.ResourcePrinter, error) {
-	if *o.OutputFormat == "" || o.wide() {
+	if (*o.OutputFormat == "" && *o.TemplatePrinterFlags.TemplateArgument == "") || o.wide() {
 		return nil, nil //nolint:nilnil // no format was asked for
 	}
 	return o.ToPrinter()
+}
+
+// ToPrinter is kubectl's, but for what its printers would let through to a terminal.
+func (o output) ToPrinter() (printers.ResourcePrinter, error) {
+	printer, err := o.PrintFlags.ToPrinter()
+	if err != nil {
+		return nil, err
+	}
+	switch strings.ToLower(*o.OutputFormat) {
+	case "json", "jsonpath-as-json":
+		return filtered(printer, escapeJSON), nil
+	case "yaml":
+		// kubectl's YAML printer fails on some control characters, so ours starts from JSON.
+		printer, err = o.JSONYamlPrintFlags.ToPrinter("json")
+		return yamlDocuments(printer), err
+	default:
+		return terminalSafe(printer), nil
+	}
 }
 
 // printList prints objects as one List, as kubectl get does.
 func printList[T client.Object](w io.Writer, printer printers.ResourcePrinter, objects []T) error {
 	list := &unstructured.UnstructuredList{Object: map[string]any{"apiVersion": "v1", "kind": "List"}}
 	for _, obj := range objects {
-		fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(obj)
+		item, err := toUnstructured(obj)
 		if err != nil {
-			return fmt.Errorf("encode %s: %w", obj.GetName(), err)
+			return err
 		}
-		list.Items = append(list.Items, unstructured.Unstructured{Object: fields})
+		list.Items = append(list.Items, *item)
 	}
 	return printer.PrintObj(list, w)
+}
+
+func toUnstructured(obj client.Object) (*unstructured.Unstructured, error) {
+	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(obj)
+	if err != nil {
+		return nil, fmt.Errorf("encode %s: %w", obj.GetName(), err)
+	}
+	return &unstructured.Unstructured{Object: fields}, nil
 }
 
 // printManifests prints what kubectl apply can read: YAML documents in a row, or else one object or List.

@@ -34,6 +34,8 @@ type Deps struct {
 	Commands []func(Host) *cobra.Command
 	// Tabs are the plugins' pages of the status screen.
 	Tabs []view.Tab
+	// JobFlags complete the flags of the job commands whose values only a plugin knows, by the flag's name.
+	JobFlags map[string]Completer
 }
 
 // app is Deps and the flags of the root command.
@@ -53,16 +55,16 @@ func Run(ctx context.Context, deps Deps, args []string) int {
 	if ctx.Err() != nil && errors.Is(err, context.Cause(ctx)) && !errors.Is(err, errInterruptedPass) {
 		err = errors.New("interrupted")
 	}
-	seen := map[string]bool{}
+	seen, label := map[string]bool{}, view.PaletteFor(deps.ErrOut).Paint(view.Bad, "error:")
 	for _, one := range kube.Flatten(err) {
 		line := view.Safe(strings.TrimSpace(kube.Explain(one).Error()))
 		if !seen[line] && len(seen) < maxErrorLines {
-			fmt.Fprintln(deps.ErrOut, "error:", line)
+			fmt.Fprintln(deps.ErrOut, label, line)
 		}
 		seen[line] = true
 	}
 	if len(seen) > maxErrorLines {
-		fmt.Fprintf(deps.ErrOut, "error: and %d more\n", len(seen)-maxErrorLines)
+		fmt.Fprintf(deps.ErrOut, "%s and %d more\n", label, len(seen)-maxErrorLines)
 	}
 	return 1
 }
@@ -93,6 +95,7 @@ func newRoot(a *app) *cobra.Command {
 	for _, build := range a.Commands {
 		root.AddCommand(build(Host{a}))
 	}
+	a.addCompletion(root)
 	return root
 }
 
@@ -137,6 +140,6 @@ func (a *app) note(format string, args ...any) {
 
 func (a *app) warn(warnings ...string) {
 	for _, warning := range warnings {
-		a.note("warning: %s", warning)
+		fmt.Fprintln(a.ErrOut, view.PaletteFor(a.ErrOut).Paint(view.Pending, "warning:"), view.Safe(warning))
 	}
 }

@@ -29,6 +29,7 @@ func Command(host root.Host) *cobra.Command {
 		"  kubectl grove topology create default --detect\n  kubectl grove topology get",
 		newCreate(host), newList(host), newGet(host), newDelete(host))
 	cmd.Aliases = []string{"topologies"}
+	cmd.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
 	return cmd
 }
 
@@ -45,9 +46,9 @@ func names(least, most int) cobra.PositionalArgs {
 	}
 }
 
-func listBindings(ctx context.Context, reader client.Reader) ([]*api.ClusterTopologyBinding, error) {
+func listBindings(ctx context.Context, reader client.Reader, opts ...client.ListOption) ([]*api.ClusterTopologyBinding, error) {
 	var list api.ClusterTopologyBindingList
-	if err := reader.List(ctx, &list); meta.IsNoMatchError(err) {
+	if err := reader.List(ctx, &list, opts...); meta.IsNoMatchError(err) {
 		return nil, errNotServed
 	} else if err != nil {
 		return nil, fmt.Errorf("list topologies: %w", err)

@@ -51,6 +51,7 @@ func newCreate(host root.Host) *cobra.Command {
 	flags.StringVarP(&o.selector, "selector", "l", "", "look only at the nodes with these labels")
 	flags.BoolVar(&o.overwrite, "overwrite", false, "replace the levels of a topology that exists")
 	o.dryRun, o.output = root.NewDryRun(cmd), root.NewOutput(cmd, false)
+	root.CompleteFlag(cmd, "level", host.Complete(completeLevel))
 	return cmd
 }
 

@@ -17,6 +17,7 @@ type deleteCommand struct {
 	root.Host
 	yes, ignoreNotFound bool
 	dryRun              *root.DryRun
+	outcome             *root.Outcome
 }
 
 func newDelete(host root.Host) *cobra.Command {
@@ -31,7 +32,8 @@ func newDelete(host root.Host) *cobra.Command {
 	}
 	cmd.Flags().BoolVarP(&o.yes, "yes", "y", false, "do not ask first")
 	cmd.Flags().BoolVar(&o.ignoreNotFound, "ignore-not-found", false, "pass over names that do not exist")
-	o.dryRun = root.NewDryRun(cmd)
+	o.dryRun, o.outcome = root.NewDryRun(cmd), host.NewOutcome(cmd)
+	cmd.ValidArgsFunction = host.CompleteNames(-1, topologyNames())
 	return cmd
 }
 
@@ -80,7 +82,7 @@ func (o *deleteCommand) run(ctx context.Context, asked []string) error {
 				return err
 			}
 		}
-		o.Say("%s deleted%s", ref, o.dryRun.Suffix())
+		o.outcome.Say(ref, "deleted", o.dryRun.Suffix())
 	}
 	if !o.dryRun.On() {
 		reconcile(ctx, c, jobs)

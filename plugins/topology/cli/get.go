@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"time"
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
@@ -20,67 +22,93 @@ import (
 
 type getCommand struct {
 	root.Host
-	format, depth, selector string
+	depth, selector string
+	format          *root.Data
+	watch           *root.Watch
+	// told holds the remarks that have been made, which a watch must not repeat.
+	told map[string]bool
 }
 
 func newGet(host root.Host) *cobra.Command {
-	o := &getCommand{Host: host}
+	o := &getCommand{Host: host, told: map[string]bool{}}
 	cmd := &cobra.Command{
 		Use:   "get [NAME]",
 		Short: "Show the cluster as a tree, with free GPUs and the jobs in each domain",
 		Long: `Show the cluster from its widest level down to its nodes: GPUs used and free, the jobs in each domain,
 the gangs that are split, and the largest gang that each level has GPUs for now.
 Without a name it shows the only topology, or the detected levels if there is none.`,
-		Example: "  kubectl grove topology get\n  kubectl grove topology get h100 --depth rack\n  kubectl grove topology get -o json",
+		Example: "  kubectl grove topology get\n  kubectl grove topology get h100 --depth rack --watch\n  kubectl grove topology get -o json",
 		Args:    names(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return o.run(cmd.Context(), append(args, "")[0])
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVarP(&o.format, "output", "o", "", "json or yaml")
 	flags.StringVar(&o.depth, "depth", "", "the last level of the tree to show (default: down to the nodes)")
 	flags.StringVarP(&o.selector, "selector", "l", "", "show only the nodes with these labels")
+	o.format, o.watch = root.NewData(cmd), root.NewWatch(cmd)
+	cmd.ValidArgsFunction = host.CompleteNames(1, topologyNames())
+	root.CompleteFlag(cmd, "depth", host.Complete(completeDepth))
 	return cmd
 }
 
 func (o *getCommand) run(ctx context.Context, name string) error {
-	if o.format != "" && o.format != "json" && o.format != "yaml" {
-		return fmt.Errorf("--output=%q: choose json or yaml", o.format)
+	asData, err := o.format.Chosen()
+	if err != nil {
+		return err
+	}
+	if _, err := root.ParseSelector(o.selector); err != nil {
+		return err
 	}
 	c, err := o.Connect(ctx)
 	if err != nil {
 		return err
 	}
-	nodes, err := listNodes(ctx, c, o.selector)
+	return o.watch.Reports(ctx, c, o.format, func(ctx context.Context, reader client.Reader) (root.Report, error) {
+		m, err := o.read(ctx, reader, name)
+		return func(w io.Writer, _ time.Time) error {
+			if asData {
+				return o.format.Write(w, m)
+			}
+			return draw(w, m, c.Namespace)
+		}, err
+	})
+}
+
+func (o *getCommand) read(ctx context.Context, reader client.Reader, name string) (*clustermap.Map, error) {
+	nodes, err := listNodes(ctx, reader, o.selector)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	binding, err := o.binding(ctx, c, name, nodes)
+	binding, err := o.binding(ctx, reader, name, nodes)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if o.depth != "" && binding.Depth(o.depth) < 0 {
-		return noSuchLevel("--depth", o.depth, binding)
+		return nil, noSuchLevel("--depth", o.depth, binding)
 	}
 	var pods corev1.PodList
-	if err := c.List(ctx, &pods); err != nil {
-		return fmt.Errorf("list the pods of all namespaces: %w", err)
+	if err := reader.List(ctx, &pods); err != nil {
+		return nil, fmt.Errorf("list the pods of all namespaces: %w", err)
 	}
-	devices, err := readDevices(ctx, c)
-	if kube.Denied(err) {
+	devices, err := readDevices(ctx, reader)
+	if err != nil && !kube.Denied(err) {
+		return nil, err
+	}
+	if err != nil && o.first("devices") {
 		o.Warn("GPUs that are offered through DRA are left out: " + err.Error())
-	} else if err != nil {
-		return err
 	}
 	m := clustermap.Build(binding, nodes, kube.Pointers(pods.Items), devices)
 	if o.depth != "" {
 		m.Cut(o.depth)
 	}
-	if o.format != "" {
-		return o.WriteData(o.format, m)
-	}
-	return draw(o.Out(), m, c.Namespace)
+	return m, nil
+}
+
+func (o *getCommand) first(remark string) bool {
+	told := o.told[remark]
+	o.told[remark] = true
+	return !told
 }
 
 func readDevices(ctx context.Context, reader client.Reader) (placement.Devices, error) {
@@ -105,7 +133,9 @@ func readDevices(ctx context.Context, reader client.Reader) (placement.Devices, 
 func (o *getCommand) binding(ctx context.Context, reader client.Reader, name string, nodes []*corev1.Node) (*api.ClusterTopologyBinding, error) {
 	bindings, err := listBindings(ctx, reader)
 	if name == "" && len(bindings) == 0 && (err == nil || errors.Is(err, errNotServed)) {
-		o.Note("This cluster has no topology, so these levels are detected. Keep them with: kubectl grove topology create default --detect")
+		if o.first("detected") {
+			o.Note("This cluster has no topology, so these levels are detected. Keep them with: kubectl grove topology create default --detect")
+		}
 		found, _ := detect.Levels(nodes, nil)
 		binding := &api.ClusterTopologyBinding{Spec: api.ClusterTopologyBindingSpec{Levels: levelsOf(found)}}
 		binding.Name = "(detected)"

@@ -1,0 +1,110 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubectl-grove/grove/internal/job"
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/view"
+)
+
+// selection is the flags by which a verb picks jobs other than by name.
+type selection struct {
+	verb                               string
+	selector                           string
+	all, allNamespaces, ignoreNotFound bool
+}
+
+func (s *selection) addTo(cmd *cobra.Command) {
+	s.verb = cmd.Name()
+	flags := cmd.Flags()
+	flags.BoolVar(&s.all, "all", false, s.verb+" every job of the namespace")
+	flags.StringVarP(&s.selector, "selector", "l", "", s.verb+" the jobs with these labels")
+	flags.BoolVarP(&s.allNamespaces, "all-namespaces", "A", false, "let -l or --all reach the jobs of all namespaces")
+}
+
+func (s *selection) check(refs []string) error {
+	// A blank selector matches everything, and is what a script with unset variables passes.
+	switch ways := count(len(refs) > 0, strings.TrimSpace(s.selector) != "", s.all); {
+	case ways == 0:
+		return fmt.Errorf("say what to %s in one way: name a job, or give -l or --all", s.verb)
+	case ways > 1:
+		return fmt.Errorf("say what to %s in one way: by name, with -l, or with --all", s.verb)
+	case s.allNamespaces && len(refs) > 0:
+		return errors.New("a job is named within one namespace; drop the name or -A")
+	}
+	_, err := parseSelector(s.selector)
+	return err
+}
+
+func count(conditions ...bool) int {
+	return len(slices.DeleteFunc(conditions, func(holds bool) bool { return !holds }))
+}
+
+// pick fails if any name is wrong, before anything is done to the others. It says so if nothing matches.
+func (a *app) pick(ctx context.Context, c *cluster, refs []string, s selection) (jobs []*view.Job, err error) {
+	if len(refs) == 0 {
+		selector, err := parseSelector(s.selector)
+		if err != nil {
+			return nil, err
+		}
+		if jobs, err = a.Jobs.List(ctx, c, job.Query{Namespace: c.scope(s.allNamespaces), Selector: selector}); err != nil {
+			return nil, err
+		}
+	}
+	for _, ref := range refs {
+		switch j, err := a.Jobs.Get(ctx, c, c.namespace, ref); {
+		case s.ignoreNotFound && errors.Is(err, job.ErrNotFound):
+		case err != nil:
+			return nil, err
+		case !slices.ContainsFunc(jobs, func(other *view.Job) bool { return other.Object.GetUID() == j.Object.GetUID() }):
+			jobs = append(jobs, j)
+		}
+	}
+	if len(jobs) == 0 {
+		a.note("No matching jobs found in %s.", s.where(c))
+	}
+	return jobs, nil
+}
+
+func (s *selection) where(c *cluster) string {
+	if s.allNamespaces {
+		return "any namespace"
+	}
+	return "namespace " + c.namespace
+}
+
+// question asks whether to apply the verb to the jobs.
+func (s *selection) question(c *cluster, jobs []*view.Job) string {
+	var named []string
+	for _, j := range jobs {
+		named = append(named, fmt.Sprintf("%s (%s)", s.name(j), view.Plural(int(j.Pods.Wanted), "pod")))
+	}
+	question := strings.ToUpper(s.verb[:1]) + s.verb[1:] + " " + view.Some(named)
+	if s.allNamespaces {
+		return question + "?"
+	}
+	return question + " in " + s.where(c) + "?"
+}
+
+func (s *selection) name(j *view.Job) string {
+	if s.allNamespaces {
+		return j.Namespace + "/" + j.Name
+	}
+	return j.Name
+}
+
+// label names an object in a line of output, after its namespace if there may be several.
+func (s *selection) label(obj client.Object) string {
+	if s.allNamespaces {
+		return obj.GetNamespace() + " " + kube.Ref(obj)
+	}
+	return kube.Ref(obj)
+}
