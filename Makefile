@@ -19,8 +19,9 @@ help: ## List the targets
 build: ## Write bin/kubectl-grove and bin/agent
 	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
 
-install: ## Put kubectl-grove in BINDIR, by default Go's
+install: ## Put kubectl-grove and its completion in BINDIR, by default Go's
 	go build -ldflags '$(LDFLAGS)' -o '$(BINDIR)/' ./cmd/kubectl-grove
+	ln -sf kubectl-grove '$(BINDIR)/kubectl_complete-grove'
 
 demo: build ## Start the sandbox, install Grove and run some jobs
 	@hack/demo.sh "$$($(SANDBOX) up)"

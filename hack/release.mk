@@ -1,8 +1,14 @@
-# Images and the end-to-end suite. The root Makefile includes this and sets VERSION and LDFLAGS.
+# Images, release archives and the end-to-end suite. The root Makefile includes this and sets VERSION and LDFLAGS.
 
 # A tag may not hold a plus sign; install replaces it in the same way.
 IMAGE     ?= grove-agent:$(subst +,_,$(VERSION))
 PLATFORMS ?= linux/amd64,linux/arm64
+
+# Without an address, the manifest is for a trial on this machine; see docs/release.md.
+DOWNLOAD_URL   ?= http://127.0.0.1:8000
+DIST           ?= dist
+DIST_PLATFORMS ?= linux/amd64,linux/arm64,darwin/amd64,darwin/arm64,windows/amd64
+KREW           := $(TOOLS)/v0.4.3/krew
 
 OCI_LABEL   := -label org.opencontainers.image
 IMAGE_TOOL   = go run -C hack/image . -platforms '$(PLATFORMS)'
@@ -17,10 +23,19 @@ test-image   = $(IMAGE_TOOL) -source '$(CURDIR)/test/e2e/$(1)' -ldflags '-s -w'
 archive      = -output '$(CURDIR)/dist/$(1).tar'
 destination  = $(if $(filter 1,$(PUSH)),-push,$(call archive,$(1)))
 
-.PHONY: image e2e e2e-images e2e-node-images
+.PHONY: image dist krew-tools e2e e2e-images e2e-node-images
 
 image: ## Write the agent's image to dist/, or push it with IMAGE=ref PUSH=1
 	@$(AGENT_IMAGE) -name '$(IMAGE)' $(call destination,grove-agent)
+
+dist: ## Write the plugin's archives, checksums and krew index to dist/; set VERSION, IMAGE and DOWNLOAD_URL
+	@go run ./hack/dist -version '$(VERSION)' -image '$(IMAGE)' -url '$(DOWNLOAD_URL)' -platforms '$(DIST_PLATFORMS)' -output '$(DIST)'
+
+krew-tools: $(KREW) ## Build krew and its manifest validator, and print their folder
+	@echo '$(dir $(KREW))'
+
+$(KREW):
+	GOBIN='$(@D)' go install $(addprefix sigs.k8s.io/krew/cmd/,$(addsuffix @$(notdir $(@D)),validate-krew-manifest krew))
 
 e2e: build $(if $(E2E_KUBECONFIG),,e2e-node-images) ## Test with real containers: in a VM, or on E2E_KUBECONFIG
 	E2E_KUBECONFIG="$(if $(E2E_KUBECONFIG),$$(realpath '$(E2E_KUBECONFIG)' || echo '$(E2E_KUBECONFIG)'))" \
