@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -108,11 +109,17 @@ func group(name, short, example string) *cobra.Command {
 				return cmd.Help()
 			}
 			if similar := cmd.SuggestionsFor(args[0]); len(similar) > 0 {
-				return fmt.Errorf("unknown command %q; did you mean %s %s?", args[0], cmd.CommandPath(), similar[0])
+				return fmt.Errorf("unknown command %q; did you mean %s %s?", args[0], cmd.CommandPath(), likeliest(args[0], similar))
 			}
 			return fmt.Errorf("unknown command %q; see %s --help", args[0], cmd.CommandPath())
 		},
 	}
+}
+
+// likeliest prefers a command of which the typed word only swaps letters: lsit is as far from lint as from list.
+func likeliest(typed string, similar []string) string {
+	letters := func(word string) []rune { return slices.Sorted(slices.Values([]rune(word))) }
+	return similar[max(0, slices.IndexFunc(similar, func(name string) bool { return slices.Equal(letters(name), letters(typed)) }))]
 }
 
 // names accepts between least and most job names, or any number from least if most is negative.
