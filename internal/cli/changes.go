@@ -30,7 +30,9 @@ func identify(obj client.Object) string {
 type changePrinter struct {
 	out io.Writer
 	// printer is nil for a table.
-	printer                          printers.ResourcePrinter
+	printer printers.ResourcePrinter
+	// watching leaves room in the columns for what later rows will hold.
+	watching                         bool
 	noHeaders, events, managedFields bool
 	// gone is the status of a row that is no longer listed.
 	gone string
@@ -41,10 +43,7 @@ type changePrinter struct {
 
 func (p *changePrinter) print(header []string, lines []line) error {
 	if p.table == nil {
-		p.table = &view.Table{Header: header, NoHeader: p.noHeaders}
-		if p.events {
-			p.table.Header = append([]string{"EVENT"}, header...)
-		}
+		p.begin(header)
 	}
 	before, now := byID(p.last), byID(lines)
 	for _, old := range p.last {
@@ -67,6 +66,17 @@ func (p *changePrinter) print(header []string, lines []line) error {
 	}
 	p.last = lines
 	return p.table.Flush(p.out)
+}
+
+func (p *changePrinter) begin(header []string) {
+	if p.events {
+		header = append([]string{"EVENT"}, header...)
+	}
+	p.table = &view.Table{Header: header, NoHeader: p.noHeaders}
+	if p.watching {
+		p.table.Reserve("EVENT", string(watch.Modified))
+		p.table.Reserve("STATUS", string(view.Suspended))
+	}
 }
 
 func byID(lines []line) map[string]line {
@@ -140,7 +150,8 @@ func (p *changePrinter) printTree(root *view.Node, now time.Time) error {
 	if p.table != nil {
 		return p.print(header, lines)
 	}
-	p.table, p.last = &view.Table{Header: header, NoHeader: p.noHeaders}, lines
+	p.begin(header)
+	p.last = lines
 	for _, row := range rows {
 		p.table.Add(row.Drawn()...)
 	}

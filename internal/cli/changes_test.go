@@ -9,13 +9,13 @@ import (
 
 func TestChangesAreAppendedUnderOneHeader(t *testing.T) {
 	var got strings.Builder
-	p := &changePrinter{out: &got, gone: "Deleted"}
+	p := &changePrinter{out: &got, watching: true, gone: "Deleted"}
 	for _, listing := range []string{
 		"",
 		"a,Waiting,1s longer,Running,9s",
 		"a,Waiting,2s longer,Running,10s",
 		"a,Starting,3s longer,Running,11s",
-		"a,Starting,4s b,Idle,0s",
+		"a,Starting,4s even-longer,Idle,0s",
 	} {
 		var lines []line
 		for _, row := range strings.Fields(listing) {
@@ -26,12 +26,12 @@ func TestChangesAreAppendedUnderOneHeader(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	const want = `NAME     STATUS    AGE
-a        Waiting   1s
-longer   Running   9s
-a        Starting   3s
-longer   Deleted    -
-b        Idle       0s
+	const want = `NAME     STATUS      AGE
+a        Waiting     1s
+longer   Running     9s
+a        Starting    3s
+longer        Deleted     -
+even-longer   Idle        0s
 `
 	if diff := cmp.Diff(want, got.String()); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)

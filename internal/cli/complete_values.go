@@ -77,7 +77,9 @@ func (a *app) completeJobVerb(cmd *cobra.Command) {
 	if strings.Contains(cmd.Use, "NAME...") {
 		most = -1
 	}
-	cmd.ValidArgsFunction = host.CompleteNames(most, JobNames)
+	if cmd.ValidArgsFunction == nil {
+		cmd.ValidArgsFunction = host.CompleteNames(most, JobNames)
+	}
 	CompleteFlag(cmd, "role", host.Complete(roleNames))
 	CompleteFlag(cmd, "container", host.Complete(containerNames))
 }

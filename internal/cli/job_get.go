@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -46,7 +47,7 @@ func (a *app) runJobGet(ctx context.Context, ref string, o getOptions) error {
 		return err
 	}
 	subject := &watchedJob{app: a, ref: ref}
-	changes := &changePrinter{out: a.Out, printer: printer, noHeaders: o.noHeaders, gone: "Deleted"}
+	changes := &changePrinter{out: a.Out, printer: printer, watching: o.watch.On(), noHeaders: o.noHeaders, gone: "Deleted"}
 	return o.watch.Run(ctx, c, func(ctx context.Context, reader client.Reader) error {
 		j, err := subject.same(a.Jobs.Get(ctx, reader, c.Namespace, subject.ref))
 		switch {
@@ -56,10 +57,11 @@ func (a *app) runJobGet(ctx context.Context, ref string, o getOptions) error {
 			// The typed job has lost any spec that does not decode, which is just when it is wanted.
 			stored := &unstructured.Unstructured{}
 			stored.SetGroupVersionKind(j.Object.GetObjectKind().GroupVersionKind())
-			if err := reader.Get(ctx, client.ObjectKeyFromObject(j.Object), stored); err != nil && o.watch.On() {
+			if err = reader.Get(ctx, client.ObjectKeyFromObject(j.Object), stored); apierrors.IsNotFound(err) && o.watch.On() {
 				// The job's own watch is about to tell of the deletion.
-				return client.IgnoreNotFound(err)
-			} else if err != nil {
+				return nil
+			}
+			if err != nil {
 				return err
 			}
 			return changes.print(nil, []line{{ListRow: ListRow{Object: stored}}})

@@ -91,13 +91,13 @@ func (l *listCommand) run(ctx context.Context) error {
 		q.Namespace = c.cluster.scope(l.allNamespaces)
 	}
 
-	changes := &changePrinter{out: l.Out, printer: printer, noHeaders: l.noHeaders, events: l.events, gone: "Deleted"}
+	changes := &changePrinter{
+		out: l.Out, printer: printer, watching: l.watch.On(), gone: "Deleted",
+		noHeaders: l.noHeaders, events: l.events, managedFields: l.output.JSONYamlPrintFlags.ShowManagedFields,
+	}
 	if !q.Selector.Empty() {
 		// It may only have lost a label.
 		changes.gone = "Gone"
-	}
-	if l.events {
-		changes.managedFields = l.output.JSONYamlPrintFlags.ShowManagedFields
 	}
 	first := true
 	return l.watch.Run(ctx, c, func(ctx context.Context, reader client.Reader) error {

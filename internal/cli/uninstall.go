@@ -17,6 +17,7 @@ import (
 
 type uninstallOptions struct {
 	crds, yes bool
+	outcome   *Outcome
 	dryRun    dryRun
 	timeout   timeout
 }
@@ -33,6 +34,7 @@ func (a *app) uninstall() *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&o.crds, "crds", false, "delete Grove's CRDs too, and with them every job and its pods")
 	cmd.Flags().BoolVarP(&o.yes, "yes", "y", false, "do not ask first")
+	o.outcome = Host{a}.NewOutcome(cmd)
 	o.dryRun.addTo(cmd)
 	o.timeout.addTo(cmd, 5*time.Minute)
 	return cmd
@@ -54,7 +56,7 @@ func (a *app) runUninstall(ctx context.Context, o uninstallOptions) error {
 		a.note("Nothing to remove.")
 		return nil
 	}
-	report := func(obj client.Object, action string) { a.say("%s %s%s", kube.Ref(obj), action, o.dryRun.suffix()) }
+	report := func(obj client.Object, action string) { o.outcome.Say(kube.Ref(obj), action, o.dryRun.suffix()) }
 	if o.dryRun == dryRunClient {
 		for _, obj := range removal.Objects {
 			report(obj, "deleted")

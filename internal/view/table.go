@@ -30,18 +30,29 @@ func (t *Table) Add(cells ...string) {
 	t.rows = append(t.rows, cells)
 }
 
+// Reserve makes a column, if the table has it, wide enough for a cell that may come later.
+func (t *Table) Reserve(title, cell string) {
+	if i := slices.Index(t.Header, title); i >= 0 {
+		t.widen(i, cell)
+	}
+}
+
+func (t *Table) widen(column int, cell string) {
+	for len(t.widths) <= column {
+		t.widths = append(t.widths, 0)
+	}
+	t.widths[column] = max(t.widths[column], twwidth.Width(cell))
+}
+
 // Flush prints the rows that were added since the last Flush, under the same
 // header. A column grows when it must, and never shrinks.
 func (t *Table) Flush(w io.Writer) error {
 	if len(t.rows) == 0 {
 		return nil
 	}
-	if t.widths == nil {
-		t.widths = make([]int, len(t.Header))
-	}
 	for _, row := range t.lines() {
-		for i, cell := range row[:min(len(row), len(t.widths))] {
-			t.widths[i] = max(t.widths[i], twwidth.Width(cell))
+		for i, cell := range row {
+			t.widen(i, cell)
 		}
 	}
 	err := t.Write(w)

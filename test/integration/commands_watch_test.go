@@ -111,6 +111,8 @@ func TestCommandsWatchTopologies(t *testing.T) {
 	w.must(drawn.stop())
 	w.must(want("maps", strings.Count(drawn.output(), "rack r1"), 2))
 
+	w.must(want("headers", strings.Contains(w.grove("topology", "get", "--no-headers").stdout, "DOMAIN"), false))
+
 	w.succeeded(w.kubectl("", "label", "clustertopologybinding", binding.Name, "team=a"))
 	w.printsInOrder(list, w.ns+" block,rack,host")
 	w.must(want("-o name", w.grove("topology", "delete", w.ns, "--yes", "-o", "name").stdout, "clustertopologybinding.grove.io/"+w.ns+"\n"))

@@ -15,12 +15,20 @@ const barWidth = 16
 
 // draw prints the tree, the room at each level, and the split gangs. Names in the given namespace go without it.
 func draw(w io.Writer, m *clustermap.Map, namespace string) error {
+	return writeTables(w, mapTables(m, namespace), true)
+}
+
+func mapTables(m *clustermap.Map, namespace string) []*view.Table {
 	tables := []*view.Table{treeTable(m, namespace), roomTable(m)}
 	if len(m.Splits) > 0 {
 		tables = append(tables, splitTable(m, namespace))
 	}
+	return tables
+}
+
+func writeTables(w io.Writer, tables []*view.Table, headers bool) error {
 	for i, table := range tables {
-		if i > 0 {
+		if table.NoHeader = !headers; i > 0 {
 			fmt.Fprintln(w)
 		}
 		if err := table.Write(w); err != nil {

@@ -23,6 +23,7 @@ import (
 type getCommand struct {
 	root.Host
 	depth, selector string
+	noHeaders       bool
 	format          *root.Data
 	watch           *root.Watch
 	// told holds the remarks that have been made, which a watch must not repeat.
@@ -46,6 +47,7 @@ Without a name it shows the only topology, or the detected levels if there is no
 	flags := cmd.Flags()
 	flags.StringVar(&o.depth, "depth", "", "the last level of the tree to show (default: down to the nodes)")
 	flags.StringVarP(&o.selector, "selector", "l", "", "show only the nodes with these labels")
+	flags.BoolVar(&o.noHeaders, "no-headers", false, "leave out the header lines")
 	o.format, o.watch = root.NewData(cmd), root.NewWatch(cmd)
 	cmd.ValidArgsFunction = host.CompleteNames(1, topologyNames())
 	root.CompleteFlag(cmd, "depth", host.Complete(completeDepth))
@@ -69,6 +71,9 @@ func (o *getCommand) run(ctx context.Context, name string) error {
 		return func(w io.Writer, _ time.Time) error {
 			if asData {
 				return o.format.Write(w, m)
+			}
+			if o.noHeaders {
+				return writeTables(w, mapTables(m, c.Namespace), false)
 			}
 			return draw(w, m, c.Namespace)
 		}, err
