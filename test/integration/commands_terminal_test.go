@@ -34,7 +34,7 @@ func TestCommandsAskOnATerminal(t *testing.T) {
 func TestCommandsColourOnlyATerminalThatAllowsIt(t *testing.T) {
 	w := onDemand(t)
 	w.create(w.wholeNodes("a-longer-name", 1), w.wholeNodes("s", 1))
-	ages, colours := regexp.MustCompile(`\d+s +`), regexp.MustCompile("\x1b\\[\\d+m")
+	ages, colours := regexp.MustCompile(` (\d+[ms])+\b *`), regexp.MustCompile("\x1b\\[\\d+m")
 	for words, coloured := range map[string]string{
 		"job list":  "\x1b[33mWaiting\x1b[0m",
 		"job get s": "\x1b[33mWaiting\x1b[0m",

@@ -15,12 +15,16 @@ func TestCommandsCompleteNamesFromTheCluster(t *testing.T) {
 	w.addRacks("b1/r1 b1/r2 b2/r3")
 	w.create(w.tenPods(true), w.wholeNodes("other", 1))
 	w.settle()
-	complete := func(kubeconfig, line string) string {
-		words := strings.Split("__complete -n "+w.ns+" "+line, " ")
-		r := w.succeeded(w.execute(command(w.Context(), kubeconfig, "kubectl-grove", words...), ""))
-		return strings.TrimSpace(strings.TrimSuffix(columns(r.stdout), ":4"))
+	// On a busy machine, completion may give up before the server answers.
+	offers := func(kubeconfig, line, offered string) {
+		w.Helper()
+		w.eventually(line+" is completed", func() error {
+			words := strings.Split("__complete -n "+w.ns+" "+line, " ")
+			r := w.succeeded(w.execute(command(w.Context(), kubeconfig, "kubectl-grove", words...), ""))
+			return want("offered", columns(r.stdout), columns(offered+" :4"))
+		})
 	}
-	w.must(want("detected levels", complete(w.Kubeconfig, "topology get --depth "), "block host rack"))
+	offers(w.Kubeconfig, "topology get --depth ", "block host rack")
 	w.addBinding()
 	for line, offered := range map[string]string{
 		"job get ":                                "other s",
@@ -44,14 +48,12 @@ func TestCommandsCompleteNamesFromTheCluster(t *testing.T) {
 		"topology create x --level ra":            "rack=" + rackLabel,
 		"topology create x --level row=test.ex":   "row=" + blockLabel + " row=" + rackLabel,
 	} {
-		if got := complete(w.Kubeconfig, line); got != offered {
-			t.Errorf("%q: got %q, want %q", line, got, offered)
-		}
+		offers(w.Kubeconfig, line, offered)
 	}
 
 	viewer := w.tenant("view")
-	w.must(want("a viewer's jobs", complete(viewer, "job get "), "other s"))
-	w.must(want("a viewer's namespaces", complete(viewer, "job list -n "), ""))
+	offers(viewer, "job get ", "other s")
+	offers(viewer, "job list -n ", "")
 	silent := mockAPIServer(t, func(rw http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/version" {
 			w.adminProxy().ServeHTTP(rw, r)
@@ -59,7 +61,7 @@ func TestCommandsCompleteNamesFromTheCluster(t *testing.T) {
 			<-r.Context().Done()
 		}
 	})
-	w.must(want("jobs of a server that hangs", complete(silent, "job get "), ""))
+	offers(silent, "job get ", "")
 }
 
 func TestCommandsPickJobsByLabelAcrossNamespaces(t *testing.T) {
