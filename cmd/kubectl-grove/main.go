@@ -55,5 +55,6 @@ func main() {
 		},
 		Predecessors: []install.Predecessor{takeover.Upstream{}, trainingtakeover.Kubeflow(), trainingtakeover.AIMaster()},
 		Commands:     []func(cli.Host) *cobra.Command{topologycli.Command},
-	}, os.Args[1:]))
+		JobFlags:     topologycli.JobFlags(),
+	}, cli.Arguments(os.Args)))
 }

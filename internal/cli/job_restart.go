@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -15,63 +16,58 @@ import (
 )
 
 type restartOptions struct {
-	changeOptions
-	role     string
-	now, yes bool
+	verbOptions
+	role string
+	now  bool
 }
 
 func (a *app) jobRestart() *cobra.Command {
 	var o restartOptions
 	cmd := &cobra.Command{
-		Use:     "restart NAME",
+		Use:     "restart (NAME... | -l SELECTOR | --all)",
 		Short:   "Replace a service's pods at the pace of an update, or a training job's together",
 		Example: "  kubectl grove job restart llm --wait\n  kubectl grove job restart llm --role router\n  kubectl grove job restart llm --now --yes",
-		Args:    names(1, 1),
 		RunE: func(cmd *cobra.Command, refs []string) error {
 			if o.now {
-				return a.restartNow(cmd.Context(), refs[0], o)
+				return a.restartNow(cmd.Context(), refs, o)
 			}
 			return a.runChange(cmd.Context(), refs, change{action: "restarted", goal: goalAvailable, edits: func(_ *cluster, kind job.Kind, j *view.Job) ([]job.Edit, error) {
 				edit, err := kind.Restart(j, o.role, a.Clock.Now())
 				return []job.Edit{edit}, err
-			}}, o.changeOptions)
+			}}, o.verbOptions)
 		},
 	}
 	cmd.Flags().StringVar(&o.role, "role", "", "restart only this role or scaling group")
 	cmd.Flags().BoolVar(&o.now, "now", false, "delete the pods all at once, after asking")
-	cmd.Flags().BoolVarP(&o.yes, "yes", "y", false, "do not ask first")
-	o.addTo(cmd, "the new pods have taken over")
+	a.addVerbFlags(&o.verbOptions, cmd, "the new pods have taken over")
 	return cmd
 }
 
-func (a *app) restartNow(ctx context.Context, ref string, o restartOptions) error {
-	if err := o.check(); err != nil {
+func (a *app) restartNow(ctx context.Context, refs []string, o restartOptions) error {
+	if err := cmp.Or(o.jobs.check(refs), o.check()); err != nil {
 		return err
 	}
 	c, err := a.connect(ctx)
 	if err != nil {
 		return err
 	}
-	j, err := a.Jobs.Get(ctx, c, c.namespace, ref)
-	if err != nil {
+	jobs, err := a.pickUnfinished(ctx, c, refs, o.jobs)
+	if err != nil || len(jobs) == 0 {
 		return err
 	}
-	if j.State.Over() {
-		return j.ErrOver()
+	var (
+		objects []client.Object
+		named   []string
+		pods    []*corev1.Pod
+	)
+	for _, j := range jobs {
+		own, err := podsToRestart(ctx, c, j, o.role)
+		if err != nil {
+			return err
+		}
+		objects, named, pods = append(objects, j.Object), append(named, o.jobs.name(j)), append(pods, own...)
 	}
-	roles, err := j.RolesNamed(o.role)
-	if err != nil {
-		return err
-	}
-	var list corev1.PodList
-	if err := c.List(ctx, &list, client.InNamespace(j.Namespace), client.MatchingLabels(j.Selector())); err != nil {
-		return err
-	}
-	pods := slices.DeleteFunc(kube.Pointers(list.Items), func(pod *corev1.Pod) bool {
-		// How a training job's pod has ended may not be on record yet.
-		return !j.Has(pod) || !slices.Contains(roles, j.RoleOf(pod)) || (j.Run != nil && kube.PodFinished(pod))
-	})
-	if err := a.confirm(ctx, o.yes || o.dryRun != dryRunNone, fmt.Sprintf("Delete %s of %s at once?", view.Plural(len(pods), "pod"), j.Name)); err != nil {
+	if err := a.confirm(ctx, o.yes || o.dryRun != dryRunNone, fmt.Sprintf("Delete %s of %s at once?", view.Plural(len(pods), "pod"), view.Some(named))); err != nil {
 		return err
 	}
 	if o.dryRun != dryRunClient {
@@ -79,9 +75,29 @@ func (a *app) restartNow(ctx context.Context, ref string, o restartOptions) erro
 			return err
 		}
 	}
-	a.say("%s restarted%s", kube.Ref(j.Object), o.dryRun.suffix())
+	for _, obj := range objects {
+		o.outcome.Say(o.jobs.label(obj), "restarted", o.dryRun.suffix())
+	}
 	if o.dryRun != dryRunNone {
 		return nil
 	}
-	return a.start(ctx, c, []client.Object{j.Object}, goalAvailable, o.changeOptions)
+	return a.start(ctx, c, objects, goalAvailable, o.changeOptions)
+}
+
+func podsToRestart(ctx context.Context, reader client.Reader, j *view.Job, role string) ([]*corev1.Pod, error) {
+	if j.State.Over() {
+		return nil, j.ErrOver()
+	}
+	roles, err := j.RolesNamed(role)
+	if err != nil {
+		return nil, err
+	}
+	var list corev1.PodList
+	if err := reader.List(ctx, &list, client.InNamespace(j.Namespace), client.MatchingLabels(j.Selector())); err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(kube.Pointers(list.Items), func(pod *corev1.Pod) bool {
+		// How a training job's pod has ended may not be on record yet.
+		return !j.Has(pod) || j.RoleOf == nil || !slices.Contains(roles, j.RoleOf(pod)) || (j.Run != nil && kube.PodFinished(pod))
+	}), nil
 }

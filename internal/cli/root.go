@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -34,6 +35,8 @@ type Deps struct {
 	Commands []func(Host) *cobra.Command
 	// Tabs are the plugins' pages of the status screen.
 	Tabs []view.Tab
+	// JobFlags complete the flags of the job commands whose values only a plugin knows, by the flag's name.
+	JobFlags map[string]Completer
 }
 
 // app is Deps and the flags of the root command.
@@ -53,16 +56,16 @@ func Run(ctx context.Context, deps Deps, args []string) int {
 	if ctx.Err() != nil && errors.Is(err, context.Cause(ctx)) && !errors.Is(err, errInterruptedPass) {
 		err = errors.New("interrupted")
 	}
-	seen := map[string]bool{}
+	seen, label := map[string]bool{}, view.PaletteFor(deps.ErrOut).Paint(view.Bad, "error:")
 	for _, one := range kube.Flatten(err) {
 		line := view.Safe(strings.TrimSpace(kube.Explain(one).Error()))
 		if !seen[line] && len(seen) < maxErrorLines {
-			fmt.Fprintln(deps.ErrOut, "error:", line)
+			fmt.Fprintln(deps.ErrOut, label, line)
 		}
 		seen[line] = true
 	}
 	if len(seen) > maxErrorLines {
-		fmt.Fprintf(deps.ErrOut, "error: and %d more\n", len(seen)-maxErrorLines)
+		fmt.Fprintf(deps.ErrOut, "%s and %d more\n", label, len(seen)-maxErrorLines)
 	}
 	return 1
 }
@@ -93,6 +96,7 @@ func newRoot(a *app) *cobra.Command {
 	for _, build := range a.Commands {
 		root.AddCommand(build(Host{a}))
 	}
+	a.addCompletion(root)
 	return root
 }
 
@@ -105,11 +109,17 @@ func group(name, short, example string) *cobra.Command {
 				return cmd.Help()
 			}
 			if similar := cmd.SuggestionsFor(args[0]); len(similar) > 0 {
-				return fmt.Errorf("unknown command %q; did you mean %s %s?", args[0], cmd.CommandPath(), similar[0])
+				return fmt.Errorf("unknown command %q; did you mean %s %s?", args[0], cmd.CommandPath(), likeliest(args[0], similar))
 			}
 			return fmt.Errorf("unknown command %q; see %s --help", args[0], cmd.CommandPath())
 		},
 	}
+}
+
+// likeliest prefers a command of which the typed word only swaps letters: lsit is as far from lint as from list.
+func likeliest(typed string, similar []string) string {
+	letters := func(word string) []rune { return slices.Sorted(slices.Values([]rune(word))) }
+	return similar[max(0, slices.IndexFunc(similar, func(name string) bool { return slices.Equal(letters(name), letters(typed)) }))]
 }
 
 // names accepts between least and most job names, or any number from least if most is negative.
@@ -137,6 +147,6 @@ func (a *app) note(format string, args ...any) {
 
 func (a *app) warn(warnings ...string) {
 	for _, warning := range warnings {
-		a.note("warning: %s", warning)
+		fmt.Fprintln(a.ErrOut, view.PaletteFor(a.ErrOut).Paint(view.Pending, "warning:"), view.Safe(warning))
 	}
 }

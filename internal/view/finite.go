@@ -14,6 +14,8 @@ type Run struct {
 	Limit *int32 `json:"backoffLimit,omitempty"`
 	// Ended says that a reconciler has recorded the job's success or failure.
 	Ended bool `json:"ended"`
+	// Expires says that the job is deleted some time after that.
+	Expires bool `json:"-"`
 	// Culprit is the pod that failed last, or nil.
 	Culprit *Culprit `json:"culprit,omitempty"`
 }

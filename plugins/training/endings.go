@@ -21,16 +21,13 @@ type endings struct {
 
 func newEndings() *endings { return &endings{byJob: map[engine.Key]map[types.UID]*corev1.Pod{}} }
 
-// add keeps the first sight of an end, which no later deletion has blurred.
 func (e *endings) add(job engine.Key, pod *corev1.Pod) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.byJob[job] == nil {
 		e.byJob[job] = map[types.UID]*corev1.Pod{}
 	}
-	if e.byJob[job][pod.UID] == nil {
-		e.byJob[job][pod.UID] = pod
-	}
+	e.byJob[job][pod.UID] = pod
 }
 
 func (e *endings) of(job engine.Key) []*corev1.Pod {

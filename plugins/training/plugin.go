@@ -103,7 +103,7 @@ func (r *reconciler) owner(_ context.Context, obj client.Object) []engine.Key {
 
 func (r *reconciler) podOwner(ctx context.Context, obj client.Object) []engine.Key {
 	keys := r.owner(ctx, obj)
-	if pod, ok := obj.(*corev1.Pod); ok && len(keys) > 0 && kube.PodFinished(pod) {
+	if pod, ok := obj.(*corev1.Pod); ok && len(keys) > 0 && kube.PodFinished(pod) && !kube.Deleting(pod) {
 		r.endings.add(keys[0], pod)
 	}
 	return keys

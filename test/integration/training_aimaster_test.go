@@ -119,6 +119,7 @@ func TestAIMasterRestartsTheSupervisorWithinALimit(t *testing.T) {
 	w.addNodes(1)
 	job := w.supervisedJob()
 	job.Annotations = map[string]string{aimaster.AnnotationRestartLimit: "1"}
+	eachTemplate(&training.TFJob{Spec: job.Spec.TFJobSpec}, func(template *corev1.PodTemplateSpec) { template.Spec.RestartPolicy = corev1.RestartPolicyNever })
 	w.create(job)
 	j := trainee{world: w}
 	first := w.supervisor(nil)
@@ -130,6 +131,15 @@ func TestAIMasterRestartsTheSupervisorWithinALimit(t *testing.T) {
 	w.must(want("restarts", w.wrapperIs(training.Failed, corev1.PodFailed).Status.AIMaster.Restarts, 1))
 	w.failed(w.run("job", "wait", "j"), "which is the limit", "exited with code 2", "last words")
 	w.must(want("the last pod", w.supervisor(nil).UID, third.UID))
+}
+
+func TestAIMasterCountsTheKubeletsRestarts(t *testing.T) {
+	w := withAgent(t)
+	w.addNodes(1)
+	w.create(w.supervisedJob())
+	w.setReady(w.supervisor(nil), true)
+	trainee{world: w}.restartContainer("j-aimaster", 4)
+	w.must(contains(w.wrapperIs(training.Failed, corev1.PodRunning).Status.Conditions.Find(training.Failed).Message, "after 3 restarts", "exited with code 1"))
 }
 
 func TestAIMasterProtectsAndReleases(t *testing.T) {

@@ -287,3 +287,18 @@ func TestTrainingSchema(t *testing.T) {
 		w.failed(w.kubectl("", "patch", "tfjob", "j", "--type=merge", "-p", `{"spec":{"runPolicy":`+patch+`}}`), words)
 	}
 }
+
+func TestTrainingWaitOutlivesATTL(t *testing.T) {
+	w := onDemand(t)
+	for _, code := range []int{0, 7} {
+		job := w.tfJob(replicaSizes{training.Worker: 1}, "")
+		job.Name, job.Spec.RunPolicy.TTLSecondsAfterFinished = fmt.Sprint("j", code), ptr.To[int32](0)
+		w.train(job).exit(job.Name+"-worker-0", code)
+		if waited := w.run("job", "wait", job.Name); code == 0 {
+			w.must(contains(w.succeeded(waited).stdout, "succeeded"))
+		} else {
+			w.failed(waited, "exited with code 7", "last words")
+		}
+		w.must(want("the job is left", w.tryGet(job.Name, job) == nil, false))
+	}
+}

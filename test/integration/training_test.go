@@ -162,6 +162,10 @@ func TestTrainingFromFlags(t *testing.T) {
 
 	// A service of the same name is another job.
 	w.grove("job", "create", "j", "--image", "registry.example/serve:1", "--wait")
+	w.must(errors.Join(
+		contains(w.grove("job", "wait", "--all", "--for=ready").stdout, "podcliqueset.grove.io/j ready", "tfjob.kubeflow.org/j ready"),
+		contains(w.execute(command(w.Context(), w.Kubeconfig, "kubectl-grove", "__complete", "-n", w.ns, "job", "get", ""), "").stdout, "tfjob.kubeflow.org/j\n"),
+	))
 	w.failed(w.run("job", "get", "j"), "both a PodCliqueSet and a TFJob")
 	w.grove("job", "restart", "pcs/j", "--now", "--yes")
 	w.grove("job", "delete", "pcs/j", "--yes")
@@ -169,6 +173,7 @@ func TestTrainingFromFlags(t *testing.T) {
 
 	j.exit("j-worker-1", 3)
 	w.failed(w.run("job", "wait", "j"), "has failed", "pod j-worker-1 exited with code 3", "The last lines of pod j-worker-1", "  last words")
+	w.must(contains(w.grove("job", "suspend", "--all", "--yes").stderr, "Leaving out 1 job that ended"))
 	w.failed(w.run(flags("j", "--framework=tensorflow", "--workers=3")...), "has ended, so a new spec would not run")
 	w.grove("job", "delete", "j", "--yes")
 

@@ -55,7 +55,11 @@ func (r *reconciler) reconcile(ctx context.Context, key engine.Key) (engine.Resu
 	case job == nil || kube.Deleting(job):
 		return engine.Result{}, r.abandon(ctx, key, native)
 	case wraps && kube.Deleting(native) && !job.Status.AIMaster.Recreates(native):
-		// By hand or by its TTL. The next pass finds the job gone, and lets go of the rest.
+		// By hand or by its TTL. Whoever waits for the job learns from its last state how it ended.
+		if native.Status.Finished() && !job.Status.Finished() {
+			return engine.Result{}, r.writeStatus(ctx, job, decide(job, native, nil, nil, r.env.Clock.Now()))
+		}
+		// The next pass finds the job gone, and lets go of the rest.
 		return engine.Result{}, kube.Delete(ctx, r.env.Client, job)
 	case native != nil && !wraps && kube.ControllerName(native, api.GroupVersion().WithKind(api.Kind)) != "":
 		// It is an earlier job's, and its going brings on the next pass.

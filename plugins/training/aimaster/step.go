@@ -3,6 +3,7 @@ package aimaster
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -107,6 +108,9 @@ func (s *step) supervise(job *api.TFJob, native *trainingapi.TFJob, pod *corev1.
 	case pod == nil || !metav1.IsControlledBy(pod, job):
 		// Somebody else's pod of that name has the API server refuse ours, which is reported.
 		s.createPod = true
+	case native == nil && s.status.AIMaster.Recreating == nil && !kube.PodFinished(pod) && s.status.AIMaster.Restarts+containerRestarts(pod) > job.RestartLimit():
+		// The kubelet would go on restarting it for ever.
+		s.giveUp(job, pod, plan.Describe(plan.FailureOf(pod, "")))
 	case pod.Status.Phase == corev1.PodRunning:
 		return (annotated && !s.createService) || waitFor("has yet to annotate the job "+api.AnnotationReady+"=ready")
 	case plan.FateOf(pod) == plan.Completed && (annotated || native != nil):
@@ -137,12 +141,23 @@ func (s *step) replace(job *api.TFJob, native *trainingapi.TFJob, pod *corev1.Po
 		s.events = append(s.events, plan.Event{Type: corev1.EventTypeWarning, Reason: "SupervisorRestarting",
 			Message: fmt.Sprintf("%s; restart %d of %d", cause, supervisor.Restarts, job.RestartLimit())})
 	case native == nil && supervisor.Recreating == nil:
-		message := fmt.Sprintf("the supervisor has been restarted %d times, which is the limit: %s", supervisor.Restarts, cause)
-		reason, now := api.Kind+string(trainingapi.Failed), kube.Stamp(s.now)
-		s.status.Conditions.Set(trainingapi.Failed, true, reason, message, now)
-		s.status.CompletionTime, s.status.LastFailure, s.recordFirst = ptr.To(now), plan.FailureOf(pod, ""), true
-		s.events = append(s.events, plan.Event{Type: corev1.EventTypeWarning, Reason: reason, Message: message})
+		s.giveUp(job, pod, cause)
 	}
+}
+
+func containerRestarts(pod *corev1.Pod) (restarts int32) {
+	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		restarts += c.RestartCount
+	}
+	return restarts
+}
+
+func (s *step) giveUp(job *api.TFJob, pod *corev1.Pod, cause string) {
+	message := fmt.Sprintf("the supervisor has failed again after %d restarts, which is the limit: %s", job.RestartLimit(), cause)
+	reason, now := api.Kind+string(trainingapi.Failed), kube.Stamp(s.now)
+	s.status.Conditions.Set(trainingapi.Failed, true, reason, message, now)
+	s.status.CompletionTime, s.status.LastFailure, s.recordFirst = ptr.To(now), plan.FailureOf(pod, ""), true
+	s.events = append(s.events, plan.Event{Type: corev1.EventTypeWarning, Reason: reason, Message: message})
 }
 
 // windDown is for a job that has ended. The supervisor notices that and exits, unless the kubelet restarts it.

@@ -72,6 +72,7 @@ func markOutsideStates(j *view.Job, resource string) {
 
 func runOf(job api.Job, status *api.JobStatus) *view.Run {
 	run := &view.Run{Failures: status.Failures, Disruptions: status.Disruptions, Limit: job.Policy().BackoffLimit, Ended: job.State().Finished()}
+	run.Expires = job.Policy().TTLSecondsAfterFinished != nil
 	if f := status.LastFailure; f != nil {
 		run.Culprit = &view.Culprit{Pod: f.Pod, Container: f.Container, ExitCode: f.ExitCode, Message: f.Message}
 	}

@@ -29,20 +29,17 @@ const (
 // maxFailureMessage is about what the kubelet keeps of a log.
 const maxFailureMessage = 2048
 
-// FateOf tells a pod's own end from one that was forced on it. Programs
-// exit with any code when they are told to stop, 0 included.
+// FateOf tells a pod's own end from one that was forced on it. Programs exit with any code when they are
+// told to stop, 0 included. In doubt, running a replica again does less harm than ending the job too soon.
 func FateOf(pod *corev1.Pod) Fate {
-	if !kube.PodFinished(pod) {
-		if kube.Deleting(pod) {
-			return Interrupted
-		}
-		return Alive
-	}
-	// Times have whole seconds. In doubt, running a replica again does less harm than ending the job too soon.
-	if told, at := toldToStop(pod); told && (endedAt(pod).IsZero() || !endedAt(pod).Before(at)) {
+	switch evicted := evictedAt(pod); {
+	case kube.Deleting(pod):
+		// Its deletion timestamp does not say which came first, since the kubelet's last word on a pod resets it.
 		return Interrupted
-	}
-	switch {
+	case !kube.PodFinished(pod):
+		return Alive
+	case !evicted.IsZero() && (endedAt(pod).IsZero() || !endedAt(pod).Before(evicted)):
+		return Interrupted
 	case pod.Status.Phase == corev1.PodSucceeded:
 		return Completed
 	case stoppedByNode(pod):
@@ -52,19 +49,27 @@ func FateOf(pod *corev1.Pod) Fate {
 	}
 }
 
-// toldToStop reports whether the pod was evicted or deleted, and when.
-func toldToStop(pod *corev1.Pod) (told bool, at time.Time) {
-	if c := kube.PodCondition(pod, corev1.DisruptionTarget); c != nil && c.Status == corev1.ConditionTrue && !c.LastTransitionTime.IsZero() {
-		told, at = true, c.LastTransitionTime.Time
+// evictedAt is when Kubernetes marked the pod as about to be stopped, or zero.
+func evictedAt(pod *corev1.Pod) time.Time {
+	if c := kube.PodCondition(pod, corev1.DisruptionTarget); c != nil && c.Status == corev1.ConditionTrue {
+		return c.LastTransitionTime.Time
 	}
+	return time.Time{}
+}
+
+// interruptedAt is the earliest sign of an interruption, which its peers may have noticed long before the pod ended.
+func interruptedAt(pod *corev1.Pod, now time.Time) time.Time {
+	signs := []time.Time{evictedAt(pod), endedAt(pod)}
 	if kube.Deleting(pod) {
-		// The timestamp is the end of the grace period, and moves with it.
-		began := pod.DeletionTimestamp.Add(-time.Duration(ptr.Deref(pod.DeletionGracePeriodSeconds, 0)) * time.Second)
-		if !told || began.Before(at) {
-			told, at = true, began
+		signs = append(signs, pod.DeletionTimestamp.Add(-time.Duration(ptr.Deref(pod.DeletionGracePeriodSeconds, 0))*time.Second))
+	}
+	earliest := now
+	for _, sign := range signs {
+		if !sign.IsZero() && sign.Before(earliest) {
+			earliest = sign
 		}
 	}
-	return told, at
+	return earliest
 }
 
 // stoppedByNode knows the kubelet's reasons, for the cases in which it sets no condition.

@@ -16,9 +16,9 @@ import (
 
 func TestFateOf(t *testing.T) {
 	at := time.Unix(100, 0)
-	deleted := func(since time.Duration) func(*corev1.Pod) {
+	evicted := func(since time.Duration) func(*corev1.Pod) {
 		return func(pod *corev1.Pod) {
-			pod.DeletionTimestamp, pod.DeletionGracePeriodSeconds = ptr.To(metav1.NewTime(at.Add(since+30*time.Second))), ptr.To[int64](30)
+			pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(at.Add(since))}}
 		}
 	}
 	because := func(reason, message string) func(*corev1.Pod) {
@@ -29,10 +29,13 @@ func TestFateOf(t *testing.T) {
 		change func(*corev1.Pod)
 		want   Fate
 	}{
-		"deleted after its success":  {0, deleted(time.Second), Completed},
-		"deleted after its crash":    {1, deleted(time.Second), Crashed},
-		"exited with 0 when told to": {0, deleted(-time.Second), Interrupted},
-		"in the very same second":    {0, deleted(0), Interrupted},
+		"evicted after its success":  {0, evicted(time.Second), Completed},
+		"evicted after its crash":    {1, evicted(time.Second), Crashed},
+		"exited with 0 when told to": {0, evicted(-time.Second), Interrupted},
+		"in the very same second":    {0, evicted(0), Interrupted},
+		"deleted, as the kubelet leaves it": {0, func(pod *corev1.Pod) {
+			pod.DeletionTimestamp, pod.DeletionGracePeriodSeconds = ptr.To(metav1.NewTime(at.Add(time.Second))), ptr.To[int64](0)
+		}, Interrupted},
 		"short of memory on a node":  {137, because("Evicted", "The node was low on resource: memory."), Interrupted},
 		"over its own storage limit": {137, because("Evicted", "Pod ephemeral local storage usage exceeds the total limit of containers 1Gi."), Crashed},
 		"turned away by the kubelet": {1, because("OutOfnvidia.com/gpu", ""), Interrupted},
@@ -87,6 +90,40 @@ func TestTheFirstEndDecides(t *testing.T) {
 			s.now = s.now.Add(time.Hour)
 			if s.settle(); s.state() != tc.want {
 				t.Errorf("got %+v, want %s", s.job.State().Conditions, tc.want)
+			}
+		})
+	}
+}
+
+func TestAGangRestartGoesByTheCause(t *testing.T) {
+	for name, tc := range map[string]struct {
+		cause                 func(*simulation)
+		failures, disruptions int32
+	}{
+		"a pod is killed": {func(s *simulation) { s.exit("j-worker-1", 137) }, 1, 0},
+		"in the same second": {func(s *simulation) {
+			s.exit("j-worker-1", 137)
+			s.now = s.now.Add(-time.Second)
+		}, 1, 0},
+		"a pod vanishes": {func(s *simulation) { delete(s.pods, "j-worker-1") }, 0, 1},
+		"a pod is slow to stop": {func(s *simulation) {
+			s.pods["j-worker-1"].Status = exited("tensorflow", 143, s.now.Add(time.Minute))
+			s.pods["j-worker-1"].Status.Conditions = []corev1.PodCondition{{Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(s.now)}}
+		}, 0, 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			job := tfJob(sizes{api.Chief: 1, api.Worker: 2}, api.RestartExitCode)
+			job.Annotations = map[string]string{api.AnnotationGangRestart: "on"}
+			s := simulate(job)
+			tc.cause(s)
+			// By themselves these would end the job.
+			s.exit("j-chief-0", 1)
+			s.exit("j-worker-0", 1)
+			s.now = s.now.Add(time.Hour)
+			s.settle()
+			if want := map[string]int{"j-chief-0": 2, "j-worker-0": 2, "j-worker-1": 2}; !maps.Equal(s.made, want) || s.state() != api.Running ||
+				job.Status.Failures != tc.failures || job.Status.Disruptions != tc.disruptions {
+				t.Errorf("made %v, and the status is %+v", s.made, job.Status)
 			}
 		})
 	}
