@@ -59,8 +59,21 @@ func (c trackedClient) Patch(ctx context.Context, obj client.Object, patch clien
 	return c.engine.written(ctx, obj, Configured, c.Client.Patch(ctx, obj, patch, opts...))
 }
 
-// Delete is tracked by UID, since its reply carries no resource version.
 func (c trackedClient) Delete(ctx context.Context, obj client.Object, opts ...client.DeleteOption) error {
+	var err error
+	if c.engine.unwatched(obj) {
+		err = c.Client.Delete(ctx, obj, opts...)
+	} else {
+		err = c.deleteWatched(ctx, obj, opts)
+	}
+	if err == nil {
+		c.engine.report(ctx, obj, Deleted)
+	}
+	return err
+}
+
+// deleteWatched is tracked by UID, since the reply carries no resource version.
+func (c trackedClient) deleteWatched(ctx context.Context, obj client.Object, opts []client.DeleteOption) error {
 	c.engine.tracker.expectDeletion(obj.GetUID())
 	// Asked afterwards, the cache could show the deletion before its event has queued any key.
 	cached := kube.Copy(obj)
@@ -68,9 +81,6 @@ func (c trackedClient) Delete(ctx context.Context, obj client.Object, opts ...cl
 	err := c.Client.Delete(ctx, obj, opts...)
 	if err != nil || c.engine.opts.DryRun || !alive {
 		c.engine.tracker.forgetDeletion(obj.GetUID())
-	}
-	if err == nil {
-		c.engine.report(ctx, obj, Deleted)
 	}
 	return err
 }

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 
@@ -25,7 +26,8 @@ func (e Events) Record(ctx context.Context, obj client.Object, eventType, reason
 	if err == nil {
 		now := metav1.NewTime(e.Clock.Now())
 		err = e.Client.Create(ctx, &corev1.Event{
-			ObjectMeta: metav1.ObjectMeta{Namespace: obj.GetNamespace(), GenerateName: obj.GetName() + "-"},
+			// The API server takes the events of a cluster-scoped object in the default namespace.
+			ObjectMeta: metav1.ObjectMeta{Namespace: cmp.Or(obj.GetNamespace(), metav1.NamespaceDefault), GenerateName: obj.GetName() + "-"},
 			InvolvedObject: corev1.ObjectReference{
 				APIVersion: gvk.GroupVersion().String(), Kind: gvk.Kind,
 				Namespace: obj.GetNamespace(), Name: obj.GetName(), UID: obj.GetUID(),

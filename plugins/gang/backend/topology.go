@@ -126,10 +126,7 @@ func (r topologyReconciler) sync(ctx context.Context, binding *topologyapi.Clust
 // replace deletes and creates, since KAI's levels are immutable.
 func (r topologyReconciler) replace(ctx context.Context, live, wanted *unstructured.Unstructured) error {
 	if live != nil {
-		// Given an unstructured object, the engine would wait for a cache to show the deletion.
-		stale := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Name: live.GetName(), UID: live.GetUID()}}
-		stale.SetGroupVersionKind(kaiTopologyKind())
-		if err := kube.Delete(ctx, r.env.Client, stale); err != nil {
+		if err := kube.Delete(ctx, r.env.Client, live); err != nil {
 			return err
 		}
 	}
@@ -182,9 +179,6 @@ func (r topologyReconciler) writeStatus(ctx context.Context, binding *topologyap
 	if after.Reason == topologyapi.ReasonInSync {
 		eventType = corev1.EventTypeNormal
 	}
-	// The events of a cluster-scoped object live in the default namespace.
-	events := r.env.Events
-	events.Client = client.NewNamespacedClient(events.Client, metav1.NamespaceDefault)
-	events.Record(ctx, binding, eventType, after.Reason, after.Message)
+	r.env.Events.Record(ctx, binding, eventType, after.Reason, after.Message)
 	return nil
 }

@@ -225,11 +225,8 @@ func (r *reconciler) prune(ctx context.Context, g *api.PodGang, requests []unstr
 		return fmt.Errorf("list the PodTemplates of gang %s: %w", g.Name, err)
 	}
 	var stale []client.Object
-	for _, request := range requests {
-		// Given an unstructured object, the engine would wait for a cache to show the deletion.
-		obj := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: g.Namespace, Name: request.GetName(), UID: request.GetUID()}}
-		obj.SetGroupVersionKind(requestKind())
-		stale = append(stale, obj)
+	for _, request := range kube.Pointers(requests) {
+		stale = append(stale, request)
 	}
 	for _, template := range kube.Pointers(templates.Items) {
 		if !strings.HasPrefix(template.Name, next+"-") {
