@@ -23,8 +23,7 @@ func trim(event any) (any, error) {
 		obj.Annotations = nil
 		obj.Status = corev1.NodeStatus{Allocatable: obj.Status.Allocatable}
 	case *corev1.PersistentVolume:
-		obj.Annotations = nil
-		obj.Spec = corev1.PersistentVolumeSpec{NodeAffinity: obj.Spec.NodeAffinity}
+		trimVolume(obj)
 	case *corev1.PersistentVolumeClaim:
 		obj.Annotations = nil
 		obj.Spec = corev1.PersistentVolumeClaimSpec{VolumeName: obj.Spec.VolumeName}
@@ -32,13 +31,31 @@ func trim(event any) (any, error) {
 	return event, nil
 }
 
+func foreignAnnotation(key, _ string) bool { return !strings.HasPrefix(key, "grove.io/") }
+
+func trimVolume(volume *corev1.PersistentVolume) {
+	if maps.DeleteFunc(volume.Annotations, foreignAnnotation); len(volume.Annotations) == 0 {
+		volume.Annotations = nil
+	}
+	csi := volume.Spec.CSI
+	volume.Spec = corev1.PersistentVolumeSpec{NodeAffinity: volume.Spec.NodeAffinity, ClaimRef: volume.Spec.ClaimRef}
+	if csi != nil {
+		volume.Spec.CSI = &corev1.CSIPersistentVolumeSource{Driver: csi.Driver, VolumeHandle: csi.VolumeHandle}
+	}
+}
+
 func trimPod(pod *corev1.Pod) {
-	maps.DeleteFunc(pod.Annotations, func(key, _ string) bool { return !strings.HasPrefix(key, "grove.io/") })
+	maps.DeleteFunc(pod.Annotations, foreignAnnotation)
+	claimed := func(name string) bool {
+		return slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == name && v.PersistentVolumeClaim != nil })
+	}
 	for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
 		for i, c := range containers {
 			containers[i] = corev1.Container{
 				Name: c.Name, Resources: c.Resources, RestartPolicy: c.RestartPolicy,
-				Ports: keep(c.Ports, func(p corev1.ContainerPort) bool { return p.HostPort != 0 }),
+				Ports:         keep(c.Ports, func(p corev1.ContainerPort) bool { return p.HostPort != 0 }),
+				VolumeMounts:  keep(c.VolumeMounts, func(m corev1.VolumeMount) bool { return claimed(m.Name) }),
+				VolumeDevices: keep(c.VolumeDevices, func(d corev1.VolumeDevice) bool { return claimed(d.Name) }),
 			}
 		}
 	}

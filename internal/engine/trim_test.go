@@ -95,3 +95,22 @@ func TestTrimKeepsTheWayFromAClaimToItsNodes(t *testing.T) {
 	expect(t, parse[corev1.PersistentVolumeClaim](t, claim), trimmed[corev1.PersistentVolumeClaim](t, claim+"  storageClassName: fast"))
 	expect(t, parse[corev1.PersistentVolume](t, volume), trimmed[corev1.PersistentVolume](t, volume+"  storageClassName: fast"))
 }
+
+func TestTrimKeepsTheWayFromAContainerToItsArray(t *testing.T) {
+	expect(t, parse[corev1.Pod](t, `
+spec:
+  volumes: [{name: a, persistentVolumeClaim: {claimName: a}}, {name: b, persistentVolumeClaim: {claimName: b}}]
+  containers: [{name: c, volumeMounts: [{name: a}], volumeDevices: [{name: b}]}]
+`), trimmed[corev1.Pod](t, `
+spec:
+  volumes: [{name: a, persistentVolumeClaim: {claimName: a}}, {name: b, persistentVolumeClaim: {claimName: b}}, {name: token, projected: {}}]
+  containers: [{name: c, volumeMounts: [{name: token}, {name: a}], volumeDevices: [{name: b}]}]
+`))
+	expect(t, parse[corev1.PersistentVolume](t, `
+metadata: {annotations: {grove.io/paused: "true"}}
+spec: {claimRef: {name: a}, csi: {driver: d, volumeHandle: h}}
+`), trimmed[corev1.PersistentVolume](t, `
+metadata: {annotations: {grove.io/paused: "true", other: x}}
+spec: {claimRef: {name: a}, csi: {driver: d, volumeHandle: h, volumeAttributes: {a: b}}}
+`))
+}
