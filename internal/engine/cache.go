@@ -93,6 +93,13 @@ func (e *Engine) subscribe(ctx context.Context, c cache.Cache, subs []subscripti
 	}); err != nil {
 		return nil, fmt.Errorf("index %T: %w", kind, err)
 	}
+	for _, sub := range subs {
+		for name, values := range sub.Indexes {
+			if err := c.IndexField(ctx, kind, name, values); err != nil {
+				return nil, fmt.Errorf("index %T by %s: %w", kind, name, err)
+			}
+		}
+	}
 
 	enqueue := func(sub subscription, obj client.Object) {
 		for _, key := range sub.Keys(ctx, obj) {

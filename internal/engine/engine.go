@@ -38,6 +38,8 @@ type Options struct {
 	AgentImage string
 	// Values are those of the plugins' options.
 	Values map[string]string
+	// OnDemand is passed on to the controllers.
+	OnDemand bool
 	// DryRun submits every write without storing it. Each key then gets one pass.
 	DryRun bool
 	// OnChange, if set, hears of every write, one call at a time.
@@ -91,6 +93,7 @@ func Start(ctx context.Context, opts Options) (*Engine, error) {
 		Watches: func(obj client.Object) bool { return !e.unwatched(obj) },
 		Events:  kube.Events{Client: live, Clock: opts.Clock, Log: opts.Log},
 		Clock:   opts.Clock, Log: opts.Log, Metrics: opts.Metrics, Scope: opts.Scope, AgentImage: opts.AgentImage, Options: opts.Values,
+		OnDemand: opts.OnDemand, DryRun: opts.DryRun,
 	}
 	for _, plugin := range opts.Plugins {
 		e.controllers = append(e.controllers, plugin.Controllers(env)...)

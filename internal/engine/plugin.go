@@ -30,6 +30,8 @@ type Plugin struct {
 	// CRDs holds one definition in each file that matches crds/*.yaml.
 	CRDs        fs.FS
 	AddToScheme func(*runtime.Scheme) error
+	// Finalizers are those that the controllers put on objects of these kinds. With the agent gone, uninstall --crds lifts them.
+	Finalizers []string
 	// AgentRules is all that the controllers may do.
 	AgentRules []rbacv1.PolicyRule
 	// EditRules is what the standard edit role gains. Reading the CRDs' kinds goes without saying.
@@ -64,6 +66,10 @@ type Env struct {
 	Log     *slog.Logger
 	Metrics prometheus.Registerer
 	Scope   Scope
+	// OnDemand says that this is the user's machine rather than the agent's pod.
+	OnDemand bool
+	// DryRun says that Client stores nothing. Nothing outside the cluster may be changed either.
+	DryRun bool
 	// AgentImage is the image of the init container.
 	AgentImage string
 	// Options holds the value of every plugin's every option.
@@ -99,6 +105,8 @@ type Watch struct {
 	// Optional lets the engine start without the kind, if every watch of it agrees, where
 	// the cluster does not serve it or forbids listing it. Env.Watches tells what came of it.
 	Optional bool
+	// Indexes let the cache be listed by client.MatchingFields. Each name may be defined once for a kind.
+	Indexes map[string]client.IndexerFunc
 	// Changed picks the updates that matter. If nil, all do.
 	Changed func(before, after client.Object) bool
 	// Keys says what to reconcile when the object appears, changes or goes.

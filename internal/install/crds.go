@@ -60,6 +60,9 @@ func readCRD(plugin engine.Plugin, name string) (*apiextensionsv1.CustomResource
 		"kustomize.toolkit.fluxcd.io/prune": "disabled",
 		"helm.sh/resource-policy":           "keep",
 	}
+	if len(plugin.Finalizers) > 0 {
+		crd.Annotations[annotationFinalizers] = strings.Join(plugin.Finalizers, " ")
+	}
 	return crd, nil
 }
 

@@ -89,7 +89,10 @@ func (i Installer) Remove(ctx context.Context, r Removal) error {
 	for _, obj := range r.Objects {
 		err := wait.PollUntilContextCancel(ctx, pollEvery, true, func(ctx context.Context) (bool, error) {
 			live, err := get(ctx, i.Client, obj)
-			return i.DryRun || live == nil || live.GetUID() != obj.GetUID(), err
+			if i.DryRun || live == nil || live.GetUID() != obj.GetUID() {
+				return true, err
+			}
+			return false, liftFinalizers(ctx, i.Client, live)
 		})
 		if err != nil {
 			return fmt.Errorf("wait for %s to go: %w; see kubectl describe %[1]s", kube.Ref(obj), err)

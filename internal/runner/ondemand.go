@@ -31,6 +31,7 @@ type OnDemand struct {
 
 // NewOnDemand takes all plugins in opts, and runs those that the cluster has enabled.
 func NewOnDemand(opts engine.Options, reader client.Reader) (*OnDemand, error) {
+	opts.OnDemand = true
 	candidate, err := lease.NewCandidate(opts.Config, lease.Plugin, opts.Clock)
 	return &OnDemand{opts: opts, reader: reader, candidate: candidate, stop: func() {}}, err
 }
