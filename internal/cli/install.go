@@ -118,6 +118,7 @@ func (a *app) runInstall(ctx context.Context, o *installOptions) error {
 	} else if c, settings, usable, err = a.surveyCluster(ctx, o); err != nil {
 		return err
 	}
+	a.warn(o.idleOptions(a.Plugins, settings)...)
 	objects, err := install.Objects(a.Plugins, usable, settings)
 	if err != nil {
 		return err

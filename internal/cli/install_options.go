@@ -4,10 +4,12 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/kubectl-grove/grove/internal/engine"
 	"github.com/kubectl-grove/grove/internal/install"
+	"github.com/kubectl-grove/grove/internal/kube/manifest"
 )
 
 // maxOptionFile keeps all options well within one ConfigMap.
@@ -63,10 +65,30 @@ func readOptionFile(path string) (string, error) {
 	switch {
 	case err != nil:
 		return "", err
-	case len(data) == 0:
-		return "", fmt.Errorf("%s is empty; to restore a default, use --set NAME=", path)
 	case len(data) > maxOptionFile:
 		return "", fmt.Errorf("%s is larger than %d KiB; check that it is the right file", path, maxOptionFile>>10)
 	}
-	return string(data), nil
+	text, err := manifest.Text(path, data)
+	switch trimmed := strings.TrimSpace(text); {
+	case err != nil:
+		return "", err
+	case trimmed == "":
+		return "", fmt.Errorf("%s is empty; to restore a default, use --set NAME=", path)
+	case !strings.Contains(trimmed, "\n"):
+		// The end of a file's only line is no part of the value.
+		return trimmed, nil
+	}
+	return text, nil
+}
+
+// idleOptions warns of the options on the command line whose plugin is off.
+func (o *installOptions) idleOptions(plugins []engine.Plugin, s install.Settings) (warnings []string) {
+	on := install.PluginNames(s.Enabled(plugins))
+	for _, pair := range slices.Concat(o.set, o.setFile) {
+		name, value, _ := strings.Cut(pair, "=")
+		if plugin, _, _ := strings.Cut(name, "."); value != "" && !slices.Contains(on, plugin) {
+			warnings = append(warnings, fmt.Sprintf("option %s has no effect while its plugin is off; pass --enable %s", name, plugin))
+		}
+	}
+	return warnings
 }

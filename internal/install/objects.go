@@ -33,6 +33,9 @@ func Objects(all, usable []engine.Plugin, s Settings) ([]*unstructured.Unstructu
 		objects = append(append(objects, agentRBAC(s.Enabled(all), usable)...), agent)
 	}
 	for _, plugin := range usable {
+		if err := s.CheckOptions(plugin); err != nil {
+			return nil, err
+		}
 		if plugin.Install == nil {
 			continue
 		}

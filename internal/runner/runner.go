@@ -3,6 +3,7 @@ package runner
 
 import (
 	"context"
+	"fmt"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -25,6 +26,13 @@ func forCluster(ctx context.Context, reader client.Reader, opts engine.Options, 
 		return opts, nil, err
 	}
 	opts.Values = settings.Values(opts.Plugins)
-	opts.Plugins, opts.AgentImage = survey.Usable, settings.AgentImage()
+	opts.Plugins, opts.AgentImage = nil, settings.AgentImage()
+	for _, plugin := range survey.Usable {
+		if err := settings.CheckOptions(plugin); err != nil {
+			survey.Off = append(survey.Off, fmt.Sprintf("plugin %s is off: %v", plugin.Name, err))
+		} else {
+			opts.Plugins = append(opts.Plugins, plugin)
+		}
+	}
 	return opts, survey.Off, survey.Installed()
 }

@@ -19,6 +19,10 @@ import (
 // field is unknown or a value does not fit, it leaves into alone and joins one
 // error for each, in the order of the file.
 func (d Document) Decode(into runtime.Object) error {
+	return d.decode(into)
+}
+
+func (d Document) decode(into any) error {
 	c := checker{doc: d, structs: map[reflect.Type]fieldTypes{}}
 	c.check(site{value: d.Object.Object, node: &d.root}, reflect.TypeOf(into))
 	if len(c.problems) > 0 {
