@@ -38,16 +38,18 @@ lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint
 	'$(GOLANGCI_LINT)' run ./...
 	cd hack/sandbox && '$(GOLANGCI_LINT)' run --config ../../.golangci.yaml ./...
 	cd hack/image && '$(GOLANGCI_LINT)' run --config ../../.golangci.yaml ./...
+	cd hack/protogen && '$(GOLANGCI_LINT)' run --config ../../.golangci.yaml ./...
 
-generate: $(CONTROLLER_GEN) ## Regenerate CRDs and deep copies from the API types
+generate: $(CONTROLLER_GEN) ## Regenerate CRDs, deep copies and gRPC code
 	@for api in plugins/*/api; do \
 		'$(CONTROLLER_GEN)' object crd:generateEmbeddedObjectMeta=true,allowDangerousTypes=true \
 			paths=./$$api output:crd:dir=$$api/crds || exit; \
 	done
 	go run ./hack/trimcrds plugins/*/api/crds/*.yaml
+	go run -C hack/protogen . '$(CURDIR)/plugins/storage/cmi/cmiv1/cmi.proto'
 
 verify-generated: ## Fail if make generate changes anything
-	@sums() { cksum plugins/*/api/crds/* plugins/*/api/zz_*; }; before=$$(sums); \
+	@sums() { cksum plugins/*/api/crds/* plugins/*/api/zz_* plugins/storage/cmi/cmiv1/*.go; }; before=$$(sums); \
 	$(MAKE) --no-print-directory generate && [ "$$before" = "$$(sums)" ] || \
 		{ echo 'generated files were out of date; commit what make generate wrote' >&2; exit 1; }
 

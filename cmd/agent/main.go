@@ -18,6 +18,7 @@ import (
 	"github.com/kubectl-grove/grove/internal/version"
 	"github.com/kubectl-grove/grove/plugins/cliques"
 	"github.com/kubectl-grove/grove/plugins/gang"
+	"github.com/kubectl-grove/grove/plugins/storage"
 	"github.com/kubectl-grove/grove/plugins/topology"
 )
 
@@ -31,7 +32,12 @@ func main() {
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
 	root.AddCommand(
-		newRunCommand([]engine.Plugin{cliques.Plugin(), gang.Plugin(), topology.Plugin()}),
+		newRunCommand([]engine.Plugin{
+			cliques.Plugin(),
+			gang.Plugin(),
+			topology.Plugin(),
+			storage.Plugin(),
+		}),
 		newWaitCommand(),
 	)
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {

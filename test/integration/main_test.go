@@ -25,6 +25,7 @@ import (
 	"github.com/kubectl-grove/grove/internal/engine"
 	"github.com/kubectl-grove/grove/plugins/cliques"
 	"github.com/kubectl-grove/grove/plugins/gang"
+	"github.com/kubectl-grove/grove/plugins/storage"
 	"github.com/kubectl-grove/grove/plugins/topology"
 	"github.com/kubectl-grove/grove/test/sandbox"
 )
@@ -57,7 +58,12 @@ func startCluster(ctx context.Context) (*cluster, error) {
 		return nil, err
 	}
 	c := &cluster{Cluster: box}
-	scheme, err := engine.Scheme([]engine.Plugin{cliques.Plugin(), gang.Plugin(), topology.Plugin()})
+	scheme, err := engine.Scheme([]engine.Plugin{
+		cliques.Plugin(),
+		gang.Plugin(),
+		topology.Plugin(),
+		storage.Plugin(),
+	})
 	if err == nil {
 		c.config, err = clientcmd.BuildConfigFromFlags("", box.Kubeconfig)
 	}

@@ -1,0 +1,112 @@
+package storage
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/plugins/storage/api"
+	"github.com/kubectl-grove/grove/plugins/storage/plan"
+)
+
+// announce stores the intent to make calls, unless the object has changed since they were planned.
+func (r *labelReconciler) announce(ctx context.Context, rt *api.ResourceTopology, calls []plan.Call) error {
+	before := rt.Status.DeepCopy()
+	plan.Announce(&rt.Status, calls)
+	rt.Status.Status = phaseOf(rt)
+	// A fault stands until calls have succeeded, so that a retry does not make the condition flap.
+	if before.Trouble() == nil {
+		kube.SetCondition(&rt.Status.Conditions, syncedCondition(rt, nil), rt.Generation, r.Clock.Now())
+	}
+	return r.writeStatus(ctx, rt, before, fmt.Sprintf(`{"op":"replace","path":"/metadata/resourceVersion","value":%q}`, rt.ResourceVersion))
+}
+
+// report stores what came of calls, even if pods have changed the spec meanwhile, and then tells of it.
+func (r *labelReconciler) report(ctx context.Context, rt *api.ResourceTopology, done []plan.Call, failure error) error {
+	before := rt.Status.DeepCopy()
+	plan.Record(&rt.Status, done)
+	rt.Status.Status = phaseOf(rt)
+	kube.SetCondition(&rt.Status.Conditions, syncedCondition(rt, failure), rt.Generation, r.Clock.Now())
+	if err := r.writeStatus(ctx, rt, before, fmt.Sprintf(`{"op":"test","path":"/metadata/uid","value":%q}`, rt.UID)); err != nil {
+		return err
+	}
+	if len(done) > 0 {
+		r.Events.Record(ctx, rt, corev1.EventTypeNormal, "Update", summary(done))
+	}
+	if was, is := before.Trouble(), rt.Status.Trouble(); is != nil && (was == nil || was.Reason != is.Reason) {
+		r.Events.Record(ctx, rt, corev1.EventTypeWarning, is.Reason, is.Message)
+	}
+	return nil
+}
+
+// writeStatus puts a guard, which is a step of a JSON patch, before the write. Unlike kube.WriteStatus
+// it does not pass over an object that has gone, for which no call may be made.
+func (r *labelReconciler) writeStatus(ctx context.Context, rt *api.ResourceTopology, before *api.ResourceTopologyStatus, guard string) error {
+	if equality.Semantic.DeepEqual(before, &rt.Status) {
+		return nil
+	}
+	encoded, err := json.Marshal(rt.Status)
+	if err != nil {
+		return fmt.Errorf("encode the status of %s: %w", rt.Name, err)
+	}
+	patch := fmt.Appendf(nil, `[%s,{"op":"add","path":"/status","value":%s}]`, guard, encoded)
+	return kube.Refused("write the status of", rt, r.Client.Status().Patch(ctx, rt.DeepCopy(), client.RawPatch(types.JSONPatchType, patch)))
+}
+
+func phaseOf(rt *api.ResourceTopology) api.Phase {
+	switch {
+	case kube.Deleting(rt):
+		return api.PhaseDeleting
+	case len(plan.Calls(rt)) > 0:
+		return api.PhasePending
+	default:
+		return api.PhaseNormal
+	}
+}
+
+func syncedCondition(rt *api.ResourceTopology, failure error) kube.Condition {
+	c := kube.Condition{Type: api.ConditionSynced}
+	switch left, leftOut := len(plan.Calls(rt)), rt.Annotations[api.AnnotationLeftOut]; {
+	case failure != nil:
+		c.Reason = reasonOf(failure)
+		c.Message = fmt.Sprintf("%.600s; %s", failure, remedy(c.Reason))
+	case leftOut != "":
+		c.Reason, c.Message = api.ReasonTooManyPods, "the object has no room for "+leftOut+" of the volume's pods; they are labelled as others are deleted"
+	case left > 0:
+		c.Reason, c.Message = api.ReasonUpdating, fmt.Sprintf("labels left to change: %d", left)
+	default:
+		c.True, c.Reason, c.Message = true, api.ReasonSynced, "the array has every label"
+	}
+	return c
+}
+
+func remedy(reason string) string {
+	switch reason {
+	case api.ReasonUnreachable:
+		return "check that the provider runs beside the agent (option " + optionProvider + "), and listens at " + optionAddress
+	case api.ReasonTimeout:
+		return "see the provider's log, or raise the option " + optionTimeout
+	case api.ReasonMismatch:
+		return "correct the option " + optionProvisioner + ", and delete this object if it keeps the old name"
+	case api.ReasonRefused:
+		return "this is tried again when the volume, its pods or its backend change"
+	default:
+		return "see the provider's log"
+	}
+}
+
+func summary(done []plan.Call) string {
+	deleted := 0
+	for _, call := range done {
+		if call.Delete {
+			deleted++
+		}
+	}
+	return fmt.Sprintf("labels on the array: %d created, %d deleted", len(done)-deleted, deleted)
+}
