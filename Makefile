@@ -3,6 +3,8 @@ export CGO_ENABLED := 0
 
 VERSION ?= $(shell git describe --tags --match 'v*' 2>/dev/null || echo v0.0.0-dev)
 LDFLAGS := -s -w -X github.com/kubectl-grove/grove/internal/version.release=$(VERSION)
+# gRPC's trace pages use html/template, which keeps the linker from dropping 9 MiB of unused methods.
+TAGS    := grpcnotrace
 BINDIR  ?= $(or $(shell go env GOBIN),$(shell go env GOPATH)/bin)
 
 # Tools live outside the checkout, one folder for each version.
@@ -17,10 +19,10 @@ help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-17s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Write bin/kubectl-grove and bin/agent
-	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
+	go build -tags $(TAGS) -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
 
 install: ## Put kubectl-grove in BINDIR, by default Go's
-	go build -ldflags '$(LDFLAGS)' -o '$(BINDIR)/' ./cmd/kubectl-grove
+	go build -tags $(TAGS) -ldflags '$(LDFLAGS)' -o '$(BINDIR)/' ./cmd/kubectl-grove
 
 demo: build ## Start the sandbox, install Grove and run some jobs
 	@hack/demo.sh "$$($(SANDBOX) up)"

@@ -1,4 +1,4 @@
-# Images and the end-to-end suite. The root Makefile includes this and sets VERSION and LDFLAGS.
+# Images and the end-to-end suite. The root Makefile includes this and sets VERSION, TAGS and LDFLAGS.
 
 # A tag may not hold a plus sign; install replaces it in the same way.
 IMAGE     ?= grove-agent:$(subst +,_,$(VERSION))
@@ -6,7 +6,7 @@ PLATFORMS ?= linux/amd64,linux/arm64
 
 OCI_LABEL   := -label org.opencontainers.image
 IMAGE_TOOL   = go run -C hack/image . -platforms '$(PLATFORMS)'
-AGENT_IMAGE  = $(IMAGE_TOOL) -source '$(CURDIR)/cmd/agent' -ldflags '$(LDFLAGS)' -license '$(CURDIR)/LICENSE' \
+AGENT_IMAGE  = $(IMAGE_TOOL) -source '$(CURDIR)/cmd/agent' -tags $(TAGS) -ldflags '$(LDFLAGS)' -license '$(CURDIR)/LICENSE' \
 	$(OCI_LABEL).title=grove-agent \
 	$(OCI_LABEL).description='The agent and init container of kubectl grove' \
 	$(OCI_LABEL).source=https://github.com/kubectl-grove/grove \

@@ -23,7 +23,7 @@ func compile(ctx context.Context, o options, architecture string, progress io.Wr
 	binary := filepath.Join(dir, "program")
 	// With this build mode, Go refuses a package that is not a program.
 	cmd := exec.CommandContext(ctx, "go", "build", "-C", o.source, "-buildmode=exe",
-		"-trimpath", "-buildvcs=false", "-ldflags", o.ldflags, "-o", binary, ".")
+		"-trimpath", "-buildvcs=false", "-tags", o.tags, "-ldflags", o.ldflags, "-o", binary, ".")
 	// The baseline instruction sets, whatever the user's own builds are tuned for.
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS=linux", "GOARCH="+architecture, "GOAMD64=v1", "GOARM64=v8.0")
 	cmd.Stderr = progress

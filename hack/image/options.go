@@ -16,6 +16,7 @@ import (
 type options struct {
 	// source is the absolute path of a main package's folder.
 	source  string
+	tags    string
 	ldflags string
 	name    imageName
 	// architectures are values of GOARCH, in the order given.
@@ -40,6 +41,7 @@ func parseOptions(args []string, usage io.Writer) (options, error) {
 	imageName := flags.String("name", "", "the image's name, with a tag")
 	platforms := flags.String("platforms", "linux/amd64,linux/arm64", "platforms to build for")
 	license := flags.String("license", "", "`file` to include as /LICENSE")
+	flags.StringVar(&o.tags, "tags", "", "build tags, separated by commas")
 	flags.StringVar(&o.ldflags, "ldflags", "", "flags for the Go linker")
 	flags.BoolVar(&o.push, "push", false, "push the image to the registry in its name")
 	flags.StringVar(&o.output, "output", "", "`file` to write the image to, as a tar archive")
