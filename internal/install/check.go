@@ -158,6 +158,9 @@ func (c *checker) agentPods(ctx context.Context) bool {
 	before := len(c.results)
 	for _, pod := range kube.Pointers(pods.Items) {
 		switch crash, refusal := kube.PodCrash(pod), kube.PodUnschedulable(pod); {
+		case crash != nil && crash.Container != "" && crash.Container != d.Spec.Template.Spec.Containers[0].Name:
+			// A plugin has added the container, so neither the agent's log nor its image is to blame.
+			c.add(Fail, "kubectl describe pod -n "+pod.Namespace+" "+pod.Name+", and kubectl logs with -c "+crash.Container, "agent pod %s: %s", pod.Name, crash)
 		case crash != nil && crash.Ran:
 			c.add(Fail, "kubectl logs --previous -n "+pod.Namespace+" "+pod.Name, "agent pod %s: %s", pod.Name, crash)
 		case crash != nil:

@@ -67,6 +67,10 @@ func checkExplainsMissingAgent(w *world) {
 		w.setStatus(pod, `{"containerStatuses":[{"name":"agent","state":{"waiting":{"reason":"ImagePullBackOff"}}}]}`)
 	}
 	checkSays("ImagePullBackOff", "fix: kubectl grove install --image REF")
+	for _, pod := range kube.Pointers(pods.Items) {
+		w.setStatus(pod, `{"containerStatuses":[{"name":"provider","state":{"waiting":{"reason":"ImagePullBackOff"}}}]}`)
+	}
+	checkSays("container provider: ImagePullBackOff", "kubectl logs with -c provider")
 
 	// On a simulated node the pod becomes ready, but nothing runs in it.
 	w.must(w.client.DeleteAllOf(w.Context(), &corev1.Pod{}, client.InNamespace(kube.SystemNamespace)))

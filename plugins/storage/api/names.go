@@ -19,8 +19,10 @@ const (
 	Finalizer = "resourcetopology.xuanwu.huawei.io/resourcetopology-protection"
 	// AnnotationLeftOut counts the pods for which spec.tags has no room.
 	AnnotationLeftOut = "grove.io/pods-left-out"
+)
 
-	// KindPod and KindVolume are the kinds that become labels.
+// The kinds that become labels.
+const (
 	KindPod    = "Pod"
 	KindVolume = "PersistentVolume"
 )
