@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -30,6 +31,8 @@ type labelReconciler struct {
 	cluster
 	provider *provider
 	setbacks setbacks
+	// retryingHung gives the volumes of an array that hangs one worker among them, and leaves the rest to other arrays.
+	retryingHung sync.Mutex
 	// outOfReach is set on demand, once the provider has been sought in vain.
 	outOfReach atomic.Bool
 }
@@ -80,6 +83,12 @@ func (r *labelReconciler) reconcile(ctx context.Context, key engine.Key) (engine
 	}
 	if last.holds(inputs, r.Clock.Now()) {
 		return r.await(rt, last), nil
+	}
+	if last.hung {
+		if !r.retryingHung.TryLock() {
+			return engine.Result{RequeueAfter: time.Second}, nil
+		}
+		defer r.retryingHung.Unlock()
 	}
 	return r.advance(ctx, rt, calls, inputs)
 }

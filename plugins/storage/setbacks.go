@@ -20,6 +20,8 @@ type setback struct {
 	delay  time.Duration
 	// retryAt is zero where the same request would only be refused again.
 	retryAt time.Time
+	// hung says that the last pass waited out a deadline.
+	hung bool
 }
 
 // after returns the setback as it stands after one more failure.
@@ -28,6 +30,7 @@ func (s setback) after(failure error, inputs string, now time.Time) setback {
 		s.since = now
 	}
 	s.inputs, s.delay, s.retryAt = inputs, min(max(2*s.delay, firstRetry), lastRetry), time.Time{}
+	s.hung = reasonOf(failure) == api.ReasonTimeout
 	if reasonOf(failure) != api.ReasonRefused {
 		s.retryAt = now.Add(s.delay)
 	}

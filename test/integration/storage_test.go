@@ -1,10 +1,12 @@
 package integration
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"google.golang.org/grpc/codes"
@@ -27,6 +29,7 @@ func TestStorage(t *testing.T) {
 		{"a refusal is not repeated", inStorageWorld(storageRespectsRefusal)},
 		{"a bad label does not stop the batches behind it", inStorageWorld(storageLabelsACrowd)},
 		{"an unanswered call leaves no label behind", inStorageWorld(storageSurvivesHangs)},
+		{"an array that hangs does not take every worker", inStorageWorld(storageConfinesHangs)},
 		{"a dead provider does not block deletion for ever", inStorageWorld(storageAbandons)},
 		{"the wrong provider gets no label", inStorageWorld(storageChecksProvider)},
 		{"a bad recorded option stops only its plugin", inStorageWorld(storageSurvivesBadOption)},
@@ -180,6 +183,35 @@ func storageSurvivesHangs(s *storageWorld) {
 	s.obliterateAll(pod, s.newStorageClaim("data", ""))
 	s.startAgent()
 	s.labelsAre("a.1 PersistentVolume data")
+}
+
+func storageConfinesHangs(s *storageWorld) {
+	s.configure(map[string]string{"storage.timeout": "500ms"})
+	s.array.inject(storageApplyAndHang)
+	names := []string{"a", "b", "c", "d", "e"}
+	for _, name := range names {
+		s.addStorageVolume(name, "hung."+name)
+	}
+	s.startAgent()
+	for _, name := range names {
+		s.says(name, storageapi.ReasonTimeout)
+	}
+	var waiting, ended, crowded atomic.Int32
+	s.array.inject(func(ctx context.Context, call string, apply func()) error {
+		// A call ends here a moment after its caller has given up, so two may overlap.
+		if waiting.Add(1) > 2 {
+			crowded.Add(1)
+		}
+		defer ended.Add(1)
+		defer waiting.Add(-1)
+		return storageApplyAndHang(ctx, call, apply)
+	})
+	s.eventually("some calls have been retried", func() error { return want("retried", ended.Load() >= 4, true) })
+	s.must(want("retries that ran beside two others", crowded.Load(), 0))
+	s.array.inject(nil)
+	for _, name := range names {
+		s.says(name, storageapi.ReasonSynced)
+	}
 }
 
 func storageAbandons(s *storageWorld) {
