@@ -20,6 +20,8 @@ import (
 	"github.com/kubectl-grove/grove/plugins/gang"
 	"github.com/kubectl-grove/grove/plugins/storage"
 	"github.com/kubectl-grove/grove/plugins/topology"
+	"github.com/kubectl-grove/grove/plugins/training"
+	"github.com/kubectl-grove/grove/plugins/training/aimaster"
 )
 
 func main() {
@@ -34,6 +36,8 @@ func main() {
 	root.AddCommand(
 		newRunCommand([]engine.Plugin{
 			cliques.Plugin(),
+			training.Plugin(),
+			aimaster.Plugin(),
 			gang.Plugin(),
 			topology.Plugin(),
 			storage.Plugin(),

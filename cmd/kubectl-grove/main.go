@@ -29,6 +29,10 @@ import (
 	storagecli "github.com/kubectl-grove/grove/plugins/storage/cli"
 	"github.com/kubectl-grove/grove/plugins/topology"
 	topologycli "github.com/kubectl-grove/grove/plugins/topology/cli"
+	"github.com/kubectl-grove/grove/plugins/training"
+	"github.com/kubectl-grove/grove/plugins/training/aimaster"
+	trainingcli "github.com/kubectl-grove/grove/plugins/training/cli"
+	trainingtakeover "github.com/kubectl-grove/grove/plugins/training/takeover"
 )
 
 func main() {
@@ -44,19 +48,22 @@ func main() {
 		Clock:     clock.RealClock{},
 		Plugins: []engine.Plugin{
 			cliques.Plugin(),
+			training.Plugin(),
+			aimaster.Plugin(),
 			gang.Plugin(),
 			topology.Plugin(),
 			storage.Plugin(),
 		},
 		Jobs: job.Catalog{
-			Kinds: []job.Kind{cliquescli.Kind{Forecast: gangcli.Gangs{}.Forecast}},
+			Kinds: append([]job.Kind{cliquescli.Kind{Forecast: gangcli.Gangs{}.Forecast}}, trainingcli.Kinds(gangcli.Gangs{}.Forecast)...),
 			Gangs: gangcli.Gangs{},
 			Clock: clock.RealClock{},
 			Build: cliquescli.Build,
 
+			BuildTraining:  trainingcli.Build,
 			ChooseTopology: topologycli.Choose,
 		},
-		Predecessors: []install.Predecessor{takeover.Upstream{}},
+		Predecessors: []install.Predecessor{takeover.Upstream{}, trainingtakeover.Kubeflow(), trainingtakeover.AIMaster()},
 		Commands:     []func(cli.Host) *cobra.Command{topologyCommand},
 		Tabs: []view.Tab{
 			storagecli.Tab(),

@@ -27,6 +27,8 @@ import (
 	"github.com/kubectl-grove/grove/plugins/gang"
 	"github.com/kubectl-grove/grove/plugins/storage"
 	"github.com/kubectl-grove/grove/plugins/topology"
+	"github.com/kubectl-grove/grove/plugins/training"
+	"github.com/kubectl-grove/grove/plugins/training/aimaster"
 	"github.com/kubectl-grove/grove/test/sandbox"
 )
 
@@ -60,6 +62,8 @@ func startCluster(ctx context.Context) (*cluster, error) {
 	c := &cluster{Cluster: box}
 	scheme, err := engine.Scheme([]engine.Plugin{
 		cliques.Plugin(),
+		training.Plugin(),
+		aimaster.Plugin(),
 		gang.Plugin(),
 		topology.Plugin(),
 		storage.Plugin(),
