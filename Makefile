@@ -3,6 +3,8 @@ export CGO_ENABLED := 0
 
 VERSION ?= $(shell git describe --tags --match 'v*' 2>/dev/null || echo v0.0.0-dev)
 LDFLAGS := -s -w -X github.com/kubectl-grove/grove/internal/version.release=$(VERSION)
+# gRPC's trace pages use html/template, which keeps the linker from dropping 9 MiB of unused methods.
+TAGS    := grpcnotrace
 BINDIR  ?= $(or $(shell go env GOBIN),$(shell go env GOPATH)/bin)
 
 # Tools live outside the checkout, one folder for each version.
@@ -18,10 +20,10 @@ help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-17s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Write bin/kubectl-grove and bin/agent
-	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
+	go build -tags $(TAGS) -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
 
 install: ## Put kubectl-grove and its completion in BINDIR, by default Go's
-	go build -ldflags '$(LDFLAGS)' -o '$(BINDIR)/' ./cmd/kubectl-grove
+	go build -tags $(TAGS) -ldflags '$(LDFLAGS)' -o '$(BINDIR)/' ./cmd/kubectl-grove
 	ln -sf kubectl-grove '$(BINDIR)/kubectl_complete-grove'
 
 demo: build ## Start the sandbox, install Grove and run some jobs
@@ -40,16 +42,18 @@ lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint
 	'$(GOLANGCI_LINT)' run ./...
 	cd hack/sandbox && '$(GOLANGCI_LINT)' run --config ../../.golangci.yaml ./...
 	cd hack/image && '$(GOLANGCI_LINT)' run --config ../../.golangci.yaml ./...
+	cd hack/protogen && '$(GOLANGCI_LINT)' run --config ../../.golangci.yaml ./...
 
-generate: $(CONTROLLER_GEN) ## Regenerate CRDs and deep copies from the API types
+generate: $(CONTROLLER_GEN) ## Regenerate CRDs, deep copies and gRPC code
 	@for api in $(APIS); do \
 		'$(CONTROLLER_GEN)' object crd:generateEmbeddedObjectMeta=true,allowDangerousTypes=true \
 			paths=./$$api output:crd:dir=$$api/crds || exit; \
 	done
 	go run ./hack/trimcrds $(APIS:=/crds/*.yaml)
+	go run -C hack/protogen . '$(CURDIR)/plugins/storage/cmi/cmiv1/cmi.proto'
 
 verify-generated: ## Fail if make generate changes anything
-	@sums() { cksum $(APIS:=/crds/*) $(APIS:=/zz_*); }; before=$$(sums); \
+	@sums() { cksum $(APIS:=/crds/*) $(APIS:=/zz_*) plugins/storage/cmi/cmiv1/*.go; }; before=$$(sums); \
 	$(MAKE) --no-print-directory generate && [ "$$before" = "$$(sums)" ] || \
 		{ echo 'generated files were out of date; commit what make generate wrote' >&2; exit 1; }
 

@@ -18,6 +18,7 @@ import (
 	"github.com/kubectl-grove/grove/internal/version"
 	"github.com/kubectl-grove/grove/plugins/cliques"
 	"github.com/kubectl-grove/grove/plugins/gang"
+	"github.com/kubectl-grove/grove/plugins/storage"
 	"github.com/kubectl-grove/grove/plugins/topology"
 	"github.com/kubectl-grove/grove/plugins/training"
 	"github.com/kubectl-grove/grove/plugins/training/aimaster"
@@ -33,7 +34,14 @@ func main() {
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
 	root.AddCommand(
-		newRunCommand([]engine.Plugin{cliques.Plugin(), training.Plugin(), aimaster.Plugin(), gang.Plugin(), topology.Plugin()}),
+		newRunCommand([]engine.Plugin{
+			cliques.Plugin(),
+			training.Plugin(),
+			aimaster.Plugin(),
+			gang.Plugin(),
+			topology.Plugin(),
+			storage.Plugin(),
+		}),
 		newWaitCommand(),
 	)
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {

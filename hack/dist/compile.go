@@ -22,7 +22,7 @@ func compile(ctx context.Context, o options, p platform, progress io.Writer) ([]
 
 	binary := filepath.Join(dir, p.Binary())
 	ldflags := fmt.Sprintf("-s -w -X %s.release=%s -X %[1]s.image=%[3]s", versionPackage, o.version, o.image)
-	cmd := exec.CommandContext(ctx, "go", "build", "-C", o.source, "-trimpath", "-buildvcs=false", "-ldflags", ldflags, "-o", binary, "./cmd/kubectl-grove")
+	cmd := exec.CommandContext(ctx, "go", "build", "-C", o.source, "-trimpath", "-tags", "grpcnotrace", "-buildvcs=false", "-ldflags", ldflags, "-o", binary, "./cmd/kubectl-grove")
 	// The baseline instruction sets, whatever the user's own builds are tuned for.
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+p.OS, "GOARCH="+p.Arch, "GOAMD64=v1", "GOARM64=v8.0")
 	cmd.Stderr = progress

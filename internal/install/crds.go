@@ -65,6 +65,9 @@ func readCRD(plugin engine.Plugin, name string) (*apiextensionsv1.CustomResource
 		"helm.sh/resource-policy":           "keep",
 		annotationRelease:                   version.String(),
 	}
+	if len(plugin.Finalizers) > 0 {
+		crd.Annotations[annotationFinalizers] = strings.Join(plugin.Finalizers, " ")
+	}
 	return crd, nil
 }
 
