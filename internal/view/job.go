@@ -79,6 +79,10 @@ type Job struct {
 	RoleOf func(*corev1.Pod) string `json:"-"`
 	// Updating says how far an update has come, or is empty.
 	Updating string `json:"updating,omitempty"`
+	// Updated is the same in numbers, where the kind has them.
+	Updated Count `json:"-"`
+	// StartOrder lists the roles in the steps by which they start. It is empty if all start at once.
+	StartOrder [][]string `json:"-"`
 	// Gangs names the PodGangs that have gated pods.
 	Gangs []string `json:"-"`
 	// Remaining counts the pods that exist, terminating ones too.

@@ -14,6 +14,7 @@ import (
 // PodNode is a pod as a leaf of a job's tree.
 func PodNode(pod *corev1.Pod) *Node {
 	node := &Node{Name: "pod/" + pod.Name, Status: podStatus(pod), Pods: Count{Wanted: 1}, Host: pod.Spec.NodeName, Created: pod.CreationTimestamp.Time}
+	node.Object = pod
 	if kube.PodReady(pod) {
 		node.Pods.Ready = 1
 	}

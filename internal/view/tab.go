@@ -50,4 +50,22 @@ type Row struct {
 	Object client.Object
 	// Detail, if set, is the text that opening the row shows.
 	Detail func(context.Context, Source) (string, error)
+	// Preview stands below the table while the cursor is on the row.
+	Preview []string
+	// Lit marks a row that has to do with the selected job.
+	Lit bool
+	// Tiles, if set, are drawn in place of the last cell, over as many lines as they need.
+	Tiles []Tile
+}
+
+// Tile is one square of a map, shaded by how much of it is used.
+type Tile struct {
+	// Label is short, and shown where there is room.
+	Label       string
+	Used, Total int64
+	// Closed marks what takes no work, and Lit what the selected job uses.
+	Closed, Lit bool
+	// Object and Preview take the place of the row's while the cursor is on the tile.
+	Object  client.Object
+	Preview []string
 }

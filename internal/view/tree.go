@@ -4,6 +4,8 @@ import (
 	"io"
 	"strconv"
 	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 // Node is one line of a job's tree.
@@ -17,6 +19,19 @@ type Node struct {
 	// Created is zero for what is no object, or does not exist yet.
 	Created  time.Time
 	Children []*Node
+
+	// Object, if set, is what the status screen shows YAML and events of. It need not know its kind.
+	Object client.Object
+	// Note is a remark for the status screen, such as what a role starts after.
+	Note string
+}
+
+// Walk visits the node and all below it, parents first.
+func (n *Node) Walk(visit func(*Node)) {
+	visit(n)
+	for _, child := range n.Children {
+		child.Walk(visit)
+	}
 }
 
 // Append adds children, and their pods and GPUs to the node's totals.

@@ -26,7 +26,7 @@ func describe(set *api.PodCliqueSet, observed *plan.Observed, now time.Time) *vi
 	j := &view.Job{
 		Object: set, Kind: api.KindSet, Namespace: set.Namespace, Name: set.Name,
 		Replicas: view.Count{Wanted: set.Spec.Replicas},
-		Tree:     &view.Node{Name: "podcliqueset/" + set.Name, Created: set.CreationTimestamp.Time},
+		Tree:     &view.Node{Name: "podcliqueset/" + set.Name, Created: set.CreationTimestamp.Time, Object: set},
 		RoleOf:   func(pod *corev1.Pod) string { return roleOf(set, pod) },
 		Foreign:  slices.Contains(set.Finalizers, upstreamFinalizer),
 	}
@@ -100,7 +100,11 @@ func describeLayout(j *view.Job, l *plan.Layout) {
 	for _, group := range l.Set.Spec.Template.ScalingGroups {
 		j.Groups[group.Name] = group.CliqueNames
 	}
-	j.Updating = updating(l)
+	j.StartOrder = startOrder(&l.Set.Spec.Template)
+	if l.Turn != nil {
+		j.Updated = updated(l)
+		j.Updating = fmt.Sprintf("%d of %d up to date", j.Updated.Ready, j.Updated.Wanted)
+	}
 	j.Scheduled = true
 	for _, g := range l.Gangs {
 		for _, c := range g.Cliques {
@@ -143,18 +147,15 @@ func roleOf(set *api.PodCliqueSet, pod *corev1.Pod) string {
 	return strings.TrimPrefix(pod.Labels[api.LabelClique], parent+"-")
 }
 
-// updating leaves surge pods out.
-func updating(l *plan.Layout) string {
-	if l.Turn == nil {
-		return ""
-	}
+// updated leaves surge pods out.
+func updated(l *plan.Layout) view.Count {
 	var current, wanted int32
 	for _, c := range l.Cliques {
 		if c.Group == nil || int(c.Copy) < len(c.Group.Copies) {
 			current, wanted = current+min(l.UpToDate(c), c.Size), wanted+c.Size
 		}
 	}
-	return fmt.Sprintf("%d of %d up to date", current, wanted)
+	return view.Count{Ready: current, Wanted: wanted}
 }
 
 func hasGatedPod(c *plan.Clique) bool {
