@@ -48,6 +48,9 @@ type Decision struct {
 	Admitted bool
 	// Wait is why pods have no node, or nil if all have.
 	Wait *Wait
+	// Turn is the place, from 1, of the gang's first claim in the queue, and Priority that claim's. Turn is 0 without a claim.
+	Turn     int
+	Priority int32
 	// InFlight says that the gang is between two states, and must be watched until Recheck.
 	InFlight bool
 	// Recheck is when the decision may change though nothing else does, or zero.

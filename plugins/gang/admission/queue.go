@@ -84,7 +84,10 @@ func (q *queue) run(gangs []*gang) {
 		}
 		return cmp.Or(cmp.Compare(b.priority, a.priority), cmp.Compare(a.class, b.class))
 	})
-	for _, c := range claims {
+	for i, c := range claims {
+		if c.gang.Turn == 0 {
+			c.gang.Turn, c.gang.Priority = i+1, c.priority
+		}
 		switch {
 		case c.gang.evicted:
 			c.gang.Wait = &Wait{Reason: api.ReasonWaitingForTurn, Message: "it is making way for a gang of higher priority"}
