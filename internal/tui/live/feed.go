@@ -1,0 +1,163 @@
+package live
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// Pauses between attempts double from firstPause. Somebody is looking at the screen, so an outage is probed often.
+const (
+	firstPause   = 250 * time.Millisecond
+	outagePause  = 3 * time.Second
+	refusalPause = 30 * time.Second
+)
+
+// feed lists and watches one query. It stands in for client-go's informer, which
+// keeps a refused connection to itself and may take a minute to notice its end.
+type feed struct {
+	query
+	cache *Cache
+	blank client.ObjectList
+	stop  context.CancelFunc
+
+	// objects is nil until a list has worked, and again after a refusal.
+	objects map[client.ObjectKey]client.Object
+	sorted  []client.Object
+	// err is why objects is nil or behind.
+	err      error
+	version  uint64
+	lastRead time.Time
+}
+
+// refused tells the API server's considered answers from an outage.
+func refused(err error) bool {
+	return apierrors.IsForbidden(err) || meta.IsNoMatchError(err) || apierrors.IsBadRequest(err) || apierrors.IsMethodNotSupported(err)
+}
+
+func (f *feed) run(ctx context.Context) {
+	for pause := firstPause; ; pause *= 2 {
+		started := f.cache.clock.Now()
+		version, err := f.list(ctx)
+		listed := err == nil
+		for err == nil {
+			version, err = f.watch(ctx, version)
+		}
+		if ctx.Err() != nil {
+			return
+		}
+		switch {
+		case listed && (refused(err) || apierrors.IsResourceExpired(err) || apierrors.IsGone(err)):
+			// The next list makes up for it, which also serves a user who may list but not watch.
+		default:
+			f.fail(err)
+		}
+		if listed && f.cache.clock.Since(started) > refusalPause {
+			pause = firstPause
+		}
+		if pause = min(pause, refusalPause); !refused(err) {
+			pause = min(pause, outagePause)
+		}
+		if !f.sleep(ctx, pause) {
+			return
+		}
+	}
+}
+
+func (f *feed) sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-f.cache.clock.After(d):
+		return true
+	}
+}
+
+func (f *feed) list(ctx context.Context) (version string, err error) {
+	list := blankLike(f.blank)
+	if err := f.cache.client.List(ctx, list, f.options(metav1.ListOptions{})); apierrors.IsNotFound(err) {
+		// The CRD has gone since the client discovered it.
+		return "", &meta.NoKindMatchError{GroupKind: f.kind.GroupKind(), SearchedVersions: []string{f.kind.Version}}
+	} else if err != nil {
+		return "", err
+	}
+	objects := make(map[client.ObjectKey]client.Object, meta.LenList(list))
+	// Each item is copied, or the last survivor would keep the whole list in memory.
+	err = meta.EachListItemWithAlloc(list, func(item runtime.Object) error {
+		if obj, ok := item.(client.Object); ok {
+			trim(obj)
+			objects[client.ObjectKeyFromObject(obj)] = obj
+		}
+		return nil
+	})
+	if err == nil {
+		f.change(func() { f.objects, f.err = objects, nil })
+	}
+	return list.GetResourceVersion(), err
+}
+
+// watch applies events until the server ends the stream, and returns the version to go on from.
+func (f *feed) watch(ctx context.Context, version string) (string, error) {
+	started := f.cache.clock.Now()
+	events, err := f.cache.client.Watch(ctx, blankLike(f.blank), f.options(metav1.ListOptions{ResourceVersion: version, AllowWatchBookmarks: true}))
+	if err != nil {
+		return "", err
+	}
+	defer events.Stop()
+	defer context.AfterFunc(ctx, events.Stop)()
+	for event := range events.ResultChan() {
+		obj, ok := event.Object.(client.Object)
+		if !ok || event.Type == watch.Error {
+			return "", apierrors.FromObject(event.Object)
+		}
+		version = obj.GetResourceVersion()
+		switch key := client.ObjectKeyFromObject(obj); event.Type {
+		case watch.Added, watch.Modified:
+			trim(obj)
+			f.change(func() { f.objects[key] = obj })
+		case watch.Deleted:
+			f.change(func() { delete(f.objects, key) })
+		}
+	}
+	// A proxy may end every stream at once.
+	f.sleep(ctx, time.Second-f.cache.clock.Since(started))
+	return version, ctx.Err()
+}
+
+func (f *feed) fail(err error) {
+	f.change(func() {
+		if f.err = err; refused(err) {
+			f.objects = nil
+		}
+	})
+}
+
+func (f *feed) change(apply func()) {
+	f.cache.mu.Lock()
+	defer f.cache.mu.Unlock()
+	apply()
+	f.cache.announce(f)
+}
+
+// inOrder needs the lock. Its result is never changed afterwards.
+func (f *feed) inOrder() []client.Object {
+	if f.sorted == nil {
+		keys := slices.SortedFunc(maps.Keys(f.objects), func(a, b client.ObjectKey) int {
+			return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+		})
+		f.sorted = make([]client.Object, len(keys))
+		for i, key := range keys {
+			f.sorted[i] = f.objects[key]
+		}
+	}
+	return f.sorted
+}
