@@ -78,6 +78,7 @@ linters:
             - "!**/plugins/*/cli/**"
             - "!**/internal/cli/**"
             - "!**/internal/job/**"
+            - "!**/internal/tui/**"
             - "!**/internal/view/**"
           deny:
             - {pkg: github.com/kubectl-grove/grove/internal/cli, desc: not for the agent}
@@ -86,6 +87,9 @@ linters:
             - {pkg: github.com/kubectl-grove/grove/plugins/cliques/cli, desc: not for the agent}
             - {pkg: github.com/kubectl-grove/grove/plugins/gang/cli, desc: not for the agent}
             - {pkg: github.com/kubectl-grove/grove/plugins/topology/cli, desc: not for the agent}
+            - {pkg: github.com/kubectl-grove/grove/internal/tui, desc: not for the agent}
+            - {pkg: charm.land, desc: not for the agent}
+            - {pkg: k8s.io/kubectl, desc: not for the agent}
             - {pkg: github.com/charmbracelet, desc: not for the agent}
             - {pkg: github.com/olekukonko, desc: not for the agent}
             - {pkg: k8s.io/cli-runtime, desc: not for the agent}

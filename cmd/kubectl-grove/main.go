@@ -19,6 +19,7 @@ import (
 	"github.com/kubectl-grove/grove/internal/engine"
 	"github.com/kubectl-grove/grove/internal/install"
 	"github.com/kubectl-grove/grove/internal/job"
+	"github.com/kubectl-grove/grove/internal/view"
 	"github.com/kubectl-grove/grove/plugins/cliques"
 	cliquescli "github.com/kubectl-grove/grove/plugins/cliques/cli"
 	"github.com/kubectl-grove/grove/plugins/cliques/takeover"
@@ -50,5 +51,9 @@ func main() {
 		},
 		Predecessors: []install.Predecessor{takeover.Upstream{}},
 		Commands:     []func(cli.Host) *cobra.Command{topologycli.Command},
+		Tabs: []view.Tab{
+			topologycli.Tab(),
+			gangcli.Tab(),
+		},
 	}, os.Args[1:]))
 }

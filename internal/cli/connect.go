@@ -43,6 +43,9 @@ type cluster struct {
 }
 
 func (a *app) connect(ctx context.Context) (*cluster, error) {
+	if a.pinned != nil {
+		return a.pinned, nil
+	}
 	config, namespace, err := kube.Config(a.kubeconfig.ToRawKubeConfigLoader())
 	if err != nil {
 		return nil, err

@@ -16,6 +16,7 @@ import (
 	"github.com/kubectl-grove/grove/internal/install"
 	"github.com/kubectl-grove/grove/internal/job"
 	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/tui"
 	"github.com/kubectl-grove/grove/internal/view"
 )
 
@@ -34,12 +35,16 @@ type Deps struct {
 	Commands []func(Host) *cobra.Command
 	// Tabs are the plugins' pages of the status screen.
 	Tabs []view.Tab
+	// Display, if set, runs the status screen in place of the terminal.
+	Display tui.Display
 }
 
 // app is Deps and the flags of the root command.
 type app struct {
 	Deps
 	kubeconfig *genericclioptions.ConfigFlags
+	// pinned, if set, is the connection to use whatever the kubeconfig says by now.
+	pinned *cluster
 }
 
 // Run executes a command line, and returns its exit code.
@@ -90,6 +95,7 @@ func newRoot(a *app) *cobra.Command {
 	jobs.AddCommand(a.jobCreate(), a.jobList(), a.jobGet(), a.jobWhy(), a.jobWait(), a.jobLogs(),
 		a.jobScale(), a.jobRestart(), a.jobSuspend(), a.jobResume(), a.jobDelete(), a.jobLint())
 	root.AddCommand(jobs, a.reconcile(), a.install(), a.uninstall(), a.check(), a.version())
+	root.AddCommand(a.status())
 	for _, build := range a.Commands {
 		root.AddCommand(build(Host{a}))
 	}

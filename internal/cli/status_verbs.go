@@ -1,0 +1,50 @@
+package cli
+
+import (
+	"context"
+	"io"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+
+	"github.com/kubectl-grove/grove/internal/kube"
+)
+
+// screenVerbs runs the plugin's own commands for the status screen. They use the
+// screen's connection, since the kubeconfig's context may have changed since it opened.
+type screenVerbs struct {
+	deps    Deps
+	cluster *cluster
+}
+
+func (v screenVerbs) app(namespace string, out io.Writer) *app {
+	pinned := *v.cluster
+	pinned.namespace = namespace
+	a := &app{Deps: v.deps, kubeconfig: genericclioptions.NewConfigFlags(false), pinned: &pinned}
+	a.IOStreams = genericiooptions.IOStreams{In: strings.NewReader(""), Out: out, ErrOut: out}
+	// Declaring the tabs' flags again would reset them.
+	a.Commands, a.Tabs = nil, nil
+	return a
+}
+
+func (v screenVerbs) Run(ctx context.Context, namespace string, args []string, out io.Writer) error {
+	root := newRoot(v.app(namespace, out))
+	root.SetArgs(args)
+	return root.ExecuteContext(ctx)
+}
+
+func (v screenVerbs) DeletePod(ctx context.Context, pod *corev1.Pod, out io.Writer) error {
+	host := Host{v.app(pod.Namespace, out)}
+	c, err := host.Connect(ctx)
+	if err != nil {
+		return err
+	}
+	if err := kube.Delete(ctx, c, pod.DeepCopy()); err != nil {
+		return err
+	}
+	host.Say("pod/%s deleted", pod.Name)
+	c.Reconcile(ctx, pod.Namespace)
+	return nil
+}

@@ -1,0 +1,239 @@
+package tui
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	tea "charm.land/bubbletea/v2"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/view"
+)
+
+// actionTimeout bounds the wait for pods to go, which a dead node would make endless.
+const actionTimeout = "--timeout=5m"
+
+// Verbs are the commands through which the screen changes things. They reconcile where no agent does.
+type Verbs interface {
+	// Run executes a command line of the plugin in a namespace, and writes all that it prints to out.
+	Run(ctx context.Context, namespace string, args []string, out io.Writer) error
+	// DeletePod has the pod replaced, too.
+	DeletePod(ctx context.Context, pod *corev1.Pod, out io.Writer) error
+}
+
+// action is one change that the user has asked for.
+type action struct {
+	title, command string
+	run            func(context.Context, io.Writer) error
+	began          time.Time
+	// outcome is set by the action's own goroutine, so that it is known even after the screen has closed.
+	outcome  atomic.Pointer[outcome]
+	reported bool
+}
+
+type outcome struct {
+	action *action
+	output []line
+	err    error
+}
+
+// actionBindings is empty on a screen that only reads.
+func (m *model) actionBindings(r *row, inJob bool) []binding {
+	if m.cluster.Verbs == nil {
+		return nil
+	}
+	j, suspend, reconcile := r.job, "suspend", ""
+	if !m.pulse.holder.Agent && m.pane().acts {
+		reconcile = "reconcile"
+	}
+	if inJob && j.State == view.Suspended {
+		suspend = "resume"
+	}
+	return []binding{
+		{[]string{"s"}, "scale", sectionAct, "scale the job, or a role", inJob, func() { m.askScale(j) }},
+		{[]string{"r"}, "restart", sectionAct, "restart the job", inJob, func() { m.askRestart(j) }},
+		{[]string{"u"}, suspend, sectionAct, "suspend or resume the job", inJob, func() { m.askSuspend(j) }},
+		{[]string{"ctrl+d"}, "delete", sectionAct, "delete the job, or the pod", inJob, func() { m.askDelete(r) }},
+		{[]string{"R"}, reconcile, sectionAct, "reconcile the namespace now", true, m.reconcile},
+		{[]string{"m"}, "", sectionAct, "what the actions printed", true, m.showMessages},
+	}
+}
+
+// verb is a button that runs a job verb.
+func (m *model) verb(j *view.Job, label, verb string, flags ...string) button {
+	typed := slices.Concat([]string{"job", verb, j.Name}, flags)
+	args := slices.Concat([]string{"job", verb, kube.Ref(j.Object)}, flags, []string{actionTimeout})
+	command := commandLine(slices.DeleteFunc(typed, func(arg string) bool { return arg == "--yes" }), j.Namespace)
+	return button{label, command, func() {
+		m.queue(verb+" "+j.Name, command, func(ctx context.Context, out io.Writer) error {
+			// A dialog may stay open for hours, and the verb goes by name.
+			if err := m.cluster.stillThere(ctx, j); err != nil {
+				return err
+			}
+			return m.cluster.Verbs.Run(ctx, j.Namespace, args, out)
+		})
+	}}
+}
+
+func (c *cluster) stillThere(ctx context.Context, j *view.Job) error {
+	stored, err := c.stored(ctx, j.Object)
+	if err == nil && stored.GetUID() != j.Object.GetUID() {
+		return errors.New("another job has taken that name since you asked; nothing was changed")
+	}
+	return err
+}
+
+func commandLine(args []string, namespace string) string {
+	return "kubectl grove " + strings.Join(args, " ") + " -n " + namespace
+}
+
+func (m *model) ask(j *view.Job, verb string, danger bool, consequence string, buttons ...button) {
+	m.dialog = &dialog{title: verb + " " + j.Name + "?", danger: danger, buttons: buttons, text: m.target(j.Kind, j.Namespace, j.Name, consequence)}
+}
+
+func (m *model) target(kind, namespace, name, consequence string) []line {
+	return []line{join(plainly(kind+" "), say(strong, namespace+"/"+name), plainly(" in context "), say(strong, m.cluster.Context)), plainly(consequence)}
+}
+
+func podsOf(j *view.Job) string { return view.Plural(int(j.Pods.Wanted), "pod") }
+
+func (m *model) askRestart(j *view.Job) {
+	m.ask(j, "Restart", true, fmt.Sprintf("This replaces its %s.", podsOf(j)),
+		m.verb(j, "Restart", "restart"), m.verb(j, "All at once", "restart", "--now", "--yes"))
+}
+
+func (m *model) askSuspend(j *view.Job) {
+	if j.State == view.Suspended {
+		m.ask(j, "Resume", false, "It joins the queue again.", m.verb(j, "Resume", "resume"))
+		return
+	}
+	// Only with --wait does the verb hand the room on to whoever waits for it.
+	m.ask(j, "Suspend", true, fmt.Sprintf("This deletes its %s, and keeps the job.", podsOf(j)), m.verb(j, "Suspend", "suspend", "--wait"))
+}
+
+func (m *model) askDelete(r *row) {
+	pod := r.pod()
+	if pod == nil {
+		m.ask(r.job, "Delete job", true, fmt.Sprintf("This deletes the whole job and its %s, for good.", podsOf(r.job)), m.verb(r.job, "Delete", "delete", "--yes"))
+		return
+	}
+	command := "kubectl delete pod " + pod.Name + " -n " + pod.Namespace
+	m.dialog = &dialog{
+		title: "Delete pod " + pod.Name + "?", danger: true, text: m.target("Pod", pod.Namespace, pod.Name, "Job "+r.job.Name+" takes it as a lost pod."),
+		buttons: []button{{"Delete", command, func() {
+			m.queue("delete pod "+pod.Name, command, func(ctx context.Context, out io.Writer) error { return m.cluster.Verbs.DeletePod(ctx, pod, out) })
+		}}},
+	}
+}
+
+func (m *model) reconcile() {
+	args, namespace := []string{"reconcile"}, m.namespace
+	command := commandLine(args, namespace)
+	if namespace == "" {
+		args, namespace, command = append(args, "-A"), m.cluster.Namespace, "kubectl grove reconcile -A"
+	}
+	if !slices.ContainsFunc(m.actions, func(a *action) bool { return a.command == command && !a.reported }) {
+		m.queue("reconcile", command, func(ctx context.Context, out io.Writer) error { return m.cluster.Verbs.Run(ctx, namespace, args, out) })
+	}
+}
+
+func (m *model) queue(title, command string, run func(context.Context, io.Writer) error) {
+	m.actions = append(m.actions, &action{title: title, command: command, run: run})
+}
+
+// startActions does not leave the work to a tea.Cmd, which a program that is quitting may never run.
+func (m *model) startActions() tea.Cmd {
+	var cmds []tea.Cmd
+	for _, a := range m.actions {
+		if !a.began.IsZero() {
+			continue
+		}
+		a.began = m.cluster.Clock.Now()
+		done := make(chan struct{})
+		m.running.Go(func() {
+			defer close(done)
+			out := newScrollback()
+			err := a.run(m.acting, out.writer(plainly))
+			a.outcome.Store(&outcome{a, out.lines(), err})
+		})
+		cmds = append(cmds, func() tea.Msg {
+			<-done
+			return a.outcome.Load()
+		})
+	}
+	return tea.Batch(cmds...)
+}
+
+// finish gives the first warning, or else the last word.
+func (m *model) finish(o *outcome) {
+	o.action.reported = true
+	if o.err != nil {
+		m.notice = say(bad, "✗ "+o.action.title+": "+explain(o.err))
+		return
+	}
+	m.notice = say(good, "✓ "+o.action.title)
+	if at := slices.IndexFunc(o.output, func(l line) bool { return strings.HasPrefix(l.String(), "warning: ") }); at >= 0 {
+		m.notice = join(m.notice, gap(2), o.output[at].toned(warning))
+	} else if len(o.output) > 0 {
+		m.notice = join(m.notice, gap(2), o.output[len(o.output)-1])
+	}
+}
+
+func (m *model) underWay() line {
+	var titles []string
+	for _, a := range m.actions {
+		if !a.reported {
+			titles = append(titles, a.title)
+		}
+	}
+	if len(titles) == 0 {
+		return nil
+	}
+	return say(busy, "~ Under way: "+view.Some(titles))
+}
+
+// awaitActions returns the failures that the user has not seen.
+func (m *model) awaitActions() error {
+	for _, a := range m.actions {
+		if a.outcome.Load() == nil && m.cluster.Leaving != nil {
+			m.cluster.Leaving(a.title)
+		}
+	}
+	m.running.Wait()
+	var unseen []error
+	for _, a := range m.actions {
+		if o := a.outcome.Load(); !a.reported && o.err != nil {
+			unseen = append(unseen, fmt.Errorf("%s: %w", a.title, o.err))
+		}
+	}
+	return errors.Join(unseen...)
+}
+
+const messagesTitle = "Actions"
+
+func (m *model) showMessages() {
+	if m.pane().title == messagesTitle {
+		m.pop()
+	}
+	c := &content{notes: []line{say(faint, "No action has been taken yet.")}}
+	for _, a := range slices.Backward(m.actions) {
+		c.document = append(c.document, join(say(faint, a.began.Format(time.TimeOnly)+" "), say(strong, a.command)))
+		switch o := a.outcome.Load(); {
+		case o == nil:
+			c.document = append(c.document, say(busy, "  under way"))
+		case o.err != nil:
+			c.document = stack(c.document, indent(2, o.output), []line{say(bad, "  error: "+explain(o.err))})
+		default:
+			c.document = stack(c.document, indent(2, o.output))
+		}
+		c.document = append(c.document, nil)
+	}
+	m.push(&pane{title: messagesTitle, feed: fixed(c), content: c})
+}

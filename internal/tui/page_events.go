@@ -1,0 +1,134 @@
+package tui
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/view"
+)
+
+// maxPanelEvents is more than the tallest panel shows.
+const maxPanelEvents = 100
+
+// subjects picks the events of some objects.
+type subjects map[types.UID]bool
+
+func objectsBelow(j *view.Job, top *view.Node) subjects {
+	below := subjects{}
+	if top == j.Tree {
+		below[j.Object.GetUID()] = true
+	}
+	top.Walk(func(n *view.Node) {
+		if n.Object != nil {
+			below[n.Object.GetUID()] = true
+		}
+	})
+	return below
+}
+
+// readEvents returns the newest first.
+func readEvents(ctx context.Context, reader client.Reader, namespace string, of subjects, opts ...client.ListOption) ([]*corev1.Event, error) {
+	var list corev1.EventList
+	if err := reader.List(ctx, &list, append(opts, client.InNamespace(namespace))...); err != nil {
+		return nil, fmt.Errorf("list events: %w", err)
+	}
+	events := slices.DeleteFunc(kube.Pointers(list.Items), func(e *corev1.Event) bool { return of != nil && !of[e.InvolvedObject.UID] })
+	slices.SortStableFunc(events, func(a, b *corev1.Event) int {
+		// Most times are whole seconds.
+		return cmp.Or(cmp.Compare(lastSeen(b).Unix(), lastSeen(a).Unix()), kube.CompareNumbered(b.ResourceVersion, a.ResourceVersion))
+	})
+	return events, nil
+}
+
+func lastSeen(e *corev1.Event) time.Time {
+	if e.Series != nil {
+		return e.Series.LastObservedTime.Time
+	}
+	return cmp.Or(e.LastTimestamp.Time, e.EventTime.Time, e.CreationTimestamp.Time)
+}
+
+func eventReason(e *corev1.Event) line {
+	text, count := e.Reason, e.Count
+	if e.Series != nil {
+		count = e.Series.Count
+	}
+	if count > 1 {
+		text += fmt.Sprintf(" ×%d", count)
+	}
+	if e.Type == corev1.EventTypeWarning {
+		return say(warning, "! "+text)
+	}
+	return say(busy, text)
+}
+
+func eventsPanel(events []*corev1.Event, err error, now time.Time) panel {
+	p := panel{title: "Events", key: "e", clipped: true}
+	for _, e := range events[:min(len(events), maxPanelEvents)] {
+		p.lines = append(p.lines, separate(gap(1), say(faint, view.Age(lastSeen(e), now)).fit(5), eventReason(e), say(faint, e.InvolvedObject.Name), plainly(e.Message)))
+	}
+	switch {
+	case kube.Denied(err):
+		p.lines = []line{say(faint, "You may not list events.")}
+	case err != nil:
+		p.lines = []line{say(bad, explain(err))}
+	case len(events) == 0:
+		p.lines = []line{say(faint, "None lately.")}
+	}
+	return p
+}
+
+// eventsPane follows a part of a job, with the pods that it gains, or else one object.
+func (c *cluster) eventsPane(r *row, obj client.Object) *pane {
+	read := func(ctx context.Context, reader client.Reader) ([]*corev1.Event, error) {
+		// The kubelet records a node's events without its UID.
+		return readEvents(ctx, reader, obj.GetNamespace(), nil, client.MatchingFields{"involvedObject.name": obj.GetName(), "involvedObject.kind": kube.KindOf(obj)})
+	}
+	if r.node != nil {
+		namespace, ref, name := r.job.Namespace, kube.Ref(r.job.Object), r.node.Name
+		before := objectsBelow(r.job, r.node)
+		read = func(ctx context.Context, reader client.Reader) ([]*corev1.Event, error) {
+			j, err := c.Jobs.Get(ctx, reader, namespace, ref)
+			if err != nil {
+				return nil, err
+			}
+			of := before
+			j.Tree.Walk(func(n *view.Node) {
+				if n.Name == name {
+					of = objectsBelow(j, n)
+				}
+			})
+			return readEvents(ctx, reader, namespace, of)
+		}
+	}
+	return &pane{title: "events " + obj.GetName(), feed: c.watch(whenAged, func(ctx context.Context, reader client.Reader, _ scope) (*content, error) {
+		events, err := read(ctx, reader)
+		if err != nil {
+			return nil, err
+		}
+		return eventsTable(events, c.Clock.Now()), nil
+	})}
+}
+
+func eventsTable(events []*corev1.Event, now time.Time) *content {
+	rows := make([]row, len(events))
+	for i, e := range events {
+		rows[i] = row{
+			id:      string(e.UID),
+			cells:   []line{plainly(view.Age(lastSeen(e), now)), eventReason(e), say(faint, e.InvolvedObject.Name), plainly(e.Message)},
+			preview: &panel{title: e.InvolvedObject.Kind + " " + e.InvolvedObject.Name, lines: sayLines(e.Message, plainly)},
+		}
+	}
+	table := newTable([]column{{title: "AGE", right: true}, {title: "REASON"}, {title: "OBJECT"}, {title: "MESSAGE"}}, rows)
+	if table.summary = say(faint, view.Plural(len(events), "event")); len(events) == 0 {
+		table.notes = []line{plainly("No events. A cluster keeps them for an hour, as a rule.")}
+	}
+	return table
+}

@@ -1,0 +1,65 @@
+package tui
+
+import (
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubectl-grove/grove/internal/kube"
+)
+
+// allNamespaces can be no namespace's name.
+const allNamespaces = "(all)"
+
+func (m *model) chooseNamespace() {
+	c := m.cluster
+	m.typing = true
+	m.push(&pane{title: "Namespaces", cursorID: m.namespace, pick: m.pickNamespace, feed: c.watch(whenChanged, c.namespaces)})
+}
+
+func (m *model) pickNamespace(name string) {
+	switch {
+	case name == allNamespaces:
+		m.setNamespace("")
+	case len(validation.IsDNS1123Label(name)) == 0:
+		m.setNamespace(name)
+	case name != "":
+		m.notice = say(bad, "✗ "+name+" cannot be a namespace's name, which has only a-z, 0-9 and dashes.")
+	}
+}
+
+func (m *model) toggleAllNamespaces() {
+	if m.namespace == "" {
+		m.setNamespace(m.cluster.Namespace)
+	} else {
+		m.setNamespace("")
+	}
+}
+
+func (c *cluster) namespaces(ctx context.Context, reader client.Reader, in scope) (*content, error) {
+	var list corev1.NamespaceList
+	err := reader.List(ctx, &list)
+	if err != nil && !kube.Denied(err) {
+		return nil, err
+	}
+	names := []string{allNamespaces, c.Namespace}
+	if in.namespace != "" {
+		names = append(names, in.namespace)
+	}
+	for _, namespace := range kube.Pointers(list.Items) {
+		names = append(names, namespace.Name)
+	}
+	slices.Sort(names)
+	var rows []row
+	for _, name := range slices.Compact(names) {
+		rows = append(rows, row{id: name, cells: []line{plainly(name)}})
+	}
+	table := newTable([]column{{title: "NAME"}}, rows)
+	if table.notes = []line{say(faint, "Type to narrow the list. Where nothing matches, enter takes the name as typed.")}; err != nil {
+		table.notes = []line{say(faint, "You may not list namespaces. Type the name of one, and press enter.")}
+	}
+	return table, nil
+}

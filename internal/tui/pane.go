@@ -1,0 +1,301 @@
+package tui
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/view"
+)
+
+// content is what one load of a pane gives: a table or a document. It is made
+// away from the goroutine that answers keys, and never changed.
+type content struct {
+	// summary stands beside the breadcrumbs.
+	summary line
+
+	above   []line
+	columns []column
+	rows    []row
+	// notes stand below the table, or in its place.
+	notes []line
+	// panels stand below the table whichever row the cursor is on.
+	panels []panel
+
+	document []line
+
+	// lights says that the selected job is marked, or would be.
+	lights bool
+	// selected names that job.
+	selected string
+	// jobs is set by a tab, which reads them in passing, to the jobs' own table.
+	jobs *content
+}
+
+// panel is a titled text below a table.
+type panel struct {
+	title string
+	// key shows all of it.
+	key   string
+	lines []line
+	// clipped gives each line one line of the screen.
+	clipped bool
+}
+
+// row is one object of a table.
+type row struct {
+	id    string
+	cells []line
+	tiles []view.Tile
+	lit   bool
+	// depth and children place it in a tree. A fold hides the deeper rows that follow.
+	depth       int
+	children    bool
+	startFolded bool
+	// branch is drawn before the first cell.
+	branch line
+	// words is what the filter searches, in lower case.
+	words string
+
+	preview *panel
+	open    func() *pane
+	// job is the one that the row is, or is a part of. Node is that part.
+	job    *view.Job
+	node   *view.Node
+	object client.Object
+}
+
+// pod is nil unless the row is one.
+func (r *row) pod() *corev1.Pod {
+	pod, _ := r.object.(*corev1.Pod)
+	return pod
+}
+
+// feed sends a pane's content, and again whenever it changes, until the context ends.
+type feed func(ctx context.Context, in scope, send func(*content, error))
+
+// pane is one page, and where the user is in it. Only the one on show is fed.
+type pane struct {
+	title string
+	feed  feed
+	// acts says that the keys for actions apply to its rows.
+	acts bool
+	// lights says that it marks the selected job. It stays set, or the keys that select one would go at a job that lights nothing.
+	lights bool
+	// logs is set for a pane of logs, which keeps to its end.
+	logs *logRequest
+	// pick, if set, makes the pane a chooser. It takes a row's id, or else the filter's text.
+	pick func(choice string)
+
+	content *content
+	// pending waits while the user reads further up in a log.
+	pending *content
+	err     error
+
+	filter string
+	folded map[string]bool
+	// cursorID keeps the cursor on its object while the rows move.
+	cursorID string
+
+	// What follows is worked out by arrange, for width.
+	width int
+	slots []slot
+	text  []line
+	// matches counts the rows or lines that pass the filter.
+	matches int
+	layout  tableLayout
+
+	// cursor indexes slots, and tile the tiles of that slot.
+	cursor, tile int
+	// offset is the first slot or line shown, and height how many are.
+	offset, height int
+	// scrolled says that the user has left the end of a log.
+	scrolled bool
+}
+
+// slot is one line of a table: a row, or more of its tiles.
+type slot struct {
+	*row
+	// first indexes the first of the row's tiles on this line, and count is their number.
+	first, count int
+}
+
+func (p *pane) isDocument() bool { return p.content != nil && p.content.columns == nil }
+
+// current returns the row under the cursor, or nil.
+func (p *pane) current() *row {
+	if p.cursor >= len(p.slots) {
+		return nil
+	}
+	return p.slots[p.cursor].row
+}
+
+// currentTile returns the tile under the cursor, or nil.
+func (p *pane) currentTile() *view.Tile {
+	if p.cursor >= len(p.slots) || p.slots[p.cursor].count == 0 {
+		return nil
+	}
+	s := p.slots[p.cursor]
+	return &s.tiles[s.first+min(p.tile, s.count-1)]
+}
+
+// object is what the cursor is on, or nil.
+func (p *pane) object() client.Object {
+	if tile := p.currentTile(); tile != nil && tile.Object != nil {
+		return tile.Object
+	}
+	if r := p.current(); r != nil {
+		return r.object
+	}
+	return nil
+}
+
+// receive keeps what is on show through an outage, but not once the cluster has said that it is wrong.
+func (p *pane) receive(c *content, err error) {
+	p.err = err
+	switch {
+	case c == nil && kube.Transient(err):
+		return
+	case p.scrolled && c != nil:
+		p.pending = c
+		return
+	}
+	p.content, p.pending, p.lights = c, nil, p.lights || (c != nil && c.lights)
+	p.arrange()
+}
+
+// arrange applies the filter, the folds and the width.
+func (p *pane) arrange() {
+	var first int
+	if p.cursor < len(p.slots) {
+		first = p.slots[p.cursor].first
+	}
+	p.slots, p.text = nil, nil
+	if p.content == nil {
+		return
+	}
+	if p.isDocument() {
+		lines := p.content.document
+		if needle := strings.ToLower(p.filter); needle != "" {
+			lines = slices.DeleteFunc(slices.Clone(lines), func(l line) bool { return !strings.Contains(strings.ToLower(l.String()), needle) })
+		}
+		p.text, p.matches = wrap(p.width-2, lines...), len(lines)
+		return
+	}
+	p.layout = layOut(p.content, p.width-p.margin())
+	for _, r := range p.visibleRows() {
+		for at := 0; at == 0 || at < len(r.tiles); at += p.layout.tilesPerLine {
+			if r.id == p.cursorID && at <= first {
+				p.cursor = len(p.slots)
+			}
+			p.slots = append(p.slots, slot{r, at, min(len(r.tiles)-at, p.layout.tilesPerLine)})
+		}
+	}
+	p.move(0)
+}
+
+// visibleRows shows a match with its ancestors, even inside a fold.
+func (p *pane) visibleRows() []*row {
+	rows, needle := p.content.rows, strings.ToLower(p.filter)
+	var visible, ancestors []*row
+	p.matches = 0
+	for i := 0; i < len(rows); i++ {
+		r := &rows[i]
+		if needle == "" {
+			visible = append(visible, r)
+			for folded := p.isFolded(r); folded && i+1 < len(rows) && rows[i+1].depth > r.depth; {
+				i++
+			}
+			continue
+		}
+		for len(ancestors) > 0 && ancestors[len(ancestors)-1].depth >= r.depth {
+			ancestors = ancestors[:len(ancestors)-1]
+		}
+		if ancestors = append(ancestors, r); strings.Contains(r.words, needle) {
+			visible, ancestors = append(visible, ancestors...), ancestors[:0]
+			p.matches++
+		}
+	}
+	return visible
+}
+
+// isFolded settles a row's fold on first sight, so that the tree does not open and close as pods come and go.
+func (p *pane) isFolded(r *row) bool {
+	if !r.children || p.filter != "" {
+		return false
+	}
+	if _, seen := p.folded[r.id]; !seen {
+		p.folded[r.id] = r.startFolded
+	}
+	return p.folded[r.id]
+}
+
+func (p *pane) setFilter(filter string) {
+	p.filter = filter
+	if p.isDocument() {
+		p.offset = 0
+	}
+	p.arrange()
+	// Typing leads to a match, not to one of its ancestors.
+	matches := func(s slot) bool { return strings.Contains(s.words, strings.ToLower(filter)) }
+	if at := slices.IndexFunc(p.slots, matches); at >= 0 && !matches(p.slots[p.cursor]) {
+		p.move(at - p.cursor)
+	}
+}
+
+// move shifts the cursor, or scrolls a document.
+func (p *pane) move(by int) {
+	if p.isDocument() {
+		end := max(len(p.text)-p.height, 0)
+		p.offset = min(max(p.offset+by, 0), end)
+		if p.scrolled = p.logs != nil && p.offset < end; !p.scrolled && p.pending != nil {
+			p.receive(p.pending, p.err)
+		}
+		return
+	}
+	p.cursor = max(min(p.cursor+by, len(p.slots)-1), 0)
+	if r := p.current(); r != nil {
+		p.cursorID = r.id
+	}
+}
+
+// sideways moves among tiles, or opens and closes a branch of a tree.
+func (p *pane) sideways(by int) {
+	r := p.current()
+	switch {
+	case r == nil:
+	case len(r.tiles) > 0:
+		last := p.slots[p.cursor].count - 1
+		p.tile = max(min(min(p.tile, last)+by, last), 0)
+	case r.children && p.filter == "" && p.folded[r.id] != (by < 0):
+		p.toggleFold()
+	case by < 0 && r.depth > 0:
+		for p.cursor > 0 && p.current().depth >= r.depth {
+			p.move(-1)
+		}
+	}
+}
+
+func (p *pane) toggleFold() {
+	if r := p.current(); r != nil && r.children && p.filter == "" {
+		p.folded[r.id] = !p.folded[r.id]
+		p.arrange()
+	}
+}
+
+// scroll brings the cursor, or the end of a log, into a window of the given height.
+func (p *pane) scroll(height int) {
+	p.height = max(height, 1)
+	end := max(len(p.slots)+len(p.text)-p.height, 0)
+	switch {
+	case p.logs != nil && !p.scrolled:
+		p.offset = end
+	case !p.isDocument():
+		p.offset = min(max(p.offset, p.cursor-p.height+1), p.cursor)
+	}
+	p.offset = min(p.offset, end)
+}

@@ -1,0 +1,171 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/view"
+	"github.com/kubectl-grove/grove/plugins/gang"
+	"github.com/kubectl-grove/grove/plugins/gang/admission"
+	"github.com/kubectl-grove/grove/plugins/gang/api"
+)
+
+// Reasons that only the tab gives, for what no reconciler has done yet or will do.
+const (
+	reasonHasRoom    api.Reason = "HasRoom"
+	reasonPreempting api.Reason = "Preempting"
+	reasonOverdue    api.Reason = "Overdue"
+	reasonPaused     api.Reason = "Paused"
+)
+
+// Tab is the status screen's queue of waiting gangs.
+func Tab() view.Tab { return view.Tab{Title: "Queue", Load: loadQueue} }
+
+// place is a waiting gang. Its turn is 0 if it is not in line, or its place is unknown.
+type place struct {
+	wait
+	turn     int
+	priority int32
+}
+
+func loadQueue(ctx context.Context, s view.Source) (view.Page, error) {
+	places, snapshot, err := readQueue(ctx, s)
+	if err != nil {
+		return view.Page{}, err
+	}
+	page := view.Page{Header: []string{"#", "GANG", "PRIO", "PODS", "FOR", "REASON", "LACKS"}}
+	if len(places) == 0 {
+		page.Notes = []string{"No gang is waiting."}
+	}
+	if snapshot == nil {
+		page.Notes = append(page.Notes, "The order takes the right to list all pods and nodes. This is what the last reconciler recorded, oldest first.")
+	}
+	for i, p := range places {
+		page.Rows = append(page.Rows, p.row(i+1, s))
+	}
+	return page, nil
+}
+
+// readQueue plans the whole cluster as a reconciler would. Where the user may not read it, there is no snapshot.
+func readQueue(ctx context.Context, s view.Source) ([]place, *admission.Snapshot, error) {
+	snapshot, err := (&gang.Observer{}).Snapshot(ctx, s)
+	if kube.Denied(err) {
+		places, err := recordedQueue(ctx, s)
+		return places, nil, err
+	} else if err != nil {
+		return nil, nil, err
+	}
+	snapshot.Now = s.Now
+	var places []place
+	for _, d := range admission.Plan(snapshot) {
+		if w := waitOf(d); w != nil {
+			places = append(places, place{wait{*w, d.Gang, &d.Status}, d.Turn, d.Priority})
+		}
+	}
+	for _, g := range snapshot.Gangs {
+		if kube.Paused(g) && g.Status.Waiting() != nil {
+			places = append(places, place{wait: wait{admission.Wait{Reason: reasonPaused, Message: paused(g).Detail}, g, &g.Status}})
+		}
+	}
+	slices.SortStableFunc(places, func(a, b place) int { return cmp.Compare(cmp.Or(a.turn, math.MaxInt), cmp.Or(b.turn, math.MaxInt)) })
+	return places, &snapshot, nil
+}
+
+// waitOf speaks of the present, where a decision speaks of the state after it is applied.
+func waitOf(d admission.Decision) *admission.Wait {
+	switch {
+	case len(d.Delete) > 0:
+		return &admission.Wait{Reason: reasonOverdue, Message: "it was released and not bound in time; a reconciler takes that back"}
+	case len(d.Evict) > 0:
+		return &admission.Wait{Reason: reasonPreempting, Message: "it fits once a reconciler evicts " + view.Plural(len(d.Evict), "pod") + " of lower priority"}
+	case len(d.Release) > 0:
+		return &admission.Wait{Reason: reasonHasRoom, Message: "only a reconciler, to lift the gates of " + view.Plural(len(d.Release), "pod")}
+	}
+	return d.Wait
+}
+
+func recordedQueue(ctx context.Context, s view.Source) ([]place, error) {
+	var list api.PodGangList
+	if err := s.List(ctx, &list, client.InNamespace(s.Namespace)); err != nil {
+		return nil, fmt.Errorf("list PodGangs: %w", err)
+	}
+	var places []place
+	for _, g := range kube.Pointers(list.Items) {
+		if c := g.Status.Waiting(); c != nil && !kube.Deleting(g) {
+			places = append(places, place{wait: wait{admission.Wait{Reason: api.Reason(c.Reason), Message: c.Message}, g, &g.Status}})
+		}
+	}
+	slices.SortStableFunc(places, func(a, b place) int { return a.gang.CreationTimestamp.Compare(b.gang.CreationTimestamp.Time) })
+	return places, nil
+}
+
+func (p place) row(number int, s view.Source) view.Row {
+	g, key := p.gang, client.ObjectKeyFromObject(p.gang)
+	name, turn, priority := key.String(), "-", "-"
+	if g.Namespace == s.Namespace {
+		name = g.Name
+	}
+	if p.turn > 0 {
+		turn, priority = strconv.Itoa(number), strconv.Itoa(int(p.priority))
+	}
+	pods := 0
+	for _, group := range g.Spec.PodGroups {
+		pods += len(group.PodReferences)
+	}
+	f, _ := finding(p.wait, nil)
+	return view.Row{
+		ID: key.String(), Object: g, Trouble: f.Cause.Gravity() == view.Broken, Preview: p.paragraph(nil, s),
+		Lit:   s.Selected != nil && s.Selected.Namespace == g.Namespace && s.Selected.Name == kube.JobOf(g),
+		Cells: []string{turn, name, priority, strconv.Itoa(pods), view.Age(f.Since, s.Now), strings.TrimPrefix(string(p.Reason), "WaitingFor"), p.lacks()},
+		Detail: func(ctx context.Context, s view.Source) (string, error) {
+			places, snapshot, err := readQueue(ctx, s)
+			if at := slices.IndexFunc(places, func(p place) bool { return client.ObjectKeyFromObject(p.gang) == key }); at >= 0 {
+				return strings.Join(places[at].paragraph(snapshot, s), "\n"), nil
+			}
+			return "Gang " + g.Name + " waits no longer.", err
+		},
+	}
+}
+
+// paragraph is job why's text. Finding out who is in the way takes a look at every pod, so the table passes no snapshot.
+func (p place) paragraph(snapshot *admission.Snapshot, s view.Source) []string {
+	if p.Shortfall == nil {
+		snapshot = nil
+	}
+	f, explained := finding(p.wait, snapshot)
+	if !explained || p.Reason == reasonHasRoom || p.Reason == reasonPreempting || p.Reason == reasonOverdue {
+		f.Cause = view.Progressing
+	}
+	if snapshot == nil {
+		f.Notes = nil
+	}
+	return f.Paragraph(s.Now)
+}
+
+// lacks is an amount where one resource explains the wait, and otherwise the whole message.
+func (p place) lacks() string {
+	short := p.Shortfall
+	switch {
+	case short == nil || short.Resource == "":
+		return p.Message
+	case short.Ideal && short.PerPod.Cmp(short.MostFree) > 0:
+		return fmt.Sprintf("a node with %s %s", &short.PerPod, short.Resource)
+	case short.Needed.Cmp(short.Free) <= 0:
+		return p.Message
+	}
+	missing := short.Needed.DeepCopy()
+	missing.Sub(short.Free)
+	text := fmt.Sprintf("%s %s", &missing, short.Resource)
+	if len(short.Domains) > 0 {
+		text += " in " + short.Domains[len(short.Domains)-1].Value
+	}
+	return text
+}

@@ -1,0 +1,114 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/kubectl-grove/grove/internal/view"
+	"github.com/kubectl-grove/grove/plugins/topology/clustermap"
+)
+
+func (c *chart) row(d *clustermap.Domain, id, label string) view.Row {
+	heading := title(d)
+	if d == c.Cluster {
+		heading = label
+	}
+	row := view.Row{
+		ID: id, Object: c.binding, Lit: c.podsOfSelected(d) > 0, Preview: c.preview(heading, d),
+		Cells: []string{label, fmt.Sprintf("%d/%d", d.GPUs.Used, d.GPUs.Total), strconv.FormatInt(d.GPUs.Free, 10), view.Plural(d.Nodes, "node")},
+	}
+	if d == c.Cluster {
+		row.Preview = append(row.Preview, c.largestGangs()...)
+	}
+	nodes := slices.DeleteFunc(slices.Clone(d.Children), func(child *clustermap.Domain) bool { return !c.isNode(child) })
+	common := commonStem(nodes)
+	for _, node := range nodes {
+		row.Tiles = append(row.Tiles, view.Tile{
+			Label: strings.TrimPrefix(node.Name, common), Used: node.GPUs.Used, Total: node.GPUs.Total,
+			Closed: node.Closed != "", Lit: c.podsOfSelected(node) > 0, Object: c.nodes[node.Name], Preview: c.preview(title(node), node),
+		})
+	}
+	return row
+}
+
+// commonStem is what the nodes' names share, up to a dash.
+func commonStem(nodes []*clustermap.Domain) string {
+	if len(nodes) == 0 {
+		return ""
+	}
+	stem := nodes[0].Name
+	for {
+		stem = stem[:strings.LastIndex(strings.TrimSuffix(stem, "-"), "-")+1]
+		if !slices.ContainsFunc(nodes, func(n *clustermap.Domain) bool { return !strings.HasPrefix(n.Name, stem) }) {
+			return stem
+		}
+	}
+}
+
+func (c *chart) preview(heading string, d *clustermap.Domain) []string {
+	use := fmt.Sprintf("%s: %d of %d GPUs used, %d free", heading, d.GPUs.Used, d.GPUs.Total, d.GPUs.Free)
+	if d.GPUs.Total == 0 {
+		use = heading + ": no GPUs"
+	}
+	var jobs []string
+	for _, tenant := range d.Jobs {
+		pods := view.Plural(tenant.Pods, "pod")
+		if tenant.Split {
+			pods += ", split"
+		}
+		jobs = append(jobs, fmt.Sprintf("%s (%s)", qualified(tenant.Namespace, tenant.Name, c.source.Namespace), pods))
+	}
+	if len(jobs) == 0 {
+		return []string{use, "  No job runs here."}
+	}
+	return []string{use, "  " + view.Some(jobs)}
+}
+
+func (c *chart) largestGangs() []string {
+	var lines []string
+	for _, level := range c.Levels {
+		if room := level.MostGPUs; room.Count > 0 {
+			lines = append(lines, fmt.Sprintf("  Most room in one %s: %s in %s", level.Domain, view.Plural(int(room.Count), "GPU"), room.In))
+		}
+	}
+	return lines
+}
+
+func (c *chart) podsOfSelected(d *clustermap.Domain) int {
+	for _, tenant := range d.Jobs {
+		if j := c.source.Selected; j != nil && tenant.Namespace == j.Namespace && tenant.Name == j.Name {
+			return tenant.Pods
+		}
+	}
+	return 0
+}
+
+// whereabouts says in words how far a job is spread.
+func (c *chart) whereabouts(j *view.Job) string {
+	name := qualified(j.Namespace, j.Name, c.source.Namespace)
+	pods := c.podsOfSelected(c.Cluster)
+	if pods == 0 {
+		return name + " has no pod on a node."
+	}
+	domains, nodes := map[string]int{}, 0
+	c.walk(func(d *clustermap.Domain, _, _ string) {
+		if d.Name != "" && c.podsOfSelected(d) > 0 {
+			domains[d.Level]++
+		}
+		for _, child := range d.Children {
+			if c.isNode(child) && c.podsOfSelected(child) > 0 {
+				nodes++
+			}
+		}
+	})
+	var spread []string
+	for _, level := range c.Levels {
+		if count := domains[level.Domain]; count > 0 {
+			spread = append(spread, view.Plural(count, level.Domain))
+		}
+	}
+	spread = append(spread, view.Plural(nodes, "node"))
+	return fmt.Sprintf("%s has %s in %s.", name, view.Plural(pods, "pod"), strings.Join(spread, ", "))
+}
