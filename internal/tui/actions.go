@@ -145,6 +145,7 @@ func (m *model) reconcile() {
 }
 
 func (m *model) queue(title, command string, run func(context.Context, io.Writer) error) {
+	m.notice = notice{}
 	m.actions = append(m.actions, &action{title: title, command: command, run: run})
 }
 
@@ -175,15 +176,16 @@ func (m *model) startActions() tea.Cmd {
 func (m *model) finish(o *outcome) {
 	o.action.reported = true
 	if o.err != nil {
-		m.notice = say(bad, "✗ "+o.action.title+": "+explain(o.err))
+		m.notify(say(bad, "✗ "+o.action.title+": "+explain(o.err)), true)
 		return
 	}
-	m.notice = say(good, "✓ "+o.action.title)
+	text := say(good, "✓ "+o.action.title)
 	if at := slices.IndexFunc(o.output, func(l line) bool { return strings.HasPrefix(l.String(), "warning: ") }); at >= 0 {
-		m.notice = join(m.notice, gap(2), o.output[at].toned(warning))
+		text = join(text, gap(2), o.output[at].toned(warning))
 	} else if len(o.output) > 0 {
-		m.notice = join(m.notice, gap(2), o.output[len(o.output)-1])
+		text = join(text, gap(2), o.output[len(o.output)-1])
 	}
+	m.notify(text, false)
 }
 
 func (m *model) underWay() line {
@@ -235,5 +237,5 @@ func (m *model) showMessages() {
 		}
 		c.document = append(c.document, nil)
 	}
-	m.push(&pane{title: messagesTitle, feed: fixed(c), content: c})
+	m.push(fixedPane(messagesTitle, c))
 }

@@ -92,8 +92,10 @@ func explain(err error) string { return strings.TrimSpace(kube.Explain(kube.Flat
 func (p *pane) top() []line { return indent(margin, p.content.above) }
 
 func (p *pane) footnotes() []line {
-	notes := wrap(p.width-margin, p.content.notes...)
-	notes = slices.Clone(notes[:min(len(notes), maxNotes)])
+	notes := wrap(p.width-margin, p.content.notes[:min(len(p.content.notes), maxNotes+1)]...)
+	if len(notes) > maxNotes {
+		notes = append(notes[:maxNotes-1], join(say(faint, "… "), hint("i", "shows all notes")))
+	}
 	if len(p.layout.legend) > 0 {
 		notes = append(notes, p.layout.legend)
 	}
@@ -106,6 +108,9 @@ func (p *pane) panels() []panel {
 	}
 	if r := p.current(); r != nil && r.preview != nil {
 		return []panel{*r.preview}
+	}
+	if r := p.current(); r != nil && r.node == nil && p.layout.cuts(p.content.columns) {
+		return []panel{spelledOut(p.content.columns, r)}
 	}
 	return p.content.panels
 }

@@ -82,9 +82,9 @@ func (c *cluster) watch(every time.Duration, load loader) feed {
 	}
 }
 
-// fixed feeds a pane that never changes.
-func fixed(c *content) feed {
-	return func(_ context.Context, _ scope, send func(*content, error)) { send(c, nil) }
+// fixedPane never changes.
+func fixedPane(title string, c *content) *pane {
+	return &pane{title: title, content: c, feed: func(context.Context, scope, func(*content, error)) {}}
 }
 
 // pulse is one look at the Lease. It tells whether an agent runs, and finds a dead connection that a silent watch would not.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/url"
 	"strconv"
+	"time"
 
 	tea "charm.land/bubbletea/v2"
 
@@ -145,9 +146,24 @@ func (m *model) breadcrumbs() line {
 	return rule(title, remark, m.width)
 }
 
+// notice is a message above the keys. It goes at the next key, or after noticeFor.
+type notice struct {
+	text line
+	at   time.Time
+	// A grave one waits for a key, and outlasts those that were on their way when it came.
+	grave bool
+}
+
+const (
+	noticeFor      = 10 * time.Second
+	graveNoticeFor = 3 * time.Second
+)
+
+func (m *model) notify(text line, grave bool) { m.notice = notice{text, m.cluster.Clock.Now(), grave} }
+
 // status is the filter as it is typed, or else the last notice, or else what is under way.
 func (m *model) status() []line {
-	text := m.notice
+	text := m.notice.text
 	switch p := m.pane(); {
 	case m.typing:
 		return []line{spread(join(say(accent, " /"), say(plain, p.filter), say(chosen, " ")), m.matchCount(), m.width)}

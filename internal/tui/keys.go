@@ -62,6 +62,7 @@ func (m *model) bindings() []binding {
 	}, m.actionBindings(r, inJob), []binding{
 		{[]string{"w"}, "why", sectionLook, "why the job waits", r.job != nil, func() { m.push(m.cluster.whyPane(r.job)) }},
 		{[]string{"e"}, "events", sectionLook, "events of the row and below", r.job != nil || p.object() != nil, func() { m.push(m.cluster.eventsPane(r, p.object())) }},
+		{[]string{"i"}, "", sectionMore, "the notes below a table", len(p.slots) > 0 && len(p.content.notes) > 0, func() { m.push(fixedPane("notes", &content{document: p.content.notes})) }},
 		{[]string{"/"}, "filter", sectionMore, "filter rows or lines", true, func() { m.typing = true }},
 		{[]string{"n"}, "namespace", sectionMore, "switch the namespace", true, m.chooseNamespace},
 		{[]string{"0"}, "", sectionMore, "all namespaces, or your own", true, m.toggleAllNamespaces},
@@ -85,7 +86,9 @@ func (m *model) bindings() []binding {
 
 func (m *model) press(key tea.KeyPressMsg) tea.Cmd {
 	name := key.String()
-	m.notice = nil
+	if !m.notice.grave || m.cluster.Clock.Since(m.notice.at) > graveNoticeFor {
+		m.notice = notice{}
+	}
 	switch {
 	case name == "ctrl+c":
 		return tea.Quit
@@ -118,7 +121,6 @@ func (m *model) back() {
 func (m *model) selectJob(by int) {
 	jobs := m.jobs()
 	jobs.move((jobs.cursor+by+len(jobs.slots))%len(jobs.slots) - jobs.cursor)
-	m.reload()
 }
 
 func (m *model) typeFilter(key tea.KeyPressMsg) {
@@ -204,6 +206,5 @@ func (m *model) toggleHelp() {
 		}
 		lines[i] = join(lines[i].fit(columnWidth), l)
 	}
-	help := &content{document: lines}
-	m.push(&pane{title: helpTitle, feed: fixed(help), content: help})
+	m.push(fixedPane(helpTitle, &content{document: lines}))
 }

@@ -27,7 +27,7 @@ func (m *model) pickNamespace(name string) {
 	case len(validation.IsDNS1123Label(name)) == 0:
 		m.setNamespace(name)
 	case name != "":
-		m.notice = say(bad, "✗ "+name+" cannot be a namespace's name, which has only a-z, 0-9 and dashes.")
+		m.notify(say(bad, "✗ "+name+" cannot be a namespace's name, which has only a-z, 0-9 and dashes."), false)
 	}
 }
 

@@ -3,6 +3,7 @@ package tui
 import (
 	"context"
 	"slices"
+	"strconv"
 	"strings"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -54,10 +55,14 @@ func (c *cluster) tabTable(tab view.Tab, page view.Page, source view.Source) *co
 	for i, title := range page.Header {
 		columns[i].title = title
 	}
-	rows := make([]row, len(page.Rows))
+	rows, taken := make([]row, len(page.Rows)), map[string]int{}
 	for i, given := range page.Rows {
 		r := &rows[i]
 		*r = row{id: given.ID, object: given.Object, lit: given.Lit, tiles: given.Tiles, preview: previewPanel(given.Preview)}
+		// The cursor could not stay on the second of two rows with one ID.
+		if taken[given.ID]++; taken[given.ID] > 1 {
+			r.id += "#" + strconv.Itoa(taken[given.ID])
+		}
 		for len(columns) < len(given.Cells) {
 			columns = append(columns, column{})
 		}

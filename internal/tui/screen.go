@@ -110,6 +110,7 @@ type model struct {
 
 	// fed is the pane whose feed runs, and updates what that sends on.
 	fed      *pane
+	fedIn    scope
 	updates  chan update
 	stopFeed context.CancelFunc
 
@@ -118,7 +119,7 @@ type model struct {
 	outage error
 	lostAt time.Time
 
-	notice  line
+	notice  notice
 	actions []*action
 	running sync.WaitGroup
 }
@@ -185,6 +186,9 @@ func (m *model) handle(msg tea.Msg) tea.Cmd {
 		if m.pulse.failed() && !msg.failed() && m.pane().err != nil {
 			m.reload()
 		}
+		if !m.notice.grave && m.cluster.Clock.Since(m.notice.at) > noticeFor {
+			m.notice = notice{}
+		}
 		m.pulse, m.outage = msg, m.cluster.cache.Outage()
 		return m.cluster.takePulse(m.showing, pulseEvery)
 	case *outcome:
@@ -219,16 +223,16 @@ func (m *model) reload() { m.fed = nil }
 
 // feedPane starts the feed of the pane on show, unless it runs.
 func (m *model) feedPane() tea.Cmd {
-	p := m.pane()
-	if p == m.fed {
+	p, in := m.pane(), scope{namespace: m.namespace, selected: m.jobs().cursorID}
+	if p == m.fed && (in == m.fedIn || !p.lights) {
 		return nil
 	}
 	if m.stopFeed != nil {
 		m.stopFeed()
 	}
 	ctx, stop := context.WithCancel(m.showing)
-	updates, in := make(chan update), scope{namespace: m.namespace, selected: m.jobs().cursorID}
-	m.fed, m.updates, m.stopFeed = p, updates, stop
+	updates := make(chan update)
+	m.fed, m.fedIn, m.updates, m.stopFeed = p, in, updates, stop
 	feed := p.feed
 	return tea.Batch(listen(updates), func() tea.Msg {
 		defer close(updates)
@@ -260,7 +264,7 @@ func (m *model) receive(u update) tea.Cmd {
 	m.outage = m.cluster.cache.Outage()
 	if m.namespace == "" && deniedJobs(u.err) {
 		m.setNamespace(m.cluster.Namespace)
-		m.notice = say(warning, "You may not list the jobs of all namespaces, so these are of "+m.namespace+".")
+		m.notify(say(warning, "You may not list the jobs of all namespaces, so these are of "+m.namespace+"."), false)
 		return nil
 	}
 	if u.content != nil && u.content.jobs != nil {

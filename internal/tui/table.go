@@ -10,8 +10,10 @@ const (
 	// margin holds the cursor's mark. The selected job's takes as much again.
 	margin    = 2
 	columnGap = 2
-	// Columns shrink to longColumn for the last one's sake, and to narrowestColumn before the table is cut off.
-	longColumn, narrowestColumn = 20, 8
+	// Columns shrink to longColumn for the last one's sake, and to shortColumn before any is left out.
+	longColumn, shortColumn = 20, 14
+	// narrowestColumn is what the last one gets in any case.
+	narrowestColumn = 10
 	// lastColumnRoom is kept for the last column, which holds the long texts.
 	lastColumnRoom = 24
 )
@@ -91,11 +93,40 @@ func layOut(c *content, width int) tableLayout {
 		}
 	}
 	shrink(longColumn, lastColumnRoom)
-	shrink(narrowestColumn, narrowestColumn)
+	shrink(shortColumn, narrowestColumn)
+	for i := last - 1; i > 0 && room() < min(wanted, narrowestColumn); i-- {
+		widths[i] = 0
+	}
 	if wanted > 0 {
 		widths[last] = max(room(), 0)
 	}
 	return tableLayout{widths, layOutTiles(c.rows, widths[last])}
+}
+
+// cuts reports whether any cell has lost text.
+func (t tableLayout) cuts(columns []column) bool {
+	for i, column := range columns {
+		if t.widths[i] < column.width {
+			return true
+		}
+	}
+	return false
+}
+
+// spelledOut is a row in full, for a table that is wider than the screen.
+func spelledOut(columns []column, r *row) panel {
+	var fields []line
+	for i, cell := range r.cells {
+		if len(cell) > 0 && i > 0 {
+			// The space that does not break keeps a value with its title.
+			fields = append(fields, join(say(faint, columns[i].title+"\u00a0"), cell))
+		}
+	}
+	p := panel{lines: []line{separate(gap(2), fields...)}}
+	if len(r.cells) > 0 {
+		p.title = r.cells[0].String()
+	}
+	return p
 }
 
 func (t tableLayout) cells(columns []column, cells []line) line {

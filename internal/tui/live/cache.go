@@ -16,15 +16,14 @@ import (
 const (
 	// maxFeeds bounds the open watches. Further lists go straight to the API server.
 	maxFeeds = 64
-	// KeptFor is how long a watch outlives its last read.
-	KeptFor = 5 * time.Minute
+	// keptFor is how long a watch outlives its last read.
+	keptFor = 5 * time.Minute
 )
 
 // Cache holds the watches. None is wider than a list that was asked for, so it needs no rights beyond the reader's own.
 type Cache struct {
-	client  client.WithWatch
-	clock   clock.Clock
-	running sync.WaitGroup
+	client client.WithWatch
+	clock  clock.Clock
 
 	// mu guards the feeds' state too.
 	mu     sync.Mutex
@@ -39,13 +38,12 @@ func NewCache(c client.WithWatch, clk clock.Clock) *Cache {
 	return &Cache{client: c, clock: clk, feeds: map[string]*feed{}, news: make(chan struct{})}
 }
 
-// Close stops all watches, and returns when they have ended.
+// Close stops all watches.
 func (c *Cache) Close() {
 	c.mu.Lock()
 	c.closed = true
 	c.mu.Unlock()
 	c.Reset()
-	c.running.Wait()
 }
 
 // Reset forgets everything, so that the next reads list afresh.
@@ -111,7 +109,7 @@ func (c *Cache) feedFor(ctx context.Context, q query, list client.ObjectList) *f
 	if f != nil {
 		f.lastRead = now
 	}
-	c.drop(func(f *feed) bool { return now.Sub(f.lastRead) > KeptFor })
+	c.drop(func(f *feed) bool { return now.Sub(f.lastRead) > keptFor })
 	if f != nil || c.closed || len(c.feeds) >= maxFeeds {
 		return f
 	}
@@ -119,6 +117,6 @@ func (c *Cache) feedFor(ctx context.Context, q query, list client.ObjectList) *f
 	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
 	f = &feed{query: q, cache: c, blank: blankLike(list), stop: stop, lastRead: now}
 	c.feeds[q.key()] = f
-	c.running.Go(func() { f.run(ctx) })
+	go f.run(ctx)
 	return f
 }
