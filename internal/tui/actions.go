@@ -172,7 +172,7 @@ func (m *model) startActions() tea.Cmd {
 	return tea.Batch(cmds...)
 }
 
-// finish gives the first warning, or else the last word.
+// finish only counts the warnings, which are mostly about other jobs.
 func (m *model) finish(o *outcome) {
 	o.action.reported = true
 	if o.err != nil {
@@ -180,10 +180,12 @@ func (m *model) finish(o *outcome) {
 		return
 	}
 	text := say(good, "✓ "+o.action.title)
-	if at := slices.IndexFunc(o.output, func(l line) bool { return strings.HasPrefix(l.String(), "warning: ") }); at >= 0 {
-		text = join(text, gap(2), o.output[at].toned(warning))
-	} else if len(o.output) > 0 {
-		text = join(text, gap(2), o.output[len(o.output)-1])
+	results := slices.DeleteFunc(slices.Clone(o.output), func(l line) bool { return strings.HasPrefix(l.String(), "warning: ") })
+	if len(results) > 0 {
+		text = join(text, gap(2), results[len(results)-1])
+	}
+	if warnings := len(o.output) - len(results); warnings > 0 {
+		text = join(text, gap(2), say(warning, view.Plural(warnings, "warning")+": "), hint("m", "shows all"))
 	}
 	m.notify(text, false)
 }

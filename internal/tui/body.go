@@ -50,7 +50,12 @@ func (p *pane) draw(height int) []line {
 	case p.isDocument() && len(p.text) == 0:
 		return stack(p.failure(), p.message(p.content.notes...))
 	case p.isDocument():
-		return stack(p.failure(), indent(1, p.text[p.offset:min(p.offset+p.height, len(p.text))]))
+		lines := p.failure()
+		for _, l := range p.text[p.offset:min(p.offset+p.height, len(p.text))] {
+			_, shown := l.split(p.pan)
+			lines = append(lines, join(gap(1), shown.clip(p.textWidth())))
+		}
+		return lines
 	case len(p.slots) == 0:
 		return stack(p.top(), p.message(p.content.notes...))
 	}
@@ -155,7 +160,7 @@ func (p panel) draw(width, height int) []line {
 	lines := slices.Clone(p.lines[:min(len(p.lines), height)])
 	for i := range lines {
 		// What is beyond the panel's room would only take time to wrap.
-		if lines[i] = lines[i].clip(width * height); p.clipped {
+		if lines[i] = lines[i].clip(width * height); p.clipped && 2*len(lines) >= height {
 			lines[i] = lines[i].clip(width - margin - 1)
 		}
 	}

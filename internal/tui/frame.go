@@ -2,6 +2,7 @@ package tui
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"net/url"
@@ -115,7 +116,9 @@ func (m *model) banner() []line {
 		return nil
 	}
 	cause := explain(err)
-	if transport := (*url.Error)(nil); errors.As(err, &transport) {
+	if transport := (*url.Error)(nil); errors.Is(err, context.DeadlineExceeded) {
+		cause = "no answer in time"
+	} else if errors.As(err, &transport) {
 		cause = transport.Err.Error()
 	}
 	text := fmt.Sprintf(" Connection lost for %s; data is stale. Retrying: %s", view.Age(m.lostAt, m.cluster.Clock.Now()), cause)

@@ -47,6 +47,10 @@ func (m *model) bindings() []binding {
 	if p.filter != "" {
 		back.hint = "clear"
 	}
+	pan := ""
+	if p.overhang > 0 {
+		pan = "more columns"
+	}
 	return slices.Concat([]binding{
 		back,
 		{[]string{"enter"}, "open", sectionLook, "open the row", r.open != nil, func() { m.push(r.open()) }},
@@ -74,7 +78,7 @@ func (m *model) bindings() []binding {
 		{[]string{"j", "down"}, "", sectionMove, "down", true, func() { p.move(1) }},
 		{[]string{"k", "up"}, "", sectionMove, "up", true, func() { p.move(-1) }},
 		{[]string{"left", "h"}, "", sectionMove, "fold, or the node before", true, func() { p.sideways(-1) }},
-		{[]string{"right"}, "", sectionMove, "unfold, or the next node", true, func() { p.sideways(1) }},
+		{[]string{"right"}, pan, sectionMove, "unfold, or the next node", true, func() { p.sideways(1) }},
 		{[]string{"ctrl+f", "pgdown", "space"}, "", sectionMove, "a page down", true, func() { p.move(p.height) }},
 		{[]string{"ctrl+b", "pgup"}, "", sectionMove, "a page up", true, func() { p.move(-p.height) }},
 		{[]string{"g", "home"}, "", sectionMove, "to the top", true, func() { p.move(-far) }},
@@ -169,42 +173,4 @@ func typed(text, more string) string {
 		}
 	}
 	return text
-}
-
-func keyName(key string) string {
-	return strings.NewReplacer("ctrl+", "ctrl-", "left", "←", "right", "→", "pgdown", "pgdn", "pgup", "pgup", "down", "↓", "up", "↑").Replace(key)
-}
-
-const helpTitle = "Help"
-
-func (m *model) toggleHelp() {
-	if m.pane().title == helpTitle {
-		m.pop()
-		return
-	}
-	const keyWidth, columnWidth = 8, 39
-	sections := map[string][]line{}
-	for _, b := range m.bindings() {
-		if sections[b.section] == nil {
-			sections[b.section] = []line{say(strong, b.section)}
-		}
-		keys := keyName(b.keys[0])
-		if len(b.keys) > 1 && say(plain, keyName(b.keys[1])).width() == 1 {
-			keys += " " + keyName(b.keys[1])
-		}
-		if b.help != "" {
-			sections[b.section] = append(sections[b.section], join(say(accent, keys).fit(keyWidth), say(plain, b.help)))
-		}
-	}
-	lines, right := stack(sections[sectionLook], []line{nil}, sections[sectionAct]), stack(sections[sectionMove], []line{nil}, sections[sectionMore])
-	if m.width < 2*columnWidth+2 {
-		lines, right = stack(lines, []line{nil}, right), nil
-	}
-	for i, l := range right {
-		if i == len(lines) {
-			lines = append(lines, nil)
-		}
-		lines[i] = join(lines[i].fit(columnWidth), l)
-	}
-	m.push(fixedPane(helpTitle, &content{document: lines}))
 }

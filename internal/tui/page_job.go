@@ -116,12 +116,13 @@ func podNote(pod *corev1.Pod) string {
 	return ""
 }
 
+func labelled(label string, parts ...line) line {
+	const labelWidth = 8
+	return join(say(faint, label).fit(labelWidth), separate(gap(2), parts...))
+}
+
 // overview is the job's readiness, the progress of its update, and its start order.
 func overview(j *view.Job) []line {
-	const labelWidth = 8
-	labelled := func(label string, parts ...line) line {
-		return join(say(faint, label).fit(labelWidth), separate(gap(2), parts...))
-	}
 	ready := fmt.Sprintf("%d of %s", j.Pods.Ready, podsOf(j))
 	if j.Replicas.Wanted > 1 {
 		ready += fmt.Sprintf(", %d of %d replicas", j.Replicas.Ready, j.Replicas.Wanted)

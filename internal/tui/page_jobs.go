@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -59,7 +60,7 @@ func (c *cluster) jobsTable(jobs []*view.Job, in scope) *content {
 				namespace, say(strong, j.Name), say(faint, j.Kind), badge(j.Gravity(), string(j.State)), readiness(j.Pods, j.Gravity()),
 				number(j.GPUs), plainly(view.Age(j.Object.GetCreationTimestamp().Time, now)), reason(j),
 			},
-			preview: &panel{title: j.Name, key: "w", lines: stack([]line{roles(j)}, findings(j, now))},
+			preview: &panel{title: j.Name, key: "w", lines: jobPreview(j, now)},
 		})
 	}
 	table := newTable([]column{
@@ -147,6 +148,20 @@ func tally(jobs []*view.Job) line {
 		}
 	}
 	return separate(say(faint, " · "), append(parts, say(faint, view.Plural(len(jobs), "job")), say(faint, view.Plural(int(gpus), "GPU")))...)
+}
+
+// jobPreview says why a job waits, or else where it runs.
+func jobPreview(j *view.Job, now time.Time) []line {
+	if len(j.Findings) > 0 && j.Updating == "" {
+		return stack([]line{roles(j)}, findings(j, now))
+	}
+	lines := stack([]line{roles(j)}, overview(j))
+	hosts := map[string]bool{}
+	j.Tree.Walk(func(n *view.Node) { hosts[n.Host] = true })
+	if delete(hosts, ""); len(hosts) > 0 {
+		lines = append(lines, labelled("Nodes", plainly(view.Some(slices.SortedFunc(maps.Keys(hosts), kube.CompareNumbered)))))
+	}
+	return stack(lines, findings(j, now))
 }
 
 func roles(j *view.Job) line {

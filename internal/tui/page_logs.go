@@ -116,7 +116,7 @@ func (c *cluster) logsPane(request logRequest) *pane {
 			send(&content{summary: request.summary(), document: back.lines(), notes: []line{say(faint, empty)}}, err)
 		}
 		for {
-			show("Nothing has been logged yet.", nil)
+			show("Waiting for the first line…", nil)
 			select {
 			case err := <-ended:
 				show("There is nothing to read.", err)

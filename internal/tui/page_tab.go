@@ -122,6 +122,6 @@ func (c *cluster) detailPane(tab view.Tab, given view.Row) *pane {
 		if err != nil {
 			return nil, err
 		}
-		return &content{document: sayLines(text, remedy)}, nil
+		return &content{document: sayLines(text, remedy), tabular: true}, nil
 	})}
 }

@@ -5,75 +5,11 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/view"
 )
-
-// content is what one load of a pane gives: a table or a document. It is made
-// away from the goroutine that answers keys, and never changed.
-type content struct {
-	// summary stands beside the breadcrumbs.
-	summary line
-
-	above   []line
-	columns []column
-	rows    []row
-	// notes stand below the table, or in its place.
-	notes []line
-	// panels stand below the table whichever row the cursor is on.
-	panels []panel
-
-	document []line
-
-	// lights says that the selected job is marked, or would be.
-	lights bool
-	// selected names that job.
-	selected string
-	// jobs is set by a tab, which reads them in passing, to the jobs' own table.
-	jobs *content
-}
-
-// panel is a titled text below a table.
-type panel struct {
-	title string
-	// key shows all of it.
-	key   string
-	lines []line
-	// clipped gives each line one line of the screen.
-	clipped bool
-}
-
-// row is one object of a table.
-type row struct {
-	id    string
-	cells []line
-	tiles []view.Tile
-	lit   bool
-	// depth and children place it in a tree. A fold hides the deeper rows that follow.
-	depth       int
-	children    bool
-	startFolded bool
-	// branch is drawn before the first cell.
-	branch line
-	// words is what the filter searches, in lower case.
-	words string
-
-	preview *panel
-	open    func() *pane
-	// job is the one that the row is, or is a part of. Node is that part.
-	job    *view.Job
-	node   *view.Node
-	object client.Object
-}
-
-// pod is nil unless the row is one.
-func (r *row) pod() *corev1.Pod {
-	pod, _ := r.object.(*corev1.Pod)
-	return pod
-}
 
 // feed sends a pane's content, and again whenever it changes, until the context ends.
 type feed func(ctx context.Context, in scope, send func(*content, error))
@@ -113,6 +49,8 @@ type pane struct {
 	cursor, tile int
 	// offset is the first slot or line shown, and height how many are.
 	offset, height int
+	// overhang is how much wider than the screen a document is, and pan how far it is moved to the left.
+	overhang, pan int
 	// scrolled says that the user has left the end of a log.
 	scrolled bool
 }
@@ -125,6 +63,8 @@ type slot struct {
 }
 
 func (p *pane) isDocument() bool { return p.content != nil && p.content.columns == nil }
+
+func (p *pane) textWidth() int { return p.width - 2 }
 
 // current returns the row under the cursor, or nil.
 func (p *pane) current() *row {
@@ -183,7 +123,17 @@ func (p *pane) arrange() {
 		if needle := strings.ToLower(p.filter); needle != "" {
 			lines = slices.DeleteFunc(slices.Clone(lines), func(l line) bool { return !strings.Contains(strings.ToLower(l.String()), needle) })
 		}
-		p.text, p.matches = wrap(p.width-2, lines...), len(lines)
+		p.matches, p.overhang = len(lines), 0
+		for _, l := range lines {
+			if p.content.tabular && strings.Contains(strings.TrimSpace(l.String()), "   ") {
+				p.text, p.overhang = append(p.text, l), max(p.overhang, l.width()-p.textWidth())
+			} else if l.width() <= p.textWidth() {
+				p.text = append(p.text, l)
+			} else {
+				p.text = append(p.text, wrap(p.textWidth(), l)...)
+			}
+		}
+		p.pan = min(p.pan, p.overhang)
 		return
 	}
 	p.layout = layOut(p.content, p.width-p.margin())
@@ -263,11 +213,12 @@ func (p *pane) move(by int) {
 	}
 }
 
-// sideways moves among tiles, or opens and closes a branch of a tree.
+// sideways pans a document, moves among tiles, or opens and closes a branch of a tree.
 func (p *pane) sideways(by int) {
 	r := p.current()
 	switch {
 	case r == nil:
+		p.pan = min(max(p.pan+by*p.width/4, 0), p.overhang)
 	case len(r.tiles) > 0:
 		last := p.slots[p.cursor].count - 1
 		p.tile = max(min(min(p.tile, last)+by, last), 0)

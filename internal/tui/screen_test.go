@@ -148,3 +148,11 @@ func TestARowThatDoesNotFitIsSpelledOutBelow(t *testing.T) {
 	expect(t, m.after(), `› a0 .* a11`, `COLUMN-10.a10`, `i shows all notes`)
 	expect(t, m.after("i"), `( a note\n){9}`)
 }
+
+func TestATableInADetailIsPannedAndProseIsWrapped(t *testing.T) {
+	m := offline(80, 24)
+	text := "NAME   " + strings.Repeat("x", 90) + "   LAST\n" + strings.Repeat("word ", 20) + "end"
+	m.push(fixedPane("detail", &content{document: sayLines(text, plainly), tabular: true}))
+	expect(t, m.after(), `NAME +x+…\n( word)+\n( word)+ end`, `→ more columns`)
+	expect(t, m.after("right", "right", "right"), `\n x+ +LAST\n`)
+}

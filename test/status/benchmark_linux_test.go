@@ -42,31 +42,41 @@ func BenchmarkTenThousandPods(b *testing.B) {
 	must(b, err)
 	b.Cleanup(func() { must(b, c.Stop()) })
 	populate(b, c)
+	measure(b, binary, c)
+}
+
+func measure(b *testing.B, binary string, c *cluster) {
 	const loaded = `52 jobs · 10000 GPUs`
 	warm := launch(b, binary, c)
 	warm.see(loaded, `all .*5000/5000`, `not Starting`)
 	warm.stop()
 
-	var firstScreens []time.Duration
+	var firstScreens, work []time.Duration
 	for range starts {
 		began := time.Now()
 		p := launch(b, binary, c)
 		p.see(loaded)
 		firstScreens = append(firstScreens, time.Since(began))
+		work = append(work, p.cpu())
 		p.stop()
 	}
 	report(b, "start", firstScreens)
+	// The plugin's CPU time says something even on a busy machine.
+	report(b, "start-cpu", work)
 
 	p := launch(b, binary, c)
 	p.see(loaded)
 	b.ReportMetric(p.idleCPU(), "idle-%cpu")
 	b.ReportMetric(p.memory(), "jobs-MiB")
 
-	var keys []time.Duration
+	var (
+		keys    []time.Duration
+		keysCPU time.Duration
+	)
 	timed := func(key string, patterns ...string) {
-		began := time.Now()
+		used, began := p.cpu(), time.Now()
 		p.press(key, patterns...)
-		keys = append(keys, time.Since(began))
+		keys, keysCPU = append(keys, time.Since(began)), keysCPU+p.cpu()-used
 	}
 	for at := 2; at <= 30; at++ {
 		timed("j", fmt.Sprintf(` %d of 52`, at))
@@ -85,10 +95,10 @@ func BenchmarkTenThousandPods(b *testing.B) {
 		timed(letter, `^ /\S*`+letter+` .*found`)
 	}
 	p.press("\r", `esc clear`)
-	for key, want := range map[string]string{"2": `10000/10240`, "3": `big-0`} {
+	for _, tab := range []struct{ key, name, shows string }{{"2", "map", `10000/10240`}, {"3", "queue", `big-0`}} {
 		began := time.Now()
-		p.press(key, want)
-		b.ReportMetric(float64(time.Since(began).Milliseconds()), "tab"+key+"-ms")
+		p.press(tab.key, tab.shows)
+		b.ReportMetric(float64(time.Since(began).Milliseconds()), "first-"+tab.name+"-ms")
 	}
 	for range 5 {
 		timed("1", `Jobs › all`)
@@ -96,6 +106,7 @@ func BenchmarkTenThousandPods(b *testing.B) {
 		timed("3", `big-0`)
 	}
 	report(b, "key", keys)
+	b.ReportMetric(float64(keysCPU.Milliseconds())/float64(len(keys)), "key-cpu-mean-ms")
 	b.ReportMetric(p.memory(), "all-tabs-MiB")
 	b.ReportMetric(0, "ns/op")
 }
@@ -202,9 +213,13 @@ func (p *process) stat() procfs.ProcStat {
 
 // idleCPU is in percent of one core.
 func (p *process) idleCPU() float64 {
-	before := p.stat().CPUTime()
+	before := p.cpu()
 	time.Sleep(idleFor)
-	return 100 * (p.stat().CPUTime() - before) / idleFor.Seconds()
+	return 100 * float64(p.cpu()-before) / float64(idleFor)
+}
+
+func (p *process) cpu() time.Duration {
+	return time.Duration(p.stat().CPUTime() * float64(time.Second))
 }
 
 func (p *process) memory() float64 { return float64(p.stat().ResidentMemory()) / (1 << 20) }

@@ -87,7 +87,7 @@ func TestTheMapLightsUpTheSelectedJob(t *testing.T) {
 	s.press("d")
 	s.see(`Name: +b2-r2-n2`)
 	s.press("esc", "enter")
-	s.see(`rack b2-r2`, `node b2-r2-n1`, `not b1-r1`)
+	s.see(`NODE +GPUS +FREE +JOBS`, `^ b2-r2-n1 +\d/8`, `not b1-r1`)
 	s.press("1")
 	s.see(`› llm`)
 }

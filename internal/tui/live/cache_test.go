@@ -130,6 +130,9 @@ func TestWaitReturnsAtAChangeAndNotBefore(t *testing.T) {
 	inBubble(t, func(t *testing.T, s *server, c *Cache) {
 		r, began := c.Read(), time.Now()
 		expect(t, r, []string{"one", "two", "three"})
+		unchanged := s.pods[1].DeepCopy()
+		unchanged.ResourceVersion, unchanged.ManagedFields = "2", nil
+		time.AfterFunc(time.Minute, func() { s.events <- watch.Event{Type: watch.Modified, Object: unchanged} })
 		time.AfterFunc(time.Hour, func() { s.events <- watch.Event{Type: watch.Deleted, Object: &s.pods[0]} })
 		if r.Wait(t.Context(), nil); time.Since(began) != time.Hour {
 			t.Errorf("returned after %s, want an hour", time.Since(began))

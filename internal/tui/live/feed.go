@@ -122,8 +122,10 @@ func (f *feed) watch(ctx context.Context, version string) (string, error) {
 		version = obj.GetResourceVersion()
 		switch key := client.ObjectKeyFromObject(obj); event.Type {
 		case watch.Added, watch.Modified:
-			trim(obj)
-			f.change(func() { f.objects[key] = obj })
+			// Only this goroutine writes the map, so it may read without the lock.
+			if trim(obj); !alike(f.objects[key], obj) {
+				f.change(func() { f.objects[key] = obj })
+			}
 		case watch.Deleted:
 			f.change(func() { delete(f.objects, key) })
 		}

@@ -1,7 +1,10 @@
 package live
 
 import (
+	"reflect"
+
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -16,6 +19,10 @@ func trim(obj client.Object) {
 	switch obj := obj.(type) {
 	case *corev1.Node:
 		obj.Status.Images = nil
+		// A thousand nodes' heartbeats would have the map drawn again without end.
+		for i := range obj.Status.Conditions {
+			obj.Status.Conditions[i].LastHeartbeatTime = metav1.Time{}
+		}
 	case *corev1.Pod:
 		for _, containers := range [][]corev1.Container{obj.Spec.InitContainers, obj.Spec.Containers} {
 			for i := range containers {
@@ -30,4 +37,14 @@ func trim(obj client.Object) {
 			}
 		}
 	}
+}
+
+// alike reports whether an update has changed only what trim drops. The update must not be shared yet.
+func alike(cached, update client.Object) bool {
+	if cached == nil {
+		return false
+	}
+	defer update.SetResourceVersion(update.GetResourceVersion())
+	update.SetResourceVersion(cached.GetResourceVersion())
+	return reflect.DeepEqual(cached, update)
 }

@@ -148,18 +148,24 @@ func (c *chart) detail(id string) (string, error) {
 			found = d
 		}
 	})
-	var text strings.Builder
-	switch found {
-	case nil:
+	if found == nil {
 		return "This domain has no nodes any more.", nil
-	case c.Cluster:
-		err := draw(&text, c.Map, c.source.Namespace)
-		return text.String(), err
 	}
-	err := treeTable(&clustermap.Map{Topology: c.Topology, Cluster: &clustermap.Domain{
-		GPUs: c.Cluster.GPUs, Children: []*clustermap.Domain{found},
-	}}, c.source.Namespace).Write(&text)
-	return text.String(), err
+	tables := []*view.Table{c.nodeTable(found)}
+	if found == c.Cluster {
+		if len(c.Splits) > 0 {
+			tables = slices.Insert(tables, 0, splitTable(c.Map, c.source.Namespace))
+		}
+		tables = slices.Insert(tables, 0, roomTable(c.Map))
+	}
+	var text strings.Builder
+	for _, table := range tables {
+		if err := table.Write(&text); err != nil {
+			return "", err
+		}
+		text.WriteString("\n")
+	}
+	return strings.TrimSpace(text.String()), nil
 }
 
 func (t *mapTab) detail(ctx context.Context, s view.Source, id string) (string, error) {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -52,6 +53,10 @@ func (c *chart) preview(heading string, d *clustermap.Domain) []string {
 	if d.GPUs.Total == 0 {
 		use = heading + ": no GPUs"
 	}
+	return []string{use, "  " + cmp.Or(c.tenants(d), "No job runs here.")}
+}
+
+func (c *chart) tenants(d *clustermap.Domain) string {
 	var jobs []string
 	for _, tenant := range d.Jobs {
 		pods := view.Plural(tenant.Pods, "pod")
@@ -60,10 +65,22 @@ func (c *chart) preview(heading string, d *clustermap.Domain) []string {
 		}
 		jobs = append(jobs, fmt.Sprintf("%s (%s)", qualified(tenant.Namespace, tenant.Name, c.source.Namespace), pods))
 	}
-	if len(jobs) == 0 {
-		return []string{use, "  No job runs here."}
+	return view.Some(jobs)
+}
+
+func (c *chart) nodeTable(top *clustermap.Domain) *view.Table {
+	table := &view.Table{Header: []string{"NODE", "GPUS", "FREE", "JOBS"}}
+	var descend func(*clustermap.Domain)
+	descend = func(d *clustermap.Domain) {
+		if c.isNode(d) {
+			table.Add(strings.TrimPrefix(title(d), d.Level+" "), fmt.Sprintf("%d/%d", d.GPUs.Used, d.GPUs.Total), strconv.FormatInt(d.GPUs.Free, 10), c.tenants(d))
+		}
+		for _, child := range d.Children {
+			descend(child)
+		}
 	}
-	return []string{use, "  " + view.Some(jobs)}
+	descend(top)
+	return table
 }
 
 func (c *chart) largestGangs() []string {
