@@ -25,6 +25,21 @@ func (p *pane) settle(width, height int) {
 		return
 	}
 	p.scroll(min(height-len(p.top())-1-len(p.footnotes())-p.panelRoom(height), len(p.slots)))
+	if p.revealed != p.content.selected {
+		p.revealed = p.content.selected
+		p.reveal()
+	}
+}
+
+// reveal goes to the selected job's first tile, unless one is on show.
+func (p *pane) reveal() {
+	isLit := func(s slot) bool { return s.lit && s.count > 0 }
+	shown := p.slots[p.offset:min(p.offset+p.height, len(p.slots))]
+	if at := slices.IndexFunc(p.slots, isLit); at >= 0 && !slices.ContainsFunc(shown, isLit) {
+		p.move(at - p.cursor)
+		p.offset = max(at-1, 0)
+		p.scroll(p.height)
+	}
 }
 
 // panelRoom does not depend on what the panels hold, or the table would jump as the cursor moves.

@@ -79,7 +79,9 @@ func (c *cluster) treeRow(j *view.Job, n *view.Node, parent row, now time.Time) 
 	if r.object == nil {
 		r.object = parent.object
 	}
-	r.startFolded = r.depth > 0 && j.Pods.Wanted > foldAbove && n.Pods.Ready >= n.Pods.Wanted
+	// To fold an only child of few lines would leave nothing to see.
+	crowded := r.depth > 0 && (len(parent.node.Children) > 1 || len(n.Children) > foldAbove)
+	r.startFolded = crowded && j.Pods.Wanted > foldAbove && n.Pods.Ready >= n.Pods.Wanted
 	gravity, note := view.State(n.Status).Gravity(), n.Note
 	if crashOf(n) != nil {
 		gravity = view.Broken

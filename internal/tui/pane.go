@@ -51,6 +51,8 @@ type pane struct {
 	offset, height int
 	// overhang is how much wider than the screen a document is, and pan how far it is moved to the left.
 	overhang, pan int
+	// revealed names the selected job that the window was last brought to.
+	revealed string
 	// scrolled says that the user has left the end of a log.
 	scrolled bool
 }

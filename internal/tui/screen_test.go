@@ -131,8 +131,8 @@ func TestManyTilesAreShadedSquaresOverSeveralLines(t *testing.T) {
 	tiles[31].Preview = []string{"the last node"}
 	m := offline(80, 24, "Map")
 	m.showPage(view.Page{Header: []string{"RACK", "NODES"}, Rows: []view.Row{{ID: "r1", Cells: []string{"r1", "32 nodes"}, Tiles: tiles}}})
-	expect(t, m.after(), `r1 +\[··\]░░ ▒▒ ▓▓ ██ ×× ◆█ __ ··`)
-	expect(t, m.after(append([]string{"j"}, slices.Repeat([]string{"right"}, 40)...)...), `◆█\[__\]`, `─ the last node`)
+	expect(t, m.after(), `r1 +\[··\]░░ ▒▒ ▓▓ ▇▇ ×× ◆▇ __ ··`)
+	expect(t, m.after(append([]string{"j"}, slices.Repeat([]string{"right"}, 40)...)...), `◆▇\[__\]`, `─ the last node`)
 }
 
 func TestARowThatDoesNotFitIsSpelledOutBelow(t *testing.T) {
@@ -155,4 +155,20 @@ func TestATableInADetailIsPannedAndProseIsWrapped(t *testing.T) {
 	m.push(fixedPane("detail", &content{document: sayLines(text, plainly), tabular: true}))
 	expect(t, m.after(), `NAME +x+…\n( word)+\n( word)+ end`, `→ more columns`)
 	expect(t, m.after("right", "right", "right"), `\n x+ +LAST\n`)
+}
+
+func TestTheMapScrollsToANewlySelectedJob(t *testing.T) {
+	m, page := offline(80, 24, "Map"), view.Page{Header: []string{"RACK", "NODES"}}
+	for i := range 100 {
+		page.Rows = append(page.Rows, view.Row{ID: fmt.Sprint(i), Lit: i == 70, Cells: []string{fmt.Sprint("r", i), ""}, Tiles: []view.Tile{{Label: "n", Lit: i == 70}}})
+	}
+	m.tab = 1
+	load := func() {
+		m.pane().receive(m.cluster.tabTable(view.Tab{}, page, view.Source{Selected: someJob("llm", view.Running, 1)}), nil)
+	}
+	load()
+	expect(t, m.after(), `› ◆ r70`)
+	m.after("g")
+	load()
+	expect(t, m.after(), `› +r0 `)
 }

@@ -39,7 +39,7 @@ func layOutTiles(rows []row, width int) tileLayout {
 	if perLine := width / (1 + label + 1 + gaugeWidth + 1); most <= perLine || (most <= 2*perLine && perLine >= 4) {
 		return tileLayout{label, perLine, separate(gap(2), key(used, "■", "in use"), key(faint, "·", "free"), closed, selected)}
 	}
-	shades := join(say(faint, "free ··"), say(used, "░░▒▒▓▓██"), say(faint, " full"))
+	shades := join(say(faint, "free ··"), say(used, "░░▒▒▓▓▇▇"), say(faint, " full"))
 	return tileLayout{0, max(width/(squareWidth+1), 1), separate(gap(2), shades, closed, selected)}
 }
 
@@ -85,7 +85,8 @@ func (t tileLayout) tile(tile view.Tile) line {
 	case tile.Used <= 0:
 		shade = say(faint, "·")
 	case tile.Used >= tile.Total:
-		shade = say(shadeTone, "█")
+		// A whole block would run into those above and below it.
+		shade = say(shadeTone, "▇")
 	default:
 		shade = say(shadeTone, []string{"░", "▒", "▓"}[tile.Used*3/tile.Total])
 	}

@@ -82,8 +82,7 @@ func measure(b *testing.B, binary string, c *cluster) {
 		timed("j", fmt.Sprintf(` %d of 52`, at))
 	}
 	p.press("gj\r", `Jobs › all`, `─ Events`)
-	timed("j", `› └\+replica`)
-	timed(" ", `podclique/all`)
+	timed("j", `› └ replica`)
 	timed("j", `› .*podclique/all`)
 	timed(" ", `3 of 5003`)
 	for at := 4; at <= 50; at++ {
