@@ -81,8 +81,8 @@ func (m *model) bindings() []binding {
 		{[]string{"right"}, pan, sectionMove, "unfold, or the next node", true, func() { p.sideways(1) }},
 		{[]string{"ctrl+f", "pgdown", "space"}, "", sectionMove, "a page down", true, func() { p.move(p.height) }},
 		{[]string{"ctrl+b", "pgup"}, "", sectionMove, "a page up", true, func() { p.move(-p.height) }},
-		{[]string{"g", "home"}, "", sectionMove, "to the top", true, func() { p.move(-far) }},
-		{[]string{"G", "end"}, "", sectionMove, "to the end", true, func() { p.move(far) }},
+		{[]string{"g", "home"}, "", sectionMove, "to the top; G to the end", true, func() { p.move(-far) }},
+		{[]string{"G", "end"}, "", "", "", true, func() { p.move(far) }},
 		{[]string{"tab"}, "", sectionMove, "next tab; 1 to 9 pick one", true, func() { m.tab = (m.tab + 1) % len(m.stacks) }},
 		{[]string{"shift+tab"}, "", "", "", true, func() { m.tab = (m.tab + len(m.stacks) - 1) % len(m.stacks) }},
 	})

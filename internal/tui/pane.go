@@ -127,11 +127,12 @@ func (p *pane) arrange() {
 		}
 		p.matches, p.overhang = len(lines), 0
 		for _, l := range lines {
-			if p.content.tabular && strings.Contains(strings.TrimSpace(l.String()), "   ") {
-				p.text, p.overhang = append(p.text, l), max(p.overhang, l.width()-p.textWidth())
-			} else if l.width() <= p.textWidth() {
+			switch {
+			case l.width() <= p.textWidth():
 				p.text = append(p.text, l)
-			} else {
+			case p.content.tabular && strings.Contains(strings.TrimSpace(l.String()), "   "):
+				p.text, p.overhang = append(p.text, l), max(p.overhang, l.width()-p.textWidth())
+			default:
 				p.text = append(p.text, wrap(p.textWidth(), l)...)
 			}
 		}

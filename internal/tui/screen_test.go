@@ -19,15 +19,15 @@ import (
 	"github.com/kubectl-grove/grove/internal/view"
 )
 
-// offline is a model whose commands are never run, so that it shows only what a test hands to its panes.
-func offline(width, height int, tabs ...string) *model {
+// offline is a model of 80x24 whose commands are never run, so that it shows only what a test hands to its panes.
+func offline(tabs ...string) *model {
 	c := &cluster{Options: Options{Clock: clocktesting.NewFakeClock(time.Unix(0, 0)), Context: "test", Namespace: "default"}}
 	for _, title := range tabs {
 		c.Tabs = append(c.Tabs, view.Tab{Title: title})
 	}
 	m := &model{cluster: c, showing: context.Background(), theme: newTheme(dark), namespace: "default"}
 	m.resetPanes()
-	m.Update(tea.WindowSizeMsg{Width: width, Height: height})
+	m.Update(tea.WindowSizeMsg{Width: 80, Height: 24})
 	return m
 }
 
@@ -78,7 +78,7 @@ func (idleVerbs) DeletePod(context.Context, *corev1.Pod, io.Writer) error { retu
 
 func TestNoKeysOrSizesBreakTheFrame(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		m := offline(80, 24, "Map")
+		m := offline("Map")
 		m.cluster.Verbs, m.cluster.Context = idleVerbs{}, anyText().Draw(t, "context")
 		text := anyText().Draw(t, "text")
 		var jobs []*view.Job
@@ -112,12 +112,12 @@ func TestNoKeysOrSizesBreakTheFrame(t *testing.T) {
 }
 
 func TestLongTitlesOfTabsGiveWayToTheOpenOne(t *testing.T) {
-	m := offline(80, 24, slices.Repeat([]string{"Infrastructure"}, 7)...)
+	m := offline(slices.Repeat([]string{"Infrastructure"}, 7)...)
 	expect(t, m.after("8"), `1 Jobs 2 In\S*… .* 8 Infrastructure`)
 }
 
 func TestALargeHealthyBranchStartsFolded(t *testing.T) {
-	m, j := offline(80, 24), someJob("train", "Unheard", foldAbove+1)
+	m, j := offline(), someJob("train", "Unheard", foldAbove+1)
 	m.push(m.cluster.jobPane(j))
 	m.pane().receive(m.cluster.jobTree(j), nil)
 	expect(t, m.after(), `tfjob/train +~ Unheard`, `└\+role/worker`)
@@ -129,7 +129,7 @@ func TestManyTilesAreShadedSquaresOverSeveralLines(t *testing.T) {
 	tiles := []view.Tile{{Total: 8}, {Used: 1, Total: 8}, {Used: 4, Total: 8}, {Used: 7, Total: 8}, {Used: 8, Total: 8}, {Closed: true}, {Used: 8, Total: 8, Lit: true}, {}}
 	tiles = slices.Repeat(tiles, 4)
 	tiles[31].Preview = []string{"the last node"}
-	m := offline(80, 24, "Map")
+	m := offline("Map")
 	m.showPage(view.Page{Header: []string{"RACK", "NODES"}, Rows: []view.Row{{ID: "r1", Cells: []string{"r1", "32 nodes"}, Tiles: tiles}}})
 	expect(t, m.after(), `r1 +\[··\]░░ ▒▒ ▓▓ ▇▇ ×× ◆▇ __ ··`)
 	expect(t, m.after(append([]string{"j"}, slices.Repeat([]string{"right"}, 40)...)...), `◆▇\[__\]`, `─ the last node`)
@@ -141,7 +141,7 @@ func TestARowThatDoesNotFitIsSpelledOutBelow(t *testing.T) {
 		page.Header = append(page.Header, fmt.Sprintf("COLUMN-%d", i))
 		page.Rows[0].Cells, page.Rows[1].Cells = append(page.Rows[0].Cells, fmt.Sprint("a", i)), append(page.Rows[1].Cells, fmt.Sprint("b", i))
 	}
-	m := offline(80, 24, "Wide")
+	m := offline("Wide")
 	m.showPage(page)
 	m.after()
 	m.showPage(page)
@@ -150,7 +150,7 @@ func TestARowThatDoesNotFitIsSpelledOutBelow(t *testing.T) {
 }
 
 func TestATableInADetailIsPannedAndProseIsWrapped(t *testing.T) {
-	m := offline(80, 24)
+	m := offline()
 	text := "NAME   " + strings.Repeat("x", 90) + "   LAST\n" + strings.Repeat("word ", 20) + "end"
 	m.push(fixedPane("detail", &content{document: sayLines(text, plainly), tabular: true}))
 	expect(t, m.after(), `NAME +x+…\n( word)+\n( word)+ end`, `→ more columns`)
@@ -158,7 +158,7 @@ func TestATableInADetailIsPannedAndProseIsWrapped(t *testing.T) {
 }
 
 func TestTheMapScrollsToANewlySelectedJob(t *testing.T) {
-	m, page := offline(80, 24, "Map"), view.Page{Header: []string{"RACK", "NODES"}}
+	m, page := offline("Map"), view.Page{Header: []string{"RACK", "NODES"}}
 	for i := range 100 {
 		page.Rows = append(page.Rows, view.Row{ID: fmt.Sprint(i), Lit: i == 70, Cells: []string{fmt.Sprint("r", i), ""}, Tiles: []view.Tile{{Label: "n", Lit: i == 70}}})
 	}

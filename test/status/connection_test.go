@@ -68,7 +68,7 @@ func TestAUserOfOneNamespaceSeesWhatThatAllows(t *testing.T) {
 	s.press("enter")
 	s.see(`pod/big-0-rank`, `needs 48 nvidia.com/gpu`, `─ Events`, `not ✗`)
 	s.press("ctrl+d", "tab", "enter")
-	s.see(`✗ delete big: .*forbidden`)
+	s.see(`✗ delete big: `, `"viewer"\s+cannot\s+delete`)
 
 	s.press("2")
 	s.see(`These are the nodes that your\s+jobs`, `b\d-r\d-n\d +8 +\d +llm`)

@@ -88,7 +88,7 @@ func (c *Cache) announce(f *feed) {
 	c.news = make(chan struct{})
 }
 
-// covering returns the widest feed that has the answer. The narrower ones then go unread, and stop.
+// covering returns the widest feed that has the answer.
 func (c *Cache) covering(q query) *feed {
 	var widest *feed
 	for _, f := range c.feeds {

@@ -123,6 +123,9 @@ func TestANarrowWatchAnswersForNothingWider(t *testing.T) {
 				t.Errorf("%v: %d lists and %v, want a list of its own", opts, s.lists.Load(), err)
 			}
 		}
+		if synctest.Wait(); s.active.Load() != 2 {
+			t.Errorf("%d watches, want only the widest and the one by node", s.active.Load())
+		}
 	})
 }
 

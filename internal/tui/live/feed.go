@@ -100,7 +100,11 @@ func (f *feed) list(ctx context.Context) (version string, err error) {
 		return nil
 	})
 	if err == nil {
-		f.change(func() { f.objects, f.err = objects, nil })
+		f.change(func() {
+			f.objects, f.err = objects, nil
+			// Narrower feeds would hold the same objects a second time.
+			f.cache.drop(func(other *feed) bool { return other != f && other.objects != nil && f.covers(other.query) })
+		})
 	}
 	return list.GetResourceVersion(), err
 }

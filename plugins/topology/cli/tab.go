@@ -96,10 +96,11 @@ func (t *mapTab) survey(ctx context.Context, s view.Source) (*chart, error) {
 // choose falls back on detection, as topology get does.
 func (t *mapTab) choose(ctx context.Context, c *chart, nodes []*corev1.Node) (*api.ClusterTopologyBinding, error) {
 	bindings, err := listBindings(ctx, c.source)
-	if err != nil && !kube.Denied(err) && !errors.Is(err, errNotServed) {
+	unavailable := kube.Denied(err) || errors.Is(err, errNotServed)
+	if err != nil && !unavailable {
 		return nil, err
 	}
-	if len(bindings) == 0 && (t.topology == "" || err != nil) {
+	if unavailable || (len(bindings) == 0 && t.topology == "") {
 		found, _ := detect.Levels(nodes, nil)
 		detected := &api.ClusterTopologyBinding{Spec: api.ClusterTopologyBindingSpec{Levels: levelsOf(found)}}
 		detected.Name = "(detected)"
