@@ -10,6 +10,7 @@ TOOLS          := $(or $(GROVE_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gro
 CONTROLLER_GEN := $(TOOLS)/v0.23.0/controller-gen
 GOLANGCI_LINT  := $(TOOLS)/v2.15.0/golangci-lint
 SANDBOX        := go run -C hack/sandbox .
+APIS           := $(wildcard plugins/*/api plugins/training/*/api)
 
 .PHONY: help build install demo test lint generate verify-generated sandbox-up sandbox-down
 
@@ -19,8 +20,9 @@ help: ## List the targets
 build: ## Write bin/kubectl-grove and bin/agent
 	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
 
-install: ## Put kubectl-grove in BINDIR, by default Go's
+install: ## Put kubectl-grove and its completion in BINDIR, by default Go's
 	go build -ldflags '$(LDFLAGS)' -o '$(BINDIR)/' ./cmd/kubectl-grove
+	ln -sf kubectl-grove '$(BINDIR)/kubectl_complete-grove'
 
 demo: build ## Start the sandbox, install Grove and run some jobs
 	@hack/demo.sh "$$($(SANDBOX) up)"
@@ -40,14 +42,14 @@ lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint
 	cd hack/image && '$(GOLANGCI_LINT)' run --config ../../.golangci.yaml ./...
 
 generate: $(CONTROLLER_GEN) ## Regenerate CRDs and deep copies from the API types
-	@for api in plugins/*/api; do \
+	@for api in $(APIS); do \
 		'$(CONTROLLER_GEN)' object crd:generateEmbeddedObjectMeta=true,allowDangerousTypes=true \
 			paths=./$$api output:crd:dir=$$api/crds || exit; \
 	done
-	go run ./hack/trimcrds plugins/*/api/crds/*.yaml
+	go run ./hack/trimcrds $(APIS:=/crds/*.yaml)
 
 verify-generated: ## Fail if make generate changes anything
-	@sums() { cksum plugins/*/api/crds/* plugins/*/api/zz_*; }; before=$$(sums); \
+	@sums() { cksum $(APIS:=/crds/*) $(APIS:=/zz_*); }; before=$$(sums); \
 	$(MAKE) --no-print-directory generate && [ "$$before" = "$$(sums)" ] || \
 		{ echo 'generated files were out of date; commit what make generate wrote' >&2; exit 1; }
 

@@ -2,12 +2,13 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/kubectl-grove/grove/internal/engine"
-	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/view"
 )
 
@@ -15,53 +16,65 @@ func (a *app) jobWait() *cobra.Command {
 	var (
 		until string
 		limit timeout
+		jobs  selection
 	)
 	cmd := &cobra.Command{
-		Use:   "wait NAME...",
-		Short: "Wait until jobs are available",
-		Long: `Wait until every replica of the jobs has its minimum of pods ready, and exit 1 at the timeout.
+		Use:   "wait (NAME... | -l SELECTOR | --all)",
+		Short: "Wait until services are available, and training jobs have ended",
+		Long: `Wait until every replica of a service has its minimum of pods ready, or a training job has succeeded.
+Exit 1 at the timeout, or if a training job fails, with the failed pod's exit code and last lines.
 Where no agent runs and you have the rights, the plugin reconciles the namespace meanwhile.`,
 		Example: "  kubectl grove job wait llm --timeout 10m\n  kubectl grove job wait llm --for scheduled",
-		Args:    names(1, -1),
 		RunE: func(cmd *cobra.Command, refs []string) error {
 			wanted := goal(until)
-			if wanted != goalAvailable && wanted != goalReady && wanted != goalScheduled && wanted != goalDeleted {
-				return fmt.Errorf("--for=%q: choose available, ready, scheduled or deleted", until)
+			if !slices.Contains([]goal{goalDone, goalSucceeded, goalAvailable, goalReady, goalScheduled, goalDeleted}, wanted) {
+				return fmt.Errorf("--for=%q: choose available, ready, scheduled or deleted, or for a training job succeeded", until)
 			}
-			return a.runJobWait(cmd.Context(), refs, wanted, limit)
+			if err := jobs.check(refs); err != nil {
+				return err
+			}
+			return a.runJobWait(cmd.Context(), refs, jobs, wanted, limit)
 		},
 	}
-	cmd.Flags().StringVar(&until, "for", string(goalAvailable), "available (the minimum is ready and no update is running), ready (so are all pods), scheduled (the minimum has nodes) or deleted")
+	cmd.Flags().StringVar(&until, "for", string(goalDone), "available (the minimum is ready and no update is running), ready (so are all pods), scheduled (the minimum has nodes), "+
+		"succeeded, done (succeeded for a training job, available for a service) or deleted")
 	limit.addTo(cmd, 0)
+	jobs.addTo(cmd)
 	return cmd
 }
 
-func (a *app) runJobWait(ctx context.Context, refs []string, wanted goal, limit timeout) error {
+func (a *app) runJobWait(ctx context.Context, refs []string, jobs selection, wanted goal, limit timeout) error {
 	c, err := a.connect(ctx)
 	if err != nil {
 		return err
 	}
-	f := &follower{app: a, cluster: c, goal: wanted, timeout: limit, deadline: limit.deadline(a.Clock.Now()), reached: a.announce(wanted)}
+	f := &follower{app: a, cluster: c, goal: wanted, timeout: limit, deadline: limit.deadline(a.Clock.Now()), reached: a.announce(wanted, jobs)}
 	var targets []target
-	for _, ref := range refs {
-		targets = append(targets, target{c.namespace, ref})
-	}
-	if wanted == goalDeleted {
+	if wanted == goalDeleted && len(refs) > 0 {
+		for _, ref := range refs {
+			targets = append(targets, target{c.namespace, ref})
+		}
 		return f.wait(ctx, targets)
 	}
 	// A misspelt name must fail before anything is reconciled, and a job that is there already needs no pass.
-	there := true
-	for _, ref := range refs {
-		j, err := a.Jobs.Get(ctx, c, c.namespace, ref)
-		if err != nil {
-			return err
-		}
-		there = there && wanted.reachedBy(j)
+	picked, err := a.pick(ctx, c, refs, jobs)
+	switch {
+	case err != nil:
+		return err
+	case len(picked) == 0 && wanted != goalDeleted:
+		return errors.New("there is nothing to wait for; check the selector, or create the jobs first")
 	}
-	if there {
+	there := true
+	for _, j := range picked {
+		if wanted == goalSucceeded && j.Run == nil {
+			return fmt.Errorf("%s is a service, which never ends; wait --for available", j.Name)
+		}
+		there, targets = there && wanted.reachedBy(j), append(targets, targetOf(j.Object))
+	}
+	if there || wanted == goalDeleted {
 		return f.wait(ctx, targets)
 	}
-	if f.driver, err = a.newDriver(c, engine.Options{Scope: engine.Scope{Namespace: c.namespace}}); err != nil {
+	if f.driver, err = a.newDriver(c, engine.Options{Scope: engine.Scope{Namespace: c.scope(jobs.allNamespaces)}}); err != nil {
 		return err
 	}
 	defer f.driver.close()
@@ -69,11 +82,12 @@ func (a *app) runJobWait(ctx context.Context, refs []string, wanted goal, limit 
 	return f.wait(ctx, targets)
 }
 
-func (a *app) announce(reached goal) func(target, *view.Job) {
+func (a *app) announce(reached goal, jobs selection) func(target, *view.Job) {
 	return func(t target, j *view.Job) {
-		if j != nil {
-			t.ref = kube.Ref(j.Object)
+		if j == nil {
+			a.say("%s %s", t.ref, reached)
+		} else {
+			a.say("%s %s", jobs.label(j.Object), reached.of(j))
 		}
-		a.say("%s %s", t.ref, reached)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -66,6 +67,7 @@ func (a *app) runReconcile(ctx context.Context, refs []string, o reconcileOption
 		if jobs, err = a.Jobs.List(ctx, c, job.Query{Namespace: scope.Namespace}); err != nil {
 			return err
 		}
+		jobs = slices.DeleteFunc(jobs, func(j *view.Job) bool { return j.Run != nil && j.Run.Ended })
 	}
 
 	printed := map[engine.Change]bool{}
@@ -105,6 +107,6 @@ func (a *app) runReconcile(ctx context.Context, refs []string, o reconcileOption
 	for _, j := range jobs {
 		targets = append(targets, targetOf(j.Object))
 	}
-	f := &follower{app: a, cluster: c, driver: d, goal: goalAvailable, timeout: o.timeout, deadline: deadline, reached: a.announce(goalAvailable)}
+	f := &follower{app: a, cluster: c, driver: d, goal: goalAvailable, timeout: o.timeout, deadline: deadline, reached: a.announce(goalAvailable, selection{})}
 	return f.wait(ctx, targets)
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/kubectl-grove/grove/internal/engine"
 	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/version"
 )
 
 // The label on everything that install writes. A CRD without it is another
@@ -23,6 +24,9 @@ const (
 	LabelInstalledBy = "grove.io/installed-by"
 	InstalledBy      = "kubectl-grove"
 )
+
+// annotationRelease, on a CRD, names the release that wrote it. The settings do too, but uninstall removes those and keeps the CRDs.
+const annotationRelease = "grove.io/release"
 
 func ownMeta(namespace, name string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: map[string]string{LabelInstalledBy: InstalledBy}}
@@ -59,6 +63,7 @@ func readCRD(plugin engine.Plugin, name string) (*apiextensionsv1.CustomResource
 		"argocd.argoproj.io/sync-options":   "Prune=false,Delete=false,ServerSideApply=true",
 		"kustomize.toolkit.fluxcd.io/prune": "disabled",
 		"helm.sh/resource-policy":           "keep",
+		annotationRelease:                   version.String(),
 	}
 	return crd, nil
 }
@@ -71,38 +76,70 @@ type Survey struct {
 	Off []string
 	// Missing names the usable plugins' CRDs that are not installed.
 	Missing []string
+	// Releases are those that wrote the usable plugins' CRDs, as far as the CRDs say.
+	Releases []string
 }
 
 // SurveyCRDs finds out which of the plugins can work in a cluster.
 func SurveyCRDs(ctx context.Context, reader client.Reader, plugins []engine.Plugin) (Survey, error) {
-	foreign, missing := map[string][]string{}, map[string][]string{}
+	foreign, missing, releases := map[string][]string{}, map[string][]string{}, map[string][]string{}
 	for _, plugin := range plugins {
 		for _, name := range crdNames(plugin) {
 			crd := &metav1.PartialObjectMetadata{}
 			crd.SetGroupVersionKind(apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition"))
 			switch err := reader.Get(ctx, client.ObjectKey{Name: name}, crd); {
 			case apierrors.IsNotFound(err):
-				missing[plugin.Name] = append(missing[plugin.Name], name)
+				missing[plugin.Title()] = append(missing[plugin.Title()], name)
 			case err != nil:
 				return Survey{}, fmt.Errorf("read CRD %s: %w", name, err)
 			case !ours(crd):
-				foreign[plugin.Name] = append(foreign[plugin.Name], name)
+				foreign[plugin.Title()] = append(foreign[plugin.Title()], name)
+			case crd.Annotations[annotationRelease] != "":
+				releases[plugin.Title()] = append(releases[plugin.Title()], crd.Annotations[annotationRelease])
 			}
+		}
+	}
+	served := map[string]bool{}
+	for _, names := range foreign {
+		for _, name := range names {
+			served[name] = true
 		}
 	}
 	var s Survey
 	for _, plugin := range plugins {
 		needed := slices.IndexFunc(plugin.Needs, func(name string) bool { return len(foreign[name]) > 0 })
 		switch {
-		case len(foreign[plugin.Name]) > 0:
-			s.Off = append(s.Off, fmt.Sprintf("plugin %s is off, and its CRDs are left unchanged: another operator installed %s", plugin.Name, strings.Join(foreign[plugin.Name], ", ")))
+		case len(foreign[plugin.Title()]) > 0:
+			s.Off = append(s.Off, fmt.Sprintf("plugin %s is off, and its CRDs are left unchanged: another operator installed %s", plugin.Title(), strings.Join(foreign[plugin.Title()], ", ")))
 		case needed >= 0:
-			s.Off = append(s.Off, fmt.Sprintf("plugin %s is off: it needs plugin %s, whose CRDs are another operator's", plugin.Name, plugin.Needs[needed]))
+			s.Off = append(s.Off, fmt.Sprintf("plugin %s is off: it needs plugin %s, whose CRDs are another operator's", plugin.Title(), plugin.Needs[needed]))
+		case plugin.Wraps != "" && !served[plugin.Wraps]:
+			s.Off = append(s.Off, fmt.Sprintf("plugin %s is off: nothing serves %s", plugin.Title(), plugin.Wraps))
 		default:
-			s.Usable, s.Missing = append(s.Usable, plugin), append(s.Missing, missing[plugin.Name]...)
+			for _, name := range crdNames(plugin) {
+				served[name] = true
+			}
+			s.Usable, s.Missing = append(s.Usable, plugin), append(s.Missing, missing[plugin.Title()]...)
+			s.Releases = append(s.Releases, releases[plugin.Title()]...)
 		}
 	}
 	return s, nil
+}
+
+// WithoutUninstalled turns off the plugins that yield and lack CRDs, as where an older release was installed.
+func (s Survey) WithoutUninstalled() Survey {
+	s.Missing = slices.Clone(s.Missing)
+	s.Usable = slices.DeleteFunc(slices.Clone(s.Usable), func(plugin engine.Plugin) bool {
+		lacking := len(s.Missing)
+		if plugin.Yields {
+			s.Missing = slices.DeleteFunc(s.Missing, func(name string) bool { return slices.Contains(crdNames(plugin), name) })
+		}
+		if len(s.Missing) < lacking {
+			s.Off = append(s.Off, fmt.Sprintf("plugin %s is off: its CRDs are missing; run kubectl grove install", plugin.Title()))
+		}
+		return len(s.Missing) < lacking
+	})
+	return s
 }
 
 // Installed returns an error unless the usable plugins have all their CRDs.

@@ -2,14 +2,15 @@ package job
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -45,7 +46,16 @@ func (in Input) Store(ctx context.Context, c client.Client) (stored *unstructure
 		if kube.Deleting(live) {
 			return fmt.Errorf("job %s is being deleted; create it again when it is gone", live.GetName())
 		}
+		if Ended(live) && equality.Semantic.DeepEqual(lastApplied(live).Object["spec"], in.Object.Object["spec"]) {
+			// Others may have edited the spec while the job ran.
+			stored, action = live, "unchanged"
+			return nil
+		}
 		stored, action = updated(live, withLastApplied(in.Object)), "configured"
+		if trial := stored.DeepCopy(); Ended(live) && c.Update(ctx, trial, client.DryRunAll) == nil && trial.GetGeneration() != live.GetGeneration() {
+			// A wait would otherwise report the old run's result as the new spec's.
+			return fmt.Errorf("job %s has ended, so a new spec would not run; first run kubectl grove job delete %[1]s -n %s, or choose another name", live.GetName(), live.GetNamespace())
+		}
 		err = c.Update(ctx, stored)
 		if stored.GetGeneration() == live.GetGeneration() && maps.Equal(stored.GetLabels(), live.GetLabels()) && maps.Equal(ownAnnotations(stored), ownAnnotations(live)) {
 			action = "unchanged"
@@ -53,6 +63,12 @@ func (in Input) Store(ctx context.Context, c client.Client) (stored *unstructure
 		return err
 	})
 	return stored, action, in.locate(err)
+}
+
+// Ended reports whether a stored job has succeeded or failed.
+func Ended(stored *unstructured.Unstructured) bool {
+	_, ended, _ := unstructured.NestedString(stored.Object, "status", "completionTime")
+	return ended
 }
 
 func ownAnnotations(obj *unstructured.Unstructured) map[string]string {
@@ -69,11 +85,17 @@ func withLastApplied(manifest *unstructured.Unstructured) *unstructured.Unstruct
 	return obj
 }
 
+// lastApplied is empty if there is no record.
+func lastApplied(live *unstructured.Unstructured) *unstructured.Unstructured {
+	last := &unstructured.Unstructured{}
+	_ = json.Unmarshal([]byte(live.GetAnnotations()[corev1.LastAppliedConfigAnnotation]), &last.Object)
+	return last
+}
+
 // updated replaces the spec whole. It keeps the labels and annotations that
 // others added, and a size or suspension that the manifest leaves to others.
 func updated(live, wanted *unstructured.Unstructured) *unstructured.Unstructured {
-	last := &unstructured.Unstructured{}
-	_ = json.Unmarshal([]byte(live.GetAnnotations()[corev1.LastAppliedConfigAnnotation]), &last.Object) // without a record, nothing is removed
+	last := lastApplied(live)
 	follow := func(now, before, after map[string]string) map[string]string {
 		maps.DeleteFunc(now, func(key, _ string) bool { _, was := before[key]; return was })
 		return kube.Merge(now, after)
@@ -82,12 +104,12 @@ func updated(live, wanted *unstructured.Unstructured) *unstructured.Unstructured
 	obj.SetLabels(follow(live.GetLabels(), last.GetLabels(), wanted.GetLabels()))
 	obj.SetAnnotations(follow(ownAnnotations(live), last.GetAnnotations(), wanted.GetAnnotations()))
 	obj.Object["spec"] = wanted.Object["spec"]
-	for _, name := range []string{"replicas", "suspend"} {
-		_, given, _ := unstructured.NestedFieldNoCopy(obj.Object, "spec", name)
+	for _, path := range [][]string{{"spec", "replicas"}, {"spec", "suspend"}, {"spec", "runPolicy", "suspend"}} {
+		_, given, _ := unstructured.NestedFieldNoCopy(obj.Object, path...)
 		// Taking suspend out of a manifest resumes the job, while taking replicas out hands them to an autoscaler.
-		_, withdrawn, _ := unstructured.NestedBool(last.Object, "spec", name)
-		if value, ok, _ := unstructured.NestedFieldNoCopy(live.Object, "spec", name); ok && !given && !withdrawn {
-			_ = unstructured.SetNestedField(obj.Object, value, "spec", name) // Lint has seen that spec is a mapping
+		_, withdrawn, _ := unstructured.NestedBool(last.Object, path...)
+		if value, ok, _ := unstructured.NestedFieldNoCopy(live.Object, path...); ok && !given && !withdrawn {
+			_ = unstructured.SetNestedField(obj.Object, value, path...) // Lint has seen that spec is a mapping
 		}
 	}
 	return obj

@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
-	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/logs"
 	"github.com/kubectl-grove/grove/internal/view"
 )
@@ -28,6 +27,8 @@ const (
 type logRequest struct {
 	name, namespace string
 	selector        labels.Set
+	// owns, if set, narrows the selector.
+	owns func(*corev1.Pod) bool
 	// hosts holds the hostnames of the pods, which their replacements take over. It is nil for all of a job's.
 	hosts map[string]bool
 	// pods counts those of the row, which may be more than are read.
@@ -47,12 +48,12 @@ func hostname(pod *corev1.Pod) string {
 func logsOf(r *row) logRequest {
 	if pod := r.pod(); pod != nil {
 		request := logRequest{name: pod.Name, namespace: pod.Namespace, selector: pod.Labels, hosts: map[string]bool{hostname(pod): true}, pods: 1}
-		if job := kube.JobOf(pod); job != "" {
-			request.selector = kube.JobLabels(job)
+		if r.job != nil && r.job.Has(pod) {
+			request.selector, request.owns = r.job.Selector(), r.job.Has
 		}
 		return request
 	}
-	request := logRequest{name: r.job.Name, namespace: r.job.Namespace, selector: kube.JobLabels(r.job.Name), hosts: map[string]bool{}}
+	request := logRequest{name: r.job.Name, namespace: r.job.Namespace, selector: r.job.Selector(), owns: r.job.Has, hosts: map[string]bool{}}
 	top := r.job.Tree
 	if r.node != nil {
 		request.name, top = r.object.GetName(), r.node
@@ -139,8 +140,10 @@ func (c *cluster) readLogs(ctx context.Context, request logRequest, out, notes i
 			Tail: int64(max(logTail/max(request.pods, 1), leastLogTail)), MaxStreams: maxLogStreams,
 		},
 		Pods: core.Pods(request.namespace), Selector: request.selector.String(),
-		Keep: func(pod *corev1.Pod) bool { return request.hosts == nil || request.hosts[hostname(pod)] },
-		Out:  out, Notes: notes, Why: "why with esc, then w", Safe: view.Safe, Some: view.Some, Clock: c.Clock, Pause: time.Second,
+		Keep: func(pod *corev1.Pod) bool {
+			return (request.owns == nil || request.owns(pod)) && (request.hosts == nil || request.hosts[hostname(pod)])
+		},
+		Out: out, Notes: notes, Why: "why with esc, then w", Safe: view.Safe, Some: view.Some, Clock: c.Clock, Pause: time.Second,
 	}
 	if request.previous {
 		return reader.Print(ctx)

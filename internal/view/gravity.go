@@ -21,13 +21,13 @@ const (
 // Gravity sorts the states of jobs, and of the nodes of their trees. One that it does not know counts as Changing.
 func (s State) Gravity() Gravity {
 	switch s {
-	case Invalid, Crashing, Degraded, "Failed":
+	case Invalid, Crashing, Degraded, Failed:
 		return Broken
-	case Waiting, "Restarting", "Gated", "Unschedulable", "NotCreated":
+	case Waiting, Restarting, "Gated", "Unschedulable", "NotCreated":
 		return Delayed
 	case Running:
 		return Healthy
-	case Suspended, Idle, Paused, "Succeeded":
+	case Suspended, Idle, Paused, Succeeded:
 		return Resting
 	default:
 		return Changing
@@ -37,7 +37,7 @@ func (s State) Gravity() Gravity {
 // Gravity of a cause is Broken if waiting will not end it.
 func (c Cause) Gravity() Gravity {
 	switch c {
-	case Misconfigured, NeverFits, Refused, Crash:
+	case Misconfigured, NeverFits, Refused, Crash, Failure:
 		return Broken
 	case StartOrder, Progressing, Outdated:
 		return Changing
