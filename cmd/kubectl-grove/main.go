@@ -66,9 +66,11 @@ func main() {
 		Predecessors: []install.Predecessor{takeover.Upstream{}, trainingtakeover.Kubeflow(), trainingtakeover.AIMaster()},
 		Commands:     []func(cli.Host) *cobra.Command{topologyCommand},
 		Tabs: []view.Tab{
+			topologycli.Tab(),
+			gangcli.Tab(),
 			storagecli.Tab(),
 		},
-		JobFlags:     topologycli.JobFlags(),
+		JobFlags: topologycli.JobFlags(),
 	}, cli.Arguments(os.Args)))
 }
 

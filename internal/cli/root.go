@@ -17,6 +17,7 @@ import (
 	"github.com/kubectl-grove/grove/internal/install"
 	"github.com/kubectl-grove/grove/internal/job"
 	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/tui"
 	"github.com/kubectl-grove/grove/internal/view"
 )
 
@@ -35,6 +36,8 @@ type Deps struct {
 	Commands []func(Host) *cobra.Command
 	// Tabs are the plugins' pages of the status screen.
 	Tabs []view.Tab
+	// Display, if set, runs the status screen in place of the terminal.
+	Display tui.Display
 	// JobFlags complete the flags of the job commands whose values only a plugin knows, by the flag's name.
 	JobFlags map[string]Completer
 }
@@ -43,6 +46,8 @@ type Deps struct {
 type app struct {
 	Deps
 	kubeconfig *genericclioptions.ConfigFlags
+	// pinned, if set, is the connection to use whatever the kubeconfig says by now.
+	pinned *cluster
 }
 
 // Run executes a command line, and returns its exit code.
@@ -93,6 +98,7 @@ func newRoot(a *app) *cobra.Command {
 	jobs.AddCommand(a.jobCreate(), a.jobList(), a.jobGet(), a.jobWhy(), a.jobWait(), a.jobLogs(),
 		a.jobScale(), a.jobRestart(), a.jobSuspend(), a.jobResume(), a.jobDelete(), a.jobLint())
 	root.AddCommand(jobs, a.reconcile(), a.install(), a.uninstall(), a.check(), a.version())
+	root.AddCommand(a.status())
 	for _, build := range a.Commands {
 		root.AddCommand(build(Host{a}))
 	}

@@ -24,7 +24,7 @@ func describe(job api.Job, observed *plan.Observed, now time.Time) *view.Job {
 	j := &view.Job{
 		Object: job, Kind: f.Kind, Namespace: job.GetNamespace(), Name: job.GetName(),
 		Replicas:  view.Count{Wanted: 1},
-		Tree:      &view.Node{Name: strings.ToLower(f.Kind) + "/" + job.GetName(), Created: job.GetCreationTimestamp().Time},
+		Tree:      &view.Node{Name: strings.ToLower(f.Kind) + "/" + job.GetName(), Created: job.GetCreationTimestamp().Time, Object: job},
 		PodLabels: f.PodLabels(job.GetName()),
 		Owns:      func(pod *corev1.Pod) bool { return metav1.IsControlledBy(pod, job) },
 		RoleOf:    func(pod *corev1.Pod) string { return pod.Labels[api.LabelReplicaType] },
@@ -89,6 +89,9 @@ func describePlan(j *view.Job, p *plan.Plan, now time.Time) {
 		j.Roles = append(j.Roles, view.Role{Name: role.Name, Pods: node.Pods})
 		j.Scheduled = j.Scheduled && (bound >= role.Minimum || p.Status.Finished())
 		available = available && ready >= role.Minimum
+	}
+	if p.Job.Framework().Kind == api.KindPyTorchJob && len(p.Roles) > 1 {
+		j.StartOrder = [][]string{{p.Roles[0].Name}, {p.Roles[1].Name}}
 	}
 	if p.Active() && slices.ContainsFunc(p.Slots(plan.Live), gated) {
 		j.Gangs = []string{j.Name}

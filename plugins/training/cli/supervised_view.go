@@ -26,7 +26,7 @@ func describeSupervised(wrapper *aimasterapi.TFJob, native *view.Job, pod *corev
 		j.Roles, j.Findings = slices.Clone(j.Roles), slices.Clone(j.Findings)
 	}
 	j.Object, j.Wraps, j.Kind, j.Namespace, j.Name = wrapper, native, aimasterapi.Kind+"."+aimasterapi.Group, wrapper.Namespace, wrapper.Name
-	j.Tree = &view.Node{Name: resource + "/" + wrapper.Name, Created: wrapper.CreationTimestamp.Time}
+	j.Tree = &view.Node{Name: resource + "/" + wrapper.Name, Created: wrapper.CreationTimestamp.Time, Object: wrapper}
 	// The supervisor and the training pods have no label in common where another operator makes those.
 	j.PodLabels, j.Finalized = map[string]string{}, true
 	j.Owns = func(pod *corev1.Pod) bool {
