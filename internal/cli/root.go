@@ -46,9 +46,9 @@ type app struct {
 func Run(ctx context.Context, deps Deps, args []string) int {
 	root := newRoot(&app{Deps: deps, kubeconfig: genericclioptions.NewConfigFlags(false)})
 	root.SetArgs(args)
-	err := root.ExecuteContext(ctx)
+	code, err := exitOf(root.ExecuteContext(ctx))
 	if err == nil {
-		return 0
+		return code
 	}
 	if ctx.Err() != nil && errors.Is(err, context.Cause(ctx)) && !errors.Is(err, errInterruptedPass) {
 		err = errors.New("interrupted")
@@ -64,7 +64,7 @@ func Run(ctx context.Context, deps Deps, args []string) int {
 	if len(seen) > maxErrorLines {
 		fmt.Fprintf(deps.ErrOut, "error: and %d more\n", len(seen)-maxErrorLines)
 	}
-	return 1
+	return code
 }
 
 func newRoot(a *app) *cobra.Command {
