@@ -70,6 +70,13 @@ linters:
             - github.com/kubectl-grove/grove/plugins/topology
             - github.com/kubectl-grove/grove/plugins/gang/api
           deny: *other-plugins
+        backup-imports-only-apis:
+          files: ["**/plugins/backup/**"]
+          list-mode: lax
+          allow:
+            - github.com/kubectl-grove/grove/plugins/backup
+            - github.com/kubectl-grove/grove/plugins/gang/api
+          deny: *other-plugins
         agent-links-no-terminal-code:
           files:
             - "**/cmd/agent/**"
@@ -83,6 +90,7 @@ linters:
             - {pkg: github.com/kubectl-grove/grove/internal/cli, desc: not for the agent}
             - {pkg: github.com/kubectl-grove/grove/internal/job, desc: not for the agent}
             - {pkg: github.com/kubectl-grove/grove/internal/view, desc: not for the agent}
+            - {pkg: github.com/kubectl-grove/grove/plugins/backup/cli, desc: not for the agent}
             - {pkg: github.com/kubectl-grove/grove/plugins/cliques/cli, desc: not for the agent}
             - {pkg: github.com/kubectl-grove/grove/plugins/gang/cli, desc: not for the agent}
             - {pkg: github.com/kubectl-grove/grove/plugins/topology/cli, desc: not for the agent}

@@ -33,6 +33,7 @@ func main() {
 	root.AddCommand(
 		newRunCommand([]engine.Plugin{cliques.Plugin(), gang.Plugin(), topology.Plugin()}),
 		newWaitCommand(),
+		newBackupCommand(),
 	)
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())

@@ -19,6 +19,8 @@ import (
 	"github.com/kubectl-grove/grove/internal/engine"
 	"github.com/kubectl-grove/grove/internal/install"
 	"github.com/kubectl-grove/grove/internal/job"
+	"github.com/kubectl-grove/grove/internal/view"
+	backupcli "github.com/kubectl-grove/grove/plugins/backup/cli"
 	"github.com/kubectl-grove/grove/plugins/cliques"
 	cliquescli "github.com/kubectl-grove/grove/plugins/cliques/cli"
 	"github.com/kubectl-grove/grove/plugins/cliques/takeover"
@@ -49,6 +51,12 @@ func main() {
 			ChooseTopology: topologycli.Choose,
 		},
 		Predecessors: []install.Predecessor{takeover.Upstream{}},
-		Commands:     []func(cli.Host) *cobra.Command{topologycli.Command},
+		Commands: []func(cli.Host) *cobra.Command{
+			topologycli.Command,
+			backupcli.Command,
+		},
+		Tabs: []view.Tab{
+			backupcli.Tab(),
+		},
 	}, os.Args[1:]))
 }

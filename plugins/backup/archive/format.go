@@ -1,0 +1,140 @@
+// Package archive writes and reads backups, in the format of docs/archive.md, and reads Velero's tarballs.
+package archive
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/kubectl-grove/grove/plugins/backup/object"
+)
+
+// Format is the version that this release writes, and the newest that it reads.
+const Format = 1
+
+const (
+	headerPath = "grove-backup.json"
+	indexPath  = "index.json"
+	sumsPath   = "SHA256SUMS"
+	objectsDir = "objects/"
+	// longestName leaves a file's name within what file systems take.
+	longestName = 200
+)
+
+// limits bound what an archive may ask of its reader. The writer keeps to them too.
+type limits struct {
+	objects      int
+	entry, total int64
+}
+
+func standardLimits() limits { return limits{objects: 1_000_000, entry: 16 << 20, total: 32 << 30} }
+
+var (
+	// ErrDamaged means that a file is not what was written.
+	ErrDamaged = errors.New("the backup is damaged")
+	// ErrNewerFormat means that a later release may read it.
+	ErrNewerFormat = errors.New("the backup has a newer format")
+)
+
+func damaged(format string, args ...any) error {
+	return fmt.Errorf("%w: %s; use another copy, or an earlier backup", ErrDamaged, fmt.Sprintf(format, args...))
+}
+
+// Header is the first entry: what is known before any object is.
+type Header struct {
+	Format int `json:"format"`
+	// Series names the backups that succeed one another.
+	Series    string    `json:"series"`
+	CreatedAt time.Time `json:"createdAt"`
+	// Writer is the release of Grove, and Kubernetes that of the cluster.
+	Writer     string           `json:"writer"`
+	Kubernetes string           `json:"kubernetes"`
+	Selection  object.Selection `json:"selection"`
+}
+
+// Index follows the objects, and sums them up.
+type Index struct {
+	Objects    int      `json:"objects"`
+	Kinds      []Count  `json:"kinds"`
+	Namespaces []string `json:"namespaces"`
+	// Missing says what was selected and could not be read. It is empty in a complete backup.
+	Missing []string `json:"missing"`
+}
+
+// Count is the number of objects of one kind.
+type Count struct {
+	object.Type
+	Objects int `json:"objects"`
+}
+
+// CountOf returns the number of objects of a kind.
+func (i Index) CountOf(id string) int {
+	total := 0
+	for _, count := range i.Kinds {
+		if count.ID() == id {
+			total += count.Objects
+		}
+	}
+	return total
+}
+
+// Summary is all that is known of a backup that has been read or written to its end.
+type Summary struct {
+	Header
+	Index
+	Encrypted bool `json:"encrypted"`
+	// Velero says that it is one of Velero's tarballs, which have no header and no checksums.
+	Velero bool `json:"velero,omitempty"`
+	// Size and SHA256 are those of the file.
+	Size   int64  `json:"size"`
+	SHA256 string `json:"sha256"`
+}
+
+// tally builds an Index.
+type tally struct {
+	objects    int
+	kinds      map[string]*Count
+	namespaces map[string]bool
+}
+
+func newTally() *tally { return &tally{kinds: map[string]*Count{}, namespaces: map[string]bool{}} }
+
+func (t *tally) add(item object.Item) {
+	key := item.Type.ID() + "/" + item.Type.Version
+	if t.kinds[key] == nil {
+		t.kinds[key] = &Count{Type: *item.Type}
+	}
+	t.kinds[key].Objects++
+	t.objects++
+	if item.Type.Namespaced {
+		t.namespaces[item.GetNamespace()] = true
+	} else if item.Type.ID() == object.Namespaces {
+		t.namespaces[item.GetName()] = true
+	}
+}
+
+func (t *tally) index(missing []string) Index {
+	index := Index{
+		Objects: t.objects, Kinds: []Count{}, Missing: append([]string{}, missing...),
+		Namespaces: append([]string{}, slices.Sorted(maps.Keys(t.namespaces))...),
+	}
+	for _, key := range slices.Sorted(maps.Keys(t.kinds)) {
+		index.Kinds = append(index.Kinds, *t.kinds[key])
+	}
+	return index
+}
+
+// pathOf gives a path that unpacks on any file system. RBAC objects may have almost any name.
+func pathOf(ref object.Ref) string {
+	name := url.QueryEscape(ref.Name)
+	if len(name) > longestName {
+		sum := sha256.Sum256([]byte(ref.Name))
+		name = fmt.Sprintf("%s~%x", name[:longestName], sum[:8])
+	}
+	return objectsDir + strings.TrimSuffix(ref.Resource+"/"+ref.Namespace, "/") + "/" + name + ".json"
+}

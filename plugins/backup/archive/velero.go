@@ -1,0 +1,71 @@
+package archive
+
+import (
+	"archive/tar"
+	"fmt"
+	"strings"
+
+	"github.com/kubectl-grove/grove/plugins/backup/object"
+)
+
+// readVelero reads a tarball of Velero's, from its first entry on.
+func (r *reader) readVelero(entry *tar.Header) (err error) {
+	r.summary.Velero, r.summary.CreatedAt = true, entry.ModTime.UTC()
+	for entry != nil {
+		if err := r.readVeleroEntry(entry.Name); err != nil {
+			return err
+		}
+		if entry, err = r.next(); err != nil {
+			return err
+		}
+	}
+	if r.summary.Format == 0 {
+		return ErrNoBackup
+	}
+	r.summary.Index = r.tally.index(nil)
+	// The tarball does not record its selection, so what it holds must stand for that.
+	r.summary.Selection = object.Selection{Namespaces: r.summary.Namespaces, ClusterScoped: object.ScopeNone}
+	for _, count := range r.summary.Kinds {
+		r.summary.Selection.Kinds = append(r.summary.Selection.Kinds, count.ID())
+	}
+	return nil
+}
+
+func (r *reader) readVeleroEntry(path string) error {
+	id, isObject := veleroKind(path)
+	if !isObject && path != "metadata/version" {
+		return nil
+	}
+	data, err := r.load()
+	if err != nil {
+		return err
+	}
+	if !isObject {
+		version := strings.TrimSpace(string(data))
+		if major, _, _ := strings.Cut(version, "."); major != "1" {
+			return fmt.Errorf("%w of Velero's, %.20q, and this release reads format 1; upgrade kubectl grove", ErrNewerFormat, version)
+		}
+		r.summary.Format, r.summary.Writer = 1, fmt.Sprintf("Velero, format %.20s", version)
+		return nil
+	}
+	item, err := r.decode(path, id, data)
+	if err == nil {
+		// Each object comes twice.
+		_, err = r.accept(item, data)
+	}
+	return err
+}
+
+// veleroKind goes by position, since a kind or a namespace may itself be called "namespaces" or "cluster".
+// It passes over the copies in other versions than the preferred.
+func veleroKind(path string) (id string, ok bool) {
+	parts := strings.Split(path, "/")
+	if len(parts) < 4 || parts[0] != "resources" || !strings.HasSuffix(path, ".json") {
+		return "", false
+	}
+	id, rest := parts[1], parts[2:]
+	if strings.HasSuffix(rest[0], "-preferredversion") {
+		rest = rest[1:]
+	}
+	return id, (rest[0] == "cluster" && len(rest) == 2) || (rest[0] == "namespaces" && len(rest) == 3)
+}

@@ -1,0 +1,219 @@
+// Package capture walks over the objects of a cluster that a selection means, and over what those need.
+package capture
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/plugins/backup/cluster"
+	"github.com/kubectl-grove/grove/plugins/backup/object"
+)
+
+// Request says what to walk over.
+type Request struct {
+	object.Selection
+	// Lenient takes a namespace, kind or job that does not exist for an empty one, as a diff must.
+	Lenient bool
+	// Visit sees each object once. An error ends the walk.
+	Visit func(object.Item) error
+	// Pass, if set, sees the objects that match and are not worth saving.
+	Pass func(object.Item) error
+}
+
+// Result is what a walk could not do.
+type Result struct {
+	// Missing says what was selected and could not be read.
+	Missing  []string
+	Warnings []string
+	// LeftOut counts the objects that are never restored, or that a label excludes.
+	LeftOut int
+
+	// listed holds the kinds that were listed without a selector, by namespace or for all.
+	listed map[object.Ref]bool
+}
+
+// Covers reports whether the walk would have met the object, if it existed.
+func (r *Result) Covers(ref object.Ref) bool {
+	return r.listed[object.Ref{Resource: ref.Resource, Namespace: ref.Namespace}] || r.listed[object.Ref{Resource: ref.Resource}]
+}
+
+type walker struct {
+	Request
+	Result
+	client  *cluster.Client
+	catalog *cluster.Catalog
+
+	// seen holds a hash of each object's Ref, a fraction of its size.
+	seen map[[16]byte]bool
+	// owners holds the jobs and parts that were visited, and parts the kinds to look through for more, by namespace.
+	owners map[types.UID]bool
+	parts  map[string][]string
+	// needed holds what is still to be fetched by name.
+	needed []need
+	asked  map[object.Ref]bool
+	// stopped is an error of a visitor.
+	stopped error
+}
+
+// Walk visits the selected objects. It fails if the connection is lost, and
+// reports in the result whatever else could not be read.
+func Walk(ctx context.Context, client *cluster.Client, catalog *cluster.Catalog, request Request) (*Result, error) {
+	w := &walker{
+		Request: request, Result: Result{listed: map[object.Ref]bool{}}, client: client, catalog: catalog,
+		seen: map[[16]byte]bool{}, owners: map[types.UID]bool{}, parts: map[string][]string{}, asked: map[object.Ref]bool{},
+	}
+	if err := w.checkKinds(); err != nil {
+		return nil, err
+	}
+	namespaces, err := w.namespaces(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if len(w.Jobs) > 0 {
+		err = w.walkJobs(ctx, namespaces)
+	} else {
+		err = w.walkKinds(ctx, namespaces)
+	}
+	if err == nil {
+		err = w.walkParts(ctx)
+	}
+	if err == nil {
+		err = w.walkNeeded(ctx)
+	}
+	return &w.Result, err
+}
+
+func (w *walker) walkKinds(ctx context.Context, namespaces []string) error {
+	selectors := w.Selectors
+	if len(selectors) == 0 {
+		selectors = []string{""}
+	}
+	for _, t := range w.catalog.Types {
+		named := slices.ContainsFunc(w.Kinds, func(name string) bool { return !strings.HasPrefix(name, "*") && t.Called(name) })
+		if !w.HasType(t) || (object.Transient(t.ID()) && !named) {
+			continue
+		}
+		scopes := namespaces
+		if !t.Namespaced {
+			if scopes = []string{""}; !named && w.ClusterScoped != object.ScopeAll {
+				continue
+			}
+		}
+		for _, namespace := range scopes {
+			for _, selector := range selectors {
+				err := w.list(ctx, t, namespace, selector, func(item object.Item) error { return w.take(item, named) })
+				if err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// walkParts finds the parts of jobs that the selection passed over: they have neither their job's kind nor its labels.
+func (w *walker) walkParts(ctx context.Context) error {
+	for _, namespace := range slices.Sorted(maps.Keys(w.parts)) {
+		for _, id := range w.parts[namespace] {
+			t := w.catalog.Type(id)
+			if t == nil || t.Among(w.ExcludeKinds) || (len(w.Jobs)+len(w.Kinds)+len(w.Selectors) == 0) {
+				continue
+			}
+			err := w.scan(ctx, t, namespace, "", func(item object.Item) error {
+				if owner := metav1.GetControllerOf(item); owner == nil || !w.owners[owner.UID] {
+					return nil
+				}
+				return w.take(item, false)
+			})
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// list is scan for a visitor that takes all that it is shown.
+func (w *walker) list(ctx context.Context, t *object.Type, namespace, selector string, visit func(object.Item) error) error {
+	before := len(w.Missing)
+	err := w.scan(ctx, t, namespace, selector, visit)
+	if selector == "" && len(w.Missing) == before {
+		w.listed[object.Ref{Resource: t.ID(), Namespace: namespace}] = true
+	}
+	return err
+}
+
+func (w *walker) scan(ctx context.Context, t *object.Type, namespace, selector string, visit func(object.Item) error) error {
+	what := t.ID()
+	if namespace != "" {
+		what += " in namespace " + namespace
+	}
+	return w.note(ctx, what, w.client.List(ctx, t, namespace, selector, func(item object.Item) error {
+		switch {
+		case t.Namespaced && !w.HasNamespace(item.GetNamespace()), t.ID() == object.Namespaces && !w.HasNamespace(item.GetName()):
+			return nil
+		default:
+			return visit(item)
+		}
+	}))
+}
+
+// note records what the server would not give. It returns the errors after which no other request would fare better.
+func (w *walker) note(ctx context.Context, what string, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case w.stopped != nil:
+		return w.stopped
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case cluster.Lost(err):
+		return fmt.Errorf("lost the connection to the cluster while reading %s: %w", what, err)
+	case kube.Denied(err):
+		w.Missing = append(w.Missing, what+": you may not read that")
+	default:
+		w.Missing = append(w.Missing, what+": "+err.Error())
+	}
+	return nil
+}
+
+func keyOf(ref object.Ref) [16]byte {
+	sum := sha256.Sum256([]byte(ref.String()))
+	return [16]byte(sum[:])
+}
+
+// take visits an object unless it has been. A kind that was named is saved even where no restore would use it.
+func (w *walker) take(item object.Item, named bool) error {
+	key := keyOf(item.Ref())
+	if w.seen[key] {
+		return nil
+	}
+	w.seen[key] = true
+	if object.Excluded(item) || (!named && object.Derived(item) != "") {
+		w.LeftOut++
+		if w.Pass != nil {
+			w.stopped = w.Pass(item)
+		}
+		return w.stopped
+	}
+	id, namespace := item.Type.ID(), item.GetNamespace()
+	if object.IsJob(id) || object.IsPart(id) {
+		w.owners[item.GetUID()] = true
+	}
+	for _, part := range object.PartsOf(id) {
+		if !slices.Contains(w.parts[namespace], part) {
+			w.parts[namespace] = append(w.parts[namespace], part)
+		}
+	}
+	w.noteNeeds(item)
+	w.stopped = w.Visit(item)
+	return w.stopped
+}

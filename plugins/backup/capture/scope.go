@@ -1,0 +1,118 @@
+package capture
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/plugins/backup/object"
+)
+
+func (w *walker) serves(name string) bool {
+	return slices.ContainsFunc(w.catalog.Types, func(t *object.Type) bool { return t.Called(name) })
+}
+
+// checkKinds refuses a misspelt kind, and counts as missing every group that does not answer and might hold a selected one.
+func (w *walker) checkKinds() error {
+	var hidden []string
+	for gv, err := range w.catalog.Unavailable {
+		mayMean := func(name string) bool {
+			_, group, qualified := strings.Cut(name, ".")
+			return group == gv.Group || (!qualified && (name == "*" || !w.serves(name)))
+		}
+		if len(w.Jobs) == 0 && !slices.Contains(w.ExcludeKinds, "*."+gv.Group) && (len(w.Kinds) == 0 || slices.ContainsFunc(w.Kinds, mayMean)) {
+			hidden = append(hidden, fmt.Sprintf("*.%s: API group %s is unavailable: %v", gv.Group, gv, err))
+		}
+	}
+	slices.Sort(hidden)
+	w.Missing = hidden
+	for _, name := range w.Kinds {
+		if !w.serves(name) && !w.Lenient && len(hidden) == 0 {
+			return fmt.Errorf("the cluster has no kind %q that can be saved; see kubectl api-resources", name)
+		}
+	}
+	for _, name := range w.ExcludeKinds {
+		if !w.serves(name) && !w.Lenient && !w.catalog.Down(strings.TrimPrefix(name, "*.")) {
+			w.Warnings = append(w.Warnings, fmt.Sprintf("--exclude-kinds: the cluster has no kind %q", name))
+		}
+	}
+	return nil
+}
+
+// namespaces returns those to list in, or one empty name for a list across all.
+func (w *walker) namespaces(ctx context.Context) ([]string, error) {
+	t := w.catalog.Type(object.Namespaces)
+	if t == nil {
+		return nil, fmt.Errorf("the cluster does not serve %s, so its core API is unavailable", object.Namespaces)
+	}
+	if len(w.Namespaces) == 0 {
+		return []string{""}, nil
+	}
+	var names []string
+	if slices.ContainsFunc(w.Namespaces, object.IsGlob) {
+		err := w.client.List(ctx, t, "", "", func(item object.Item) error {
+			names = append(names, item.GetName())
+			return nil
+		})
+		if err != nil {
+			return nil, fmt.Errorf("list namespaces, to match the pattern: %w", err)
+		}
+	}
+	for _, name := range w.Namespaces {
+		if object.IsGlob(name) {
+			continue
+		}
+		// One that may not be read can still be listed in.
+		switch _, err := w.client.Get(ctx, t, "", name); {
+		case apierrors.IsNotFound(err) && !w.Lenient:
+			return nil, fmt.Errorf("namespace %q does not exist; see kubectl get namespaces", name)
+		case err != nil && !apierrors.IsNotFound(err) && !kube.Denied(err):
+			return nil, fmt.Errorf("read namespace %s: %w", name, err)
+		}
+		names = append(names, name)
+	}
+	slices.Sort(names)
+	names = slices.DeleteFunc(slices.Compact(names), func(name string) bool { return !w.HasNamespace(name) })
+	if len(names) == 0 && !w.Lenient {
+		return nil, fmt.Errorf("no namespace is left of %s; see kubectl get namespaces", strings.Join(w.Namespaces, ", "))
+	}
+	if len(w.Jobs)+len(w.Kinds)+len(w.Selectors) == 0 {
+		for _, name := range names {
+			w.need(need{Ref: object.Ref{Resource: object.Namespaces, Name: name}})
+		}
+	}
+	return names, nil
+}
+
+func (w *walker) walkJobs(ctx context.Context, namespaces []string) error {
+	if len(namespaces) != 1 || namespaces[0] == "" {
+		return fmt.Errorf("--job takes one namespace; name that of %s with -n", w.Jobs[0])
+	}
+	for _, ref := range w.Jobs {
+		kind, name := object.SplitKind(ref)
+		found, unread := false, len(w.Missing)
+		for _, t := range w.catalog.Types {
+			if !object.IsJob(t.ID()) || !t.Called(kind) {
+				continue
+			}
+			job, err := w.client.Get(ctx, t, namespaces[0], name)
+			if err == nil {
+				found, err = true, w.take(job, false)
+			}
+			if apierrors.IsNotFound(err) {
+				continue
+			}
+			if err := w.note(ctx, object.Ref{Resource: t.ID(), Namespace: namespaces[0], Name: name}.String(), err); err != nil {
+				return err
+			}
+		}
+		if !found && unread == len(w.Missing) && !w.Lenient {
+			return fmt.Errorf("job %q not found in namespace %s; see kubectl grove job list -A", ref, namespaces[0])
+		}
+	}
+	return nil
+}

@@ -1,0 +1,114 @@
+// Package cli holds the backup commands, and the status screen's tab.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	root "github.com/kubectl-grove/grove/internal/cli"
+	"github.com/kubectl-grove/grove/plugins/backup"
+	"github.com/kubectl-grove/grove/plugins/backup/cluster"
+	"github.com/kubectl-grove/grove/plugins/backup/object"
+	"github.com/kubectl-grove/grove/plugins/backup/pick"
+)
+
+// stream, as an address, is standard input or output.
+const stream = "-"
+
+// Command is kubectl grove backup.
+func Command(host root.Host) *cobra.Command {
+	cmd := root.Group("backup", "Save jobs and everything around them, check the backups, and restore them",
+		"  kubectl grove backup create team.tar.gz -n team\n  kubectl grove backup diff team.tar.gz\n  kubectl grove backup restore team.tar.gz",
+		newCreate(host), newList(host), newGet(host), newVerify(host), newDiff(host), newRestore(host),
+		newDelete(host), newPrune(host), newSchedule(host))
+	cmd.Aliases = []string{"backups"}
+	return cmd
+}
+
+// arguments accepts between least and most, or any number from least if most is negative.
+func arguments(least, most int, wanted string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		switch {
+		case len(args) < least || slices.Contains(args, ""):
+			return fmt.Errorf("name %s; see %s --help", wanted, cmd.CommandPath())
+		case most >= 0 && len(args) > most:
+			return fmt.Errorf("unexpected argument %q; see %s --help", args[most], cmd.CommandPath())
+		}
+		return nil
+	}
+}
+
+const aBackup = "a backup: a file, or s3://BUCKET/KEY"
+
+func connect(ctx context.Context, host root.Host) (*root.Connection, *cluster.Client, error) {
+	c, err := host.Connect(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	client, err := cluster.New(c.RESTConfig())
+	return c, client, err
+}
+
+// format is the -o of a command whose result is no Kubernetes object.
+type format string
+
+func (f *format) String() string { return string(*f) }
+func (f *format) Type() string   { return "format" }
+
+func (f *format) Set(value string) error {
+	if value != "json" && value != "yaml" {
+		return errors.New("choose json or yaml")
+	}
+	*f = format(value)
+	return nil
+}
+
+func (f *format) addTo(cmd *cobra.Command) { cmd.Flags().VarP(f, "output", "o", "json or yaml") }
+
+// choice is the flags that pick from a backup and rename what they pick.
+type choice struct {
+	object.Selection
+	only, namespaces, classes []string
+}
+
+func (c *choice) addTo(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	backup.AddFilterFlags(flags, &c.Selection)
+	flags.StringArrayVar(&c.only, "only", nil, "only this object, as KIND/NAME or NAMESPACE/KIND/NAME; may be repeated")
+	flags.StringSliceVar(&c.namespaces, "map-namespace", nil, "OLD:NEW, a namespace of the backup and its name in the cluster; may be repeated")
+	flags.StringSliceVar(&c.classes, "map-storage-class", nil, "OLD:NEW, likewise for the storage class of claims and volumes")
+}
+
+// parse takes an explicit -n for --namespaces, by its old name or its new. The context's namespace selects nothing.
+func (c *choice) parse(cmd *cobra.Command) (*pick.Filter, object.Mapping, error) {
+	mapping, err := object.ParseMapping(c.namespaces, c.classes)
+	if err != nil {
+		return nil, mapping, err
+	}
+	if given := givenNamespace(cmd); given != "" && len(c.Namespaces) == 0 {
+		for old, renamed := range mapping.Namespaces {
+			if renamed == given {
+				c.Namespaces = append(c.Namespaces, old)
+			}
+		}
+		if len(c.Namespaces) == 0 {
+			c.Namespaces = []string{given}
+		}
+	}
+	filter, err := pick.New(c.Selection, c.only)
+	return filter, mapping, err
+}
+
+func givenNamespace(cmd *cobra.Command) string {
+	if flag := cmd.Flag("namespace"); flag != nil && flag.Changed {
+		return flag.Value.String()
+	}
+	return ""
+}
+
+func size(bytes int64) string { return humanize.IBytes(uint64(max(bytes, 0))) }

@@ -1,0 +1,147 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/printers"
+
+	root "github.com/kubectl-grove/grove/internal/cli"
+	"github.com/kubectl-grove/grove/internal/view"
+	"github.com/kubectl-grove/grove/plugins/backup"
+	"github.com/kubectl-grove/grove/plugins/backup/object"
+)
+
+type createCommand struct {
+	root.Host
+	run        backup.Run
+	passphrase bool
+	dryRun     *root.DryRun
+	format     format
+}
+
+func newCreate(host root.Host) *cobra.Command {
+	o := &createCommand{Host: host}
+	cmd := &cobra.Command{
+		Use:   "create DEST",
+		Short: "Save objects to a file, a folder, S3 or standard output",
+		Long: `Save the objects of a namespace, or those that the flags select. Volume contents are not saved.
+
+DEST is a file, s3://BUCKET/KEY, or - for standard output. If it ends in a slash it is a folder, in
+which the backup is named by its series and time. A backup that lacks something is stored with
+.incomplete in its name, and the command exits 1.`,
+		Example: `  kubectl grove backup create team.tar.gz -n team
+  kubectl grove backup create llm.tar.gz.age --job llm --recipient age1...
+  kubectl grove backup create s3://backups/prod/ -A --keep 14`,
+		Args: arguments(1, 1, "where to save the backup: a file, a folder, s3://BUCKET/KEY or -"),
+		RunE: func(cmd *cobra.Command, args []string) error { return o.create(cmd.Context(), args[0]) },
+	}
+	o.run.AddFlags(cmd.Flags())
+	cmd.Flags().BoolVarP(&o.passphrase, "passphrase", "p", false, "encrypt with the passphrase in $"+envPassphrase+", or ask for one")
+	cmd.Flags().BoolVar(&o.run.Overwrite, "overwrite", false, "replace a backup of that name, once the new one is complete")
+	o.dryRun = root.NewDryRun(cmd)
+	cmd.Flags().Lookup("dry-run").Usage = "list what would be saved, and store nothing"
+	o.format.addTo(cmd)
+	return cmd
+}
+
+func (o *createCommand) create(ctx context.Context, address string) error {
+	if err := o.check(address); err != nil {
+		return err
+	}
+	c, client, err := connect(ctx, o.Host)
+	if err != nil {
+		return err
+	}
+	if err := o.choosePassphrase(ctx); err != nil {
+		return err
+	}
+	o.run.Complete(c.Namespace)
+	meter := newProgress(o.Host, "Saved", 0)
+	o.run.Client, o.run.Now, o.run.Progress = client, o.Now(), meter.add
+
+	var result *backup.Result
+	switch {
+	case o.dryRun.On():
+		if o.format == "" {
+			o.run.Progress = func(ref object.Ref) { o.Say("%s saved (dry run)", ref) }
+		}
+		result, err = o.run.Stream(ctx, io.Discard)
+	case address == stream:
+		result, err = o.run.Stream(ctx, o.Out())
+	default:
+		result, err = o.run.To(ctx, address)
+	}
+	meter.clear()
+	if result == nil {
+		return err
+	}
+	return errors.Join(o.report(result), err)
+}
+
+func (o *createCommand) check(address string) error {
+	if err := o.run.Check(); err != nil {
+		return err
+	}
+	switch {
+	case o.passphrase && len(o.run.Recipients) > 0:
+		return errors.New("age takes recipients or a passphrase, not both")
+	case address != stream || o.dryRun.On():
+		return nil
+	case printers.IsTerminal(o.Out()):
+		return errors.New("standard output is a terminal; redirect it, or name a file")
+	case o.format != "" || !o.run.Retention.IsZero():
+		return errors.New("--output, --keep and --older-than do not go with a backup to standard output")
+	}
+	return nil
+}
+
+func (o *createCommand) choosePassphrase(ctx context.Context) (err error) {
+	if !o.passphrase || o.run.PassphraseFile != "" {
+		return nil
+	}
+	if o.run.Passphrase = os.Getenv(envPassphrase); o.run.Passphrase != "" {
+		return nil
+	}
+	if o.run.Passphrase, err = askPassphrase(ctx, o.Host, "Passphrase: "); err != nil {
+		return err
+	}
+	again, err := askPassphrase(ctx, o.Host, "Once more: ")
+	if err == nil && again != o.run.Passphrase {
+		err = errors.New("the passphrases differ")
+	}
+	return err
+}
+
+func (o *createCommand) report(result *backup.Result) error {
+	o.Warn(result.Warnings...)
+	if o.format != "" {
+		return o.WriteData(string(o.format), result)
+	}
+	line := fmt.Sprintf("%s, %s", view.Plural(result.Objects, "object"), size(result.Size))
+	if result.Encrypted {
+		line += ", encrypted"
+	}
+	if len(result.Missing) > 0 {
+		line += ", incomplete"
+	}
+	if result.LeftOut > 0 {
+		o.Note("Left out %s that the cluster makes again, that have finished or that a label excludes.", view.Plural(result.LeftOut, "object"))
+	}
+	switch {
+	case o.dryRun.On():
+		o.Note("Would save %s.", line)
+	case result.Address == "":
+		o.Note("Saved %s.", line)
+	default:
+		o.Say("%s saved: %s", result.Address, line)
+	}
+	for _, address := range result.Pruned {
+		o.Say("%s pruned", address)
+	}
+	return nil
+}

@@ -1,0 +1,181 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	root "github.com/kubectl-grove/grove/internal/cli"
+	"github.com/kubectl-grove/grove/internal/view"
+	"github.com/kubectl-grove/grove/plugins/backup"
+	"github.com/kubectl-grove/grove/plugins/backup/archive"
+	"github.com/kubectl-grove/grove/plugins/backup/object"
+	"github.com/kubectl-grove/grove/plugins/backup/restore"
+)
+
+type restoreCommand struct {
+	root.Host
+	*source
+	choice               choice
+	options              restore.Options
+	yes, allowIncomplete bool
+	dryRun               *root.DryRun
+	format               format
+}
+
+func newRestore(host root.Host) *cobra.Command {
+	o := &restoreCommand{Host: host}
+	cmd := &cobra.Command{
+		Use:   "restore SRC",
+		Short: "Restore a backup of Grove's or Velero's, here or in a new cluster",
+		Long: `Verify a backup, and then create its objects in order of dependency. Jobs keep the sizes that they
+were scaled to and are placed afresh, and finished training does not run again.
+
+It goes on past objects that fail, lists them, and exits 1. It is safe to run again.`,
+		Example: `  kubectl grove backup restore team.tar.gz --dry-run
+  kubectl grove backup restore team.tar.gz --map-namespace team:team-copy
+  kubectl grove backup restore s3://backups/prod/ --only team/configmap/settings --existing update`,
+		Args: arguments(1, 1, aBackup),
+		RunE: func(cmd *cobra.Command, args []string) error { return o.run(cmd, args[0]) },
+	}
+	o.source = newSource(host, cmd, "")
+	o.choice.addTo(cmd)
+	flags := cmd.Flags()
+	flags.StringVar((*string)(&o.options.Existing), "existing", string(restore.Skip), "for an object that exists and differs: skip, update, or recreate where an update is refused")
+	flags.BoolVar(&o.options.Keep.ClusterIPs, "keep-cluster-ips", false, "ask for the Services' old addresses, and fail for those that cannot be had")
+	flags.BoolVar(&o.options.Keep.NodePorts, "keep-node-ports", false, "likewise for the node ports that the cluster had assigned")
+	flags.StringSliceVar(&o.options.WithStatus, "with-status", nil, "also restore the status of these kinds")
+	flags.DurationVar(&o.options.Patience, "timeout", 5*time.Minute, "stop retrying, as for a webhook that is not up, after this long without progress; 0 for never")
+	flags.BoolVar(&o.allowIncomplete, "allow-incomplete", false, "restore from a backup that lacks something")
+	flags.BoolVarP(&o.yes, "yes", "y", false, "do not ask first")
+	o.dryRun = root.NewDryRun(cmd)
+	o.format.addTo(cmd)
+	return cmd
+}
+
+func (o *restoreCommand) run(cmd *cobra.Command, address string) error {
+	ctx := cmd.Context()
+	filter, mapping, err := o.choice.parse(cmd)
+	switch {
+	case err != nil:
+		return err
+	case !slices.Contains([]restore.Policy{restore.Skip, restore.Update, restore.Recreate}, o.options.Existing):
+		return fmt.Errorf("--existing=%q: choose skip, update or recreate", o.options.Existing)
+	case o.options.Patience < 0:
+		return errors.New("--timeout is negative; give a duration such as 90s or 10m, or 0 for no limit")
+	}
+	o.options.Mapping, o.options.DryRun, o.options.Local = mapping, o.dryRun.On(), o.dryRun.Local()
+	keys, err := o.keys(ctx, true)
+	if err != nil {
+		return err
+	}
+	contents, err := o.load(ctx, address, keys)
+	if err != nil {
+		return err
+	}
+	defer contents.Close()
+	if lacks := backup.Lacks(contents.Summary); lacks != nil && !o.allowIncomplete {
+		return errors.Join(lacks, errors.New("nothing was changed; pass --allow-incomplete to restore what it has"))
+	}
+	plan, err := restore.NewPlan(contents, filter, o.options)
+	if err != nil {
+		return err
+	}
+	return o.carryOut(ctx, plan, contents.Summary)
+}
+
+func (o *restoreCommand) carryOut(ctx context.Context, plan *restore.Plan, summary *archive.Summary) error {
+	c, client, err := connect(ctx, o.Host)
+	if err != nil {
+		return err
+	}
+	namespaces, withJobs := plan.Namespaces()
+	o.Warn(backup.VolumeCaution(summary)...)
+	if err := o.Confirm(ctx, o.yes || o.dryRun.On(), o.question(plan.Size(), namespaces, c.RESTConfig().Host)); err != nil {
+		return err
+	}
+	meter, said := newProgress(o.Host, "Handled", plan.Size()), ""
+	stopped := plan.Run(ctx, client, restore.Progress{Done: meter.add, Waiting: func(count int, first object.Ref, why string) {
+		if line := fmt.Sprintf("Retrying %s, such as %s: %s", view.Plural(count, "object"), first, why); line != said {
+			meter.clear()
+			o.Note("%s", line)
+			said = line
+		}
+	}})
+	meter.clear()
+	if stopped != nil && ctx.Err() == nil {
+		return stopped
+	}
+	failures := o.report(plan)
+	if stopped != nil {
+		return errors.New("interrupted; run the same restore again to finish it, since its jobs stay paused until then")
+	}
+	if !o.dryRun.On() {
+		for _, namespace := range withJobs {
+			c.Reconcile(ctx, namespace)
+		}
+	}
+	return failures
+}
+
+func (o *restoreCommand) question(objects int, namespaces []string, server string) string {
+	where := server
+	if len(namespaces) > 0 {
+		where = view.Some(namespaces) + " on " + server
+	}
+	existing := map[restore.Policy]string{
+		restore.Skip: "leaving", restore.Update: "overwriting", restore.Recreate: "overwriting or deleting",
+	}[o.options.Existing]
+	return fmt.Sprintf("Restore %s into %s, %s those that exist?", view.Plural(objects, "object"), where, existing)
+}
+
+// report prints every outcome, and returns an error if an object failed.
+func (o *restoreCommand) report(plan *restore.Plan) error {
+	counts := map[restore.Action]int{}
+	outcomes := []*restore.Outcome{}
+	var failures []error
+	for outcome := range plan.Outcomes() {
+		counts[outcome.Action]++
+		line := fmt.Sprintf("%s %s%s", outcome.Ref, outcome.Action, o.dryRun.Suffix())
+		if outcome.Reason != "" {
+			line += ": " + outcome.Reason
+		}
+		if o.format == "" {
+			o.Say("%s", line)
+		} else {
+			outcomes = append(outcomes, outcome)
+		}
+		if outcome.Action == restore.Failed {
+			failures = append(failures, fmt.Errorf("%s: %s", outcome.Ref, outcome.Reason))
+		} else if outcome.Action != restore.Skipped {
+			for _, note := range outcome.Notes {
+				o.Warn(outcome.String() + ": " + note)
+			}
+		}
+	}
+	if o.format != "" {
+		failures = append(failures, o.WriteData(string(o.format), struct {
+			DryRun  bool                   `json:"dryRun"`
+			Counts  map[restore.Action]int `json:"counts"`
+			Objects []*restore.Outcome     `json:"objects"`
+		}{o.dryRun.On(), counts, outcomes}))
+	}
+	var parts []string
+	for _, action := range restore.Actions() {
+		if counts[action] > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", counts[action], action))
+		}
+	}
+	if len(parts) > 0 {
+		o.Note("%s%s.", strings.Join(parts, ", "), o.dryRun.Suffix())
+	}
+	if counts[restore.Skipped] > 0 && o.options.Existing == restore.Skip {
+		o.Warn("skipped objects are not as the backup has them; see kubectl grove backup diff, and --existing=update")
+	}
+	return errors.Join(failures...)
+}

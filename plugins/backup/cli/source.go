@@ -1,0 +1,137 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	root "github.com/kubectl-grove/grove/internal/cli"
+	"github.com/kubectl-grove/grove/plugins/backup/archive"
+	"github.com/kubectl-grove/grove/plugins/backup/store"
+)
+
+const envPassphrase = "GROVE_BACKUP_PASSPHRASE"
+
+// source is the flags that find and open backups.
+type source struct {
+	host           root.Host
+	store          store.Options
+	series         string
+	identities     []string
+	passphraseFile string
+}
+
+func newSource(host root.Host, cmd *cobra.Command, seriesUsage string) *source {
+	s := &source{host: host}
+	flags := cmd.Flags()
+	s.store.AddFlags(flags)
+	flags.StringVar(&s.series, "series", "", cmp.Or(seriesUsage, "for a folder, the series whose newest complete backup is meant"))
+	flags.StringArrayVarP(&s.identities, "identity", "i", nil, "a file of age private keys; may be repeated")
+	flags.StringVar(&s.passphraseFile, "passphrase-file", "", "a file that holds the passphrase (default: $"+envPassphrase+", or ask)")
+	return s
+}
+
+// keys reads the files that were named. With ask, a passphrase that is needed and not given is asked for, once.
+func (s *source) keys(ctx context.Context, ask bool) (keys archive.Keys, err error) {
+	for _, path := range s.identities {
+		identities, err := archive.ReadIdentities(path)
+		if err != nil {
+			return keys, fmt.Errorf("--identity: %w", err)
+		}
+		keys.Identities = append(keys.Identities, identities...)
+	}
+	passphrase := os.Getenv(envPassphrase)
+	if s.passphraseFile != "" {
+		if passphrase, err = archive.ReadPassphrase(s.passphraseFile); err != nil {
+			return keys, fmt.Errorf("--passphrase-file: %w", err)
+		}
+	}
+	switch _, isTerminal := terminalOf(s.host); {
+	case passphrase != "":
+		keys.Passphrase = func() (string, error) { return passphrase, nil }
+	case ask && isTerminal:
+		keys.Passphrase = sync.OnceValues(func() (string, error) { return askPassphrase(ctx, s.host, "Passphrase: ") })
+	}
+	return keys, nil
+}
+
+// find takes a folder for its newest complete backup.
+func (s *source) find(ctx context.Context, address string, keys archive.Keys) (*store.Folder, string, error) {
+	folder, name, err := store.Open(address, s.store)
+	if err != nil || name != "" {
+		return folder, name, err
+	}
+	if name, err = folder.Latest(ctx, s.series, keys); err == nil {
+		s.host.Note("Using %s, the newest complete backup.", folder.Address(name))
+	}
+	return folder, name, err
+}
+
+// verify reads a backup to its end, and returns its full address.
+func (s *source) verify(ctx context.Context, address string, keys archive.Keys, visit archive.Visitor) (*archive.Summary, string, error) {
+	if address == stream {
+		summary, err := archive.Read(ctx, s.host.Stdin(), keys, visit)
+		return summary, "standard input", err
+	}
+	folder, name, err := s.find(ctx, address, keys)
+	if err != nil {
+		return nil, "", err
+	}
+	summary, err := folder.Verify(ctx, name, keys, visit)
+	return summary, folder.Address(name), err
+}
+
+// load verifies a backup, and keeps its objects until they are closed.
+func (s *source) load(ctx context.Context, address string, keys archive.Keys) (*archive.Contents, error) {
+	if address == stream {
+		return archive.Load(ctx, s.host.Stdin(), keys)
+	}
+	folder, name, err := s.find(ctx, address, keys)
+	if err != nil {
+		return nil, err
+	}
+	return folder.Load(ctx, name, keys)
+}
+
+func terminalOf(host root.Host) (descriptor int, ok bool) {
+	file, ok := host.Stdin().(*os.File)
+	if !ok {
+		return 0, false
+	}
+	return int(file.Fd()), term.IsTerminal(int(file.Fd()))
+}
+
+func askPassphrase(ctx context.Context, host root.Host, prompt string) (string, error) {
+	descriptor, ok := terminalOf(host)
+	if !ok {
+		return "", errors.New("cannot ask for a passphrase without a terminal; give --passphrase-file, or set " + envPassphrase)
+	}
+	state, err := term.GetState(descriptor)
+	if err != nil {
+		return "", err
+	}
+	fmt.Fprint(host.ErrOut(), prompt)
+	defer fmt.Fprintln(host.ErrOut())
+	answers := make(chan []byte, 1)
+	go func() {
+		answer, _ := term.ReadPassword(descriptor) // the end of input is an empty answer
+		answers <- answer
+	}()
+	select {
+	case <-ctx.Done():
+		// The read is still waiting, and would leave the terminal without its echo.
+		_ = term.Restore(descriptor, state)
+		return "", context.Cause(ctx)
+	case answer := <-answers:
+		if len(answer) == 0 {
+			return "", errors.New("the passphrase is empty")
+		}
+		return string(answer), nil
+	}
+}

@@ -1,0 +1,202 @@
+package backup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"filippo.io/age"
+
+	"github.com/kubectl-grove/grove/internal/version"
+	"github.com/kubectl-grove/grove/plugins/backup/archive"
+	"github.com/kubectl-grove/grove/plugins/backup/capture"
+	"github.com/kubectl-grove/grove/plugins/backup/cluster"
+	"github.com/kubectl-grove/grove/plugins/backup/object"
+	"github.com/kubectl-grove/grove/plugins/backup/store"
+)
+
+// Run is one backup in the making.
+type Run struct {
+	Request
+	Client *cluster.Client
+	Now    time.Time
+	// Passphrase takes the place of the request's file.
+	Passphrase string
+	Overwrite  bool
+	// Progress, if set, sees each object as it is saved.
+	Progress func(object.Ref)
+}
+
+// Result is a backup that was written, complete or not.
+type Result struct {
+	// Address is empty for a stream.
+	Address string `json:"address,omitempty"`
+	*archive.Summary
+	// LeftOut counts the objects that are never restored, or that a label excludes.
+	LeftOut  int      `json:"leftOut"`
+	Warnings []string `json:"warnings,omitempty"`
+	// Pruned holds the addresses of the backups that it replaced.
+	Pruned []string `json:"pruned,omitempty"`
+}
+
+// To stores a backup at an address, and then prunes its series if it is complete.
+// It returns a result whenever something was stored, and an error unless all went well.
+func (r *Run) To(ctx context.Context, address string) (*Result, error) {
+	recipients, err := r.encryption()
+	if err != nil {
+		return nil, err
+	}
+	folder, name, err := store.Open(address, r.Store)
+	if err != nil {
+		return nil, err
+	}
+	named := name != ""
+	switch {
+	case !named:
+		name = store.NameFor(r.Series, r.Now, len(recipients) > 0)
+	case !r.Retention.IsZero():
+		return nil, fmt.Errorf("--keep and --older-than prune a folder, and %s is a file; end the address in a slash", address)
+	case strings.HasSuffix(name, ".age") && len(recipients) == 0:
+		return nil, fmt.Errorf("%s would not be encrypted, whatever its name says; give --recipient or a passphrase", address)
+	}
+	draft, err := folder.Begin(ctx, name, named, r.Overwrite)
+	if err != nil {
+		return nil, err
+	}
+	defer draft.Discard()
+	result, err := r.write(ctx, draft, recipients)
+	if err == nil {
+		name, err = draft.Commit(ctx, result.Summary)
+	}
+	if err != nil {
+		return nil, err
+	}
+	result.Address = folder.Address(name)
+	if err := Lacks(result.Summary); err != nil {
+		return result, withRemedy(err)
+	}
+	return result, r.prune(ctx, folder, result)
+}
+
+// Stream writes a backup to out. After an error without a result, no reader accepts what was written.
+func (r *Run) Stream(ctx context.Context, out io.Writer) (*Result, error) {
+	recipients, err := r.encryption()
+	if err != nil {
+		return nil, err
+	}
+	result, err := r.write(ctx, out, recipients)
+	if err != nil {
+		return nil, err
+	}
+	return result, withRemedy(Lacks(result.Summary))
+}
+
+func (r *Run) encryption() (recipients []age.Recipient, err error) {
+	passphrase := r.Passphrase
+	if r.PassphraseFile != "" {
+		if passphrase, err = archive.ReadPassphrase(r.PassphraseFile); err != nil {
+			return nil, fmt.Errorf("--passphrase-file: %w", err)
+		}
+	}
+	if passphrase == "" {
+		return r.recipients()
+	}
+	recipient, err := age.NewScryptRecipient(passphrase)
+	return []age.Recipient{recipient}, err
+}
+
+func (r *Run) write(ctx context.Context, out io.Writer, recipients []age.Recipient) (*Result, error) {
+	catalog, err := r.Client.Discover(ctx)
+	if err != nil {
+		return nil, err
+	}
+	writer, err := archive.NewWriter(out, archive.Header{
+		Series: r.Series, CreatedAt: r.Now, Writer: version.String(), Kubernetes: catalog.Kubernetes, Selection: r.Selection,
+	}, recipients)
+	if err != nil {
+		return nil, err
+	}
+	saved := 0
+	walked, err := capture.Walk(ctx, r.Client, catalog, capture.Request{Selection: r.Selection, Visit: func(item object.Item) error {
+		if saved++; r.Progress != nil {
+			r.Progress(item.Ref())
+		}
+		return writer.Add(item)
+	}})
+	switch {
+	case err != nil:
+		return nil, err
+	case saved == 0 && len(walked.Missing) > 0:
+		return nil, withRemedy(Lacks(&archive.Summary{Index: archive.Index{Missing: walked.Missing}}))
+	case saved == 0:
+		// An empty backup would count as good, and let a prune take the last one that holds something.
+		return nil, errors.New("nothing matches the selection, so no backup was made; check the namespace, --kinds and --selector")
+	}
+	summary, err := writer.Close(walked.Missing)
+	if err != nil {
+		return nil, err
+	}
+	return &Result{Summary: summary, LeftOut: walked.LeftOut, Warnings: append(walked.Warnings, Cautions(summary)...)}, nil
+}
+
+func (r *Run) prune(ctx context.Context, folder *store.Folder, result *Result) error {
+	if r.Retention.IsZero() {
+		return nil
+	}
+	plan, err := folder.PlanPrune(ctx, r.Series, r.Retention, archive.Keys{}, r.Now)
+	if err != nil {
+		return fmt.Errorf("the backup is stored, but nothing was pruned: %w", err)
+	}
+	for _, b := range plan.Unusable {
+		if folder.Address(b.Name) == result.Address {
+			return fmt.Errorf("%s does not read back as it was written, so nothing was pruned; check the storage", result.Address)
+		}
+		result.Warnings = append(result.Warnings, folder.Address(b.Name)+" is damaged")
+	}
+	for _, b := range plan.Expired {
+		if err := folder.Delete(ctx, b.Name); err != nil {
+			return fmt.Errorf("the backup is stored, but pruning failed: %w", err)
+		}
+		result.Pruned = append(result.Pruned, folder.Address(b.Name))
+	}
+	return nil
+}
+
+// Cautions says what the owner of a backup might wrongly take for granted.
+func Cautions(s *archive.Summary) []string {
+	var cautions []string
+	if secrets := s.CountOf(object.Secrets); secrets > 0 && !s.Encrypted {
+		cautions = append(cautions, fmt.Sprintf("Secrets are stored in clear (%d); encrypt with --recipient or a passphrase, or pass --exclude-kinds secrets", secrets))
+	}
+	return append(cautions, VolumeCaution(s)...)
+}
+
+// VolumeCaution is the one caution that matters to a restore as well.
+func VolumeCaution(s *archive.Summary) []string {
+	switch claims := s.CountOf(object.Claims); {
+	case s.Velero:
+		return []string{"a tarball of Velero's holds no volume contents, and Grove restores none from its snapshots"}
+	case claims > 0:
+		return []string{fmt.Sprintf("volume contents are not saved: the backup holds the PersistentVolumeClaims (%d), and none of their data", claims)}
+	}
+	return nil
+}
+
+// Lacks returns an error for each thing that a backup lacks, or nil if it is complete.
+func Lacks(s *archive.Summary) error {
+	var errs []error
+	for _, missing := range s.Missing {
+		errs = append(errs, errors.New("the backup is incomplete: it lacks "+missing))
+	}
+	return errors.Join(errs...)
+}
+
+func withRemedy(lacks error) error {
+	if lacks == nil {
+		return nil
+	}
+	return errors.Join(lacks, errors.New("mend that, or leave it out on purpose with --kinds, --exclude-kinds or --cluster-scoped=none"))
+}

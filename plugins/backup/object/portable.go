@@ -1,0 +1,179 @@
+package object
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/kubectl-grove/grove/internal/podspec"
+	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
+)
+
+const annotationBoundByController = "pv.kubernetes.io/bound-by-controller"
+
+// Keep names what a cluster assigned, and is to be asked for again.
+type Keep struct{ ClusterIPs, NodePorts bool }
+
+// Portable returns a copy without status, and without the fields that its cluster filled in.
+func Portable(original Item, keep Keep) Item {
+	item := original.Copy()
+	metadata, spec, annotations := at(item.Object, "metadata"), item.spec(), item.annotations()
+	switch item.Type.ID() {
+	case Namespaces:
+		drop(item.labels(), corev1.LabelMetadataName)
+		drop(item.Object, "spec")
+	case Services:
+		stripService(item, keep)
+	case Pods:
+		stripPod(item)
+	case "jobs.batch":
+		if spec["manualSelector"] != true {
+			drop(spec, "selector")
+			for _, labels := range []fields{item.labels(), at(spec, "template", "metadata", "labels")} {
+				drop(labels, "controller-uid", "batch.kubernetes.io/controller-uid")
+			}
+		}
+	case "deployments.apps", "daemonsets.apps":
+		drop(annotations, "deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation")
+	case ServiceAccounts:
+		dropIf(item.Object, "secrets", func(secret any) bool { return generatedToken(nameOf(secret), item.GetName()) })
+	case Secrets:
+		if item.Object["type"] == string(corev1.SecretTypeServiceAccountToken) {
+			drop(at(item.Object, "data"), corev1.ServiceAccountTokenKey, corev1.ServiceAccountRootCAKey, corev1.ServiceAccountNamespaceKey)
+			drop(annotations, corev1.ServiceAccountUIDKey)
+			drop(item.labels(), "kubernetes.io/legacy-token-last-used")
+			dropEmpty(item.Object, "data")
+		}
+	case Claims:
+		// Whether the volume can be had again depends on the cluster; see VolumeOf.
+		drop(spec, "volumeName")
+		drop(annotations, "pv.kubernetes.io/bind-completed", annotationBoundByController, "volume.kubernetes.io/selected-node",
+			"volume.kubernetes.io/storage-provisioner", "volume.beta.kubernetes.io/storage-provisioner")
+	case Volumes:
+		drop(at(spec, "claimRef"), "uid", "resourceVersion", "apiVersion", "kind")
+		drop(annotations, annotationBoundByController)
+	case ClusterRoles:
+		if item.Object["aggregationRule"] != nil {
+			drop(item.Object, "rules")
+		}
+	case "podgangs.scheduler.grove.io":
+		drop(annotations, gangapi.AnnotationBackendReady, gangapi.AnnotationBackendProblem, "grove.io/provisioning")
+	}
+	drop(item.Object, "status")
+	drop(metadata, "uid", "resourceVersion", "generation", "generateName", "selfLink", "creationTimestamp",
+		"deletionTimestamp", "deletionGracePeriodSeconds", "managedFields")
+	dropEmpty(metadata, "labels", "annotations")
+	return item
+}
+
+// VolumeOf names the volume of a claim, and reports whether the user chose it.
+func VolumeOf(claim Item) (name string, chosen bool) {
+	name = text(claim.spec(), "volumeName")
+	return name, name != "" && claim.annotations()[annotationBoundByController] == nil
+}
+
+func nameOf(element any) string {
+	object, _ := element.(fields)
+	return text(object, "name")
+}
+
+func stripService(item Item, keep Keep) {
+	spec := item.spec()
+	if !keep.ClusterIPs && spec["clusterIP"] != corev1.ClusterIPNone {
+		drop(spec, "clusterIP", "clusterIPs")
+	}
+	if keep.NodePorts {
+		return
+	}
+	chosen, healthCheck := chosenNodePorts(item)
+	for _, port := range each(spec, "ports") {
+		if number, _ := port["port"].(int64); !slices.Contains(chosen, number) {
+			drop(port, "nodePort")
+		}
+	}
+	if !healthCheck {
+		drop(spec, "healthCheckNodePort")
+	}
+}
+
+// chosenNodePorts lists the ports whose node port a client asked for. One that the server assigns has no manager.
+func chosenNodePorts(service Item) (ports []int64, healthCheck bool) {
+	var applied fields
+	_ = json.Unmarshal([]byte(text(service.annotations(), corev1.LastAppliedConfigAnnotation)), &applied) // most have none
+	healthCheck = at(applied, "spec")["healthCheckNodePort"] != nil
+	for _, port := range each(at(applied, "spec"), "ports") {
+		if number, ok := port["port"].(int64); ok && port["nodePort"] != nil {
+			ports = append(ports, number)
+		}
+	}
+	for _, manager := range each(at(service.Object, "metadata"), "managedFields") {
+		spec := at(manager, "fieldsV1", "f:spec")
+		healthCheck = healthCheck || spec["f:healthCheckNodePort"] != nil
+		for key := range at(spec, "f:ports") {
+			var port struct {
+				Port int64 `json:"port"`
+			}
+			if at(spec, "f:ports", key)["f:nodePort"] != nil && json.Unmarshal([]byte(strings.TrimPrefix(key, "k:")), &port) == nil {
+				ports = append(ports, port.Port)
+			}
+		}
+	}
+	return ports, healthCheck
+}
+
+func stripPod(item Item) {
+	spec := item.spec()
+	drop(spec, "nodeName", "priority", "preemptionPolicy", "overhead", "ephemeralContainers")
+	drop(item.labels(), corev1.LabelTopologyZone, corev1.LabelTopologyRegion)
+	token := func(element any) bool {
+		name := nameOf(element)
+		return strings.HasPrefix(name, "kube-api-access-") || generatedToken(name, text(spec, "serviceAccountName"))
+	}
+	dropIf(spec, "volumes", token)
+	for _, container := range slices.Concat(each(spec, "initContainers"), each(spec, "containers")) {
+		dropIf(container, "volumeMounts", token)
+	}
+	if item.labels()[podspec.LabelGang] != nil {
+		regate(item)
+	}
+}
+
+// regate undoes the release of a pod of a hand-written gang, so that it is placed afresh.
+func regate(pod Item) {
+	spec, node := pod.spec(), text(pod.annotations(), gangapi.AnnotationPromisedNode)
+	if node == "" {
+		return
+	}
+	drop(pod.annotations(), gangapi.AnnotationPromisedNode, gangapi.AnnotationReleasedAt, gangapi.AnnotationAttempt,
+		gangapi.AnnotationRoomBy, gangapi.AnnotationNotJudged)
+	spec["schedulingGates"] = []any{fields{"name": podspec.Gate}}
+
+	const required = "requiredDuringSchedulingIgnoredDuringExecution"
+	affinity := at(spec, "affinity", "nodeAffinity")
+	dropIf(at(affinity, required), "nodeSelectorTerms", func(element any) bool {
+		term, _ := element.(fields)
+		dropIf(term, "matchFields", func(element any) bool {
+			match, _ := element.(fields)
+			values, _ := match["values"].([]any)
+			return match["key"] == metav1.ObjectNameField && match["operator"] == "In" && len(values) == 1 && values[0] == node
+		})
+		return len(term) == 0
+	})
+	dropEmpty(affinity, required)
+	dropEmpty(at(spec, "affinity"), "nodeAffinity")
+	dropEmpty(spec, "affinity")
+}
+
+// Allocations lists the cluster IPs and node ports that a Service holds.
+func Allocations(service Item) []string {
+	held, _, _ := unstructured.NestedStringSlice(service.Object, "spec", "clusterIPs")
+	for _, port := range each(service.spec(), "ports") {
+		held = append(held, fmt.Sprint(port["nodePort"]))
+	}
+	return append(held, fmt.Sprint(service.spec()["healthCheckNodePort"]))
+}

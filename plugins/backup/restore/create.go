@@ -1,0 +1,168 @@
+package restore
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/plugins/backup/cluster"
+	"github.com/kubectl-grove/grove/plugins/backup/object"
+)
+
+// imagined is the UID of an object that a dry run would create.
+const imagined types.UID = "00000000-0000-0000-0000-000000000000"
+
+// restore brings one object to where the backup has it, as far as the policy allows.
+func (r *run) restore(ctx context.Context, s *step) (Action, error) {
+	if err := r.awaited(s); err != nil {
+		return "", err
+	}
+	t, err := r.prepare(ctx, s)
+	if err == nil {
+		err = r.checkServed(t)
+	}
+	if err != nil {
+		return "", err
+	}
+	if slices.ContainsFunc(r.groundsOf(s), func(ground *step) bool { return r.DryRun && ground.fresh }) {
+		// The server cannot judge an object whose namespace or kind it lacks.
+		return r.create(ctx, t, false)
+	}
+
+	// Most objects are absent, so creating comes first, unless a refusal is likely or would prove nothing.
+	var refusal error
+	if !r.Local && !s.shared && !r.ownerWasThere(t) && r.grounds[s.Ref] != s {
+		action, err := r.create(ctx, t, true)
+		if err == nil || s.uid != "" || !kube.Rejected(err) {
+			return action, err
+		}
+		// A quota or a taken port refuses an object before the server notices that it exists.
+		refusal = err
+	}
+	live, err := r.client.Get(ctx, t.wanted.Type, s.Namespace, s.Name)
+	switch {
+	case err == nil:
+		return r.meet(ctx, t, live)
+	case apierrors.IsAlreadyExists(refusal) && apierrors.IsNotFound(err):
+		return "", notYet("it was deleted a moment ago")
+	case refusal != nil && !apierrors.IsAlreadyExists(refusal):
+		return "", refusal
+	case kube.Denied(err) && !t.wanted.Type.Namespaced && (s.shared || s.Resource == object.Namespaces):
+		// Who has rights in one namespace may still restore into it.
+		s.Reason = "you may not read it, so it is taken to exist"
+		return Skipped, nil
+	case !apierrors.IsNotFound(err):
+		return "", err
+	case r.ownerWasThere(t) && r.Existing == Skip:
+		s.Reason = "its job exists, and has been scaled since"
+		return Skipped, nil
+	}
+	return r.create(ctx, t, !r.Local)
+}
+
+// ownerWasThere reports whether a clique or scaling group belongs to a set that is live, and so makes its own.
+func (r *run) ownerWasThere(t task) bool {
+	return t.wanted.Type.Group == "grove.io" && object.IsPart(t.Resource) &&
+		slices.ContainsFunc(r.ownersOf(t.step), func(owner *step) bool { return owner.level < t.level && !owner.fresh })
+}
+
+func (r *run) create(ctx context.Context, t task, send bool) (Action, error) {
+	body, err := r.body(ctx, t)
+	if err != nil {
+		return "", err
+	}
+	stored := cluster.Stored{UID: imagined}
+	if send {
+		if stored, err = r.client.Create(ctx, body); err != nil {
+			return "", err
+		}
+	}
+	t.uid, t.fresh = stored.UID, true
+	if !r.DryRun {
+		t.paused = r.pauses(t)
+		if err := r.finish(ctx, t, stored); err != nil {
+			return "", err
+		}
+	}
+	return t.made(), nil
+}
+
+func (s *step) made() Action {
+	if s.replaced {
+		return Recreated
+	}
+	return Created
+}
+
+// body is the object as it is first sent.
+func (r *run) body(ctx context.Context, t task) (object.Item, error) {
+	switch {
+	case t.Resource == object.Claims:
+		claim := t.wanted.Copy()
+		return claim, r.bindClaim(ctx, t, claim)
+	case r.pauses(t):
+		return paused(t.wanted), nil
+	}
+	return t.wanted, nil
+}
+
+// finish does what a create cannot. All of it may be repeated.
+func (r *run) finish(ctx context.Context, t task, stored cluster.Stored) error {
+	if r.restoresStatus(t) {
+		if err := r.writeStatus(ctx, t, stored); err != nil {
+			return fmt.Errorf("restore its status: %w", err)
+		}
+	}
+	if err := r.writeManagers(ctx, t); err != nil {
+		return fmt.Errorf("restore its field managers: %w", err)
+	}
+	if t.Resource == object.CRDs {
+		return r.checkEstablished(ctx, t)
+	}
+	return nil
+}
+
+// writeManagers gives the fields back to those who applied them. Their next apply would otherwise conflict with the restore.
+func (r *run) writeManagers(ctx context.Context, t task) error {
+	managers := slices.DeleteFunc(t.saved.GetManagedFields(), func(m metav1.ManagedFieldsEntry) bool { return m.Subresource == "status" })
+	if !slices.ContainsFunc(managers, func(m metav1.ManagedFieldsEntry) bool { return m.Operation == metav1.ManagedFieldsOperationApply }) {
+		return nil
+	}
+	_, err := r.merge(ctx, t.step, map[string]any{"metadata": map[string]any{"uid": t.uid, "managedFields": managers}})
+	return err
+}
+
+func (r *run) merge(ctx context.Context, s *step, fields map[string]any, subresource ...string) (cluster.Stored, error) {
+	patch, err := json.Marshal(fields)
+	if err != nil {
+		return cluster.Stored{}, err
+	}
+	return r.client.Patch(ctx, s.entry.Type, s.Ref, types.MergePatchType, patch, subresource...)
+}
+
+func (r *run) checkEstablished(ctx context.Context, t task) error {
+	crd, err := r.client.Get(ctx, t.wanted.Type, "", t.Name)
+	if err != nil {
+		return err
+	}
+	conditions, _, _ := unstructured.NestedSlice(crd.Object, "status", "conditions")
+	established := false
+	for _, element := range conditions {
+		condition, _ := element.(map[string]any)
+		if condition["type"] == "NamesAccepted" && condition["status"] == "False" {
+			return fmt.Errorf("the cluster does not accept its names: %v", condition["message"])
+		}
+		established = established || (condition["type"] == "Established" && condition["status"] == "True")
+	}
+	if !established {
+		return notYet("it is not established yet")
+	}
+	return nil
+}

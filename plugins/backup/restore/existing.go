@@ -1,0 +1,154 @@
+package restore
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/plugins/backup/cluster"
+	"github.com/kubectl-grove/grove/plugins/backup/object"
+)
+
+// meet deals with an object that exists.
+func (r *run) meet(ctx context.Context, t task, live object.Item) (Action, error) {
+	if why := doomed(t, live); why != "" && r.DryRun {
+		return r.create(ctx, t, false)
+	} else if why != "" {
+		return "", notYet(why)
+	}
+	ours := t.fresh && t.uid == live.GetUID()
+	t.uid = live.GetUID()
+	if ours || (r.pauses(t) && live.GetAnnotations()[kube.AnnotationPaused] == restoring) {
+		// An earlier attempt, or an interrupted restore, created it and got no further.
+		if t.fresh = true; r.DryRun {
+			return t.made(), nil
+		}
+		t.paused = r.pauses(t)
+		return t.made(), r.finish(ctx, t, cluster.Stored{UID: t.uid, Generation: live.GetGeneration()})
+	}
+
+	current := object.Portable(live, r.Keep)
+	if kube.Paused(live) {
+		// Whoever paused it has a reason that no backup knows.
+		value := live.GetAnnotations()[kube.AnnotationPaused]
+		setPause(t.wanted, &value)
+	}
+	changes := object.Changes(current, t.wanted)
+	switch {
+	case len(changes) == 0 || t.entry == nil:
+		t.Notes = nil
+		return Unchanged, nil
+	case isBlankAccount(current):
+		// The cluster made it a moment after the namespace, so it is nobody's choice.
+	case t.shared && r.Existing != Skip:
+		t.Reason = "it differs in " + paths(changes) + ", and others share it; to change it, name it with --only"
+		return Skipped, nil
+	case r.Existing == Skip:
+		t.Reason = "it exists, and differs in " + paths(changes)
+		return Skipped, nil
+	}
+	t.Reason = paths(changes)
+	if r.Local {
+		return Updated, nil
+	}
+	err := r.update(ctx, t, current, live.GetResourceVersion())
+	switch {
+	case !apierrors.IsInvalid(err):
+		return Updated, err
+	case holdsData(t.Resource):
+		return "", fmt.Errorf("%w; no restore deletes this kind, since data would go with it", err)
+	case r.Existing != Recreate:
+		return "", fmt.Errorf("%w; if the field is immutable, --existing=recreate deletes the object and creates it again", err)
+	}
+	return r.recreate(ctx, t, live)
+}
+
+// doomed says why an object is about to go, or returns "". One whose owner has been
+// replaced looks fine, until the garbage collector gets to it.
+func doomed(t task, live object.Item) string {
+	if kube.Deleting(live) {
+		return "the one in the cluster is still being deleted"
+	}
+	for _, old := range live.GetOwnerReferences() {
+		if slices.ContainsFunc(t.wanted.GetOwnerReferences(), func(link metav1.OwnerReference) bool {
+			return object.GroupOf(link.APIVersion) == object.GroupOf(old.APIVersion) && link.Kind == old.Kind && link.Name == old.Name && link.UID != old.UID
+		}) {
+			return fmt.Sprintf("the one in the cluster belongs to an earlier %s/%s, and has not been collected yet", old.Kind, old.Name)
+		}
+	}
+	return ""
+}
+
+func isBlankAccount(item object.Item) bool {
+	return item.Type.ID() == object.ServiceAccounts && item.GetName() == "default" &&
+		len(item.Object) == len([]string{"apiVersion", "kind", "metadata"}) && len(item.GetLabels())+len(item.GetAnnotations()) == 0
+}
+
+func holdsData(id string) bool {
+	return slices.Contains([]string{
+		object.Namespaces, object.CRDs, object.Claims, object.Volumes, "volumesnapshots.snapshot.storage.k8s.io", "volumesnapshotcontents.snapshot.storage.k8s.io",
+	}, id)
+}
+
+func paths(changes []object.Change) string {
+	const shown = 3
+	var names []string
+	for _, change := range changes[:min(len(changes), shown)] {
+		names = append(names, change.Path)
+	}
+	if len(changes) > shown {
+		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), len(changes)-shown)
+	}
+	return strings.Join(names, ", ")
+}
+
+// update leaves the status alone, so that training that has finished since the backup stays finished.
+func (r *run) update(ctx context.Context, t task, current object.Item, resourceVersion string) error {
+	patch, strategic, err := object.Patch(current, t.wanted, resourceVersion)
+	if err != nil {
+		return err
+	}
+	kind := types.MergePatchType
+	if strategic {
+		kind = types.StrategicMergePatchType
+	}
+	_, err = r.client.Patch(ctx, t.wanted.Type, t.Ref, kind, patch)
+	return err
+}
+
+// recreate deletes nothing until the server has said that it would take the replacement.
+func (r *run) recreate(ctx context.Context, t task, live object.Item) (Action, error) {
+	_, err := r.client.DryRun().Create(ctx, t.wanted)
+	if err != nil && !apierrors.IsAlreadyExists(err) && !takenByItself(err, live) {
+		return "", fmt.Errorf("it was not deleted, because its replacement would be refused: %w", err)
+	}
+	if err := r.client.Delete(ctx, live); err != nil && !apierrors.IsNotFound(err) {
+		return "", err
+	}
+	t.uid, t.replaced = "", true
+	action, err := r.create(ctx, t, !r.DryRun)
+	if apierrors.IsAlreadyExists(err) {
+		return "", notYet("the one in the cluster is still being deleted")
+	}
+	return action, err
+}
+
+// takenByItself reports whether a Service is refused only for addresses and ports that its predecessor holds.
+func takenByItself(err error, live object.Item) bool {
+	status, ok := err.(apierrors.APIStatus) //nolint:errorlint // straight from the client
+	if !ok || live.Type.ID() != object.Services || status.Status().Details == nil || len(status.Status().Details.Causes) == 0 {
+		return false
+	}
+	held := object.Allocations(live)
+	return !slices.ContainsFunc(status.Status().Details.Causes, func(cause metav1.StatusCause) bool {
+		words := strings.FieldsFunc(cause.Message, func(r rune) bool { return strings.ContainsRune(` "[]{}`, r) })
+		return !strings.Contains(cause.Message, "already allocated") ||
+			!slices.ContainsFunc(words, func(word string) bool { return slices.Contains(held, strings.TrimSuffix(word, ":")) })
+	})
+}

@@ -1,0 +1,100 @@
+package restore
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/plugins/backup/cluster"
+	"github.com/kubectl-grove/grove/plugins/backup/object"
+)
+
+// restoring is the value of grove.io/paused that tells a restore's pause from a user's.
+const restoring = "restoring"
+
+const annotationVeleroStatus = "velero.io/restore-status"
+
+// pauses reports whether the object is created paused: a job must not start before it has its sizes
+// and its memory, and the mark lets a second restore know that a status is still to be written.
+func (r *run) pauses(t task) bool { return object.IsJob(t.Resource) || r.restoresStatus(t) }
+
+func (r *run) restoresStatus(t task) bool {
+	wish := t.saved.GetAnnotations()[annotationVeleroStatus]
+	return t.saved.Object["status"] != nil &&
+		(object.IsTraining(t.Resource) || wish == "true" || (wish != "false" && t.saved.Type.Among(r.WithStatus)))
+}
+
+// paused returns a copy with the restore's pause.
+func paused(wanted object.Item) object.Item {
+	item, ours := wanted.Copy(), restoring
+	setPause(item, &ours)
+	return item
+}
+
+func setPause(item object.Item, value *string) {
+	annotations := item.GetAnnotations()
+	delete(annotations, kube.AnnotationPaused)
+	if value != nil {
+		annotations = kube.Merge(annotations, map[string]string{kube.AnnotationPaused: *value})
+	}
+	item.SetAnnotations(kube.Merge(annotations))
+}
+
+func (r *run) writeStatus(ctx context.Context, t task, stored cluster.Stored) error {
+	status, _, err := unstructured.NestedMap(t.saved.Object, "status")
+	if err != nil {
+		return err
+	}
+	// Generations count from 1 again, and a status must not seem to be ahead of its spec.
+	holders, _ := status["conditions"].([]any)
+	for _, element := range append(slices.Clone(holders), status) {
+		if holder, _ := element.(map[string]any); holder["observedGeneration"] == t.saved.GetGeneration() {
+			holder["observedGeneration"] = stored.Generation
+		} else {
+			delete(holder, "observedGeneration")
+		}
+	}
+	patch := map[string]any{"metadata": map[string]any{"uid": stored.UID}, "status": status}
+	if _, err = r.merge(ctx, t.step, patch, "status"); apierrors.IsNotFound(err) {
+		// The kind has no such subresource.
+		_, err = r.merge(ctx, t.step, patch)
+	}
+	return err
+}
+
+// release lifts the restore's pauses, children first. A job of which a part failed stays
+// paused: it would start at the wrong size, or train again what has finished.
+func (r *run) release(ctx context.Context) error {
+	var steps []*step
+	for _, s := range slices.Backward(r.steps) {
+		if s.Action == Failed && object.IsPart(s.Resource) {
+			for _, owner := range r.ownersOf(s) {
+				if owner.fresh && owner.Action != Failed && !r.DryRun {
+					owner.Action, owner.Reason = Failed, fmt.Sprintf("its part %s failed", s.Ref)
+				}
+			}
+		}
+		if s.paused && s.Action != Failed {
+			steps, s.Action, s.attempts = append(steps, s), "", 0
+		}
+	}
+	r.progress.Done = nil
+	err := r.persevere(ctx, steps, func(ctx context.Context, s *step) (Action, error) {
+		annotations := map[string]*string{kube.AnnotationPaused: s.unpaused}
+		if _, err := r.merge(ctx, s, map[string]any{"metadata": map[string]any{"uid": s.uid, "annotations": annotations}}); err != nil {
+			return "", fmt.Errorf("unpause it: %w", err)
+		}
+		s.paused = false
+		return s.made(), nil
+	})
+	for _, s := range r.steps {
+		if s.paused && s.Action == Failed {
+			s.Reason += "; it stays paused until a restore succeeds"
+		}
+	}
+	return err
+}

@@ -1,0 +1,147 @@
+package restore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/plugins/backup/object"
+)
+
+// task is a step, with its object as the backup has it and as it is to be.
+type task struct {
+	*step
+	saved, wanted object.Item
+}
+
+func (r *run) prepare(ctx context.Context, s *step) (t task, err error) {
+	t.step, s.Notes = s, nil
+	if s.entry == nil {
+		t.saved, err = object.Decode(&object.Type{Version: "v1", Resource: object.Namespaces, Kind: "Namespace"}, fmt.Appendf(nil, `{"metadata":{"name":%q}}`, s.Name))
+		t.wanted = t.saved
+		return t, err
+	}
+	if t.saved, err = r.backup.Item(s.entry); err != nil {
+		return t, err
+	}
+	t.wanted = object.Portable(t.saved, r.Keep)
+	r.Mapping.Apply(t.wanted)
+	s.Notes = r.Mapping.Leftovers(t.wanted)
+	if value, ok := t.wanted.GetAnnotations()[kube.AnnotationPaused]; value == restoring {
+		// The backup was made in the middle of another restore.
+		setPause(t.wanted, nil)
+	} else if ok {
+		s.unpaused = &value
+	}
+	return t, r.relink(ctx, t)
+}
+
+// relink points each owner reference at the owner's new UID. With the old one, the garbage collector would delete the object.
+func (r *run) relink(ctx context.Context, t task) error {
+	var links []metav1.OwnerReference
+	for _, link := range t.entry.Owners {
+		var err error
+		if owner := r.byUID[link.UID]; owner != nil && owner.level < t.level && owner.uid != "" {
+			link.UID = owner.uid
+		} else if link.UID, err = r.findOwner(ctx, t.Namespace, link); err != nil {
+			return err
+		}
+		if link.Kind == "Namespace" {
+			link.Name = r.Mapping.Namespace(link.Name)
+		}
+		if link.UID == "" {
+			t.Notes = append(t.Notes, fmt.Sprintf("its owner %s/%s is not in the cluster, so the link is dropped", link.Kind, link.Name))
+			continue
+		}
+		links = append(links, link)
+	}
+	t.wanted.SetOwnerReferences(links)
+	return nil
+}
+
+// findOwner returns the UID that an owner outside the plan has in the cluster, or "".
+func (r *run) findOwner(ctx context.Context, namespace string, link metav1.OwnerReference) (types.UID, error) {
+	kind := r.catalog.TypeOfKind(object.GroupOf(link.APIVersion), link.Kind)
+	if kind == nil || (kind.Namespaced && namespace == "") {
+		return "", nil
+	}
+	ref := object.Ref{Resource: kind.ID(), Namespace: namespace, Name: link.Name}
+	if ref.Resource == object.Namespaces {
+		ref.Name = r.Mapping.Namespace(ref.Name)
+	}
+	if uid, known := r.strangers.Load(ref); known {
+		return uid.(types.UID), nil //nolint:forcetypeassert // stored below
+	}
+	var uid types.UID
+	switch owner, err := r.client.Get(ctx, kind, namespace, ref.Name); {
+	case err == nil && !kube.Deleting(owner):
+		uid = owner.GetUID()
+	case err != nil && !apierrors.IsNotFound(err):
+		return "", fmt.Errorf("look for its owner %s/%s: %w", link.Kind, link.Name, err)
+	}
+	r.strangers.Store(ref, uid)
+	return uid, nil
+}
+
+// bindClaim gives a claim its volume back if the cluster has it and no other claim does.
+func (r *run) bindClaim(ctx context.Context, t task, claim object.Item) error {
+	name, chosen := object.VolumeOf(t.saved)
+	volumes := r.catalog.Type(object.Volumes)
+	if name == "" || volumes == nil {
+		return nil
+	}
+	volume, err := r.client.Get(ctx, volumes, "", name)
+	if apierrors.IsNotFound(err) && r.DryRun {
+		volume, err = r.plannedVolume(t, name, err)
+	}
+	switch {
+	case err == nil:
+		holder, _, _ := unstructured.NestedStringMap(volume.Object, "spec", "claimRef")
+		chosen = object.Derived(volume) == "" && (holder == nil || (holder["namespace"] == t.Namespace && holder["name"] == t.Name))
+		if chosen && holder["uid"] != "" {
+			t.Notes = append(t.Notes, fmt.Sprintf("it stays Pending until you remove spec.claimRef.uid from PersistentVolume %s, which remembers the deleted claim", name))
+		}
+	case !apierrors.IsNotFound(err) && !kube.Denied(err):
+		return fmt.Errorf("look for its volume: %w", err)
+	}
+	if !chosen {
+		t.Notes = append(t.Notes, fmt.Sprintf("it cannot have volume %s again, and comes back empty", name))
+		return nil
+	}
+	return unstructured.SetNestedField(claim.Object, name, "spec", "volumeName")
+}
+
+// plannedVolume is the volume that a dry run would have created by now, or else the error given.
+func (r *run) plannedVolume(claim task, name string, absent error) (object.Item, error) {
+	s := r.volumes[name]
+	if s == nil || s.level >= claim.level || !s.fresh {
+		return object.Item{}, absent
+	}
+	saved, err := r.backup.Item(s.entry)
+	if err != nil {
+		return object.Item{}, err
+	}
+	volume := object.Portable(saved, r.Keep)
+	r.Mapping.Apply(volume)
+	return volume, nil
+}
+
+// checkServed fails at once for a kind that neither the cluster nor the restore provides.
+func (r *run) checkServed(t task) error {
+	kind, crd := t.wanted.Type, r.grounds[object.Ref{Resource: object.CRDs, Name: t.Resource}]
+	switch own := r.catalog.Type(t.Resource); {
+	case r.catalog.Serves(kind), r.catalog.Down(kind.Group), r.promised[kind.Group]:
+		return nil
+	case crd != nil && crd.level < t.level && (crd.Action == Created || crd.Action == Updated || crd.Action == Unchanged):
+		return nil
+	case own != nil:
+		return fmt.Errorf("the cluster serves this kind as %s, and not as %s; convert the object that backup get -o yaml prints", own.APIVersion(), kind.APIVersion())
+	}
+	return errors.New("the cluster does not serve this kind; install its CRD, and restore again")
+}

@@ -1,0 +1,146 @@
+// Package store keeps backups in a folder, on disk or in an S3 bucket.
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/kubectl-grove/grove/plugins/backup/archive"
+)
+
+// Options say how to reach S3. What is empty comes from the environment.
+type Options struct{ Endpoint, Region string }
+
+// AddFlags binds the options.
+func (o *Options) AddFlags(flags *pflag.FlagSet) {
+	flags.StringVar(&o.Endpoint, "s3-endpoint", "", "the URL of an S3-compatible server (default: $AWS_ENDPOINT_URL, or Amazon's)")
+	flags.StringVar(&o.Region, "s3-region", "", "the bucket's region (default: $AWS_REGION, or what the server says)")
+}
+
+// backend is a flat folder. Its methods return fs.ErrNotExist and fs.ErrExist where those apply.
+type backend interface {
+	address(name string) string
+	list(ctx context.Context) ([]file, error)
+	stat(ctx context.Context, name string) (file, error)
+	open(ctx context.Context, name string) (io.ReadCloser, error)
+	// stage makes a private file that no listing shows, and publish gives its whole content a name at once.
+	stage() (*os.File, error)
+	publish(ctx context.Context, staged *os.File, name string, overwrite bool) error
+	remove(ctx context.Context, name string) error
+}
+
+type file struct {
+	name     string
+	size     int64
+	modified time.Time
+}
+
+// Folder holds backups.
+type Folder struct{ backend backend }
+
+// Open reads the address of a backup or of a folder. For a folder, which ends in a slash,
+// is a whole bucket or exists on disk, the name is empty.
+func Open(address string, options Options) (folder *Folder, name string, err error) {
+	var b backend
+	switch scheme, _, isURL := strings.Cut(address, "://"); {
+	case address == "":
+		err = errors.New("the backup's address is empty; give a path, or s3://BUCKET/KEY")
+	case !isURL:
+		b, name = openDisk(address)
+	case scheme == "s3":
+		b, name, err = openBucket(address, options)
+	default:
+		err = fmt.Errorf("%s:// is not supported; give a path, or s3://BUCKET/KEY with --s3-endpoint for a server other than Amazon's", scheme)
+	}
+	return &Folder{b}, name, err
+}
+
+// OpenFolder reads an address that can only be a folder's.
+func OpenFolder(address string, options Options) (*Folder, error) {
+	if address != "" && !strings.HasSuffix(address, "/") {
+		address += "/"
+	}
+	folder, _, err := Open(address, options)
+	return folder, err
+}
+
+// Address is what Open takes to find a name again, or the folder for the empty name.
+func (f *Folder) Address(name string) string { return f.backend.address(name) }
+
+// Read opens a backup's bytes.
+func (f *Folder) Read(ctx context.Context, name string) (io.ReadCloser, error) {
+	in, err := f.backend.open(ctx, name)
+	return in, f.explainAbsence(name, err)
+}
+
+func (f *Folder) explainAbsence(name string, err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return absent(fmt.Sprintf("there is no backup %s; see kubectl grove backup list %s", f.Address(name), f.Address("")))
+	}
+	return err
+}
+
+// absent is fs.ErrNotExist in better words.
+type absent string
+
+func (a absent) Error() string      { return string(a) }
+func (absent) Is(target error) bool { return target == fs.ErrNotExist }
+
+// Verify reads a backup to its end, and holds it against its receipt.
+func (f *Folder) Verify(ctx context.Context, name string, keys archive.Keys, visit archive.Visitor) (*archive.Summary, error) {
+	in, err := f.Read(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	defer in.Close() //nolint:errcheck // only read
+	summary, err := archive.Read(ctx, in, keys, visit)
+	if err == nil {
+		err = f.checkReceipt(ctx, name, summary.SHA256)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", f.Address(name), err)
+	}
+	return summary, nil
+}
+
+// Load is Verify, and keeps the objects.
+func (f *Folder) Load(ctx context.Context, name string, keys archive.Keys) (*archive.Contents, error) {
+	in, err := f.Read(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	defer in.Close() //nolint:errcheck // only read
+	contents, err := archive.Load(ctx, in, keys)
+	if err == nil {
+		if err = f.checkReceipt(ctx, name, contents.SHA256); err != nil {
+			contents.Close()
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", f.Address(name), err)
+	}
+	return contents, nil
+}
+
+// Delete removes a backup, and then its receipt.
+func (f *Folder) Delete(ctx context.Context, name string) error {
+	if err := f.backend.remove(ctx, name); err != nil {
+		return err
+	}
+	return ignoreAbsence(f.backend.remove(ctx, name+receiptSuffix))
+}
+
+func ignoreAbsence(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
