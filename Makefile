@@ -9,6 +9,7 @@ BINDIR  ?= $(or $(shell go env GOBIN),$(shell go env GOPATH)/bin)
 TOOLS          := $(or $(GROVE_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/grove)/tools
 CONTROLLER_GEN := $(TOOLS)/v0.23.0/controller-gen
 GOLANGCI_LINT  := $(TOOLS)/v2.15.0/golangci-lint
+RCLONE         := $(TOOLS)/rclone-1.73.3/bin/rclone
 SANDBOX        := go run -C hack/sandbox .
 
 .PHONY: help build install demo test lint generate verify-generated sandbox-up sandbox-down
@@ -57,6 +58,10 @@ sandbox-up: ## Start the local cluster; size it with SANDBOX_FLAGS
 sandbox-down: ## Stop the local cluster and delete its data
 	@$(SANDBOX) down
 
+.PHONY: s3-server
+s3-server: $(RCLONE) ## Install the S3 server of the backup tests, and print its path
+	@echo '$(RCLONE)'
+
 include hack/release.mk
 
 $(CONTROLLER_GEN):
@@ -64,3 +69,6 @@ $(CONTROLLER_GEN):
 
 $(GOLANGCI_LINT):
 	GOBIN='$(@D)' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(notdir $(@D))
+
+$(RCLONE):
+	micromamba create -q -y -p '$(@:/bin/rclone=)' -c conda-forge '$(subst -,=,$(notdir $(@:/bin/rclone=)))' >&2

@@ -130,7 +130,7 @@ func (o *createCommand) report(result *backup.Result) error {
 		line += ", incomplete"
 	}
 	if result.LeftOut > 0 {
-		o.Note("Left out %s that the cluster makes again, that have finished or that a label excludes.", view.Plural(result.LeftOut, "object"))
+		o.Note("Left out %s: what the cluster makes again, what has finished, and what a label excludes.", view.Plural(result.LeftOut, "object"))
 	}
 	switch {
 	case o.dryRun.On():

@@ -43,7 +43,7 @@ func (p *progress) add(ref object.Ref) {
 		return
 	}
 	p.shown = now
-	line := fmt.Sprintf("%s %d objects, now %.40s", p.verb, p.count, ref.Resource)
+	line := fmt.Sprintf("%s %s, now %.40s", p.verb, view.Plural(p.count, "object"), ref.Resource)
 	if p.total > 0 {
 		line = fmt.Sprintf("%s %d of %d objects, now %.40s", p.verb, p.count, p.total, ref.Resource)
 	}

@@ -104,6 +104,8 @@ func builtIn(item Item) bool {
 		return apiServer || labels["endpoints.kubernetes.io/managed-by"] != nil || annotations[corev1.EndpointsLastChangeTriggerTime] != nil
 	case "servicecidrs.networking.k8s.io":
 		return name == "kubernetes"
+	case "clustertrustbundles.certificates.k8s.io":
+		return strings.HasPrefix(name, "kubernetes.io:")
 	case APIServices:
 		return labels["kube-aggregator.kubernetes.io/automanaged"] != nil
 	case PriorityClasses:

@@ -1,0 +1,232 @@
+package archive
+
+import (
+	"archive/tar"
+	"bytes"
+	"errors"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"testing/iotest"
+
+	"filippo.io/age"
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/kubectl-grove/grove/plugins/backup/object"
+)
+
+func TestObjectsComeBackExactly(t *testing.T) {
+	names := []string{"b", "a", `system:odd\name é`, strings.Repeat("n", 253), strings.Repeat("n", 252)}
+	contents, err := Load(t.Context(), bytes.NewReader(written(t, nil, names...)), Keys{})
+	must(t, err)
+	defer contents.Close()
+	if contents.Objects != len(names) || !contents.Entries[0].Type.Called("cm") {
+		t.Fatalf("got %+v", contents.Summary)
+	}
+	for i, entry := range contents.Entries {
+		item, err := contents.Item(entry)
+		must(t, err)
+		if diff := cmp.Diff(configMap(t, names[i]).Object, item.Object); diff != "" {
+			t.Error(diff)
+		}
+	}
+	spooled, err := io.ReadAll(io.NewSectionReader(contents.spool, 0, 1<<20))
+	if err != nil || len(spooled) == 0 || bytes.Contains(spooled, []byte("value")) {
+		t.Errorf("the temporary file is not sealed: %q, %v", spooled, err)
+	}
+}
+
+func TestOrdinaryToolsReadIt(t *testing.T) {
+	if _, err := exec.LookPath("sha256sum"); err != nil {
+		t.Skip("this machine has no sha256sum")
+	}
+	cmd := exec.CommandContext(t.Context(), "sh", "-ec", "tar xzf - && sha256sum -c SHA256SUMS && cat objects/configmaps/team/a.json")
+	cmd.Dir, cmd.Stdin = t.TempDir(), bytes.NewReader(written(t, nil, "a", "x:y", strings.Repeat("n", 253)))
+	if output, err := cmd.CombinedOutput(); err != nil || !bytes.Contains(output, []byte(`"key":"value"`)) {
+		t.Fatalf("%v\n%s", err, output)
+	}
+}
+
+// The files were written by the first release, and are never to be written again.
+func TestFirstFormatStillOpens(t *testing.T) {
+	for name, encrypted := range map[string]bool{"format-1.tar.gz": false, "format-1.tar.gz.age": true} {
+		file, err := os.ReadFile(filepath.Join("testdata", name))
+		must(t, err)
+		objects, summary, err := open(t, file, Keys{Passphrase: func() (string, error) { return "format one", nil }})
+		must(t, err)
+		clique := func(text string) bool {
+			return strings.HasPrefix(text, "team/podcliques.grove.io/llm-0-router ") && strings.Contains(text, `"replicas":3`)
+		}
+		if summary.Format != 1 || summary.Encrypted != encrypted || summary.Series != "team" || len(summary.Missing) > 0 ||
+			summary.CountOf(object.Secrets) != 1 || summary.Objects != len(objects) || !slices.ContainsFunc(objects, clique) {
+			t.Errorf("%s: got %+v", name, summary)
+		}
+	}
+}
+
+func TestNoDamageGoesUnnoticed(t *testing.T) {
+	identity, err := age.GenerateX25519Identity()
+	must(t, err)
+	keys := Keys{Identities: []age.Identity{identity}}
+	for _, file := range [][]byte{written(t, nil, "a", "b"), written(t, []age.Recipient{identity.Recipient()}, "a", "b")} {
+		whole, _, err := open(t, file, keys)
+		must(t, err)
+		for i := range file {
+			if _, _, err := open(t, file[:i], keys); err == nil {
+				t.Fatalf("accepted the first %d of %d bytes", i, len(file))
+			}
+			// A few bits, such as gzip's time stamp, mean nothing.
+			altered := bytes.Clone(file)
+			altered[i] ^= 0x10
+			if objects, _, err := open(t, altered, keys); err == nil && !slices.Equal(objects, whole) {
+				t.Fatalf("accepted a change of byte %d", i)
+			}
+		}
+		if _, _, err := open(t, append(bytes.Clone(file), "more"...), keys); err == nil {
+			t.Error("accepted trailing bytes")
+		}
+	}
+}
+
+func TestRepackedArchivesAreRefused(t *testing.T) {
+	const header, first, index, sums = 0, 1, 3, 4
+	replace := func(i int, from, to string) func([]member) []member {
+		return func(m []member) []member {
+			m[i].content = strings.Replace(m[i].content, from, to, 1)
+			return m
+		}
+	}
+	insert := func(i int, extra member) func([]member) []member {
+		return func(m []member) []member { return slices.Insert(m, i, extra) }
+	}
+	for name, tc := range map[string]struct {
+		change func([]member) []member
+		want   string
+	}{
+		"altered object":     {replace(first, "value", "other"), `"objects/configmaps/team/a.json" does not match its checksum`},
+		"altered header":     {replace(header, "team", "else"), `"grove-backup.json" does not match its checksum`},
+		"altered index":      {replace(index, `"missing": []`, `"missing": ["x"]`), `"index.json" does not match its checksum`},
+		"newer format":       {replace(header, `"format": 1`, `"format": 2, "series": {}`), "newer format, 2, and this release reads up to format 1; upgrade"},
+		"another name":       {replace(first, `"name":"a"`, `"name":"c"`), "holds another object than its path names"},
+		"name with a slash":  {replace(first, `"name":"a"`, `"name":"../a"`), "no valid name"},
+		"another group":      {replace(first, `"v1"`, `"apps/v1"`), "not of the kind that its path names"},
+		"not JSON":           {replace(first, `{`, `[`), "is not a JSON object"},
+		"object removed":     {func(m []member) []member { return slices.Delete(m, first, first+1) }, "2 listed, 1 found"},
+		"object repeated":    {func(m []member) []member { return slices.Insert(m, first, m[first]) }, "twice"},
+		"no index":           {func(m []member) []member { return m[:index] }, "without its index"},
+		"no checksums":       {func(m []member) []member { return m[:sums] }, "without its checksums"},
+		"empty checksums":    {func(m []member) []member { return append(m[:sums], regular(sumsPath, "")) }, "4 entries have no checksum"},
+		"no header":          {func(m []member) []member { return m[first:] }, "no backup"},
+		"entry at the end":   {insert(sums+1, regular("x", "")), "follows its checksums"},
+		"stray entry":        {insert(first, regular("notes.txt", "")), "does not belong"},
+		"path that climbs":   {insert(first, regular("objects/../../x", "")), "escapes"},
+		"absolute path":      {insert(header, regular("/x", "")), "escapes"},
+		"path for Windows":   {insert(first, regular(`..\x`, "")), "escapes"},
+		"folder that climbs": {insert(first, member{Header: tar.Header{Typeflag: tar.TypeDir, Name: "../x/"}}), "escapes"},
+		"link":               {insert(first, member{Header: tar.Header{Typeflag: tar.TypeSymlink, Name: "x", Linkname: "y"}}), "is a link"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			_, _, err := open(t, pack(t, tc.change(unpack(t, written(t, nil, "a", "b")))), Keys{})
+			refused(t, err, tc.want)
+		})
+	}
+}
+
+func TestLimits(t *testing.T) {
+	file := written(t, nil, "a", "b", "c")
+	for want, l := range map[string]limits{
+		"more than the limit of 2 objects": {objects: 2, entry: 1 << 20, total: 1 << 20},
+		"past the limit":                   {objects: 3, entry: 100, total: 1 << 20},
+		"unpacks to more than the limit":   {objects: 3, entry: 1 << 20, total: 4096},
+	} {
+		_, err := read(t.Context(), bytes.NewReader(file), Keys{}, nil, l)
+		refused(t, err, want)
+
+		// What no reader would take is not written.
+		w, err := NewWriter(io.Discard, Header{}, nil)
+		must(t, err)
+		w.limits = l
+		if errors.Join(w.Add(configMap(t, "a")), w.Add(configMap(t, "b")), w.Add(configMap(t, "c"))) == nil {
+			t.Errorf("the writer went past %+v", l)
+		}
+	}
+	_, err := read(t.Context(), bytes.NewReader(file), Keys{}, nil, limits{objects: 3, entry: 1 << 20, total: 1 << 20})
+	must(t, err)
+
+	// The stated size is enough: none of the entry's bytes are there to be read.
+	var huge bytes.Buffer
+	must(t, tar.NewWriter(&huge).WriteHeader(&tar.Header{Typeflag: tar.TypeReg, Name: headerPath, Size: 1 << 40}))
+	_, _, err = open(t, gzipped(t, huge.Bytes()), Keys{})
+	refused(t, err, "past the limit of 16 MiB")
+}
+
+type fullDisk struct{}
+
+func (fullDisk) Write([]byte) (int, error) { return 0, syscall.ENOSPC }
+
+func TestFailuresOfTheMediumAreReportedAsSuch(t *testing.T) {
+	w, err := NewWriter(fullDisk{}, Header{}, nil)
+	must(t, err)
+	if _, err := w.Close(nil); !errors.Is(err, syscall.ENOSPC) {
+		t.Errorf("writing: got %v", err)
+	}
+	broken := io.MultiReader(bytes.NewReader(written(t, nil, "a")[:100]), iotest.ErrReader(syscall.ECONNRESET))
+	if _, err := Read(t.Context(), broken, Keys{}, nil); !errors.Is(err, syscall.ECONNRESET) || errors.Is(err, ErrDamaged) {
+		t.Errorf("reading: got %v", err)
+	}
+}
+
+func TestVelero(t *testing.T) {
+	objects, summary, err := open(t, pack(t, veleroMembers()), Keys{})
+	must(t, err)
+	var refs []string
+	for _, text := range objects {
+		refs = append(refs, strings.Fields(text)[0])
+	}
+	want := []string{"namespaces/cluster", "cluster/horizontalpodautoscalers.autoscaling/web.json", "clusterroles.rbac.authorization.k8s.io/a:b.c"}
+	if !slices.Equal(refs, want) || !summary.Velero || !strings.Contains(objects[1], "autoscaling/v2") {
+		t.Errorf("got %q and %+v", objects, summary)
+	}
+	newer := veleroMembers()
+	newer[0].content = "2.0.0\n"
+	_, _, err = open(t, pack(t, newer), Keys{})
+	refused(t, err, "newer format of Velero's")
+	_, _, err = open(t, pack(t, veleroMembers()[1:]), Keys{})
+	refused(t, err, "no backup")
+}
+
+// FuzzRead also gives the input a valid gzip layer, which it would never find by chance.
+func FuzzRead(f *testing.F) {
+	file := written(f, nil, "a", "b")
+	f.Add(file)
+	f.Add(tarOf(f, unpack(f, file)))
+	f.Add(tarOf(f, veleroMembers()))
+	f.Add([]byte(ageMagic + "v1\n-> X25519 a\n\n--- a\n"))
+	identity, err := age.GenerateX25519Identity()
+	must(f, err)
+	f.Fuzz(func(t *testing.T, data []byte) {
+		for _, file := range [][]byte{data, gzipped(t, data)} {
+			seen := map[object.Ref]bool{}
+			summary, err := read(t.Context(), bytes.NewReader(file), Keys{Identities: []age.Identity{identity}}, func(item object.Item, _ []byte) error {
+				ref := item.Ref()
+				if seen[ref] || ref.Name == "" || ref.Name == ".." || strings.Contains(ref.Resource+ref.Namespace+ref.Name+item.Type.Version, "/") {
+					t.Errorf("passed on %q", ref)
+				}
+				seen[ref] = true
+				// All that a restore does to an object must bear any shape.
+				object.Derived(item)
+				object.References(item)
+				object.Changes(item, object.Portable(item, object.Keep{}))
+				return nil
+			}, limits{objects: 16, entry: 1 << 16, total: 1 << 20})
+			if err == nil && summary.Objects != len(seen) {
+				t.Errorf("counted %d objects, and passed on %d", summary.Objects, len(seen))
+			}
+		}
+	})
+}

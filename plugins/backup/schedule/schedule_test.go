@@ -1,0 +1,56 @@
+package schedule
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+func TestCheck(t *testing.T) {
+	for want, change := range map[string]func(*Spec){
+		"cannot name a schedule": func(s *Spec) { s.Name = strings.Repeat("n", 53) },
+		"give five fields":       func(s *Spec) { s.Cron = "0 2 * *" },
+		"--service-account":      func(s *Spec) { s.ServiceAccount = "" },
+		"cannot read your files": func(s *Spec) { s.PassphraseFile = "file" },
+		"goes with the pod":      func(s *Spec) { s.Destination = "/backups" },
+		"leaves the volume":      func(s *Spec) { s.Destination, s.Claim = "a/../..", "claim" },
+		"names no valid bucket":  func(s *Spec) { s.Destination = "s3://" },
+	} {
+		s := Spec{Name: "nightly", Cron: "@daily", Destination: "s3://bucket", ServiceAccount: "backup"}
+		change(&s)
+		if err := s.Check(); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("want %q, got %v", want, err)
+		}
+	}
+}
+
+func TestCronJob(t *testing.T) {
+	s := Spec{Name: "nightly", Cron: "CRON_TZ=Europe/London 30 2 * * *", Destination: "$(HOME)", Claim: "disk", PassphraseSecret: "key", ServiceAccount: "backup"}
+	if err := s.Check(); err != nil {
+		t.Fatal(err)
+	}
+	spec := s.CronJob().Spec
+	want := []string{"backup", "/backups/$$(HOME)/", "--passphrase-file=/var/run/grove-backup/passphrase"}
+	if got := spec.JobTemplate.Spec.Template.Spec.Containers[0].Args; !slices.Equal(got, want) || spec.Schedule != "30 2 * * *" || *spec.TimeZone != "Europe/London" {
+		t.Errorf("got %q, at %q in %s", got, spec.Schedule, *spec.TimeZone)
+	}
+}
+
+func TestState(t *testing.T) {
+	early, late := &metav1.Time{Time: time.Unix(100, 0)}, &metav1.Time{Time: time.Unix(200, 0)}
+	for want, status := range map[State]batchv1.CronJobStatus{
+		New:       {},
+		Running:   {LastScheduleTime: late, Active: []corev1.ObjectReference{{}}},
+		Failed:    {LastScheduleTime: late, LastSuccessfulTime: early},
+		Succeeded: {LastScheduleTime: early, LastSuccessfulTime: late},
+	} {
+		if got := StatusOf(&batchv1.CronJob{Status: status}).State; got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}

@@ -1,0 +1,172 @@
+package store
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"filippo.io/age"
+	"pgregory.net/rapid"
+
+	"github.com/kubectl-grove/grove/plugins/backup/archive"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func today() time.Time { return time.Date(2026, 3, 31, 0, 0, 0, 0, time.UTC) }
+
+// history reads words such as a3 or b10-, newest first: a series, an age in days, and - if incomplete or ! if damaged.
+func history(words string) []Backup {
+	var backups []Backup
+	for _, word := range strings.Fields(words) {
+		var days time.Duration
+		_, _ = fmt.Sscanf(word[1:], "%d", &days)
+		b := Backup{word, Receipt{Series: strings.Trim(word[:1], "?"), CreatedAt: today().Add(-days * day), State: Complete}}
+		if state, ok := map[byte]State{'-': Incomplete, '!': Damaged}[word[len(word)-1]]; ok {
+			b.State = state
+		}
+		backups = append(backups, b)
+	}
+	return backups
+}
+
+func names(backups []Backup) string {
+	var words []string
+	for _, b := range backups {
+		words = append(words, b.Name)
+	}
+	return strings.Join(words, " ")
+}
+
+func TestRetention(t *testing.T) {
+	week := Age(7 * day)
+	for name, tc := range map[string]struct {
+		rules     Retention
+		all, want string
+	}{
+		"by count":                     {Retention{Keep: 2}, "a1 a2 a3 a4", "a3 a4"},
+		"by age":                       {Retention{OlderThan: week}, "a1 a6 a7 a9", "a7 a9"},
+		"either rule keeps":            {Retention{Keep: 2, OlderThan: week}, "a1 a2 a3 a9 b10 b11 b12", "a9 b12"},
+		"the last good one never goes": {Retention{OlderThan: week}, "a20- a30! a40 a50", "a50"},
+		"bad ones do not count":        {Retention{Keep: 2}, "a1- a2 a3! a4 a5- a6", "a5- a6"},
+		"without a good one all stay":  {Retention{Keep: 1}, "a1- a2- a3!", ""},
+		"strangers stay":               {Retention{Keep: 1}, "?1 ?2 ?3", ""},
+		"no rule":                      {Retention{}, "a1 a2", ""},
+	} {
+		if got := names(tc.rules.Expired(history(tc.all), today())); got != tc.want {
+			t.Errorf("%s: got %q, want %q", name, got, tc.want)
+		}
+	}
+}
+
+func TestWhateverGoesHasAGoodSuccessor(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var words string
+		for i, kind := range rapid.SliceOfN(rapid.SampledFrom([]string{"a%d", "a%d-", "a%d!", "b%d", "b%d-"}), 0, 12).Draw(t, "kinds") {
+			words += " " + fmt.Sprintf(kind, i)
+		}
+		rules := Retention{rapid.IntRange(0, 3).Draw(t, "keep"), Age(time.Duration(rapid.IntRange(0, 12).Draw(t, "days")) * day)}
+		all := history(words)
+		expired := rules.Expired(all, today())
+		kept := slices.DeleteFunc(all, func(b Backup) bool { return slices.Contains(expired, b) })
+		for _, gone := range expired {
+			if !slices.ContainsFunc(kept, func(b Backup) bool {
+				return b.Series == gone.Series && b.State == Complete && b.CreatedAt.After(gone.CreatedAt)
+			}) {
+				t.Fatalf("%s goes, and only %s stay", gone.Name, names(kept))
+			}
+		}
+		if again := rules.Expired(kept, today()); len(again) > 0 {
+			t.Fatalf("a second prune takes %s", names(again))
+		}
+	})
+}
+
+// save stores an encrypted backup, whose key nobody keeps.
+func save(t *testing.T, folder *Folder, name string, days time.Duration, missing ...string) (string, error) {
+	t.Helper()
+	draft, err := folder.Begin(t.Context(), name, false, false)
+	if err != nil {
+		return "", err
+	}
+	defer draft.Discard()
+	identity, err := age.GenerateX25519Identity()
+	must(t, err)
+	w, err := archive.NewWriter(draft, archive.Header{Series: "a", CreatedAt: today().Add(-days * day)}, []age.Recipient{identity.Recipient()})
+	must(t, err)
+	summary, err := w.Close(missing)
+	must(t, err)
+	if _, err := os.Stat(folder.Address(name)); err == nil {
+		t.Errorf("%s appeared before it was committed", name)
+	}
+	return draft.Commit(t.Context(), summary)
+}
+
+func TestFolder(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "new")
+	folder, err := OpenFolder(dir, Options{})
+	must(t, err)
+	for i, name := range []string{"1.age", "2.age", "3.age"} {
+		_, err := save(t, folder, name, time.Duration(i+1))
+		must(t, err)
+	}
+	if name, err := save(t, folder, "0.age", 0, "secrets"); name != "0.incomplete.age" {
+		t.Errorf("an incomplete backup was stored as %q: %v", name, err)
+	}
+	if _, err := save(t, folder, "1.age", 0); err == nil || !strings.Contains(err.Error(), "--overwrite") {
+		t.Errorf("a name was taken twice: %v", err)
+	}
+	files, err := filepath.Glob(filepath.Join(dir, "*"))
+	must(t, err)
+	for _, path := range append(files, dir) {
+		if info, err := os.Stat(path); err != nil || info.Mode().Perm()&0o077 != 0 || len(files) != 8 {
+			t.Errorf("%s, one of %d, is not private: %v, %v", path, len(files), info.Mode(), err)
+		}
+	}
+	must(t, os.WriteFile(filepath.Join(dir, "holiday.tar.gz"), []byte("no backup at all"), 0o600))
+	if latest, err := folder.Latest(t.Context(), "", archive.Keys{}); latest != "1.age" {
+		t.Errorf("the latest is %q: %v", latest, err)
+	}
+
+	// Rot that keeps the size shows only when the file is read back.
+	rotten, err := os.ReadFile(folder.Address("1.age"))
+	must(t, err)
+	rotten[len(rotten)-1]++
+	must(t, os.WriteFile(folder.Address("1.age"), rotten, 0o600))
+	plan, err := folder.PlanPrune(t.Context(), "", Retention{Keep: 1}, archive.Keys{}, today())
+	must(t, err)
+	if names(plan.Expired) != "3.age" || names(plan.Unusable) != "1.age" {
+		t.Errorf("got %+v", plan)
+	}
+
+	must(t, folder.Delete(t.Context(), "3.age"))
+	must(t, os.Truncate(folder.Address("1.age"), 10))
+	must(t, os.Remove(folder.Address("2.age"+receiptSuffix)))
+	backups, err := folder.List(t.Context(), archive.Keys{})
+	must(t, err)
+	states := map[string]State{}
+	for _, b := range backups {
+		states[b.Name] = b.State
+	}
+	if got, want := fmt.Sprint(states), "map[0.incomplete.age:Incomplete 1.age:Damaged 2.age:Locked]"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestAge(t *testing.T) {
+	for text, want := range map[string]string{"30d": "30d", "48h": "2d", "90m": "1h30m0s", "0d": "", "-1d": "", "d": "", "30": "", "999999999d": ""} {
+		var a Age
+		if err := a.Set(text); a.String() != want || (err == nil) != (want != "") {
+			t.Errorf("%s: got %q, %v", text, a.String(), err)
+		}
+	}
+}

@@ -1,0 +1,224 @@
+package integration
+
+import (
+	"archive/tar"
+	"bytes"
+	"compress/gzip"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/plugins/cliques/api"
+)
+
+// backupCopy is the world of a namespace that a restore is to create, and the flag that maps to it.
+func (w *world) backupCopy() (*world, string) {
+	other := *w
+	other.ns = w.ns + "-copy"
+	w.Cleanup(func() { other.cleanUp(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: other.ns}}) })
+	return &other, "--map-namespace=" + w.ns + ":" + other.ns
+}
+
+func TestBackupDiffAndExistingObjects(t *testing.T) {
+	w := withAgent(t)
+	w.backupApply(backupSurroundings + `---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: frozen}, immutable: true, data: {key: old}}
+---
+{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {type: NodePort, ports: [{port: 80}]}}
+---
+{apiVersion: v1, kind: Pod, metadata: {name: bare}, spec: {nodeSelector: {none: such}, containers: [{name: main, image: "registry.example/app:1"}]}}`)
+	ownedBy := func(owner client.Object) []metav1.OwnerReference {
+		return []metav1.OwnerReference{{APIVersion: "v1", Kind: "ConfigMap", Name: owner.GetName(), UID: owner.GetUID()}}
+	}
+	w.create(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "child", OwnerReferences: ownedBy(get[corev1.ConfigMap](w, "frozen"))}})
+	file := w.backupSaved()
+	w.backupSays(0, []string{"diff", file}, "No differences")
+
+	w.succeeded(w.kubectl("", "delete", "cm/unrelated", "cm/frozen"))
+	w.backupApply(`
+{apiVersion: v1, kind: ConfigMap, metadata: {name: frozen}, immutable: true, data: {key: new}}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: later}}
+---
+{apiVersion: v1, kind: Secret, metadata: {name: token}, stringData: {key: second-secret}}`)
+	edit(w, "web", func(s *corev1.Service) { s.Spec.Ports[0].Name = "http" })
+	edit(w, "bare", func(p *corev1.Pod) { p.Spec.Containers[0].Image = "registry.example/app:2" })
+	w.eventually("the child is collected", func() error { return want("found", w.tryGet("child", &corev1.Secret{}) == nil, false) })
+	changes := strings.ReplaceAll(`changed NS/configmaps/frozen
+          data.key: "old" -> "new"
+added   NS/configmaps/later
+deleted NS/configmaps/unrelated
+changed NS/pods/bare
+          spec.containers[0].image: "registry.example/app:1" -> "registry.example/app:2"
+deleted NS/secrets/child
+changed NS/secrets/token
+          data.key: (hidden) -> (hidden)
+changed NS/services/web
+          spec.ports[0].name: (none) -> "http"
+`, "NS", w.ns)
+	w.must(same("against the cluster", w.backupSays(1, []string{"diff", file}).stdout, changes))
+	w.must(same("against a backup", w.backupIn(untouchableCluster(t), nil, "", "diff", file, w.backupSaved()).stdout, changes))
+	w.backupSays(0, []string{"diff", file, "--only", "cm/settings"})
+	for _, args := range [][]string{{"diff"}, {"diff", file + ".absent"}, {"diff", file, "--misspelt"}} {
+		w.backupSays(2, args, "error:")
+	}
+
+	w.backupSays(1, []string{"restore", file}, "--yes")
+	w.backupSays(0, []string{"restore", file, "--dry-run=client"}, "configmaps/unrelated created (dry run)", "configmaps/frozen skipped (dry run)")
+	w.backupSays(0, []string{"restore", file, "--dry-run=server", "--existing=recreate"}, "configmaps/frozen recreated (server dry run)", "secrets/token updated")
+	w.must(same("the writes of dry runs", w.writes("kubectl-grove"), nil))
+
+	w.backupSays(0, []string{"restore", file, "-y", "--only", "cm/unrelated"}, "1 created, 1 unchanged")
+	w.backupSays(0, []string{"restore", file, "-y"}, "secrets/token skipped: it exists, and differs in data.key", "secrets/child created")
+	w.must(same("the child's owner", get[corev1.Secret](w, "child").OwnerReferences, ownedBy(get[corev1.ConfigMap](w, "frozen"))))
+
+	var report struct {
+		Counts  map[string]int
+		Objects []struct{ Name, Action, Reason string }
+	}
+	updated := w.backupSays(1, []string{"restore", file, "-y", "--existing=update", "-o", "json"}, "error: "+w.ns+"/configmaps/frozen", "data: Forbidden", "--existing=recreate")
+	w.must(json.Unmarshal([]byte(updated.stdout), &report))
+	w.must(errors.Join(want("failed", report.Counts["failed"], 1), want("updated", report.Counts["updated"], 3)))
+
+	// The child goes with the old ConfigMap, and must come back with the new one.
+	w.backupSays(0, []string{"restore", file, "-y", "--existing=recreate"}, "configmaps/frozen recreated", "secrets/child created")
+	w.must(same("the child's owner", get[corev1.Secret](w, "child").OwnerReferences, ownedBy(get[corev1.ConfigMap](w, "frozen"))))
+	w.must(same("what is left", w.backupSays(1, []string{"diff", file}).stdout, "added   "+w.ns+"/configmaps/later\n"))
+}
+
+func TestBackupCopiesANamespace(t *testing.T) {
+	w := withAgent(t)
+	w.backupApply(backupSurroundings + `---
+{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {type: NodePort, ports: [{port: 80}]}}
+---
+{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {selector: {matchLabels: {a: b}},
+ template: {metadata: {labels: {a: b}}, spec: {nodeSelector: {none: such}, containers: [{name: main, image: "registry.example/app:1"}]}}}}
+---
+{apiVersion: batch/v1, kind: Job, metadata: {name: once}, spec: {template: {spec: {restartPolicy: Never, nodeSelector: {none: such}, containers: [{name: main, image: "registry.example/app:1"}]}}}}`)
+	const applied = "{apiVersion: v1, kind: ConfigMap, metadata: {name: applied}, data: {key: %s}}"
+	w.backupApply(fmt.Sprintf(applied, "one"), "--server-side", "--field-manager=gitops")
+	edit(w, "default", func(a *corev1.ServiceAccount) { a.ImagePullSecrets = []corev1.LocalObjectReference{{Name: "pull"}} })
+	file := w.backupSaved()
+	other, mapping := w.backupCopy()
+
+	w.backupSays(1, []string{"restore", file, "-y", "-n", other.ns}, "holds no namespace", "--map-namespace")
+	w.backupSays(1, []string{"restore", file, "-y", mapping, "--keep-cluster-ips"}, "services/web failed", "already allocated", "data.peer still names namespace "+w.ns)
+	w.backupSays(0, []string{"restore", file, "-y", mapping, "-n", other.ns}, "services/web created")
+	w.backupSays(0, []string{"diff", file, mapping})
+	w.must(want("the binding's subject", other.backupField("rolebinding/runner", ".subjects[0].namespace"), other.ns))
+	// Without its managers, this would conflict with the restore.
+	other.backupApply(fmt.Sprintf(applied, "two"), "--server-side", "--field-manager=gitops")
+
+	before := get[corev1.Service](w, "web")
+	w.must(w.client.Delete(t.Context(), before))
+	w.backupSays(0, []string{"restore", file, "-y", "--only=svc/web", "--keep-cluster-ips", "--keep-node-ports"})
+	w.must(same("the Service", get[corev1.Service](w, "web").Spec, before.Spec))
+}
+
+func TestBackupRestoreResumes(t *testing.T) {
+	w := withAgent(t)
+	w.create(w.wholeNodes("llm", 1))
+	w.scale(&api.PodClique{}, "llm-0-w", 3)
+	file := w.backupSaved()
+	other, mapping := w.backupCopy()
+
+	// The restore is killed between the set and its clique, and then has the clique refused.
+	var refuse atomic.Bool
+	ctx, kill := context.WithCancel(t.Context())
+	defer kill()
+	kubeconfig := w.backupProxy(func(rw http.ResponseWriter, r *http.Request, sandbox http.Handler) {
+		switch {
+		case r.Method != http.MethodPost || !strings.HasSuffix(r.URL.Path, "/podcliques"):
+			sandbox.ServeHTTP(rw, r)
+		case refuse.Load():
+			backupRefuse(rw, http.StatusForbidden, metav1.StatusReasonForbidden)
+		default:
+			kill()
+			_, _ = io.Copy(io.Discard, r.Body)
+			<-r.Context().Done()
+		}
+	})
+	if r := w.execute(command(ctx, kubeconfig, "kubectl-grove", "backup", "restore", file, "-y", mapping), ""); r.code != -1 {
+		t.Fatalf("the restore was not killed: %s", r)
+	}
+	w.must(want("paused after the kill", kube.Paused(get[api.PodCliqueSet](other, "llm")), true))
+	w.backupSays(1, []string{"diff", file, mapping}, `"restoring"`)
+	refuse.Store(true)
+	w.failed(w.backupIn(kubeconfig, nil, "", "restore", file, "-y", mapping), "refused by the test", "stays paused")
+	w.must(want("paused after the refusal", kube.Paused(get[api.PodCliqueSet](other, "llm")), true))
+
+	w.backupSays(0, []string{"restore", file, "-y", mapping}, "podcliques.grove.io/llm-0-w created")
+	other.runs("llm", 0, 3)
+	w.backupSays(0, []string{"diff", file, mapping})
+
+	// At once after a deletion, the old clique may still be there, waiting for the garbage collector.
+	w.must(w.client.Delete(t.Context(), get[api.PodCliqueSet](w, "llm")))
+	w.backupSays(0, []string{"restore", file, "-y"}, "podcliques.grove.io/llm-0-w created")
+	w.must(want("the clique's size", get[api.PodClique](w, "llm-0-w").Spec.Replicas, 3))
+}
+
+func TestBackupRestoresVolumesThatWereKept(t *testing.T) {
+	w := withAgent(t)
+	w.backupApply(`
+{apiVersion: v1, kind: PersistentVolume, metadata: {name: NS}, spec: {storageClassName: NS, accessModes: [ReadWriteOnce], capacity: {storage: 1Gi}, csi: {driver: csi.example, volumeHandle: one}}}
+---
+{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, spec: {storageClassName: NS, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`)
+	volume := &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: w.ns}}
+	t.Cleanup(func() { w.must(w.client.Delete(context.Background(), volume)) })
+	bound := func() error {
+		return want("phase", get[corev1.PersistentVolumeClaim](w, "data").Status.Phase, corev1.ClaimBound)
+	}
+	w.eventually("the claim is bound", bound)
+	file := w.backupSaved()
+
+	_, mapping := w.backupCopy()
+	w.backupSays(0, []string{"restore", file, "-y", mapping, "--existing=update"}, "comes back empty", "persistentvolumes/"+w.ns+" skipped")
+	w.succeeded(w.kubectl("", "delete", "pvc/data", "-n", w.ns+"-copy"))
+	w.succeeded(w.kubectl("", "delete", "pvc/data"))
+	w.backupSays(0, []string{"restore", file, "--dry-run"}, "remove spec.claimRef.uid")
+	w.succeeded(w.kubectl("", "delete", "pv", w.ns))
+	w.backupSays(0, []string{"restore", file, "-y"}, "persistentvolumes/"+w.ns+" created")
+	w.eventually("the claim is bound again", bound)
+	w.backupSays(0, []string{"diff", file})
+}
+
+func TestBackupReadsVelero(t *testing.T) {
+	w := withAgent(t)
+	var file bytes.Buffer
+	zip := gzip.NewWriter(&file)
+	entries := tar.NewWriter(zip)
+	add := func(path, content string) {
+		w.must(entries.WriteHeader(&tar.Header{Name: path, Size: int64(len(content)), Mode: 0o755}))
+		_, err := io.WriteString(entries, content)
+		w.must(err)
+	}
+	add("metadata/version", "1.1.0\n")
+	const owned = `"ownerReferences":[{"apiVersion":"v1","kind":"ConfigMap","name":"x","uid":"old","controller":true}]`
+	for resource, content := range map[string]string{
+		"configmaps": `{"apiVersion":"v1","kind":"ConfigMap","metadata":{"namespace":%q,"name":"x","uid":"old","resourceVersion":"7"}}`,
+		"secrets":    `{"apiVersion":"v1","kind":"Secret","metadata":{"namespace":%q,"name":"x",` + owned + `}}`,
+		"pods":       `{"apiVersion":"v1","kind":"Pod","metadata":{"namespace":%q,"name":"x",` + owned + `}}`,
+		"events":     `{"apiVersion":"v1","kind":"Event","metadata":{"namespace":%q,"name":"x"}}`,
+	} {
+		for _, version := range []string{"", "/v1-preferredversion"} {
+			add("resources/"+resource+version+"/namespaces/"+w.ns+"/x.json", fmt.Sprintf(content, w.ns))
+		}
+	}
+	w.must(errors.Join(entries.Close(), zip.Close()))
+
+	r := w.succeeded(w.backupIn(w.Kubeconfig, nil, file.String(), "restore", "-", "-y"))
+	w.must(contains(r.stdout+r.stderr, "2 created, 1 unchanged, 2 ignored", "holds no volume contents"))
+	w.must(want("the owner", get[corev1.Secret](w, "x").OwnerReferences[0].UID, get[corev1.ConfigMap](w, "x").UID))
+	w.succeeded(w.backupIn(w.Kubeconfig, nil, file.String(), "diff", "-"))
+}
