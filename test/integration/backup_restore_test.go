@@ -128,12 +128,14 @@ func TestBackupCopiesANamespace(t *testing.T) {
 
 func TestBackupRestoreResumes(t *testing.T) {
 	w := withAgent(t)
-	w.create(w.wholeNodes("llm", 1))
-	w.scale(&api.PodClique{}, "llm-0-w", 3)
+	set := w.wholeNodes("llm", 1)
+	set.Spec.Template.ScalingGroups = []api.GroupTemplate{{Name: "g", CliqueNames: []string{"w"}}}
+	w.create(set)
+	w.scale(&api.PodClique{}, "llm-0-g-0-w", 3)
 	file := w.backupSaved()
 	other, mapping := w.backupCopy()
 
-	// The restore is killed between the set and its clique, and then has the clique refused.
+	// The restore is killed between the set's group and its clique, and then has the clique refused.
 	var refuse atomic.Bool
 	ctx, kill := context.WithCancel(t.Context())
 	defer kill()
@@ -158,14 +160,14 @@ func TestBackupRestoreResumes(t *testing.T) {
 	w.failed(w.backupIn(kubeconfig, nil, "", "restore", file, "-y", mapping), "refused by the test", "stays paused")
 	w.must(want("paused after the refusal", kube.Paused(get[api.PodCliqueSet](other, "llm")), true))
 
-	w.backupSays(0, []string{"restore", file, "-y", mapping}, "podcliques.grove.io/llm-0-w created")
+	w.backupSays(0, []string{"restore", file, "-y", mapping}, "podcliques.grove.io/llm-0-g-0-w created")
 	other.runs("llm", 0, 3)
 	w.backupSays(0, []string{"diff", file, mapping})
 
 	// At once after a deletion, the old clique may still be there, waiting for the garbage collector.
 	w.must(w.client.Delete(t.Context(), get[api.PodCliqueSet](w, "llm")))
-	w.backupSays(0, []string{"restore", file, "-y"}, "podcliques.grove.io/llm-0-w created")
-	w.must(want("the clique's size", get[api.PodClique](w, "llm-0-w").Spec.Replicas, 3))
+	w.backupSays(0, []string{"restore", file, "-y"}, "podcliques.grove.io/llm-0-g-0-w created")
+	w.must(want("the clique's size", get[api.PodClique](w, "llm-0-g-0-w").Spec.Replicas, 3))
 }
 
 func TestBackupRestoresVolumesThatWereKept(t *testing.T) {

@@ -14,7 +14,8 @@ import (
 )
 
 const (
-	ageMagic = "age-encryption.org/"
+	gzipMagic = 0x1f
+	ageMagic  = "age-encryption.org/"
 	// mostWork bounds what a file's header can make scrypt take: 1 GiB, four times what age asks for.
 	mostWork       = 20
 	largestKeyFile = 1 << 20
@@ -38,8 +39,10 @@ func (k Keys) decrypt(in *bufio.Reader) (plain io.Reader, encrypted bool, err er
 	switch {
 	case len(start) == 0:
 		return nil, false, damaged("it is empty")
-	case !strings.HasPrefix(string(start), ageMagic):
+	case start[0] == gzipMagic:
 		return in, false, nil
+	case !strings.HasPrefix(string(start), ageMagic):
+		return nil, false, ErrNoBackup
 	}
 	identities, meant := k.Identities, "none of the identities given"
 	if strings.HasSuffix(string(start), "-> scrypt ") {

@@ -26,7 +26,10 @@ func (r *reader) readVelero(entry *tar.Header) (err error) {
 	// The tarball does not record its selection, so what it holds must stand for that.
 	r.summary.Selection = object.Selection{Namespaces: r.summary.Namespaces, ClusterScoped: object.ScopeNone}
 	for _, count := range r.summary.Kinds {
-		r.summary.Selection.Kinds = append(r.summary.Selection.Kinds, count.ID())
+		// One CRD that came along does not mean that all were selected.
+		if count.Namespaced || len(r.summary.Namespaces) == 0 {
+			r.summary.Selection.Kinds = append(r.summary.Selection.Kinds, count.ID())
+		}
 	}
 	return nil
 }

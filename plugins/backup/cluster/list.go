@@ -17,7 +17,8 @@ import (
 )
 
 const (
-	pageSize = 500
+	pageSize     = 500
+	smallestPage = 10
 	// attempts bounds both the tries of one page, and the fresh starts of a list that expires.
 	attempts   = 4
 	firstPause = 200 * time.Millisecond
@@ -29,8 +30,8 @@ const (
 func (c *Client) List(ctx context.Context, t *object.Type, namespace, selector string, visit func(object.Item) error) error {
 	var token string
 	var stopped error
-	for failures, restarts := 0, 0; ; {
-		next, err := c.page(ctx, t, namespace, selector, token, func(item object.Item) error {
+	for size, failures, restarts := pageSize, 0, 0; ; {
+		next, err := c.page(ctx, t, namespace, selector, token, size, func(item object.Item) error {
 			stopped = visit(item)
 			return stopped
 		})
@@ -49,7 +50,8 @@ func (c *Client) List(ctx context.Context, t *object.Type, namespace, selector s
 			if err := Pause(ctx, firstPause<<failures); err != nil {
 				return err
 			}
-			failures++
+			// A page of large objects may have run into the server's time limit.
+			size, failures = max(size/4, smallestPage), failures+1
 		default:
 			return err
 		}
@@ -66,17 +68,14 @@ func Pause(ctx context.Context, d time.Duration) error {
 	}
 }
 
-func (c *Client) page(ctx context.Context, t *object.Type, namespace, selector, token string, visit func(object.Item) error) (next string, err error) {
-	request := c.request("GET", t, namespace).Param("limit", strconv.Itoa(pageSize)).SetHeader("Accept", "application/json")
+func (c *Client) page(ctx context.Context, t *object.Type, namespace, selector, token string, size int, visit func(object.Item) error) (next string, err error) {
+	request := c.request("GET", t, namespace).Param("limit", strconv.Itoa(size)).SetHeader("Accept", "application/json")
 	if selector != "" {
 		request.Param("labelSelector", selector)
 	}
 	if token != "" {
 		request.Param("continue", token)
 	}
-	// Stream knows nothing of the connection's timeout.
-	ctx, cancel := context.WithTimeout(ctx, answerWithin)
-	defer cancel()
 	body, err := request.Stream(ctx)
 	if err != nil {
 		return "", err

@@ -3,6 +3,7 @@ package restore
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -15,6 +16,8 @@ import (
 	"github.com/kubectl-grove/grove/plugins/backup/cluster"
 	"github.com/kubectl-grove/grove/plugins/backup/object"
 )
+
+const errNotEstablished notYet = "it is not established yet"
 
 // imagined is the UID of an object that a dry run would create.
 const imagined types.UID = "00000000-0000-0000-0000-000000000000"
@@ -38,7 +41,7 @@ func (r *run) restore(ctx context.Context, s *step) (Action, error) {
 
 	// Most objects are absent, so creating comes first, unless a refusal is likely or would prove nothing.
 	var refusal error
-	if !r.Local && !s.shared && !r.ownerWasThere(t) && r.grounds[s.Ref] != s {
+	if !r.Local && !s.shared && s.uid == "" && !r.setWasThere(s) && r.grounds[s.Ref] != s {
 		action, err := r.create(ctx, t, true)
 		if err == nil || s.uid != "" || !kube.Rejected(err) {
 			return action, err
@@ -60,17 +63,21 @@ func (r *run) restore(ctx context.Context, s *step) (Action, error) {
 		return Skipped, nil
 	case !apierrors.IsNotFound(err):
 		return "", err
-	case r.ownerWasThere(t) && r.Existing == Skip:
+	case r.setWasThere(s) && r.Existing == Skip:
 		s.Reason = "its job exists, and has been scaled since"
 		return Skipped, nil
 	}
-	return r.create(ctx, t, !r.Local)
+	action, err := r.create(ctx, t, !r.Local)
+	if apierrors.IsAlreadyExists(err) {
+		return "", notYet("it was created a moment ago")
+	}
+	return action, err
 }
 
-// ownerWasThere reports whether a clique or scaling group belongs to a set that is live, and so makes its own.
-func (r *run) ownerWasThere(t task) bool {
-	return t.wanted.Type.Group == "grove.io" && object.IsPart(t.Resource) &&
-		slices.ContainsFunc(r.ownersOf(t.step), func(owner *step) bool { return owner.level < t.level && !owner.fresh })
+// setWasThere reports whether a part belongs to a set that is live, and so makes its own.
+func (r *run) setWasThere(s *step) bool {
+	job := r.jobOf(s)
+	return job != nil && !object.IsTraining(job.Resource) && !job.fresh
 }
 
 func (r *run) create(ctx context.Context, t task, send bool) (Action, error) {
@@ -123,10 +130,18 @@ func (r *run) finish(ctx context.Context, t task, stored cluster.Stored) error {
 	if err := r.writeManagers(ctx, t); err != nil {
 		return fmt.Errorf("restore its field managers: %w", err)
 	}
-	if t.Resource == object.CRDs {
-		return r.checkEstablished(ctx, t)
+	if t.Resource != object.CRDs {
+		return nil
 	}
-	return nil
+	// Waiting here keeps its objects ahead of quotas and webhooks. A cluster with several API servers takes 5 s.
+	for pause := soonestRetry / 2; ; pause *= 2 {
+		if err := r.checkEstablished(ctx, t); !errors.Is(err, errNotEstablished) || pause > 2*latestRetry {
+			return err
+		}
+		if err := cluster.Pause(ctx, pause); err != nil {
+			return err
+		}
+	}
 }
 
 // writeManagers gives the fields back to those who applied them. Their next apply would otherwise conflict with the restore.
@@ -162,7 +177,7 @@ func (r *run) checkEstablished(ctx context.Context, t task) error {
 		established = established || (condition["type"] == "Established" && condition["status"] == "True")
 	}
 	if !established {
-		return notYet("it is not established yet")
+		return errNotEstablished
 	}
 	return nil
 }

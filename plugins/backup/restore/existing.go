@@ -24,12 +24,12 @@ func (r *run) meet(ctx context.Context, t task, live object.Item) (Action, error
 	}
 	ours := t.fresh && t.uid == live.GetUID()
 	t.uid = live.GetUID()
-	if ours || (r.pauses(t) && live.GetAnnotations()[kube.AnnotationPaused] == restoring) {
+	if marked := t.entry != nil && live.GetAnnotations()[kube.AnnotationPaused] == restoring; ours || marked {
 		// An earlier attempt, or an interrupted restore, created it and got no further.
 		if t.fresh = true; r.DryRun {
 			return t.made(), nil
 		}
-		t.paused = r.pauses(t)
+		t.paused = marked
 		return t.made(), r.finish(ctx, t, cluster.Stored{UID: t.uid, Generation: live.GetGeneration()})
 	}
 

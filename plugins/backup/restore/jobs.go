@@ -66,17 +66,32 @@ func (r *run) writeStatus(ctx context.Context, t task, stored cluster.Stored) er
 	return err
 }
 
+// jobOf returns the job in the plan that a step is a part of, or nil.
+func (p *Plan) jobOf(s *step) *step {
+	if !object.IsPart(s.Resource) {
+		return nil
+	}
+	for _, owner := range p.ownersOf(s) {
+		if owner.level >= s.level {
+			continue
+		}
+		if object.IsJob(owner.Resource) {
+			return owner
+		}
+		if job := p.jobOf(owner); job != nil {
+			return job
+		}
+	}
+	return nil
+}
+
 // release lifts the restore's pauses, children first. A job of which a part failed stays
 // paused: it would start at the wrong size, or train again what has finished.
 func (r *run) release(ctx context.Context) error {
 	var steps []*step
 	for _, s := range slices.Backward(r.steps) {
-		if s.Action == Failed && object.IsPart(s.Resource) {
-			for _, owner := range r.ownersOf(s) {
-				if owner.fresh && owner.Action != Failed && !r.DryRun {
-					owner.Action, owner.Reason = Failed, fmt.Sprintf("its part %s failed", s.Ref)
-				}
-			}
+		if job := r.jobOf(s); s.Action == Failed && job != nil && job.paused && job.Action != Failed {
+			job.Action, job.Reason = Failed, fmt.Sprintf("its part %s failed", s.Ref)
 		}
 		if s.paused && s.Action != Failed {
 			steps, s.Action, s.attempts = append(steps, s), "", 0
