@@ -5,9 +5,11 @@ import (
 	"encoding/json"
 	"encoding/pem"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
+	"slices"
 	"sync/atomic"
 	"testing"
 
@@ -19,6 +21,7 @@ import (
 
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/plugins/cliques/api"
+	training "github.com/kubectl-grove/grove/plugins/training/api"
 )
 
 // TestBackupInASecondCluster shares one more sandbox among all that needs one.
@@ -61,6 +64,7 @@ func backupMove(from, to *world) {
 	from.scale(&api.PodClique{}, "s-0-g-2-b", 2)
 	from.runs("s", 7, 0)
 	from.succeeded(from.kubectl("", "patch", "hpa", "s-0-a", "-p", `{"spec":{"behavior":{"scaleDown":{"selectPolicy":"Disabled"}}}}`))
+	checkTraining := backupTrain(from)
 	file := from.backupSaved()
 
 	// No node has the name of an old one, so a pod that kept its place would never run.
@@ -69,6 +73,7 @@ func backupMove(from, to *world) {
 	to.backupSays(0, []string{"restore", file, "--dry-run=server"}, "podcliquesets.grove.io/s created (server dry run)")
 	to.backupSays(0, []string{"restore", file, "--yes"}, "clustertopologybindings.grove.io/"+to.ns+" created", "volume contents are not saved")
 	to.runs("s", 7, 0)
+	checkTraining(to)
 	to.landed("s-", rackLabel, "9")
 	to.must(want("the tuned autoscaler", to.backupField("hpa/s-0-a", ".spec.behavior.scaleDown.selectPolicy"), "Disabled"))
 	to.must(want("the user's pause", get[api.PodCliqueSet](to, "held").Annotations[kube.AnnotationPaused], "ask first"))
@@ -87,6 +92,41 @@ func backupMove(from, to *world) {
 		to.list(&cliques)
 		return want("cliques", len(cliques.Items), 0)
 	})
+}
+
+// backupTrain leaves a finished TFJob, a PyTorchJob half way and a supervised job. It returns their check in the new cluster.
+func backupTrain(from *world) func(to *world) {
+	done, half := from.tfJob(replicaSizes{training.Worker: 1}, "Never"), from.torchJob(replicaSizes{training.Master: 1, training.Worker: 2}, "ExitCode")
+	done.Name, half.Name = "done", "half"
+	finished := from.train(done)
+	finished.exit("done-worker-0", 0)
+	ended := finished.is(training.Succeeded).CompletionTime
+
+	running := from.train(half)
+	running.replaces(running.exit("half-worker-1", 137))
+	running.exit("half-worker-0", 0)
+	running.startPods(2)
+	before := running.status()
+	from.must(want("what has finished, and the retries", fmt.Sprint(before.ReplicaStatuses[training.Worker].SucceededIndexes, " ", before.Failures+before.Disruptions), "0 1"))
+
+	from.create(from.supervisedJob())
+	native := from.superviseToStart()
+
+	return func(to *world) {
+		finished.world, running.world, native.world = to, to, to
+		running.startPods(2)
+		running.counts(before.Failures, before.Disruptions)
+		to.must(same("the pods that train on", slices.Sorted(maps.Keys(running.children())), []string{"half-master-0", "half-worker-1"}))
+
+		to.setReady(to.supervisor(nil), true)
+		native.startPods(2)
+		native.counts(0, 0)
+		to.must(want("the native job's owner", metav1.IsControlledBy(get[training.TFJob](to, "j"), to.wrapperIs(training.Running, corev1.PodRunning)), true))
+
+		to.must(same("the finished job's end", finished.is(training.Succeeded).CompletionTime, ended))
+		to.must(want("the finished job is paused", kube.Paused(get[training.TFJob](to, "done")), false))
+		to.must(want("the finished job's pods", len(finished.children()), 0))
+	}
 }
 
 func backupCustomResources(w *world) {

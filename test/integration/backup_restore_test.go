@@ -209,7 +209,7 @@ func TestBackupReadsVelero(t *testing.T) {
 	const owned = `"ownerReferences":[{"apiVersion":"v1","kind":"ConfigMap","name":"x","uid":"old","controller":true}]`
 	for resource, content := range map[string]string{
 		"configmaps": `{"apiVersion":"v1","kind":"ConfigMap","metadata":{"namespace":%q,"name":"x","uid":"old","resourceVersion":"7"}}`,
-		"secrets":    `{"apiVersion":"v1","kind":"Secret","metadata":{"namespace":%q,"name":"x",` + owned + `}}`,
+		"secrets":    `{"apiVersion":"v1","kind":"Secret","type":"Opaque","metadata":{"namespace":%q,"name":"x",` + owned + `}}`,
 		"pods":       `{"apiVersion":"v1","kind":"Pod","metadata":{"namespace":%q,"name":"x",` + owned + `}}`,
 		"events":     `{"apiVersion":"v1","kind":"Event","metadata":{"namespace":%q,"name":"x"}}`,
 	} {

@@ -71,6 +71,9 @@ func standardRole(ref object.Ref) bool {
 }
 
 func (w *walker) fetch(ctx context.Context, t *object.Type, n need) error {
+	if n.Resource == object.Topologies && n.Name == object.AnyName {
+		return w.list(ctx, t, "", "", func(item object.Item) error { return w.take(item, false) })
+	}
 	item, err := w.client.Get(ctx, t, n.Namespace, n.Name)
 	switch {
 	case apierrors.IsNotFound(err):

@@ -104,14 +104,17 @@ func (c *Client) Delete(ctx context.Context, item object.Item) error {
 		Preconditions:     metav1.NewUIDPreconditions(string(item.GetUID())),
 		PropagationPolicy: ptr.To(metav1.DeletePropagationBackground),
 	}
+	request := c.request("DELETE", item.Type, item.GetNamespace()).Name(item.GetName())
 	if c.dryRun {
+		// The server goes by the body, and its audit log shows only the URL.
 		options.DryRun = []string{metav1.DryRunAll}
+		request.Param("dryRun", metav1.DryRunAll)
 	}
 	body, err := json.Marshal(options)
 	if err != nil {
 		return err
 	}
-	return c.request("DELETE", item.Type, item.GetNamespace()).Name(item.GetName()).SetHeader("Content-Type", "application/json").Body(body).Do(ctx).Error()
+	return request.SetHeader("Content-Type", "application/json").Body(body).Do(ctx).Error()
 }
 
 func (c *Client) write(ctx context.Context, request *rest.Request, contentType string, body []byte) (Stored, error) {

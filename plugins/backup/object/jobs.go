@@ -39,6 +39,21 @@ func PartsOf(job string) []string {
 // IsPart reports whether the kind is among the parts of any job.
 func IsPart(id string) bool { return slices.Contains(PartsOf(sets), id) || id == tfJobs }
 
+// Memory returns a copy of an object's status, or nil. That of a training job lacks what it knew
+// of its pods: it would count their absence as disruptions, and miss the first restarts of new ones.
+func Memory(item Item) map[string]any {
+	status := at(item.Copy().Object, "status")
+	if !IsTraining(item.Type.ID()) {
+		return status
+	}
+	drop(status, "replacing")
+	drop(at(status, "aimaster"), "aimasterPodPhase", "serviceReady", "replacing")
+	for role := range at(status, "replicaStatuses") {
+		drop(at(status, "replicaStatuses", role), "active", "placedIndexes", "restarts")
+	}
+	return status
+}
+
 // remadeByGrove reports whether a reconciler makes the child again from its owner alone.
 // A user's own object that merely names a job as its owner is not.
 func remadeByGrove(item Item, owner *metav1.OwnerReference) bool {

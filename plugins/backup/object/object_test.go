@@ -184,6 +184,18 @@ func TestReferences(t *testing.T) {
 	}
 }
 
+func TestAJobThatPacksNeedsATopology(t *testing.T) {
+	for text, want := range map[string]string{
+		"{}": "[]",
+		"{spec: {tfReplicaSpecs: {Worker: {template: {metadata: {annotations: {grove.io/pack: rack}}}}}}}": "[" + Topologies + "/*]",
+		"{metadata: {annotations: {grove.io/pack: rack, grove.io/topology-name: net}}}":                    "[" + Topologies + "/net]",
+	} {
+		if got := fmt.Sprint(References(parse(t, tfJobs+" TFJob "+text))); got != want {
+			t.Errorf("%s: got %s, want %s", text, got, want)
+		}
+	}
+}
+
 func TestMapping(t *testing.T) {
 	m, err := ParseMapping([]string{"team:copy"}, nil)
 	if err != nil {

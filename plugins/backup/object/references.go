@@ -5,7 +5,11 @@ import (
 	"slices"
 
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
+	trainingapi "github.com/kubectl-grove/grove/plugins/training/api"
 )
+
+// AnyName, as the name of a reference, stands for every object of its kind.
+const AnyName = "*"
 
 // Reference is an object that another needs.
 type Reference struct {
@@ -32,9 +36,21 @@ func References(item Item) []Reference {
 	case id == Pods, IsJob(id), item.Type.Group == "apps", item.Type.Group == "batch", item.Type.Group == gangapi.Group:
 		f.add(Topologies, "", text(item.annotations(), gangapi.AnnotationTopologyName), false)
 		f.walk(item.spec())
+		if IsTraining(id) && packsByDefault(item) {
+			f.add(Topologies, "", AnyName, true)
+		}
 	}
 	slices.SortStableFunc(f.found, func(a, b Reference) int { return a.Compare(b.Ref) })
 	return slices.Compact(f.found)
+}
+
+// packsByDefault reports whether a training job goes by the cluster's only topology, without naming it.
+func packsByDefault(job Item) bool {
+	packs := false
+	eachString("", "", fields{"spec": job.spec(), "annotations": job.annotations()}, func(_, key, _ string) {
+		packs = packs || key == trainingapi.AnnotationPack || key == trainingapi.AnnotationPackPreferred
+	})
+	return packs && job.annotations()[trainingapi.AnnotationTopologyName] == nil
 }
 
 // Grants reports whether a RoleBinding names a ServiceAccount.

@@ -182,14 +182,17 @@ func some(names []string) string {
 // follow adds what the picked objects cannot do without.
 func (f *Filter) follow(backup *archive.Contents, picked map[*archive.Entry]Why) error {
 	byRef, parts := make(map[object.Ref]*archive.Entry, len(backup.Entries)), map[types.UID][]*archive.Entry{}
-	var queue, bindings []*archive.Entry
+	var queue, bindings, topologies []*archive.Entry
 	for _, entry := range backup.Entries {
 		byRef[entry.Ref] = entry
 		if i := slices.IndexFunc(entry.Owners, isController); i >= 0 && object.IsPart(entry.Resource) {
 			parts[entry.Owners[i].UID] = append(parts[entry.Owners[i].UID], entry)
 		}
-		if entry.Resource == object.RoleBindings {
+		switch entry.Resource {
+		case object.RoleBindings:
 			bindings = append(bindings, entry)
+		case object.Topologies:
+			topologies = append(topologies, entry)
 		}
 		if picked[entry] != Not {
 			queue = append(queue, entry)
@@ -214,10 +217,15 @@ func (f *Filter) follow(backup *archive.Contents, picked map[*archive.Entry]Why)
 			return err
 		}
 		for _, reference := range object.References(item) {
-			if len(f.Jobs) > 0 {
-				add(byRef[reference.Ref], Related)
-			} else if reference.Namespace == "" {
+			switch {
+			case reference.Ref == object.Ref{Resource: object.Topologies, Name: object.AnyName}:
+				for _, topology := range topologies {
+					add(topology, Needed)
+				}
+			case reference.Namespace == "":
 				add(byRef[reference.Ref], Needed)
+			case len(f.Jobs) > 0:
+				add(byRef[reference.Ref], Related)
 			}
 		}
 		if len(f.Jobs) == 0 || entry.Resource != object.ServiceAccounts || entry.Name == "default" {

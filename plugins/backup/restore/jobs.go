@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/plugins/backup/cluster"
@@ -45,10 +44,7 @@ func setPause(item object.Item, value *string) {
 }
 
 func (r *run) writeStatus(ctx context.Context, t task, stored cluster.Stored) error {
-	status, _, err := unstructured.NestedMap(t.saved.Object, "status")
-	if err != nil {
-		return err
-	}
+	status := object.Memory(t.saved)
 	// Generations count from 1 again, and a status must not seem to be ahead of its spec.
 	holders, _ := status["conditions"].([]any)
 	for _, element := range append(slices.Clone(holders), status) {
@@ -59,7 +55,8 @@ func (r *run) writeStatus(ctx context.Context, t task, stored cluster.Stored) er
 		}
 	}
 	patch := map[string]any{"metadata": map[string]any{"uid": stored.UID}, "status": status}
-	if _, err = r.merge(ctx, t.step, patch, "status"); apierrors.IsNotFound(err) {
+	_, err := r.merge(ctx, t.step, patch, "status")
+	if apierrors.IsNotFound(err) {
 		// The kind has no such subresource.
 		_, err = r.merge(ctx, t.step, patch)
 	}
