@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime/debug"
 	"sync"
 
 	"github.com/spf13/cobra"
@@ -89,6 +90,10 @@ func (s *source) verify(ctx context.Context, address string, keys archive.Keys, 
 
 // load verifies a backup, and keeps its objects until they are closed.
 func (s *source) load(ctx context.Context, address string, keys archive.Keys) (*archive.Contents, error) {
+	// What is kept of each object lives to the end, and by default the heap would grow to twice that.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(40)
+	}
 	if address == stream {
 		return archive.Load(ctx, s.host.Stdin(), keys)
 	}
