@@ -76,6 +76,14 @@ linters:
           allow:
             - github.com/kubectl-grove/grove/plugins/storage
           deny: *other-plugins
+        backup-imports-only-apis:
+          files: ["**/plugins/backup/**"]
+          list-mode: lax
+          allow:
+            - github.com/kubectl-grove/grove/plugins/backup
+            - github.com/kubectl-grove/grove/plugins/gang/api
+            - github.com/kubectl-grove/grove/plugins/training/api
+          deny: *other-plugins
         training-imports-only-apis:
           files: ["**/plugins/training/**"]
           list-mode: lax
@@ -98,6 +106,7 @@ linters:
             - {pkg: github.com/kubectl-grove/grove/internal/cli, desc: not for the agent}
             - {pkg: github.com/kubectl-grove/grove/internal/job, desc: not for the agent}
             - {pkg: github.com/kubectl-grove/grove/internal/view, desc: not for the agent}
+            - {pkg: github.com/kubectl-grove/grove/plugins/backup/cli, desc: not for the agent}
             - {pkg: github.com/kubectl-grove/grove/plugins/cliques/cli, desc: not for the agent}
             - {pkg: github.com/kubectl-grove/grove/plugins/gang/cli, desc: not for the agent}
             - {pkg: github.com/kubectl-grove/grove/plugins/storage/cli, desc: not for the agent}

@@ -43,6 +43,7 @@ func main() {
 			storage.Plugin(),
 		}),
 		newWaitCommand(),
+		newBackupCommand(),
 	)
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())

@@ -20,6 +20,7 @@ import (
 	"github.com/kubectl-grove/grove/internal/install"
 	"github.com/kubectl-grove/grove/internal/job"
 	"github.com/kubectl-grove/grove/internal/view"
+	backupcli "github.com/kubectl-grove/grove/plugins/backup/cli"
 	"github.com/kubectl-grove/grove/plugins/cliques"
 	cliquescli "github.com/kubectl-grove/grove/plugins/cliques/cli"
 	"github.com/kubectl-grove/grove/plugins/cliques/takeover"
@@ -64,10 +65,11 @@ func main() {
 			ChooseTopology: topologycli.Choose,
 		},
 		Predecessors: []install.Predecessor{takeover.Upstream{}, trainingtakeover.Kubeflow(), trainingtakeover.AIMaster()},
-		Commands:     []func(cli.Host) *cobra.Command{topologyCommand},
+		Commands:     []func(cli.Host) *cobra.Command{topologyCommand, backupcli.Command},
 		Tabs: []view.Tab{
 			topologycli.Tab(),
 			gangcli.Tab(),
+			backupcli.Tab(),
 			storagecli.Tab(),
 		},
 		JobFlags: topologycli.JobFlags(),
