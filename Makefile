@@ -42,12 +42,12 @@ lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint
 generate: $(CONTROLLER_GEN) ## Regenerate CRDs and deep copies from the API types
 	@for api in plugins/*/api; do \
 		'$(CONTROLLER_GEN)' object crd:generateEmbeddedObjectMeta=true,allowDangerousTypes=true \
-			paths=./$$api output:crd:dir=$$api/crds || exit; \
+			paths=./$$api/... output:crd:dir=$$api/crds || exit; \
 	done
 	go run ./hack/trimcrds plugins/*/api/crds/*.yaml
 
 verify-generated: ## Fail if make generate changes anything
-	@sums() { cksum plugins/*/api/crds/* plugins/*/api/zz_*; }; before=$$(sums); \
+	@sums() { cksum plugins/*/api/crds/* $$(find plugins -name "zz_*" | sort); }; before=$$(sums); \
 	$(MAKE) --no-print-directory generate && [ "$$before" = "$$(sums)" ] || \
 		{ echo 'generated files were out of date; commit what make generate wrote' >&2; exit 1; }
 

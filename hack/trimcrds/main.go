@@ -32,7 +32,11 @@ func trimFile(path string) error {
 		APIVersion string `json:"apiVersion"`
 		Kind       string `json:"kind"`
 		Metadata   struct {
-			Name string `json:"name"`
+			Name        string `json:"name"`
+			Annotations struct {
+				// A group under k8s.io is refused without it.
+				Approved string `json:"api-approved.kubernetes.io"`
+			} `json:"annotations,omitzero"`
 		} `json:"metadata"`
 		Spec apiextensionsv1.CustomResourceDefinitionSpec `json:"spec"`
 	}

@@ -53,13 +53,14 @@ func readCRD(plugin engine.Plugin, name string) (*apiextensionsv1.CustomResource
 	if err != nil {
 		return nil, fmt.Errorf("read the built-in CRD %s: %w", name, err)
 	}
+	own := crd.Annotations
 	crd.ObjectMeta = ownMeta("", name)
 	// Pruning a CRD deletes every job of its kind.
-	crd.Annotations = map[string]string{
+	crd.Annotations = kube.Merge(own, map[string]string{
 		"argocd.argoproj.io/sync-options":   "Prune=false,Delete=false,ServerSideApply=true",
 		"kustomize.toolkit.fluxcd.io/prune": "disabled",
 		"helm.sh/resource-policy":           "keep",
-	}
+	})
 	return crd, nil
 }
 
