@@ -118,6 +118,12 @@ func (a *app) runInstall(ctx context.Context, o *installOptions) error {
 	} else if c, settings, usable, err = a.surveyCluster(ctx, o); err != nil {
 		return err
 	}
+	if c != nil {
+		warnings, err := settings.Adapt(ctx, c, a.Plugins, usable)
+		if a.warn(warnings...); err != nil {
+			return err
+		}
+	}
 	objects, err := install.Objects(a.Plugins, usable, settings)
 	if err != nil {
 		return err

@@ -38,6 +38,11 @@ type Plugin struct {
 	Options     []Option
 	// Install, if set, returns further objects to install, and may change the agent's pod.
 	Install func(Installation) ([]client.Object, error)
+	// Adapt, if set, returns the values that Install is to see for the options that depend
+	// on the cluster. They are not recorded, and a client dry run goes without them.
+	Adapt func(context.Context, client.Reader, Installation) (values map[string]string, warnings []string, err error)
+	// Check, if set, says how the things that Install added are doing.
+	Check func(ctx context.Context, reader client.Reader, now time.Time) ([]Finding, error)
 }
 
 // Scheme knows Kubernetes' kinds and the plugins'.

@@ -90,8 +90,10 @@ func Check(ctx context.Context, c client.Client, all []engine.Plugin, serverVers
 	if settings.Version != "" && settings.Version != version.String() {
 		check.add(Warn, check.reinstall+", with the newer of the two", "the cluster has Grove %s, and this plugin is %s", settings.Version, version.String())
 	}
+	check.adapt(ctx, all, survey.Usable, &settings)
 	check.objects(ctx, all, survey.Usable, settings)
 	check.reconciler(ctx, survey.Usable, settings, now)
+	check.plugins(ctx, survey.Usable, now)
 	return check.results
 }
 
@@ -111,7 +113,7 @@ func (c *checker) objects(ctx context.Context, all, usable []engine.Plugin, sett
 		case intact(wanted, live):
 		case settings.Version != version.String():
 			// Another release writes other objects, and that has been reported.
-		case wanted.GetKind() == kindDeployment:
+		case wanted.GetKind() == kindDeployment, wanted.GetKind() == "DaemonSet":
 			c.add(Warn, c.reinstall+", unless the change is yours", "%s differs from what install writes", kube.Ref(wanted))
 		default:
 			c.add(Fail, c.reinstall, "%s differs from what install writes", kube.Ref(wanted))

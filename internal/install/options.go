@@ -52,5 +52,6 @@ func (s Settings) Values(all []engine.Plugin) map[string]string {
 		values[option.Name] = option.Default
 	}
 	maps.Copy(values, s.Options)
+	maps.Copy(values, s.adapted)
 	return values
 }

@@ -35,6 +35,9 @@ type Settings struct {
 	Options map[string]string
 	// Version is the release that recorded the settings, and empty if none has.
 	Version string
+
+	// adapted holds the values that Adapt found, which are not recorded.
+	adapted map[string]string
 }
 
 // DefaultSettings are those of a first installation.

@@ -72,7 +72,7 @@ func (r *Removal) planNamespace(ctx context.Context, c client.Client, holdsJobs 
 	if err := c.List(ctx, &pods, client.InNamespace(kube.SystemNamespace)); err != nil {
 		return fmt.Errorf("list the pods in %s: %w", kube.SystemNamespace, err)
 	}
-	r.NamespaceInUse = holdsJobs || slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool { return pod.Labels[kube.LabelName] != AgentName })
+	r.NamespaceInUse = holdsJobs || slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool { return pod.Labels[kube.LabelName] != AgentName && !ours(&pod) })
 	if !r.NamespaceInUse {
 		r.Objects = append(r.Objects, namespace)
 	}
