@@ -18,21 +18,23 @@ import (
 	"github.com/kubectl-grove/grove/internal/version"
 	"github.com/kubectl-grove/grove/plugins/cliques"
 	"github.com/kubectl-grove/grove/plugins/gang"
+	"github.com/kubectl-grove/grove/plugins/node"
 	"github.com/kubectl-grove/grove/plugins/topology"
 )
 
 func main() {
 	root := &cobra.Command{
 		Use:               "agent",
-		Short:             "Reconcile Grove's kinds, or wait for a pod's parents",
+		Short:             "Reconcile Grove's kinds, report on a node, or wait for a pod's parents",
 		Version:           version.String(),
 		SilenceUsage:      true,
 		SilenceErrors:     true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
 	root.AddCommand(
-		newRunCommand([]engine.Plugin{cliques.Plugin(), gang.Plugin(), topology.Plugin()}),
+		newRunCommand([]engine.Plugin{cliques.Plugin(), gang.Plugin(), topology.Plugin(), node.Plugin()}),
 		newWaitCommand(),
+		newNodeCommand(),
 	)
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())

@@ -43,6 +43,11 @@ func (a *app) jobGet() *cobra.Command {
 			if err := view.WriteTree(a.Out, j.Tree, !noHeaders, a.Clock.Now()); err != nil {
 				return err
 			}
+			if format.wide() {
+				if err := a.writeUsage(cmd.Context(), c, j, !noHeaders); err != nil {
+					return err
+				}
+			}
 			if len(j.Findings) > 0 || j.Stalled != "" {
 				a.note("For what is waiting, see kubectl grove job why %s -n %s", j.Name, j.Namespace)
 			}

@@ -34,6 +34,8 @@ type Deps struct {
 	Commands []func(Host) *cobra.Command
 	// Tabs are the plugins' pages of the status screen.
 	Tabs []view.Tab
+	// JobUsage, if set, is what job get -o wide adds.
+	JobUsage JobUsage
 }
 
 // app is Deps and the flags of the root command.
