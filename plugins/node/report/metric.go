@@ -35,6 +35,8 @@ type Metric struct {
 	resource dynamic.ResourceInterface
 	recorder *usage.Recorder
 	targets  targets
+	// These are the sampler's alone.
+	lastSample, lastRound, lastReport time.Time
 
 	due watcher.Signal
 	// statusDue tells a report from a mere look at whether the object exists.
@@ -76,37 +78,52 @@ func (r *Metric) Run(ctx context.Context) {
 
 	ticker := r.options.Clock.NewTicker(nodeEvery)
 	defer ticker.Stop()
-	var lastRound, lastReport time.Time
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticker.C():
-		}
-		targets, known := r.targets.get()
-		if !known {
-			continue
-		}
-		now, collection := r.options.Clock.Now(), r.informer.NodeMetricSpec().Collection()
-		// A tick that is a moment early must not put things off until the next.
-		elapsed := func(since time.Time, period time.Duration) bool { return now.Sub(since) > period-nodeEvery/2 }
-		node, err := r.options.Host.Load()
-		if r.options.Faults.Record(ctx, "measure the node", err); err != nil {
-			continue
-		}
-		r.recorder.AddNode(now, node, collection)
-		if elapsed(lastRound, roundEvery) {
-			lastRound = now
-			r.recorder.AddRound(now, r.measure(ctx, node, targets), collection)
-		}
-		if lastReport.IsZero() {
-			lastReport = now
-		} else if elapsed(lastReport, collection.ReportEvery) {
-			lastReport = now
-			r.statusDue.Store(true)
-			r.due.Send()
+			r.sample(ctx)
 		}
 	}
+}
+
+func (r *Metric) sample(ctx context.Context) {
+	targets, known := r.targets.get()
+	if !known {
+		return
+	}
+	began := r.options.Clock.Now()
+	node, err := r.options.Host.Load()
+	now := r.options.Clock.Now()
+	r.options.Faults.Record(ctx, "measure the node", err)
+	if err != nil || !timely(r.lastSample, began, now) {
+		return
+	}
+	r.lastSample = now
+	collection := r.informer.NodeMetricSpec().Collection()
+	r.recorder.AddNode(now, node, collection)
+
+	// A tick that is a moment early must not put things off until the next.
+	elapsed := func(since time.Time, period time.Duration) bool { return now.Sub(since) > period-nodeEvery/2 }
+	if elapsed(r.lastRound, roundEvery) {
+		r.lastRound = now
+		r.recorder.AddRound(now, r.measure(ctx, node, targets), collection)
+	}
+	if r.lastReport.IsZero() {
+		r.lastReport = now
+	} else if elapsed(r.lastReport, collection.ReportEvery) {
+		r.lastReport = now
+		r.statusDue.Store(true)
+		r.due.Send()
+	}
+}
+
+// timely reports whether a reading's time is known well enough for a rate. On a full node the
+// agent is kept waiting, and would else find peaks that never were. The next reading covers for it.
+func timely(last, began, ended time.Time) bool {
+	span := ended.Sub(last)
+	return span >= nodeEvery/2 && ended.Sub(began) <= span/20
 }
 
 func (r *Metric) write(ctx context.Context) error {
