@@ -32,6 +32,8 @@ func TestEndToEnd(t *testing.T) {
 		run(s.name, s.test)
 	}
 	run("agent_killed", testAgentKilled)
+	// Last, since its DaemonSet stays until Grove is removed.
+	run("node", testNode)
 }
 
 // interruptible ends on a signal and ahead of go test's timeout, either of which would skip the cleanups.

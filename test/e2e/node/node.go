@@ -128,6 +128,7 @@ func runFiles(ctx context.Context, client kubernetes.Interface, sandboxDir, serv
 
 // register gives the Node the address at which the API server finds the
 // forwarded port to read logs. A kubelet would refuse to claim loopback itself.
+// The external address is the one at which pods find the kubelet.
 func register(ctx context.Context, client kubernetes.Interface) error {
 	_, err := client.CoreV1().Nodes().Create(ctx, &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{
@@ -135,7 +136,7 @@ func register(ctx context.Context, client kubernetes.Interface) error {
 			Labels: map[string]string{corev1.LabelHostname: Name, corev1.LabelOSStable: "linux", corev1.LabelArchStable: "amd64"},
 		},
 		Status: corev1.NodeStatus{
-			Addresses:  []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: loopback}},
+			Addresses:  []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: loopback}, {Type: corev1.NodeExternalIP, Address: guestAddress}},
 			Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionFalse}},
 		},
 	}, metav1.CreateOptions{})

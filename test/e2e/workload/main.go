@@ -18,7 +18,15 @@ func main() {
 	delay := flag.Duration("delay", 0, "how long to take over becoming ready")
 	hold := flag.String("hold", "", "a file that must have content before the delay begins")
 	address := flag.String("listen", "127.0.0.1:8080", "where to accept connections once ready")
+	busy := flag.Int("spin", 0, "keep a CPU busy with this many MiB")
+	files := flag.String("show", "", "print the files that match these patterns, again and again")
 	flag.Parse()
+	if *busy > 0 {
+		go spin(*busy)
+	}
+	if *files != "" {
+		go show(*files)
+	}
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, func() { os.Exit(0) })

@@ -3,6 +3,10 @@ kind: KubeletConfiguration
 containerRuntimeEndpoint: unix:///run/containerd/containerd.sock
 cgroupDriver: cgroupfs
 registerNode: false
+# It keeps one CPU from being pinned, and yet leaves room for a pod that takes the other.
+cpuManagerPolicy: static
+kubeReserved:
+  cpu: 100m
 authentication:
   x509:
     clientCAFile: /etc/kubernetes/ca.crt
