@@ -131,6 +131,7 @@ func nodeJobUsage(w *world) {
 		rows = rows[1:]
 	}
 	w.must(want("usage without -o wide", strings.Contains(w.grove("job", "get", "llm").stdout, "MEASURED"), false))
+	w.must(contains(w.succeeded(w.execute(command(w.Context(), w.Kubeconfig, "kubectl-grove", "__complete", "topology", "node", w.ns), "")).stdout, w.nodes...))
 	w.failed(w.run("topology", "node", "nowhere"), `node "nowhere" not found`)
 
 	// A report names the pods of all namespaces, so the right to view one does not reach it.

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -39,9 +41,23 @@ The nodes report once you have run kubectl grove install --enable node.`,
 			return nil
 		},
 	}
+	cmd.ValidArgsFunction = o.complete
 	cmd.Flags().StringVarP(&o.format, "output", "o", "", "json or yaml")
 	cmd.Flags().BoolVar(&o.noHeaders, "no-headers", false, "leave out the header line of the list")
 	return cmd
+}
+
+func (o *command) complete(cmd *cobra.Command, args []string, prefix string) (names []string, _ cobra.ShellCompDirective) {
+	var nodes metav1.PartialObjectMetadataList
+	nodes.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("NodeList"))
+	if c, err := o.Connect(cmd.Context()); err == nil && len(args) == 0 && c.List(cmd.Context(), &nodes) == nil {
+		for _, node := range nodes.Items {
+			if strings.HasPrefix(node.Name, prefix) {
+				names = append(names, node.Name)
+			}
+		}
+	}
+	return names, cobra.ShellCompDirectiveNoFileComp
 }
 
 func (o *command) run(ctx context.Context, args []string) error {

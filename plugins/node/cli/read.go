@@ -53,25 +53,16 @@ func readReport(ctx context.Context, reader client.Reader, name string, now time
 		}
 		return nil, fmt.Errorf("node %s has not reported; see kubectl grove check", name)
 	}
-	pods, err := podsOn(ctx, reader, name)
+	var pods corev1.PodList
+	err = reader.List(ctx, &pods, client.MatchingFields{"spec.nodeName": name})
 	if err != nil && !kube.Denied(err) {
 		return nil, fmt.Errorf("list the pods on %s: %w", name, err)
 	}
-	r := newReport(name, sources{topology: layout, metric: metric, pods: pods, podsKnown: err == nil}, now)
+	r := newReport(name, sources{topology: layout, metric: metric, pods: kube.Pointers(pods.Items), podsKnown: err == nil}, now)
 	if err != nil {
 		r.Notes = append(r.Notes, "Jobs and requests are left out, since you may not list the pods of all namespaces.")
 	}
 	return r, nil
-}
-
-func podsOn(ctx context.Context, reader client.Reader, node string) ([]*corev1.Pod, error) {
-	var list corev1.PodList
-	err := reader.List(ctx, &list, client.MatchingFields{"spec.nodeName": node})
-	if status := apierrors.APIStatus(nil); err != nil && !errors.As(err, &status) {
-		// A reader that answers from watches may be unable to select by field.
-		err = reader.List(ctx, &list)
-	}
-	return slices.DeleteFunc(kube.Pointers(list.Items), func(pod *corev1.Pod) bool { return pod.Spec.NodeName != node }), err
 }
 
 // overview is a node in the list of all.
