@@ -59,6 +59,7 @@ kubectl grove install --enable node runs it on every node, with the node's files
 			if os.Getenv("GOGC") == "" {
 				debug.SetGCPercent(nodeGCPercent)
 			}
+			shedStartupPages()
 			return d.Run(cmd.Context())
 		},
 	}

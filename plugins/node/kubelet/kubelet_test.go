@@ -131,7 +131,7 @@ func TestBadAnswers(t *testing.T) {
 		{200, `{}`, "no whole PodList"},
 		{200, `{"kind":"NodeList","items":[]}`, "no whole PodList"},
 		{200, `{"kind":"PodList","items":[{}]`, "no whole PodList"},
-		{200, `{"kind":"PodList","items":[{},{"meta`, "EOF"},
+		{200, `{"kind":"PodList","items":[{},{"meta`, "no whole PodList"},
 		{200, `{"kind":"PodList","items":[{"spec":3}]}`, "pod 1"},
 	} {
 		t.Run(fmt.Sprint(tc.status, tc.body), func(t *testing.T) {

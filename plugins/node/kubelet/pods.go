@@ -1,7 +1,6 @@
 package kubelet
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -26,9 +25,10 @@ func (c *Client) Pods(ctx context.Context, node *corev1.Node) (pods []*corev1.Po
 // podDecoder reads a PodList one pod at a time, and decodes only those whose text
 // is new. Decoding them all at each poll would be most of what the agent does.
 type podDecoder struct {
-	mu    sync.Mutex
-	seed  maphash.Seed
-	known map[uint64]*corev1.Pod
+	mu       sync.Mutex
+	seed     maphash.Seed
+	known    map[uint64]*corev1.Pod
+	splitter splitter
 }
 
 func (d *podDecoder) decode(body io.Reader) ([]*corev1.Pod, error) {
@@ -37,13 +37,9 @@ func (d *podDecoder) decode(body io.Reader) ([]*corev1.Pod, error) {
 	if d.known == nil {
 		d.seed, d.known = maphash.MakeSeed(), map[uint64]*corev1.Pod{}
 	}
-	var (
-		pods []*corev1.Pod
-		// kind is taken from the items if there is no such field.
-		kind string
-	)
+	var pods []*corev1.Pod
 	seen := make(map[uint64]*corev1.Pod, len(d.known))
-	add := func(text []byte) error {
+	rest, err := d.splitter.split(body, func(text []byte) error {
 		hash := maphash.Bytes(d.seed, text)
 		pod := d.known[hash]
 		if pod == nil {
@@ -55,54 +51,18 @@ func (d *podDecoder) decode(body io.Reader) ([]*corev1.Pod, error) {
 		}
 		pods, seen[hash] = append(pods, pod), pod
 		return nil
-	}
-
-	stream := json.NewDecoder(body)
-	if opening, err := stream.Token(); err != nil || opening != json.Delim('{') {
-		return nil, errors.Join(err, errNoPodList)
-	}
-	for stream.More() {
-		key, err := stream.Token()
-		switch {
-		case err != nil:
-		case key == "kind":
-			err = stream.Decode(&kind)
-		case key == "items":
-			kind, err = cmp.Or(kind, "PodList"), eachItem(stream, add)
-		default:
-			err = stream.Decode(&json.RawMessage{})
-		}
-		if err != nil {
-			return nil, err
-		}
+	})
+	if err != nil {
+		return nil, err
 	}
 	// Neither an answer that was cut short nor some other object may pass for a node with fewer pods.
-	if _, err := stream.Token(); err != nil || kind != "PodList" {
-		return nil, errors.Join(err, errNoPodList)
+	var list struct {
+		Kind  string     `json:"kind"`
+		Items []struct{} `json:"items"`
+	}
+	if json.Unmarshal(rest, &list) != nil || len(list.Items) != len(pods) || (list.Kind != "PodList" && (list.Kind != "" || list.Items == nil)) {
+		return nil, errors.New("it is no whole PodList")
 	}
 	d.known = seen
 	return pods, nil
-}
-
-var errNoPodList = errors.New("it is no whole PodList")
-
-// eachItem visits the elements of an array, or of null. The text is good only during the visit.
-func eachItem(stream *json.Decoder, visit func(text []byte) error) error {
-	switch opening, err := stream.Token(); {
-	case err != nil || opening == nil:
-		return err
-	case opening != json.Delim('['):
-		return errNoPodList
-	}
-	var text json.RawMessage
-	for stream.More() {
-		if err := stream.Decode(&text); err != nil {
-			return err
-		}
-		if err := visit(text); err != nil {
-			return err
-		}
-	}
-	_, err := stream.Token()
-	return err
 }

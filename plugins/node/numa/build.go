@@ -106,6 +106,7 @@ func claimsOf(pods []*corev1.Pod, checkpoint map[types.UID]cpuset.CPUSet) claims
 			c.exclusive = c.exclusive.Union(cpus)
 		}
 	}
+	var held []cpuset.CPUSet
 	for _, uid := range slices.Sorted(maps.Keys(checkpoint)) {
 		entry := topology.PinnedPod{UID: uid, CPUSet: checkpoint[uid].String(), ManagedByKubelet: true}
 		if pod := byUID[uid]; pod != nil {
@@ -116,9 +117,10 @@ func claimsOf(pods []*corev1.Pod, checkpoint map[types.UID]cpuset.CPUSet) claims
 			entry.Namespace, entry.Name = pod.Namespace, pod.Name
 		}
 		if entry.CPUSet != "" {
-			c.pinned, c.byKubelet = append(c.pinned, entry), c.byKubelet.Union(checkpoint[uid])
+			c.pinned, held = append(c.pinned, entry), append(held, checkpoint[uid])
 		}
 	}
+	c.byKubelet = cpuset.New().Union(held...)
 	return c
 }
 

@@ -92,8 +92,11 @@ func pick(cpus []topology.CPU, count int64) cpuset.CPUSet {
 	var picked []int
 	free := slices.Clone(cpus)
 	for _, unit := range levels {
-		sortScarcestFirst(free, levels)
 		whole, left := sizes(cpus, unit), sizes(free, unit)
+		if !slices.ContainsFunc(free, func(cpu topology.CPU) bool { return whole[unit(cpu)] <= count }) {
+			continue
+		}
+		sortScarcestFirst(free, levels)
 		chosen := map[int]bool{}
 		free = slices.DeleteFunc(free, func(cpu topology.CPU) bool {
 			id := unit(cpu)

@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/client-go/util/flowcontrol"
+	"k8s.io/utils/cpuset"
 
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/plugins/node/api/topology"
@@ -35,6 +37,8 @@ type poller struct {
 	config  kubelet.Config
 	// settingsRead is zero unless the last attempt worked.
 	settingsRead time.Time
+	// built is what the topology was last worked out from, or zero if the pods or settings may have changed since.
+	built numa.Inputs
 }
 
 func (i *Informer) poll(ctx context.Context) {
@@ -76,6 +80,7 @@ func (p *poller) round(ctx context.Context, list bool) {
 	}
 	faults.Record(ctx, "find the node", nil)
 	if list {
+		p.built = numa.Inputs{}
 		if now := p.options.Clock.Now(); now.Sub(p.settingsRead) >= settingsEvery {
 			p.readSettings(ctx, node, now)
 		}
@@ -135,16 +140,20 @@ func (p *poller) listPods(ctx context.Context, node *corev1.Node) error {
 // buildTopology keeps the last topology if it fails.
 func (p *poller) buildTopology(node *corev1.Node) (err error) {
 	in := numa.Inputs{Node: node, Machine: p.machine, Kubelet: p.config}
-	for _, pod := range p.pods {
-		in.Pods = append(in.Pods, pod.Pod)
-	}
 	if p.config.Static() {
 		if in.Pinned, err = p.options.Kubelet.Pinned(); err != nil {
 			return err
 		}
 	}
+	if node == p.built.Node && maps.EqualFunc(in.Pinned, p.built.Pinned, cpuset.CPUSet.Equals) {
+		return nil
+	}
+	for _, pod := range p.pods {
+		in.Pods = append(in.Pods, pod.Pod)
+	}
 	built, err := numa.Build(in)
 	if err == nil {
+		p.built = in
 		p.setTopology(built)
 	}
 	return err
