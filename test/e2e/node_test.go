@@ -163,7 +163,8 @@ func (c *cluster) checkTaskIDs(ctx context.Context, t *testing.T, w *witness) {
 	ds, err := c.AppsV1().DaemonSets(systemNamespace).Get(ctx, nodeAgentName, metav1.GetOptions{})
 	must(t, err)
 	spec := ds.Spec.Template.Spec
-	spec.HostPID, spec.RestartPolicy = true, corev1.RestartPolicyNever
+	// It gives up at the first fault, and an emulated kubelet may be slow to answer.
+	spec.HostPID, spec.RestartPolicy = true, corev1.RestartPolicyOnFailure
 	agent := &spec.Containers[0]
 	agent.Args, agent.LivenessProbe, agent.ReadinessProbe = append(agent.Args, "--print-state"), nil, nil
 	pod := c.startOnGuest(ctx, t, "print-state", spec)

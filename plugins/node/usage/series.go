@@ -63,7 +63,8 @@ func (s *series) record(now moment, r host.Reading, keep time.Duration) sample {
 }
 
 func (s *series) add(next sample, keep time.Duration) {
-	s.samples = append(s.within(next.to, keep), next)
+	s.samples = s.within(next.to, keep)
+	s.samples = append(s.samples, next)
 }
 
 func (s *series) within(now moment, window time.Duration) []sample {
