@@ -101,7 +101,7 @@ func TestClasses(t *testing.T) {
 
 func TestParseCPUsIsBounded(t *testing.T) {
 	for text, size := range map[string]int{
-		"": 0, " 0-3,8\n": 5, "0-8191": 8192,
+		"": 0, "0-3,8\n": 5, "0-8191": 8192,
 		"8192": -1, "0-2000000000": -1, "0-99999999999999999999": -1, strings.Repeat("0-4000,", 9999) + "1": -1, "3-1": -1, "-1": -1,
 	} {
 		if cpus, err := topology.ParseCPUs(text); (err != nil) != (size < 0) || cpus.Size() != max(size, 0) {

@@ -79,7 +79,7 @@ func (h Host) busy(each bool) (total time.Duration, perCPU map[int]time.Duration
 		name, _, _ := strings.Cut(line, " ")
 		id, notACPU := strconv.Atoi(strings.TrimPrefix(name, "cpu"))
 		if notACPU != nil {
-			return total, perCPU, nil //nolint:nilerr // the CPUs' lines have ended
+			return total, perCPU, nil // the CPUs' lines have ended
 		}
 		if perCPU[id], err = busyTime(line); err != nil {
 			return 0, nil, err

@@ -25,7 +25,7 @@ const (
 )
 
 const (
-	// LabelNUMAReservation, if "true" on a Node, takes what the kubelet keeps from pods off the zones.
+	// LabelNUMAReservation takes what the kubelet keeps from pods off the zones, if it is "true" on the Node.
 	LabelNUMAReservation = "node.koordinator.sh/enable-numa-reservation"
 	// AnnotationResourceStatus is where Koordinator's scheduler records the CPUs that it gave a pod.
 	AnnotationResourceStatus = "scheduling.koordinator.sh/resource-status"
