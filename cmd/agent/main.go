@@ -18,6 +18,7 @@ import (
 	"github.com/kubectl-grove/grove/internal/version"
 	"github.com/kubectl-grove/grove/plugins/cliques"
 	"github.com/kubectl-grove/grove/plugins/gang"
+	"github.com/kubectl-grove/grove/plugins/node"
 	"github.com/kubectl-grove/grove/plugins/storage"
 	"github.com/kubectl-grove/grove/plugins/topology"
 	"github.com/kubectl-grove/grove/plugins/training"
@@ -27,7 +28,7 @@ import (
 func main() {
 	root := &cobra.Command{
 		Use:               "agent",
-		Short:             "Reconcile Grove's kinds, or wait for a pod's parents",
+		Short:             "Reconcile Grove's kinds, report on a node, or wait for a pod's parents",
 		Version:           version.String(),
 		SilenceUsage:      true,
 		SilenceErrors:     true,
@@ -41,9 +42,11 @@ func main() {
 			gang.Plugin(),
 			topology.Plugin(),
 			storage.Plugin(),
+			node.Plugin(),
 		}),
 		newWaitCommand(),
 		newBackupCommand(),
+		newNodeCommand(),
 	)
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())

@@ -26,6 +26,8 @@ import (
 	"github.com/kubectl-grove/grove/plugins/cliques/takeover"
 	"github.com/kubectl-grove/grove/plugins/gang"
 	gangcli "github.com/kubectl-grove/grove/plugins/gang/cli"
+	"github.com/kubectl-grove/grove/plugins/node"
+	nodecli "github.com/kubectl-grove/grove/plugins/node/cli"
 	"github.com/kubectl-grove/grove/plugins/storage"
 	storagecli "github.com/kubectl-grove/grove/plugins/storage/cli"
 	"github.com/kubectl-grove/grove/plugins/topology"
@@ -54,6 +56,7 @@ func main() {
 			gang.Plugin(),
 			topology.Plugin(),
 			storage.Plugin(),
+			node.Plugin(),
 		},
 		Jobs: job.Catalog{
 			Kinds: append([]job.Kind{cliquescli.Kind{Forecast: gangcli.Gangs{}.Forecast}}, trainingcli.Kinds(gangcli.Gangs{}.Forecast)...),
@@ -71,7 +74,9 @@ func main() {
 			gangcli.Tab(),
 			backupcli.Tab(),
 			storagecli.Tab(),
+			nodecli.Tab(),
 		},
+		JobUsage: nodecli.JobUsage,
 		JobFlags: topologycli.JobFlags(),
 	}, cli.Arguments(os.Args)))
 }
@@ -79,6 +84,6 @@ func main() {
 // topologyCommand gathers the maps of several plugins, which may not import each other's commands.
 func topologyCommand(host cli.Host) *cobra.Command {
 	cmd := topologycli.Command(host)
-	cmd.AddCommand(storagecli.Command(host))
+	cmd.AddCommand(storagecli.Command(host), nodecli.Command(host))
 	return cmd
 }

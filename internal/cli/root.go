@@ -40,6 +40,8 @@ type Deps struct {
 	Display tui.Display
 	// JobFlags complete the flags of the job commands whose values only a plugin knows, by the flag's name.
 	JobFlags map[string]Completer
+	// JobUsage, if set, is what job get -o wide adds.
+	JobUsage JobUsage
 }
 
 // app is Deps and the flags of the root command.

@@ -39,6 +39,8 @@ type Settings struct {
 
 	// recordedDefault is the recorded image, if nobody chose it.
 	recordedDefault string
+	// adapted holds the values that Adapt found, which are not recorded.
+	adapted map[string]string
 }
 
 // DefaultSettings are those of a first installation.
