@@ -91,6 +91,7 @@ func Start(ctx context.Context, opts Options) (*Engine, error) {
 	env := Env{
 		Client: trackedClient{cached, e}, Live: live,
 		Watches: func(obj client.Object) bool { return !e.unwatched(obj) },
+		Wake:    e.wake,
 		Events:  kube.Events{Client: live, Clock: opts.Clock, Log: opts.Log},
 		Clock:   opts.Clock, Log: opts.Log, Metrics: opts.Metrics, Scope: opts.Scope, AgentImage: opts.AgentImage, Options: opts.Values,
 		OnDemand: opts.OnDemand, DryRun: opts.DryRun,
@@ -130,6 +131,12 @@ func Start(ctx context.Context, opts Options) (*Engine, error) {
 	}
 	e.synced.Store(true)
 	return e, nil
+}
+
+func (e *Engine) wake(controller string, key Key) {
+	if i := slices.IndexFunc(e.controllers, func(c Controller) bool { return c.Name == controller }); i >= 0 {
+		e.queue.add(task{i, key})
+	}
 }
 
 // Run reconciles until ctx ends and the passes under way have returned.

@@ -72,6 +72,8 @@ type Env struct {
 	Live client.Reader
 	// Watches reports whether the cache holds an object's kind. It may be called once the engine has started.
 	Watches func(client.Object) bool
+	// Wake queues a key of the named controller, for one that waits on something that no watch would tell of.
+	Wake    func(controller string, key Key)
 	Clock   clock.PassiveClock
 	Events  kube.Events
 	Log     *slog.Logger
