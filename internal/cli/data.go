@@ -14,20 +14,40 @@ import (
 )
 
 // Data is the -o of a command whose result is a report, and no Kubernetes object.
-type Data struct{ format string }
+type Data struct {
+	format  string
+	hasWide bool
+}
 
 // NewData adds the flag.
-func NewData(cmd *cobra.Command) *Data {
-	d := &Data{}
-	cmd.Flags().StringVarP(&d.format, "output", "o", "", "json, yaml, jsonpath=TEMPLATE or go-template=TEMPLATE")
-	CompleteFlag(cmd, "output", Choices("json", "yaml", "jsonpath=", "go-template="))
+func NewData(cmd *cobra.Command) *Data { return new(Data).addTo(cmd) }
+
+// NewWideData is NewData for a report whose text has a wide form too.
+func NewWideData(cmd *cobra.Command) *Data { return (&Data{hasWide: true}).addTo(cmd) }
+
+func (d *Data) addTo(cmd *cobra.Command) *Data {
+	cmd.Flags().StringVarP(&d.format, "output", "o", "", strings.Join(d.words(), ", ")+", jsonpath=TEMPLATE or go-template=TEMPLATE")
+	CompleteFlag(cmd, "output", Choices(append(d.words(), "jsonpath=", "go-template=")...))
 	return d
 }
 
+// words lists the formats that take no template.
+func (d *Data) words() []string {
+	if d.hasWide {
+		return []string{"wide", "json", "yaml"}
+	}
+	return []string{"json", "yaml"}
+}
+
+// Wide reports whether the text is to have all its columns.
+func (d *Data) Wide() bool { return d.hasWide && d.format == "wide" }
+
+func (d *Data) isText() bool { return d.format == "" || d.Wide() }
+
 // Chosen reports whether data is to be printed in place of the command's own text. It fails for an unknown format.
 func (d *Data) Chosen() (bool, error) {
-	if d.format == "" || d.encodes() {
-		return d.format != "", nil
+	if d.isText() || d.encodes() {
+		return !d.isText(), nil
 	}
 	_, err := d.template()
 	return true, err
@@ -38,7 +58,8 @@ func (d *Data) encodes() bool { return d.format == "json" || d.format == "yaml" 
 func (d *Data) template() (printers.ResourcePrinter, error) {
 	printer, err := genericclioptions.NewKubeTemplatePrintFlags().ToPrinter(d.format)
 	if genericclioptions.IsNoCompatiblePrinterError(err) || !strings.Contains(d.format, "=") {
-		return nil, fmt.Errorf("--output=%q: choose json or yaml, or give jsonpath=TEMPLATE or go-template=TEMPLATE", d.format)
+		words := strings.Replace(strings.Join(d.words(), ", "), ", yaml", " or yaml", 1)
+		return nil, fmt.Errorf("--output=%q: choose %s, or give jsonpath=TEMPLATE or go-template=TEMPLATE", d.format, words)
 	}
 	return terminalSafe(printer), err
 }

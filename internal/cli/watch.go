@@ -119,7 +119,7 @@ func (w *Watch) Reports(ctx context.Context, c *Connection, format *Data, read f
 				return err
 			}
 			separator := format.separator()
-			if format.format == "" {
+			if format.isText() {
 				separator = "\n--- " + now.Format(time.TimeOnly) + "\n"
 			}
 			if _, err := io.WriteString(a.Out, separator); err != nil {
