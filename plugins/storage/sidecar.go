@@ -50,12 +50,38 @@ func parseSidecar(text string) (*sidecar, error) {
 			return nil, fmt.Errorf("the container mounts %.80q, which is not defined; add it under volumes, beside volumeMounts", mount.Name)
 		}
 	}
+	for i := range s.Volumes {
+		makeOptional(&s.Volumes[i])
+	}
 	if s.SecurityContext == nil {
 		s.SecurityContext = podspec.RestrictedContext()
 		s.SecurityContext.RunAsUser, s.SecurityContext.RunAsGroup = new(agentUser), new(agentUser)
 	}
 	s.TerminationMessagePolicy = cmp.Or(s.TerminationMessagePolicy, corev1.TerminationMessageFallbackToLogsOnError)
 	return &s, nil
+}
+
+// makeOptional lets a Secret or ConfigMap be missing, unless the user says otherwise:
+// a kubelet starts none of a pod's containers, the agent's included, until it has mounted every volume.
+func makeOptional(v *corev1.Volume) {
+	byDefault := func(optional **bool) { *optional = cmp.Or(*optional, new(true)) }
+	if v.Secret != nil {
+		byDefault(&v.Secret.Optional)
+	}
+	if v.ConfigMap != nil {
+		byDefault(&v.ConfigMap.Optional)
+	}
+	if v.Projected == nil {
+		return
+	}
+	for _, source := range v.Projected.Sources {
+		if source.Secret != nil {
+			byDefault(&source.Secret.Optional)
+		}
+		if source.ConfigMap != nil {
+			byDefault(&source.ConfigMap.Optional)
+		}
+	}
 }
 
 func (s *sidecar) hasVolume(name string) bool {
