@@ -75,6 +75,8 @@ linters:
           list-mode: lax
           allow:
             - github.com/kubectl-grove/grove/plugins/storage
+            - github.com/kubectl-grove/grove/plugins/training/api
+            - github.com/kubectl-grove/grove/plugins/training/aimaster/api
           deny: *other-plugins
         training-imports-only-apis:
           files: ["**/plugins/training/**"]

@@ -44,10 +44,28 @@ func storageViewNeedsNothing(w *world) {
 		}),
 	))
 	w.failed(w.run("topology", "storage", "nobody"), `belongs to a job "nobody"`)
+	w.must(same("a template", w.storageView("-o", "jsonpath={.items[*].handle}"), []string{"a.one"}))
+	w.failed(w.run("topology", "storage", "-o", "name"), "choose wide, json or yaml")
+	w.storageOffers("--backend ", "a b")
 
 	// Without -n, a question about an array covers all namespaces.
 	hurt := w.succeeded(w.execute(command(w.Context(), w.Kubeconfig, "kubectl-grove", "topology", "storage", "--by=volume", "--backend=a"), ""))
 	w.must(errors.Join(contains(hurt.stdout, w.ns+"/one", other.ns+"/two"), contains(hurt.stderr, "2 volumes, used by 2 pods")))
+
+	watch := w.startWatch(w.Kubeconfig, "topology storage -w -o wide")
+	w.printsInOrder(watch, "p-one one one a.one Untracked csi.example")
+	w.runStoragePod("next", "idle")
+	w.printsInOrder(watch, "p-one", `--- \d\d:`, "next idle idle b.1")
+	w.must(watch.stop())
+}
+
+// storageOffers tries again, since completion gives up on a busy machine.
+func (w *world) storageOffers(line, offered string) {
+	w.Helper()
+	w.eventually(line+" is completed", func() error {
+		words := strings.Split("__complete -n "+w.ns+" topology storage "+line, " ")
+		return want("offered", columns(w.execute(command(w.Context(), w.Kubeconfig, "kubectl-grove", words...), "").stdout), columns(offered+" :4"))
+	})
 }
 
 func storageViewShowsLabels(s *storageWorld) {
@@ -70,6 +88,7 @@ func storageViewShowsLabels(s *storageWorld) {
 		same("one job", s.storageView("podcliqueset/llm"), []string{"llm " + pod + " data data a.1 Labelled"}),
 		same("by volume", s.storageView("--by=volume"), []string{"data csi.example a.1 " + s.ns + "/data llm 2 Failed"}),
 	))
+	s.storageOffers("l", "llm")
 	var data struct{ Items []map[string]string }
 	s.must(json.Unmarshal([]byte(s.grove("topology", "storage", "llm", "-o", "json").stdout), &data))
 	s.must(same("as JSON", data.Items, []map[string]string{{

@@ -4,17 +4,22 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"path"
 	"slices"
 	"strings"
+	"sync"
+	"time"
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	root "github.com/kubectl-grove/grove/internal/cli"
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/view"
+	"github.com/kubectl-grove/grove/plugins/storage/api"
 )
 
 // grouping is the value of --by.
@@ -40,8 +45,11 @@ type command struct {
 	root.Host
 	filter
 	by                       grouping
-	job, selector, format    string
+	job, selector            string
+	format                   *root.Data
+	watch                    *root.Watch
 	allNamespaces, noHeaders bool
+	narrowed                 sync.Once
 }
 
 // Command is kubectl grove topology storage.
@@ -54,7 +62,7 @@ func Command(host root.Host) *cobra.Command {
 and whether the array has been told. It works for any CSI driver, with nothing installed.
 A question about volumes (--by volume, --volume, --driver, --backend, --handle) covers all namespaces, unless you name one or a job.`,
 		Example: `  kubectl grove topology storage llm
-  kubectl grove topology storage --by volume
+  kubectl grove topology storage --by volume --watch
   kubectl grove topology storage --backend array-1    # who is hurt if this array fails?`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			switch {
@@ -78,56 +86,121 @@ A question about volumes (--by volume, --volume, --driver, --backend, --handle) 
 	flags.StringVar(&o.driver, "driver", "", "show only the volumes of this CSI driver")
 	flags.StringVar(&o.backend, "backend", "", "show only the volumes whose handle is BACKEND.VOLUME")
 	flags.StringVar(&o.handle, "handle", "", "show only the volumes whose handle holds this text")
-	flags.StringVarP(&o.format, "output", "o", "", "wide, json or yaml")
 	flags.BoolVar(&o.noHeaders, "no-headers", false, "leave out the header line")
+	o.format, o.watch = root.NewWideData(cmd), root.NewWatch(cmd)
+	cmd.ValidArgsFunction = host.CompleteNames(1, root.JobNames)
+	root.CompleteFlag(cmd, "by", root.Choices(string(byJob), string(byVolume)))
+	root.CompleteFlag(cmd, "volume", host.Complete(ofVolumes(func(src source) string { return src.Volume })))
+	root.CompleteFlag(cmd, "driver", host.Complete(ofVolumes(func(src source) string { return src.Driver })))
+	root.CompleteFlag(cmd, "backend", host.Complete(ofVolumes(func(src source) string { return api.Backend(src.Handle) })))
 	return cmd
+}
+
+// ofVolumes offers one field of every PersistentVolume.
+func ofVolumes(field func(source) string) root.Completer {
+	return func(ctx context.Context, c *root.Connection, _ root.Position) (offered []string, err error) {
+		var volumes corev1.PersistentVolumeList
+		err = c.List(ctx, &volumes)
+		for _, pv := range kube.Pointers(volumes.Items) {
+			offered = append(offered, field(describe(pv)))
+		}
+		return offered, err
+	}
+}
+
+// answer is one look at the cluster. The note and the warnings go to stderr.
+type answer struct {
+	data     any
+	header   []string
+	rows     [][]string
+	note     string
+	warnings []string
 }
 
 func (o *command) run(ctx context.Context, namespaceNamed bool) error {
 	selector, err := root.ParseSelector(o.selector)
-	switch {
-	case err != nil:
-		return err
-	case !slices.Contains([]string{"", "wide", "json", "yaml"}, o.format):
-		return fmt.Errorf("--output=%q: choose wide, json or yaml", o.format)
-	case o.allNamespaces && o.job != "":
-		return errors.New("a job is named within one namespace; drop the name or -A")
-	}
-	s, err := o.read(ctx, namespaceNamed)
 	if err != nil {
 		return err
 	}
-	if s.volumesDenied && o.driver+o.backend+o.handle != "" {
-		return errors.New("you may not list persistentvolumes, which hold drivers and handles; ask a cluster administrator for that permission, or choose with --volume")
+	asData, err := o.format.Chosen()
+	if err != nil {
+		return err
 	}
-	o.Warn(s.gaps()...)
+	if o.allNamespaces && o.job != "" {
+		return errors.New("a job is named within one namespace; drop the name or -A")
+	}
+	c, err := o.Connect(ctx)
+	if err != nil {
+		return err
+	}
+	var last answer
+	err = o.watch.Reports(ctx, c, o.format, func(ctx context.Context, reader client.Reader) (root.Report, error) {
+		s, err := o.read(ctx, reader, c.Namespace, namespaceNamed)
+		if err != nil {
+			return nil, err
+		}
+		a, err := o.answer(s, selector)
+		if err != nil {
+			return nil, err
+		}
+		if asData {
+			a.note, a.warnings = "", nil
+		}
+		if a.warnings = append(s.gaps(), a.warnings...); o.watch.On() {
+			o.remark(a, last)
+		}
+		last = a
+		return func(w io.Writer, _ time.Time) error {
+			if asData {
+				return o.format.Write(w, a.data)
+			}
+			return o.writeTable(w, a)
+		}, nil
+	})
+	if err == nil && !o.watch.On() {
+		o.remark(last, answer{})
+	}
+	return err
+}
+
+// remark says what an answer adds to the one before.
+func (o *command) remark(a, before answer) {
+	if a.note != "" && a.note != before.note {
+		o.Note("%s", a.note)
+	}
+	o.Warn(slices.DeleteFunc(slices.Clone(a.warnings), func(warning string) bool { return slices.Contains(before.warnings, warning) })...)
+}
+
+func (o *command) answer(s *snapshot, selector labels.Selector) (answer, error) {
+	if s.volumesDenied && o.driver+o.backend+o.handle != "" {
+		return answer{}, errors.New("you may not list persistentvolumes, which hold drivers and handles; ask a cluster administrator for that permission, or choose with --volume")
+	}
 	if o.job != "" {
-		if s.pods = slices.DeleteFunc(s.pods, func(pod *corev1.Pod) bool { return !isNamed(jobOf(pod), o.job) }); len(s.pods) == 0 {
-			return fmt.Errorf("no pod in namespace %s belongs to a job %q; see kubectl grove job list -A", s.namespace, o.job)
+		// A watch outlasts the times when a job has no pods.
+		if s.pods = slices.DeleteFunc(s.pods, func(pod *corev1.Pod) bool { return !isNamed(jobOf(pod), o.job) }); len(s.pods) == 0 && !o.watch.On() {
+			return answer{}, fmt.Errorf("no pod in namespace %s belongs to a job %q; see kubectl grove job list -A", s.namespace, o.job)
 		}
 	}
 	s.pods = slices.DeleteFunc(s.pods, func(pod *corev1.Pod) bool { return !selector.Matches(labels.Set(pod.Labels)) })
 	uses := slices.DeleteFunc(s.uses(), func(u use) bool { return !o.picks(u.source) })
 	if o.by == byVolume {
-		return o.printVolumes(s, uses)
+		return o.answerByVolume(s, uses), nil
 	}
-	return o.printUses(s, uses)
+	return o.answerByJob(s, uses), nil
 }
 
 // read looks at all namespaces for a question about volumes, since an answer for one would pass for the whole.
-func (o *command) read(ctx context.Context, namespaceNamed bool) (*snapshot, error) {
-	c, err := o.Connect(ctx)
-	if err != nil {
-		return nil, err
-	}
+func (o *command) read(ctx context.Context, reader client.Reader, namespace string, namespaceNamed bool) (*snapshot, error) {
 	aboutVolumes := (o.by == byVolume || o.filter != filter{}) && o.job == "" && !namespaceNamed
 	if o.allNamespaces || aboutVolumes {
-		if s, err := read(ctx, c, ""); o.allNamespaces || !kube.Denied(err) {
+		if s, err := read(ctx, reader, ""); o.allNamespaces || !kube.Denied(err) {
 			return s, err
 		}
-		o.Warn("you may not list the pods and claims of all namespaces, so this is only namespace " + c.Namespace)
+		o.narrowed.Do(func() {
+			o.Warn("you may not list the pods and claims of all namespaces, so this is only namespace " + namespace)
+		})
 	}
-	return read(ctx, c, c.Namespace)
+	return read(ctx, reader, namespace)
 }
 
 // isNamed compares kinds only where both have one: the pods of Grove's jobs do not tell theirs.
@@ -138,53 +211,57 @@ func isNamed(job, ref string) bool {
 	return job != "" && path.Base(job) == path.Base(ref)
 }
 
-func (o *command) printUses(s *snapshot, uses []use) error {
-	if o.wantsData() {
-		return o.WriteData(o.format, items[use]{uses})
-	}
+func (o *command) answerByJob(s *snapshot, uses []use) answer {
+	a := answer{data: items[use]{uses}}
 	if len(uses) == 0 {
-		o.Note("No pods with such volumes found%s.", where(s))
-		return nil
+		a.note = "No pods with such volumes found" + where(s) + "."
+		return a
 	}
-	l, faults := layout{namespaces: s.namespace == "", wide: o.format == "wide"}, problems{}
-	table := view.Table{Header: l.useHeader(), NoHeader: o.noHeaders}
+	l, faults := layout{namespaces: s.namespace == "", wide: o.format.Wide()}, problems{}
+	a.header = l.useHeader()
 	for _, u := range uses {
-		table.Add(l.useCells(u)...)
+		a.rows = append(a.rows, l.useCells(u))
 		faults.add(u.source, u.label)
 	}
-	defer o.Warn(faults.lines()...)
-	return table.Write(o.Out())
+	a.warnings = faults.lines()
+	return a
 }
 
-func (o *command) printVolumes(s *snapshot, uses []use) error {
+func (o *command) answerByVolume(s *snapshot, uses []use) answer {
 	volumes := slices.DeleteFunc(s.byVolume(uses), func(v volume) bool {
 		return !o.picks(v.source) || (o.job+o.selector != "" && len(v.Pods) == 0)
 	})
-	if o.wantsData() {
-		return o.WriteData(o.format, items[volume]{volumes})
-	}
+	a := answer{data: items[volume]{volumes}}
 	if len(volumes) == 0 {
-		o.Note("No such volumes found%s.", where(s))
-		return nil
+		a.note = "No such volumes found" + where(s) + "."
+		return a
 	}
-	l, faults := layout{wide: o.format == "wide"}, problems{}
-	table := view.Table{Header: volumeHeader(), NoHeader: o.noHeaders}
+	l, faults := layout{wide: o.format.Wide()}, problems{}
+	a.header = volumeHeader()
 	for _, v := range volumes {
-		table.Add(l.volumeCells(v)...)
+		a.rows = append(a.rows, l.volumeCells(v))
 		faults.add(v.source, v.label)
 	}
-	err := table.Write(o.Out())
-	o.Note("%s", impact(volumes))
-	o.Warn(faults.lines()...)
-	return err
+	a.note, a.warnings = impact(volumes), faults.lines()
+	return a
 }
 
-// items is the shape of -o json and -o yaml.
+func (o *command) writeTable(w io.Writer, a answer) error {
+	if len(a.rows) == 0 {
+		return nil
+	}
+	table := view.Table{Header: a.header, NoHeader: o.noHeaders}
+	for _, row := range a.rows {
+		// Add changes the cells that it is given, and a watch writes an answer more than once.
+		table.Add(slices.Clone(row)...)
+	}
+	return table.Write(w)
+}
+
+// items is the shape of -o json and -o yaml, and what templates see.
 type items[T use | volume] struct {
 	Items []T `json:"items"`
 }
-
-func (o *command) wantsData() bool { return o.format == "json" || o.format == "yaml" }
 
 func where(s *snapshot) string {
 	if s.namespace == "" {

@@ -47,7 +47,7 @@ func (s *snapshot) page(by grouping) view.Page {
 	if by == byVolume {
 		page.Header = volumeHeader()
 		for _, v := range s.byVolume(s.uses()) {
-			add(v.Volume, l.volumeCells(v), v.source, v.label, s.objectOf(v.source, nil))
+			add(volumeID(v.source, v.namespace), l.volumeCells(v), v.source, v.label, s.objectOf(v.source, nil))
 		}
 	} else {
 		for i, u := range s.uses() {

@@ -59,7 +59,7 @@ func (l layout) volumeCells(v volume) []string {
 		named = strings.Join(jobs, ", ")
 	}
 	return []string{
-		v.Volume, orUnknown(v.Driver, v.source), orUnknown(v.Handle, v.source), cmp.Or(v.Claim, none),
+		cmp.Or(v.Volume, none), orUnknown(v.Driver, v.source), orUnknown(v.Handle, v.source), cmp.Or(v.Claim, none),
 		cmp.Or(strings.ReplaceAll(named, ", ", ","), none), strconv.Itoa(len(v.Pods)), string(v.State),
 	}
 }

@@ -13,9 +13,11 @@ import (
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/plugins/storage/api"
 	"github.com/kubectl-grove/grove/plugins/storage/plan"
+	aimasterapi "github.com/kubectl-grove/grove/plugins/training/aimaster/api"
+	trainingapi "github.com/kubectl-grove/grove/plugins/training/api"
 )
 
-// inlineClaim stands for the claim that a pod's own CSI volume does not have.
+// inlineClaim stands for the claim that a pod's own CSI, NFS or iSCSI volume does not have.
 const inlineClaim = "<inline>"
 
 // source is where data lives.
@@ -40,7 +42,7 @@ type use struct {
 	pod *corev1.Pod
 }
 
-// volume is a PersistentVolume, and who would miss it.
+// volume is a PersistentVolume, or what the pods of a namespace mount inline, and who would miss it.
 type volume struct {
 	source
 	// Claim, Jobs and Pods are given as NAMESPACE/NAME. Pods that have finished are left out.
@@ -64,8 +66,8 @@ func (s *snapshot) uses() []use {
 				u.Claim = v.PersistentVolumeClaim.ClaimName
 			case v.Ephemeral != nil:
 				u.Claim = pod.Name + "-" + v.Name
-			case v.CSI != nil:
-				u.Claim, u.Driver, u.State = inlineClaim, v.CSI.Driver, untracked
+			case describeInline(v) != source{}:
+				u.Claim, u.source, u.State = inlineClaim, describeInline(v), untracked
 				uses = append(uses, u)
 				continue
 			}
@@ -87,7 +89,7 @@ func (s *snapshot) uses() []use {
 func (s *snapshot) byVolume(uses []use) []volume {
 	found := map[string]*volume{}
 	add := func(src source, namespace, claim string) {
-		found[src.Volume] = &volume{
+		found[volumeID(src, namespace)] = &volume{
 			source: src, Claim: strings.Trim(namespace+"/"+claim, "/"), Jobs: []string{}, Pods: []string{}, label: s.volumeLabel(src), namespace: namespace,
 		}
 	}
@@ -103,7 +105,14 @@ func (s *snapshot) byVolume(uses []use) []volume {
 		}
 	}
 	for _, u := range uses {
-		if v := found[u.Volume]; v != nil && !kube.PodFinished(u.pod) {
+		if kube.PodFinished(u.pod) {
+			continue
+		}
+		id := volumeID(u.source, u.Namespace)
+		if u.Claim == inlineClaim && found[id] == nil {
+			add(u.source, u.Namespace, inlineClaim)
+		}
+		if v := found[id]; v != nil {
 			v.Pods = append(v.Pods, u.Namespace+"/"+u.Pod)
 			if u.Job != "" {
 				v.Jobs = append(v.Jobs, u.Namespace+"/"+u.Job)
@@ -112,14 +121,19 @@ func (s *snapshot) byVolume(uses []use) []volume {
 	}
 	volumes := []volume{}
 	for _, v := range found {
-		v.Jobs = slices.Compact(v.Jobs)
+		v.Jobs, v.Pods = slices.Compact(v.Jobs), slices.Compact(v.Pods)
 		volumes = append(volumes, *v)
 	}
 	// An array's volumes then stand together.
 	slices.SortFunc(volumes, func(a, b volume) int {
-		return cmp.Or(cmp.Compare(a.Driver, b.Driver), cmp.Compare(a.Handle, b.Handle), cmp.Compare(a.Volume, b.Volume))
+		return cmp.Or(cmp.Compare(a.Driver, b.Driver), cmp.Compare(a.Handle, b.Handle), cmp.Compare(a.Volume, b.Volume), cmp.Compare(a.Claim, b.Claim))
 	})
 	return volumes
+}
+
+// volumeID tells the lines of byVolume apart.
+func volumeID(src source, namespace string) string {
+	return cmp.Or(src.Volume, namespace+"/"+src.Driver+"/"+src.Handle)
 }
 
 func (s *snapshot) sourceOf(namespace, name string) source {
@@ -155,11 +169,29 @@ func describe(pv *corev1.PersistentVolume) source {
 	}
 }
 
-// jobOf names a pod's Grove job, or else its controller as KIND/NAME.
+// describeInline is empty for a volume that lives on no array.
+func describeInline(v corev1.Volume) source {
+	switch {
+	case v.CSI != nil:
+		return source{Driver: v.CSI.Driver}
+	case v.NFS != nil:
+		return source{Driver: "(nfs)", Handle: v.NFS.Server + ":" + v.NFS.Path}
+	case v.ISCSI != nil:
+		return source{Driver: "(iscsi)", Handle: v.ISCSI.TargetPortal + ":" + v.ISCSI.IQN}
+	default:
+		return source{}
+	}
+}
+
+// jobOf names a pod's job as job list does, or else its controller as KIND/NAME.
 func jobOf(pod *corev1.Pod) string {
 	owner := metav1.GetControllerOf(pod)
 	if job := kube.JobOf(pod); job != "" || owner == nil {
 		return job
+	}
+	// The pods that another operator makes for a training job lack our labels.
+	if group, _, _ := strings.Cut(owner.APIVersion, "/"); (group == trainingapi.Group || group == aimasterapi.Group) && (owner.Kind == "TFJob" || owner.Kind == "PyTorchJob") {
+		return owner.Name
 	}
 	if name, ok := strings.CutSuffix(owner.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]); ok && owner.Kind == "ReplicaSet" {
 		return "deployment/" + name
