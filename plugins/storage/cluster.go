@@ -60,9 +60,23 @@ func claimsOf(obj client.Object) []string {
 	return nil
 }
 
-// topologyWatch may be dropped on demand, so that somebody without the rights to it can still start jobs.
-func (c cluster) topologyWatch(keys func(context.Context, client.Object) []engine.Key) engine.Watch {
-	return engine.Watch{Object: &api.ResourceTopology{}, Optional: c.OnDemand, Keys: keys}
+// watch may be dropped on demand, so that somebody without the rights to it can still start jobs.
+func (c cluster) watch(obj client.Object, keys func(context.Context, client.Object) []engine.Key, indexes map[string]client.IndexerFunc) engine.Watch {
+	return engine.Watch{Object: obj, Optional: c.OnDemand, Keys: keys, Indexes: indexes}
+}
+
+// withinRights leaves to an agent what a user's command may not read or write, so that it fails no job.
+func (c cluster) withinRights(reconcile func(context.Context, engine.Key) (engine.Result, error)) func(context.Context, engine.Key) (engine.Result, error) {
+	return func(ctx context.Context, key engine.Key) (engine.Result, error) {
+		if !c.Watches(&api.ResourceTopology{}) || !c.Watches(&corev1.PersistentVolume{}) || !c.Watches(&corev1.PersistentVolumeClaim{}) {
+			return engine.Result{}, nil
+		}
+		result, err := reconcile(ctx, key)
+		if c.OnDemand && kube.Denied(err) {
+			return engine.Result{Unfinished: []string{"volume labels are left for an agent, since you may not write ResourceTopologies or list StorageBackendClaims"}}, nil
+		}
+		return result, err
+	}
 }
 
 // backendWatch reconciles the volumes of a backend that changes. Keys is Watch.Keys for one of them.

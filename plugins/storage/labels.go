@@ -4,11 +4,11 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
@@ -20,8 +20,11 @@ import (
 )
 
 const (
+	labelsName = "storage-labels"
 	// batchSize is how many calls go between two records of progress, after which other volumes get their turn.
 	batchSize = 100
+	// labelWorkers leaves some over when several arrays begin to hang at once.
+	labelWorkers = 4 * perBackend
 	// greetWithin is how long a user's command waits to learn whether a provider is on this machine.
 	greetWithin = 2 * time.Second
 )
@@ -31,14 +34,14 @@ type labelReconciler struct {
 	cluster
 	provider *provider
 	setbacks setbacks
-	// retryingHung gives the volumes of an array that hangs one worker among them, and leaves the rest to other arrays.
-	retryingHung sync.Mutex
+	turns    *turns
 	// outOfReach is set on demand, once the provider has been sought in vain.
 	outOfReach atomic.Bool
 }
 
 func labelController(c cluster) engine.Controller {
 	r := &labelReconciler{cluster: c, provider: newProvider(c.settings, c.Metrics)}
+	r.turns = newTurns(func(rt string) { c.Wake(labelsName, engine.Key{Name: rt}) })
 	ofVolume := func(_ context.Context, volume client.Object) []engine.Key {
 		if handleOf(volume) == nil {
 			return nil
@@ -46,16 +49,24 @@ func labelController(c cluster) engine.Controller {
 		return []engine.Key{{Name: api.NameFor(volume.GetName())}}
 	}
 	return engine.Controller{
-		Name:      "storage-labels",
-		Workers:   workers,
-		Watches:   []engine.Watch{c.topologyWatch(engine.OwnKey), c.backendWatch(ofVolume), {Object: &corev1.PersistentVolume{}, Keys: ofVolume}},
-		Reconcile: r.reconcile,
+		Name:    labelsName,
+		Workers: labelWorkers,
+		Watches: []engine.Watch{
+			c.watch(&api.ResourceTopology{}, engine.OwnKey, nil), c.watch(&corev1.PersistentVolume{}, ofVolume, nil), c.backendWatch(ofVolume),
+		},
+		Reconcile: c.withinRights(r.reconcile),
 	}
 }
 
 func (r *labelReconciler) reconcile(ctx context.Context, key engine.Key) (engine.Result, error) {
+	queued := false
+	defer func() {
+		if !queued {
+			r.turns.leave(key.Name)
+		}
+	}()
 	rt := &api.ResourceTopology{}
-	if r.DryRun || !r.Watches(rt) || !strings.HasPrefix(key.Name, api.NamePrefix) {
+	if r.DryRun || !strings.HasPrefix(key.Name, api.NamePrefix) {
 		return engine.Result{}, nil
 	}
 	// The finalizer comes before the first label, or the object could go and leave labels behind.
@@ -70,27 +81,21 @@ func (r *labelReconciler) reconcile(ctx context.Context, key engine.Key) (engine
 		if kube.Deleting(rt) {
 			return engine.Result{}, r.release(ctx, rt)
 		}
-		return engine.Result{}, client.IgnoreNotFound(r.report(ctx, rt, nil, nil))
+		return engine.Result{}, client.IgnoreNotFound(r.report(ctx, rt, outcome{}, nil))
 	}
 
 	inputs, err := r.inputs(ctx, rt)
 	if err != nil {
 		return engine.Result{}, err
 	}
-	last := r.setbacks.get(rt.Name)
-	if r.overdue(rt, last) {
-		return engine.Result{}, r.abandon(ctx, rt, calls)
+	s := r.setbacks.get(rt.Name)
+	if s.holds(inputs, r.Clock.Now()) && !r.overdue(rt, s) {
+		return r.await(rt, s), nil
 	}
-	if last.holds(inputs, r.Clock.Now()) {
-		return r.await(rt, last), nil
+	if queued = !r.turns.take(rt.Name, api.Backend(rt.Spec.VolumeHandle)); queued {
+		return engine.Result{}, nil
 	}
-	if last.hung {
-		if !r.retryingHung.TryLock() {
-			return engine.Result{RequeueAfter: time.Second}, nil
-		}
-		defer r.retryingHung.Unlock()
-	}
-	return r.advance(ctx, rt, calls, inputs)
+	return r.advance(ctx, rt, s, s.batch(calls, inputs))
 }
 
 // inputs changes when something does that could change the provider's answer, but not with our own status.
@@ -107,8 +112,8 @@ func (r *labelReconciler) inputs(ctx context.Context, rt *api.ResourceTopology) 
 	return inputs, err
 }
 
-// advance makes one batch of calls. The status that it writes brings the pass for the next.
-func (r *labelReconciler) advance(ctx context.Context, rt *api.ResourceTopology, calls []plan.Call, inputs string) (engine.Result, error) {
+// advance makes one batch of calls, and decides when the next is due.
+func (r *labelReconciler) advance(ctx context.Context, rt *api.ResourceTopology, s *setback, batch []plan.Call) (engine.Result, error) {
 	conn, err := cmi.Open(r.provider.config)
 	if err != nil {
 		return engine.Result{}, err
@@ -118,41 +123,49 @@ func (r *labelReconciler) advance(ctx context.Context, rt *api.ResourceTopology,
 		return engine.Result{Unfinished: []string{"volume labels are left for an agent, since their provider does not answer on this machine"}}, nil
 	}
 	var (
-		done    []plan.Call
-		failure error
+		o       outcome
+		certain sets.Set[api.Reference]
 	)
+	lastChance := r.overdue(rt, s)
 	// Whoever answers may take labels off, so that deleting an object is a way out of a mismatch.
 	if !kube.Deleting(rt) {
-		failure = r.provider.verify(ctx, conn, rt.Spec.Provisioner)
+		o.failure = r.provider.verify(ctx, conn, rt.Spec.Provisioner)
 	}
-	if failure == nil {
-		batch := calls[:min(len(calls), batchSize)]
-		if err := r.announce(ctx, rt, batch); err != nil {
+	verified := o.failure == nil
+	if verified {
+		if certain, err = r.announce(ctx, rt, batch); err != nil {
 			return engine.Result{}, client.IgnoreNotFound(err)
 		}
-		done, failure = r.provider.call(ctx, conn, rt, batch)
+		o = r.provider.call(ctx, conn, rt.Spec.VolumeHandle, batch)
 	}
 	if ctx.Err() != nil {
 		// Our stopping is no fault of the provider's, and the calls stand announced.
 		return engine.Result{}, context.Cause(ctx)
 	}
-	if err := r.report(ctx, rt, done, failure); err != nil {
-		return engine.Result{}, client.IgnoreNotFound(err)
-	}
-	if failure == nil {
-		r.setbacks.forget(rt.Name)
-		return engine.Result{}, nil
-	}
-	if r.OnDemand && silent(failure) {
+	r.turns.heard(api.Backend(rt.Spec.VolumeHandle), !silent(o.failure))
+	if r.OnDemand && silent(o.failure) {
 		r.outOfReach.Store(true)
 	}
-	if len(done) > 0 && len(calls) > batchSize {
-		// One bad label must not slow, or stop, the batches behind it.
-		return engine.Result{}, nil
+	s.note(o)
+	// Earlier batches of the round keep their say in the condition.
+	o.failure = s.failure
+	if err := r.report(ctx, rt, o, certain); err != nil {
+		// What succeeded is unrecorded, so the round cannot go on from here.
+		s.inputs = ""
+		return engine.Result{}, client.IgnoreNotFound(err)
 	}
-	next := r.setbacks.get(rt.Name).after(failure, inputs, r.Clock.Now())
-	r.setbacks.set(rt.Name, next)
-	return r.await(rt, next), nil
+	switch left := plan.Calls(rt); {
+	case verified && s.goesOn(left):
+		r.Wake(labelsName, engine.Key{Name: rt.Name})
+		return engine.Result{}, nil
+	case s.failure == nil:
+		r.setbacks.forget(rt.Name)
+		return engine.Result{}, nil
+	case lastChance && len(o.done) == 0:
+		return engine.Result{}, r.abandon(ctx, rt, left)
+	}
+	s.rest(r.Clock.Now())
+	return r.await(rt, s), nil
 }
 
 // inReach looks for the provider on a user's machine. It is usually in the agent's pod, and its absence here is no fault.
@@ -165,8 +178,8 @@ func (r *labelReconciler) inReach(ctx context.Context, conn *cmi.Client) bool {
 	return !r.outOfReach.Load()
 }
 
-// await comes back for the next attempt, or to give up.
-func (r *labelReconciler) await(rt *api.ResourceTopology, s setback) engine.Result {
+// await comes back for the next attempt, or for the last.
+func (r *labelReconciler) await(rt *api.ResourceTopology, s *setback) engine.Result {
 	if r.OnDemand {
 		// No timer: among many failing volumes one would always be due, and the command would not end.
 		return engine.Result{Unfinished: []string{"the provider failed to change some volume labels; see kubectl grove topology storage --by volume"}}
@@ -182,7 +195,7 @@ func (r *labelReconciler) await(rt *api.ResourceTopology, s setback) engine.Resu
 
 // abandonAt is when a deleted object stops waiting for its provider, or zero. The time counts from
 // a failure that this agent saw, or one that was down for long would give up before its provider had started.
-func (r *labelReconciler) abandonAt(rt *api.ResourceTopology, s setback) time.Time {
+func (r *labelReconciler) abandonAt(rt *api.ResourceTopology, s *setback) time.Time {
 	switch {
 	case r.OnDemand || !kube.Deleting(rt) || s.since.IsZero():
 		return time.Time{}
@@ -193,23 +206,20 @@ func (r *labelReconciler) abandonAt(rt *api.ResourceTopology, s setback) time.Ti
 	}
 }
 
-func (r *labelReconciler) overdue(rt *api.ResourceTopology, s setback) bool {
+func (r *labelReconciler) overdue(rt *api.ResourceTopology, s *setback) bool {
 	at := r.abandonAt(rt, s)
 	return !at.IsZero() && !r.Clock.Now().Before(at)
 }
 
+// abandon tells of the labels before the object, their only record, goes. An event has no room for their names.
 func (r *labelReconciler) abandon(ctx context.Context, rt *api.ResourceTopology, left []plan.Call) error {
-	if err := r.release(ctx, rt); err != nil {
-		return err
-	}
-	r.setbacks.forget(rt.Name)
-	labels := make([]string, len(left))
-	for i, call := range left {
-		labels[i] = call.String()
+	for _, call := range left {
+		r.Log.WarnContext(ctx, "label abandoned", "name", rt.Name, "handle", rt.Spec.VolumeHandle, "label", call.String())
 	}
 	r.Events.Record(ctx, rt, corev1.EventTypeWarning, "LabelsAbandoned", fmt.Sprintf(
-		"the provider has failed for %s; delete these labels of volume %s on the array: %s", r.abandonAfter, rt.Spec.VolumeHandle, strings.Join(labels, ", ")))
-	return nil
+		`the provider has failed for %s; labels to delete on the array: %d, which the agent's log lists as "label abandoned"; the volume is %s`,
+		r.abandonAfter, len(left), rt.Spec.VolumeHandle))
+	return r.release(ctx, rt)
 }
 
 func (r *labelReconciler) release(ctx context.Context, rt *api.ResourceTopology) error {

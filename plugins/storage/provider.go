@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -46,38 +45,72 @@ func (p *provider) verify(ctx context.Context, conn *cmi.Client, name string) er
 	return nil
 }
 
-// call returns the calls that succeeded, and the first failure. It goes on past
-// a pod's label that the array turns down, which says nothing about the next one.
-func (p *provider) call(ctx context.Context, conn *cmi.Client, rt *api.ResourceTopology, calls []plan.Call) (done []plan.Call, failure error) {
-	for _, call := range calls {
-		err := p.callOnce(ctx, conn, rt, call)
+// labeller is the part of cmi.Client that changes the array.
+type labeller interface {
+	Create(ctx context.Context, label cmi.Label, cluster string) error
+	Delete(ctx context.Context, label cmi.Label) error
+}
+
+// outcome is what came of a batch.
+type outcome struct {
+	done, failed []plan.Call
+	// void are the calls that cannot have changed the array: they were refused, or never made.
+	void []plan.Call
+	// failure is the gravest.
+	failure error
+}
+
+// call goes on past a label that the array turns down, which says nothing about the next one.
+func (p *provider) call(ctx context.Context, conn labeller, handle string, calls []plan.Call) (o outcome) {
+	for i, call := range calls {
+		err := p.callOnce(ctx, conn, handle, call)
 		if err == nil {
-			done = append(done, call)
+			o.done = append(o.done, call)
 			continue
 		}
 		p.verified.Clear()
-		// A refusal is not retried, so it must not hide a failure that would be.
-		if failure == nil || (reasonOf(failure) == api.ReasonRefused && reasonOf(err) != api.ReasonRefused) {
-			failure = fmt.Errorf("%s: %w", call.Reference, err)
+		o.failed, o.failure = append(o.failed, call), graver(o.failure, fmt.Errorf("%s: %w", call.Reference, err))
+		if reasonOf(err) == api.ReasonRefused {
+			o.void = append(o.void, call)
 		}
-		if call.Kind == api.KindVolume || silent(err) || ctx.Err() != nil {
+		if call.CreatesVolume() || silent(err) || ctx.Err() != nil {
+			o.void = append(o.void, calls[i+1:]...)
 			break
 		}
 	}
-	return done, failure
+	return o
 }
 
-func (p *provider) callOnce(ctx context.Context, conn *cmi.Client, rt *api.ResourceTopology, call plan.Call) error {
-	label := cmi.Label{Volume: rt.Spec.VolumeHandle, Kind: call.Kind, Namespace: call.Namespace, Name: call.Name}
+func (p *provider) callOnce(ctx context.Context, conn labeller, handle string, call plan.Call) error {
+	label := cmi.Label{Volume: handle, Kind: call.Kind, Namespace: call.Namespace, Name: call.Name}
 	if !call.Delete {
 		return conn.Create(ctx, label, p.clusterName)
 	}
-	err := conn.Delete(ctx, label)
-	// A label that the provider can neither create nor delete is not there.
-	if cmi.CodeOf(err) == codes.NotFound || (cmi.CodeOf(err) == codes.InvalidArgument && !slices.Contains(rt.Status.Tags, call.Tag)) {
-		return nil
+	if err := conn.Delete(ctx, label); cmi.CodeOf(err) != codes.NotFound {
+		return err
 	}
-	return err
+	return nil
+}
+
+// graver picks the failure that decides what comes next, or else the earlier. A refusal
+// is not retried, so it must not hide a failure that would be; and nothing may hide silence.
+func graver(earlier, later error) error {
+	weight := func(failure error) int {
+		switch {
+		case failure == nil:
+			return 0
+		case reasonOf(failure) == api.ReasonRefused:
+			return 1
+		case !silent(failure):
+			return 2
+		default:
+			return 3
+		}
+	}
+	if weight(later) > weight(earlier) {
+		return later
+	}
+	return earlier
 }
 
 // reasonOf names a failure of the provider in the words of the condition.

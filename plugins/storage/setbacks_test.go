@@ -18,8 +18,13 @@ func TestRetriesSlowDownUntilSomethingChanges(t *testing.T) {
 		delays []time.Duration
 	)
 	now := time.Unix(0, 0)
+	fail := func(code codes.Code) {
+		s.batch(nil, "a")
+		s.note(outcome{failure: &cmi.Error{Code: code}})
+		s.rest(now)
+	}
 	for range 10 {
-		s = s.after(&cmi.Error{Code: codes.Unknown}, "a", now)
+		fail(codes.Unknown)
 		if !s.holds("a", s.retryAt.Add(-1)) || s.holds("a", s.retryAt) || s.holds("b", now) {
 			t.Fatalf("%+v holds at the wrong times", s)
 		}
@@ -28,7 +33,7 @@ func TestRetriesSlowDownUntilSomethingChanges(t *testing.T) {
 	if want := []time.Duration{1, 2, 4, 8, 16, 32, 64, 128, 240, 240}; !slices.Equal(delays, want) || s.since.Unix() != 0 {
 		t.Errorf("got delays %d since %v, want %d since the first", delays, s.since, want)
 	}
-	if s = s.after(&cmi.Error{Code: codes.InvalidArgument}, "a", now); !s.holds("a", now.AddDate(1, 0, 0)) || s.holds("b", now) {
+	if fail(codes.InvalidArgument); !s.holds("a", now.AddDate(1, 0, 0)) || s.holds("b", now) {
 		t.Errorf("a refusal must hold until the inputs change: %+v", s)
 	}
 }
@@ -37,7 +42,7 @@ func TestTheWaitForAProviderCountsFromTheLaterOfDeletionAndFailure(t *testing.T)
 	r := &labelReconciler{cluster: cluster{settings: settings{abandonAfter: 10 * time.Second}}}
 	rt := &api.ResourceTopology{ObjectMeta: metav1.ObjectMeta{DeletionTimestamp: new(metav1.Unix(100, 0))}}
 	for failingSince, want := range map[time.Time]time.Time{{}: {}, time.Unix(1, 0): time.Unix(110, 0), time.Unix(500, 0): time.Unix(510, 0)} {
-		if got := r.abandonAt(rt, setback{since: failingSince}); !got.Equal(want) {
+		if got := r.abandonAt(rt, &setback{since: failingSince}); !got.Equal(want) {
 			t.Errorf("failing since %v: got %v, want %v", failingSince, got, want)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/kube"
@@ -16,31 +17,33 @@ import (
 )
 
 // announce stores the intent to make calls, unless the object has changed since they were planned.
-func (r *labelReconciler) announce(ctx context.Context, rt *api.ResourceTopology, calls []plan.Call) error {
+func (r *labelReconciler) announce(ctx context.Context, rt *api.ResourceTopology, calls []plan.Call) (certain sets.Set[api.Reference], err error) {
 	before := rt.Status.DeepCopy()
-	plan.Announce(&rt.Status, calls)
+	certain = plan.Announce(&rt.Status, calls)
 	rt.Status.Status = phaseOf(rt)
 	// A fault stands until calls have succeeded, so that a retry does not make the condition flap.
 	if before.Trouble() == nil {
 		kube.SetCondition(&rt.Status.Conditions, syncedCondition(rt, nil), rt.Generation, r.Clock.Now())
 	}
-	return r.writeStatus(ctx, rt, before, fmt.Sprintf(`{"op":"replace","path":"/metadata/resourceVersion","value":%q}`, rt.ResourceVersion))
+	return certain, r.writeStatus(ctx, rt, before, fmt.Sprintf(`{"op":"replace","path":"/metadata/resourceVersion","value":%q}`, rt.ResourceVersion))
 }
 
 // report stores what came of calls, even if pods have changed the spec meanwhile, and then tells of it.
-func (r *labelReconciler) report(ctx context.Context, rt *api.ResourceTopology, done []plan.Call, failure error) error {
+func (r *labelReconciler) report(ctx context.Context, rt *api.ResourceTopology, o outcome, certain sets.Set[api.Reference]) error {
 	before := rt.Status.DeepCopy()
-	plan.Record(&rt.Status, done)
+	plan.Record(&rt.Status, o.done)
+	plan.Withdraw(&rt.Status, o.void, certain)
 	rt.Status.Status = phaseOf(rt)
-	kube.SetCondition(&rt.Status.Conditions, syncedCondition(rt, failure), rt.Generation, r.Clock.Now())
+	kube.SetCondition(&rt.Status.Conditions, syncedCondition(rt, o.failure), rt.Generation, r.Clock.Now())
 	if err := r.writeStatus(ctx, rt, before, fmt.Sprintf(`{"op":"test","path":"/metadata/uid","value":%q}`, rt.UID)); err != nil {
 		return err
 	}
-	if len(done) > 0 {
-		r.Events.Record(ctx, rt, corev1.EventTypeNormal, "Update", summary(done))
+	if len(o.done) > 0 {
+		r.Events.Record(ctx, rt, corev1.EventTypeNormal, "Update", summary(o.done))
 	}
 	if was, is := before.Trouble(), rt.Status.Trouble(); is != nil && (was == nil || was.Reason != is.Reason) {
-		r.Events.Record(ctx, rt, corev1.EventTypeWarning, is.Reason, is.Message)
+		// Whoever may read the namespace default sees this, and the condition's message can name any tenant's pod.
+		r.Events.Record(ctx, rt, corev1.EventTypeWarning, is.Reason, "the array's labels are behind; the object's condition "+api.ConditionSynced+" says why")
 	}
 	return nil
 }
@@ -56,7 +59,11 @@ func (r *labelReconciler) writeStatus(ctx context.Context, rt *api.ResourceTopol
 		return fmt.Errorf("encode the status of %s: %w", rt.Name, err)
 	}
 	patch := fmt.Appendf(nil, `[%s,{"op":"add","path":"/status","value":%s}]`, guard, encoded)
-	return kube.Refused("write the status of", rt, r.Client.Status().Patch(ctx, rt.DeepCopy(), client.RawPatch(types.JSONPatchType, patch)))
+	stored := rt.DeepCopy()
+	err = r.Client.Status().Patch(ctx, stored, client.RawPatch(types.JSONPatchType, patch))
+	// The same pass may go on to lift the finalizer.
+	rt.ResourceVersion, rt.Finalizers = stored.ResourceVersion, stored.Finalizers
+	return kube.Refused("write the status of", rt, err)
 }
 
 func phaseOf(rt *api.ResourceTopology) api.Phase {

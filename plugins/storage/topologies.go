@@ -4,42 +4,45 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/engine"
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/plugins/storage/api"
+	"github.com/kubectl-grove/grove/plugins/storage/backend"
 	"github.com/kubectl-grove/grove/plugins/storage/plan"
 )
 
 // topologyReconciler creates, fills and deletes ResourceTopologies. Its key is a
 // volume handle, so that two PersistentVolumes of one handle never race to get one each.
-type topologyReconciler struct{ cluster }
+type topologyReconciler struct {
+	cluster
+	backendsAbsent atomic.Bool
+}
 
 func topologyController(c cluster) engine.Controller {
-	r := topologyReconciler{c}
-	topologies := c.topologyWatch(r.topologyKeys)
-	topologies.Indexes = map[string]client.IndexerFunc{byHandle: handleOf}
+	r := &topologyReconciler{cluster: c}
 	return engine.Controller{
 		Name:    "storage-topology",
 		Workers: workers,
 		Watches: []engine.Watch{
-			topologies,
+			c.watch(&api.ResourceTopology{}, r.topologyKeys, map[string]client.IndexerFunc{byHandle: handleOf}),
 			c.backendWatch(handleKeys),
-			{
-				Object: &corev1.PersistentVolume{}, Keys: handleKeys,
-				Indexes: map[string]client.IndexerFunc{byHandle: handleOf, byBackend: backendOf, byTopology: topologyOf},
-			},
-			{Object: &corev1.PersistentVolumeClaim{}, Keys: r.claimKeys},
+			c.watch(&corev1.PersistentVolume{}, handleKeys, map[string]client.IndexerFunc{byHandle: handleOf, byBackend: backendOf, byTopology: topologyOf}),
+			c.watch(&corev1.PersistentVolumeClaim{}, r.claimKeys, nil),
 			{
 				Object: &corev1.Pod{}, Keys: r.podKeys, Indexes: map[string]client.IndexerFunc{byClaim: claimsOf},
 				Changed: func(before, after client.Object) bool { return !slices.Equal(claimsOf(before), claimsOf(after)) },
 			},
 		},
-		Reconcile: r.reconcile,
+		Reconcile: c.withinRights(r.reconcile),
 	}
 }
 
@@ -51,7 +54,7 @@ func handleKeys(_ context.Context, obj client.Object) (keys []engine.Key) {
 }
 
 // topologyKeys adds the volume that waits for the object's name, having replaced one of another handle.
-func (r topologyReconciler) topologyKeys(ctx context.Context, rt client.Object) []engine.Key {
+func (r *topologyReconciler) topologyKeys(ctx context.Context, rt client.Object) []engine.Key {
 	keys := handleKeys(ctx, rt)
 	namesakes, _ := r.volumes(ctx, byTopology, rt.GetName()) // a cache that cannot answer yet will announce every volume
 	for _, volume := range namesakes {
@@ -61,7 +64,7 @@ func (r topologyReconciler) topologyKeys(ctx context.Context, rt client.Object) 
 }
 
 // podKeys may give up at a missing claim, and claimKeys at a missing volume: its coming or going is an event too.
-func (r topologyReconciler) podKeys(ctx context.Context, pod client.Object) (keys []engine.Key) {
+func (r *topologyReconciler) podKeys(ctx context.Context, pod client.Object) (keys []engine.Key) {
 	for _, name := range claimsOf(pod) {
 		var claim corev1.PersistentVolumeClaim
 		if r.Client.Get(ctx, client.ObjectKey{Namespace: pod.GetNamespace(), Name: name}, &claim) == nil {
@@ -71,7 +74,7 @@ func (r topologyReconciler) podKeys(ctx context.Context, pod client.Object) (key
 	return keys
 }
 
-func (r topologyReconciler) claimKeys(ctx context.Context, obj client.Object) []engine.Key {
+func (r *topologyReconciler) claimKeys(ctx context.Context, obj client.Object) []engine.Key {
 	var volume corev1.PersistentVolume
 	if claim, ok := obj.(*corev1.PersistentVolumeClaim); !ok || r.Client.Get(ctx, client.ObjectKey{Name: claim.Spec.VolumeName}, &volume) != nil {
 		return nil
@@ -79,18 +82,36 @@ func (r topologyReconciler) claimKeys(ctx context.Context, obj client.Object) []
 	return handleKeys(ctx, &volume)
 }
 
-func (r topologyReconciler) reconcile(ctx context.Context, key engine.Key) (engine.Result, error) {
-	if !r.Watches(&api.ResourceTopology{}) {
-		return engine.Result{}, nil
-	}
+func (r *topologyReconciler) reconcile(ctx context.Context, key engine.Key) (engine.Result, error) {
 	handle, err := r.observe(ctx, key.Name)
 	if err != nil {
 		return engine.Result{}, err
 	}
-	return engine.Result{}, r.apply(ctx, plan.Topology(handle))
+	changes := plan.Topology(handle)
+	if changes.Live == nil && changes.Wanted != nil {
+		if err := r.checkBackendsVisible(ctx); err != nil {
+			return engine.Result{}, err
+		}
+	}
+	return engine.Result{}, r.apply(ctx, changes)
 }
 
-func (r topologyReconciler) observe(ctx context.Context, handle string) (plan.Handle, error) {
+// checkBackendsVisible fails if StorageBackendClaims go unwatched because the user may not
+// list them. That must not pass for a cluster without the kind, where every backend takes labels.
+func (r *topologyReconciler) checkBackendsVisible(ctx context.Context) error {
+	if !r.OnDemand || r.backendNamespace == noBackendClaims || r.Watches(&backend.Claim{}) || r.backendsAbsent.Load() {
+		return nil
+	}
+	probe := &metav1.PartialObjectMetadataList{}
+	probe.SetGroupVersionKind(api.GroupVersion().WithKind("StorageBackendClaimList"))
+	if err := r.Live.List(ctx, probe, client.Limit(1)); err != nil && !meta.IsNoMatchError(err) && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("list StorageBackendClaims: %w", err)
+	}
+	r.backendsAbsent.Store(true)
+	return nil
+}
+
+func (r *topologyReconciler) observe(ctx context.Context, handle string) (plan.Handle, error) {
 	h := plan.Handle{Driver: r.driver, Provisioner: r.provisioner}
 	var topologies api.ResourceTopologyList
 	if err := r.Client.List(ctx, &topologies, client.MatchingFields{byHandle: handle}); err != nil {
@@ -113,7 +134,7 @@ func (r topologyReconciler) observe(ctx context.Context, handle string) (plan.Ha
 	return h, err
 }
 
-func (r topologyReconciler) apply(ctx context.Context, changes plan.Changes) error {
+func (r *topologyReconciler) apply(ctx context.Context, changes plan.Changes) error {
 	for _, rt := range changes.Delete {
 		if err := kube.Delete(ctx, r.Client, rt); err != nil {
 			return err

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/status"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -46,17 +47,39 @@ func storageRandomLife(s *storageWorld, seed uint64) {
 		m.array.inject(nil)
 		m.array.start()
 		m.startAgent()
-		m.eventually("the array agrees with the cluster", m.agrees)
+		m.eventually("the array agrees with the cluster", func() error {
+			m.retryRefused()
+			return m.agrees()
+		})
 	}
 	m.must(want("pods were labelled", len(m.array.calls(" Pod ")) > 0, true))
 
+	// A fault that lasts holds up no other label.
+	m.array.inject(storageFailOn(" PersistentVolume ", codes.Unknown))
 	var volumes corev1.PersistentVolumeList
 	m.list(&volumes)
 	for _, volume := range kube.Pointers(volumes.Items) {
 		m.obliterateAll(volume)
 	}
+	m.eventually("only the volumes' own labels are left", func() error {
+		return want("a pod's label", strings.Contains(fmt.Sprint(m.array.held()), " Pod "), false)
+	})
+	m.array.inject(nil)
 	m.topologiesAre()
 	m.labelsAre()
+}
+
+// retryRefused does what the manual advises, since a refusal is not repeated by itself.
+func (m storageModel) retryRefused() {
+	var topologies storageapi.ResourceTopologyList
+	m.list(&topologies)
+	for _, rt := range kube.Pointers(topologies.Items) {
+		if trouble := rt.Status.Trouble(); trouble != nil && trouble.Reason == storageapi.ReasonRefused {
+			// The value stands still between calls, or the agent's copy would always be too old to write.
+			patch := fmt.Appendf(nil, `{"metadata":{"annotations":{"retry":"%d"}}}`, len(m.array.calls("")))
+			m.must(client.IgnoreNotFound(m.client.Patch(m.Context(), rt, client.RawPatch(types.MergePatchType, patch))))
+		}
+	}
 }
 
 func (m storageModel) pick(prefix string, of int) string {
@@ -128,7 +151,7 @@ func (m storageModel) changeVolume() {
 }
 
 func (m storageModel) changeProvider() {
-	switch pod := "/" + m.pick("p", 5); m.random.IntN(7) {
+	switch pod := "/" + m.pick("p", 5); m.random.IntN(9) {
 	case 0:
 		m.Log("the provider stops")
 		m.array.stop()
@@ -151,6 +174,12 @@ func (m storageModel) changeProvider() {
 		m.array.inject(func(ctx context.Context, call string, _ func()) error {
 			return storageApplyAndHang(ctx, call, func() {})
 		})
+	case 6:
+		m.Log("the provider refuses")
+		m.array.inject(storageFailOn(" ", codes.InvalidArgument))
+	case 7:
+		m.Log("the provider refuses", pod)
+		m.array.inject(storageFailOn(pod, codes.InvalidArgument))
 	default:
 		m.Log("the provider acts, and then fails")
 		m.array.inject(func(_ context.Context, _ string, apply func()) error {

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -31,6 +32,7 @@ func TestStorage(t *testing.T) {
 		{"an unanswered call leaves no label behind", inStorageWorld(storageSurvivesHangs)},
 		{"an array that hangs does not take every worker", inStorageWorld(storageConfinesHangs)},
 		{"a dead provider does not block deletion for ever", inStorageWorld(storageAbandons)},
+		{"nothing is abandoned without a last attempt", inStorageWorld(storageTriesOnceMore)},
 		{"the wrong provider gets no label", inStorageWorld(storageChecksProvider)},
 		{"a bad recorded option stops only its plugin", inStorageWorld(storageSurvivesBadOption)},
 		{"on demand, with and without the socket", inStorageWorld(storageOnDemand)},
@@ -115,6 +117,7 @@ func storageKeepsProgress(s *storageWorld) {
 		want("status", rt.Status.Status, storageapi.PhasePending),
 		same("status.tags", rt.Status.Tags, []storageapi.Tag{storageapi.VolumeTag("data"), storageapi.PodTag(s.ns, "a"), storageapi.PodTag(s.ns, "c")}),
 		want("warnings", len(s.eventsOf(rt, storageapi.ReasonFailed)), 1),
+		want("the event names the pod", strings.Contains(s.eventsOf(rt, storageapi.ReasonFailed)[0].Message, "/bad"), false),
 	))
 	s.array.inject(nil)
 	s.says("data", storageapi.ReasonSynced)
@@ -185,33 +188,35 @@ func storageSurvivesHangs(s *storageWorld) {
 	s.labelsAre("a.1 PersistentVolume data")
 }
 
+// storageConfinesHangs has more volumes on one array than there are workers, and no call to it ends by itself.
 func storageConfinesHangs(s *storageWorld) {
-	s.configure(map[string]string{"storage.timeout": "500ms"})
-	s.array.inject(storageApplyAndHang)
-	names := []string{"a", "b", "c", "d", "e"}
-	for _, name := range names {
-		s.addStorageVolume(name, "hung."+name)
+	s.configure(map[string]string{"storage.timeout": "1h"})
+	healed := make(chan struct{})
+	var timedOut atomic.Bool
+	s.array.inject(func(ctx context.Context, call string, apply func()) error {
+		if strings.Contains(call, "hung.") {
+			select {
+			case <-healed:
+			case <-ctx.Done():
+			}
+		} else if !timedOut.Swap(true) {
+			return status.Error(codes.DeadlineExceeded, "a slow moment")
+		}
+		apply()
+		return nil
+	})
+	var names []string
+	for i := range 18 {
+		s.create(s.newStorageVolume(fmt.Sprintf("h%02d", i), fmt.Sprint("hung.", i)))
+		names = append(names, fmt.Sprintf("rt-h%02d", i))
 	}
 	s.startAgent()
-	for _, name := range names {
-		s.says(name, storageapi.ReasonTimeout)
-	}
-	var waiting, ended, crowded atomic.Int32
-	s.array.inject(func(ctx context.Context, call string, apply func()) error {
-		// A call ends here a moment after its caller has given up, so two may overlap.
-		if waiting.Add(1) > 2 {
-			crowded.Add(1)
-		}
-		defer ended.Add(1)
-		defer waiting.Add(-1)
-		return storageApplyAndHang(ctx, call, apply)
-	})
-	s.eventually("some calls have been retried", func() error { return want("retried", ended.Load() >= 4, true) })
-	s.must(want("retries that ran beside two others", crowded.Load(), 0))
-	s.array.inject(nil)
-	for _, name := range names {
-		s.says(name, storageapi.ReasonSynced)
-	}
+	s.topologiesAre(names...)
+	s.addStorageVolume("data", "a.1")
+	s.labelsAre("a.1 PersistentVolume data")
+	s.must(want("calls to the array that hangs", len(s.array.calls("hung.")), 1))
+	close(healed)
+	s.eventually("every volume has had its turn", func() error { return want("labels", len(s.array.held()), len(names)+1) })
 }
 
 func storageAbandons(s *storageWorld) {
@@ -224,10 +229,29 @@ func storageAbandons(s *storageWorld) {
 	s.eventsOf(s.says("late", storageapi.ReasonUnreachable, "storage.address"), storageapi.ReasonUnreachable)
 	s.obliterateAll(s.newStorageVolume("data", ""))
 	s.topologiesAre("rt-late")
-	s.must(contains(s.eventsOf(rt, "LabelsAbandoned")[0].Message, "a.1", "PersistentVolume data"))
+	s.must(contains(s.eventsOf(rt, "LabelsAbandoned")[0].Message, "a.1", "on the array: 1,", "log"))
+	s.eventually("the log names the label", func() error { return contains(s.running.output(), `"label":"PersistentVolume data"`) })
 
 	s.array.start()
 	s.labelsAre("a.1 PersistentVolume data", "a.2 PersistentVolume late")
+}
+
+// storageTriesOnceMore uses a refusal, after which nothing but the deadline brings another call.
+func storageTriesOnceMore(s *storageWorld) {
+	s.configure(map[string]string{"storage.abandon-after": "1s"})
+	s.addStorageVolume("data", "a.1")
+	s.startAgent()
+	s.says("data", storageapi.ReasonSynced)
+	var refused atomic.Bool
+	s.array.inject(func(_ context.Context, call string, apply func()) error {
+		if strings.HasPrefix(call, "delete") && !refused.Swap(true) {
+			return status.Error(codes.InvalidArgument, "not now")
+		}
+		apply()
+		return nil
+	})
+	s.succeeded(s.kubectl("", "delete", "rt", "rt-data", "--wait=false"))
+	s.eventually("the call is repeated", func() error { return want("calls", len(s.array.calls("delete")), 2) })
 }
 
 func storageChecksProvider(s *storageWorld) {
@@ -266,6 +290,7 @@ spec:
 		s.addStorageVolume(name, name+".v.1")
 	}
 	s.configure(map[string]string{"storage.backend-namespace": s.ns})
+	storageKeepsWithinRights(s)
 	s.startAgent()
 	s.labelsAre("nas.v.1 PersistentVolume nas")
 	backend("late", "oceanstor-san")

@@ -16,6 +16,9 @@ type Call struct {
 	Delete bool
 }
 
+// CreatesVolume reports whether this is the call that pods' new labels wait for.
+func (c Call) CreatesVolume() bool { return !c.Delete && c.Kind == api.KindVolume }
+
 // Calls lists what is left to tell the array: removals in stored order, then the volume's label, then the pods'.
 func Calls(rt *api.ResourceTopology) []Call {
 	var wanted []api.Tag
@@ -53,13 +56,23 @@ func Confirmed(status *api.ResourceTopologyStatus) sets.Set[api.Reference] {
 
 // Announce notes that calls are about to be made. Stored first, it lets the process die at any
 // point, or a call fail after it took effect, without a label on the array that nobody knows of.
-func Announce(status *api.ResourceTopologyStatus, calls []Call) {
-	announced := references(status.UnconfirmedTags)
+// It returns the labels that were in no doubt before.
+func Announce(status *api.ResourceTopologyStatus, calls []Call) (certain sets.Set[api.Reference]) {
+	announced, certain := references(status.UnconfirmedTags), sets.New[api.Reference]()
 	for _, call := range calls {
 		if !announced.Has(call.Reference) {
 			status.UnconfirmedTags = append(status.UnconfirmedTags, call.Tag)
+			certain.Insert(call.Reference)
 		}
 	}
+	return certain
+}
+
+// Withdraw takes back the announcement of calls that were refused or never made. A doubt from an earlier call stays.
+func Withdraw(status *api.ResourceTopologyStatus, void []Call, certain sets.Set[api.Reference]) {
+	status.UnconfirmedTags = slices.DeleteFunc(status.UnconfirmedTags, func(tag api.Tag) bool {
+		return certain.Has(tag.Reference) && slices.ContainsFunc(void, func(call Call) bool { return call.Reference == tag.Reference })
+	})
 }
 
 // Record notes the calls that succeeded.
@@ -70,12 +83,14 @@ func Record(status *api.ResourceTopologyStatus, done []Call) {
 	}
 	isSettled := func(tag api.Tag) bool { return settled.Has(tag.Reference) }
 	status.UnconfirmedTags = slices.DeleteFunc(status.UnconfirmedTags, isSettled)
-	// The array deletes a volume's own label whatever name is given.
-	wiped := slices.ContainsFunc(done, func(call Call) bool { return call.Delete && call.Kind == api.KindVolume })
-	status.Tags = slices.DeleteFunc(status.Tags, func(tag api.Tag) bool { return isSettled(tag) || (wiped && tag.Kind == api.KindVolume) })
+	status.Tags = slices.DeleteFunc(status.Tags, isSettled)
 	for _, call := range done {
-		if !call.Delete {
+		switch {
+		case !call.Delete:
 			status.Tags = append(status.Tags, call.Tag)
+		case call.Kind == api.KindVolume:
+			// The array deletes a volume's own label whatever name is given.
+			status.Tags = slices.DeleteFunc(status.Tags, func(tag api.Tag) bool { return tag.Kind == api.KindVolume })
 		}
 	}
 }

@@ -32,6 +32,12 @@ func TestDeletingAStrayVolumeLabelBringsBackTheRightOne(t *testing.T) {
 	expect(t, []Call{{Tag: right}}, Calls(rt))
 }
 
+func TestAStrayVolumeLabelThatGoesLastTakesTheRightOneAlong(t *testing.T) {
+	var status api.ResourceTopologyStatus
+	Record(&status, []Call{{Tag: api.VolumeTag("right")}, {api.VolumeTag("stray"), true}})
+	expect(t, 0, len(status.Tags))
+}
+
 // Each call may fail before or after it takes effect, and each pass may die before it records anything.
 func TestNoFailureHidesALabel(t *testing.T) {
 	tags := []api.Tag{api.VolumeTag("v"), api.PodTag("a", "x"), api.PodTag("a", "y"), api.PodTag("b", "x")}
