@@ -52,6 +52,10 @@ func subscriptionsByKind(controllers []Controller) map[reflect.Type][]subscripti
 	return kinds
 }
 
+func childrenOnly(subs []subscription) bool {
+	return len(subs) > 0 && !slices.ContainsFunc(subs, func(s subscription) bool { return !s.ChildrenOnly })
+}
+
 // cacheOptions narrows the cache to what the controllers read. It calls fail when a watch can never work.
 func (e *Engine) cacheOptions(kinds map[reflect.Type][]subscription, fail func(error)) cache.Options {
 	shared := true
@@ -71,7 +75,7 @@ func (e *Engine) cacheOptions(kinds map[reflect.Type][]subscription, fail func(e
 		},
 	}
 	for _, subs := range kinds {
-		if !slices.ContainsFunc(subs, func(s subscription) bool { return !s.ChildrenOnly }) {
+		if childrenOnly(subs) {
 			opts.ByObject[subs[0].Object] = cache.ByObject{Label: labels.SelectorFromSet(labels.Set{kube.LabelManagedBy: kube.ManagedBy})}
 		}
 	}

@@ -61,6 +61,9 @@ func (c trackedClient) Patch(ctx context.Context, obj client.Object, patch clien
 
 // Delete is tracked by UID, since its reply carries no resource version.
 func (c trackedClient) Delete(ctx context.Context, obj client.Object, opts ...client.DeleteOption) error {
+	if !c.engine.caches(obj) {
+		return c.engine.written(ctx, obj, Deleted, c.Client.Delete(ctx, obj, opts...))
+	}
 	c.engine.tracker.expectDeletion(obj.GetUID())
 	// Asked afterwards, the cache could show the deletion before its event has queued any key.
 	cached := kube.Copy(obj)
@@ -92,8 +95,7 @@ func (e *Engine) written(ctx context.Context, obj client.Object, action string, 
 	if err != nil {
 		return err
 	}
-	// A kind that nobody watches is read from the server, and never shows in the cache.
-	if !e.opts.DryRun && !e.unwatched(obj) {
+	if !e.opts.DryRun && e.caches(obj) {
 		e.tracker.wrote(obj)
 	}
 	e.report(ctx, obj, action)
@@ -102,6 +104,14 @@ func (e *Engine) written(ctx context.Context, obj client.Object, action string, 
 
 func (e *Engine) unwatched(obj client.Object) bool {
 	return e.watched != nil && e.watched[reflect.TypeOf(obj)] == nil
+}
+
+// caches reports whether a write of the object will ever show in the cache. Waiting for any other would stall the pass.
+func (e *Engine) caches(obj client.Object) bool {
+	if e.unwatched(obj) {
+		return false
+	}
+	return !childrenOnly(e.watched[reflect.TypeOf(obj)]) || obj.GetLabels()[kube.LabelManagedBy] == kube.ManagedBy
 }
 
 func (e *Engine) report(ctx context.Context, obj client.Object, action string) {
