@@ -17,6 +17,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/utils/clock"
@@ -126,6 +127,11 @@ func Start(ctx context.Context, opts Options) (*Engine, error) {
 		return nil, fmt.Errorf("read the cluster: %w", context.Cause(filling))
 	}
 	e.synced.Store(true)
+	server, err := metadata.NewForConfig(opts.Config)
+	if err != nil {
+		return nil, err
+	}
+	e.startTriggers(ctx, server)
 	return e, nil
 }
 

@@ -88,6 +88,7 @@ type Controller struct {
 	Name      string
 	Workers   int
 	Watches   []Watch
+	Triggers  []Trigger
 	Reconcile func(context.Context, Key) (Result, error)
 }
 
