@@ -17,6 +17,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
@@ -87,8 +88,12 @@ func Start(ctx context.Context, opts Options) (*Engine, error) {
 	if err != nil {
 		return nil, err
 	}
+	raw, err := discovery.NewDiscoveryClientForConfig(opts.Config)
+	if err != nil {
+		return nil, err
+	}
 	env := Env{
-		Client: trackedClient{cached, e}, Live: live,
+		Client: trackedClient{cached, e}, Live: live, Invoke: e.invoker(raw.RESTClient()),
 		Watches: func(obj client.Object) bool { return !e.unwatched(obj) },
 		Events:  kube.Events{Client: live, Clock: opts.Clock, Log: opts.Log},
 		Clock:   opts.Clock, Log: opts.Log, Metrics: opts.Metrics, Scope: opts.Scope, AgentImage: opts.AgentImage, Options: opts.Values,

@@ -56,7 +56,8 @@ type Env struct {
 	// changed. A key is not reconciled again until the cache shows its writes.
 	Client client.Client
 	// Live reads from the API server.
-	Live client.Reader
+	Live   client.Reader
+	Invoke Invoke
 	// Watches reports whether the cache holds an object's kind. It may be called once the engine has started.
 	Watches func(client.Object) bool
 	Clock   clock.PassiveClock
