@@ -42,7 +42,7 @@ lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint
 generate: $(CONTROLLER_GEN) ## Regenerate CRDs and deep copies from the API types
 	@for api in plugins/*/api; do \
 		'$(CONTROLLER_GEN)' object crd:generateEmbeddedObjectMeta=true,allowDangerousTypes=true \
-			paths=./$$api output:crd:dir=$$api/crds || exit; \
+			paths=./$$api/... output:crd:dir=$$api/crds || exit; \
 	done
 	go run ./hack/trimcrds plugins/*/api/crds/*.yaml
 

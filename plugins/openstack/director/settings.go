@@ -1,0 +1,74 @@
+package director
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/kubectl-grove/grove/internal/engine"
+	"github.com/kubectl-grove/grove/plugins/openstack/api"
+)
+
+// The names of the plugin's options.
+const (
+	OptionNamespaces         = "openstack.namespaces"
+	OptionBaremetalNamespace = "openstack.baremetal-namespace"
+	OptionSRIOVNamespace     = "openstack.sriov-namespace"
+	OptionClientImage        = "openstack.client-image"
+	OptionRelease            = "openstack.release"
+)
+
+// Options are set by whoever may install, which is what makes them an administrator's word.
+func Options() []engine.Option {
+	return []engine.Option{
+		{
+			Name: OptionNamespaces, Default: "openstack", Check: checkNamespaces,
+			Help: "the namespaces whose OpenStack objects may change the nodes' networks and claim bare metal, separated by commas, or * for all",
+		},
+		{Name: OptionBaremetalNamespace, Default: "openshift-machine-api", Help: "the namespace of the BareMetalHosts", Check: checkNamespace},
+		{Name: OptionSRIOVNamespace, Default: "openshift-sriov-network-operator", Help: "the namespace of the SR-IOV network operator", Check: checkNamespace},
+		{Name: OptionClientImage, Help: "the image of an OpenStackClient that names none"},
+		{Name: OptionRelease, Default: string(api.Release162), Help: "the release of an OpenStackControlPlane that names none", Check: checkRelease},
+	}
+}
+
+func checkNamespace(name string) error {
+	if len(validation.IsDNS1123Label(name)) > 0 {
+		return fmt.Errorf("%q is not the name of a namespace", name)
+	}
+	return nil
+}
+
+func checkNamespaces(list string) error {
+	for name := range strings.SplitSeq(list, ",") {
+		if err := checkNamespace(name); err != nil && list != "*" {
+			return err
+		}
+	}
+	return nil
+}
+
+func checkRelease(name string) error {
+	if _, ok := api.ParseRelease(name); !ok {
+		return fmt.Errorf("%q is no release; choose 16.2, 17.0, 17.1, train or wallaby", name)
+	}
+	return nil
+}
+
+// Settings are the values of the options.
+type Settings map[string]string
+
+// Get returns an option's value, or its default.
+func (s Settings) Get(name string) string {
+	options := Options()
+	return cmp.Or(s[name], options[slices.IndexFunc(options, func(o engine.Option) bool { return o.Name == name })].Default)
+}
+
+// Allows reports whether an administrator has opened the plugin to a namespace.
+func (s Settings) Allows(namespace string) bool {
+	allowed := s.Get(OptionNamespaces)
+	return allowed == "*" || slices.Contains(strings.Split(allowed, ","), namespace)
+}

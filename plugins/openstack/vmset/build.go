@@ -1,0 +1,162 @@
+package vmset
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubectl-grove/grove/internal/engine"
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/plugins/openstack/alloc"
+	"github.com/kubectl-grove/grove/plugins/openstack/api"
+	"github.com/kubectl-grove/grove/plugins/openstack/cloudinit"
+	"github.com/kubectl-grove/grove/plugins/openstack/director"
+	"github.com/kubectl-grove/grove/plugins/openstack/foreign"
+	"github.com/kubectl-grove/grove/plugins/openstack/roster"
+)
+
+// build makes or updates the machines of some hosts, and adds the new ones to vms.
+func build(ctx context.Context, p *director.Pass, b *blueprint, networks roster.Networks, hosts []string, vms machines) error {
+	set := b.set
+	secrets, err := roster.ListSecrets(ctx, p, set.Namespace)
+	if err != nil {
+		return err
+	}
+	if err := secrets.Sweep(ctx, p, func(name string) bool {
+		host, perHost := strings.CutSuffix(strings.TrimPrefix(name, set.Name+"-"), "-networkdata")
+		_, stays := set.Status.VMHosts[host]
+		return perHost && !stays
+	}); err != nil {
+		return err
+	}
+	login, err := roster.Login(ctx, p, &set.Spec.Boot)
+	if err != nil {
+		return err
+	}
+	if err := secrets.Put(ctx, p, userDataName(set), "userdata", cloudinit.VMUserData(networks.Config.Spec.DomainName, login, set.Spec.IsTripleoRole), false); err != nil {
+		return err
+	}
+	if err := syncFencing(ctx, p); err != nil {
+		return err
+	}
+	// Only a new machine needs the image, which may be deleted once all have their clones.
+	absent := slices.ContainsFunc(hosts, func(host string) bool { return vms[host] == nil })
+	if absent || !set.Status.BaseImageDVReady {
+		err := checkImage(ctx, p, set)
+		if set.Status.BaseImageDVReady = err == nil; absent && err != nil {
+			return err
+		}
+	}
+	if len(hosts) == 0 {
+		return nil
+	}
+	if b.nics, err = interfaces(ctx, p, networks); err != nil {
+		return err
+	}
+	var errs []error
+	for _, host := range hosts {
+		vm, err := buildOne(ctx, p, b, secrets, host, vms[host])
+		if errs = append(errs, err); vm != nil {
+			vms[host] = vm
+		}
+		if err != nil && len(kube.Flatten(director.Gather(errs...))) > 2 {
+			break // the others would fail in the same way
+		}
+	}
+	return director.Gather(errs...)
+}
+
+func buildOne(ctx context.Context, p *director.Pass, b *blueprint, secrets roster.Secrets, host string, have *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	data, err := cloudinit.VMNetworkData(b.uplink.For(b.set.Status.VMHosts[host]))
+	if err == nil {
+		err = secrets.Put(ctx, p, networkDataName(b.set, host), "networkdata", data, true)
+	}
+	if err == nil && have == nil {
+		have, err = foreign.VirtualMachine().Read(ctx, p.Live, b.set.Namespace, host)
+	}
+	if err != nil {
+		return nil, err
+	}
+	vm, err := director.Put(ctx, p, have, func(vm *unstructured.Unstructured) {
+		// The other strategies start the machine by themselves, or say that it is not to run.
+		if !director.Exists(vm) && b.set.Spec.RunStrategy == "Manual" {
+			director.Annotate(vm, annotationStartPending, "true")
+		}
+		b.shape(vm)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return vm, start(ctx, p, vm)
+}
+
+func start(ctx context.Context, p *director.Pass, vm *unstructured.Unstructured) error {
+	// A dry run stores no machine that could be started.
+	if vm.GetAnnotations()[annotationStartPending] == "" || !director.Exists(vm) || kube.Paused(vm) {
+		return nil
+	}
+	actions := schema.GroupVersionResource{Group: actionsGroup, Version: "v1", Resource: foreign.VirtualMachine().Resource}
+	switch err := p.Invoke(engine.As(ctx, "started"), vm, actions, "start"); {
+	case kube.Denied(err):
+		return err
+	// Conflict is KubeVirt's answer both for a machine that runs or is about to, and for a write of its own that lost a race.
+	case apierrors.IsConflict(err) && !starting(vm):
+		return director.Missing("StartFailed", "KubeVirt did not start %s: %v", vm.GetName(), err)
+	case err != nil && !apierrors.IsConflict(err):
+		return director.Missing("StartFailed", "cannot start %s through %s: %v", vm.GetName(), actionsGroup, err)
+	}
+	// Unconditional, since KubeVirt has just written the machine's status.
+	started := kube.Copy(vm)
+	unstructured.RemoveNestedField(started.Object, "metadata", "annotations", annotationStartPending)
+	return kube.Refused("update", vm, p.Client.Patch(ctx, started, client.MergeFrom(vm)))
+}
+
+func starting(vm *unstructured.Unstructured) bool {
+	requests, _, _ := unstructured.NestedSlice(vm.Object, "status", "stateChangeRequests")
+	return len(requests) > 0 || foreign.Flag(vm, "status", "created") || foreign.Text(vm, "spec", "runStrategy") != "Manual"
+}
+
+func checkImage(ctx context.Context, p *director.Pass, set *api.OpenStackVMSet) error {
+	if _, err := foreign.DataVolume().List(ctx, p.Live, client.InNamespace(set.Namespace), client.Limit(1)); err != nil {
+		return err
+	}
+	claim := &corev1.PersistentVolumeClaim{ObjectMeta: p.Meta(set.Spec.Root().BaseImageVolumeName)}
+	if err := p.Need(ctx, claim); err != nil {
+		return err
+	}
+	if phase := claim.Annotations[annotationImportPhase]; phase != string(corev1.PodSucceeded) {
+		return director.Missing("BaseImageNotReady", "CDI has not finished importing PersistentVolumeClaim %s: its %s is %q", claim.Name, annotationImportPhase, phase)
+	}
+	return nil
+}
+
+// interfaces lists the machines' networks in order, once all can be attached to.
+func interfaces(ctx context.Context, p *director.Pass, networks roster.Networks) ([]nic, error) {
+	var nics []nic
+	for _, subnet := range slices.Sorted(slices.Values(networks.Subnets)) {
+		net := networks.Nets[subnet]
+		attachment, err := roster.Attachment(ctx, p, net)
+		if err != nil {
+			return nil, err
+		}
+		next, provider := nic{name: net.Name, network: net.Name, binding: "bridge"}, api.Object(net)
+		if attachment.Spec.AttachConfiguration.Type() == api.AttachSRIOV {
+			next.network, next.binding, provider = attachment.SRIOVNetwork(), "sriov", attachment
+		}
+		if provider.Progress().Current().Type != api.Configured {
+			return nil, &director.Obstacle{Verdict: director.Quote(api.Waiting, provider)}
+		}
+		nics = append(nics, next)
+	}
+	return nics, nil
+}
+
