@@ -80,6 +80,8 @@ func PlanMetal(r MetalRequest) MetalPlan {
 			seats[host] = Left
 		case last.HostRef == "" || last.HostRef == api.Unassigned:
 			seats[host] = Vacant
+		case former.Free && r.Set.Spec.Count < len(r.Hostnames):
+			seats[host] = Left // released by a pass that did not live to record it
 		case former.Free:
 			seats[host], returning[host] = Vacant, former
 		default:
