@@ -70,6 +70,12 @@ linters:
             - github.com/kubectl-grove/grove/plugins/topology
             - github.com/kubectl-grove/grove/plugins/gang/api
           deny: *other-plugins
+        openstack-imports-only-apis:
+          files: ["**/plugins/openstack/**"]
+          list-mode: lax
+          allow:
+            - github.com/kubectl-grove/grove/plugins/openstack
+          deny: *other-plugins
         agent-links-no-terminal-code:
           files:
             - "**/cmd/agent/**"
@@ -85,6 +91,7 @@ linters:
             - {pkg: github.com/kubectl-grove/grove/internal/view, desc: not for the agent}
             - {pkg: github.com/kubectl-grove/grove/plugins/cliques/cli, desc: not for the agent}
             - {pkg: github.com/kubectl-grove/grove/plugins/gang/cli, desc: not for the agent}
+            - {pkg: github.com/kubectl-grove/grove/plugins/openstack/cli$, desc: not for the agent}
             - {pkg: github.com/kubectl-grove/grove/plugins/topology/cli, desc: not for the agent}
             - {pkg: github.com/charmbracelet, desc: not for the agent}
             - {pkg: github.com/olekukonko, desc: not for the agent}

@@ -18,6 +18,7 @@ import (
 	"github.com/kubectl-grove/grove/internal/version"
 	"github.com/kubectl-grove/grove/plugins/cliques"
 	"github.com/kubectl-grove/grove/plugins/gang"
+	"github.com/kubectl-grove/grove/plugins/openstack"
 	"github.com/kubectl-grove/grove/plugins/topology"
 )
 
@@ -31,8 +32,14 @@ func main() {
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
 	root.AddCommand(
-		newRunCommand([]engine.Plugin{cliques.Plugin(), gang.Plugin(), topology.Plugin()}),
+		newRunCommand([]engine.Plugin{
+			cliques.Plugin(),
+			gang.Plugin(),
+			topology.Plugin(),
+			openstack.Plugin(),
+		}),
 		newWaitCommand(),
+		newProvisionCommand(),
 	)
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())

@@ -19,11 +19,14 @@ import (
 	"github.com/kubectl-grove/grove/internal/engine"
 	"github.com/kubectl-grove/grove/internal/install"
 	"github.com/kubectl-grove/grove/internal/job"
+	"github.com/kubectl-grove/grove/internal/view"
 	"github.com/kubectl-grove/grove/plugins/cliques"
 	cliquescli "github.com/kubectl-grove/grove/plugins/cliques/cli"
 	"github.com/kubectl-grove/grove/plugins/cliques/takeover"
 	"github.com/kubectl-grove/grove/plugins/gang"
 	gangcli "github.com/kubectl-grove/grove/plugins/gang/cli"
+	"github.com/kubectl-grove/grove/plugins/openstack"
+	openstackcli "github.com/kubectl-grove/grove/plugins/openstack/cli"
 	"github.com/kubectl-grove/grove/plugins/topology"
 	topologycli "github.com/kubectl-grove/grove/plugins/topology/cli"
 )
@@ -39,7 +42,12 @@ func main() {
 	os.Exit(cli.Run(ctx, cli.Deps{
 		IOStreams: genericiooptions.IOStreams{In: os.Stdin, Out: os.Stdout, ErrOut: os.Stderr},
 		Clock:     clock.RealClock{},
-		Plugins:   []engine.Plugin{cliques.Plugin(), gang.Plugin(), topology.Plugin()},
+		Plugins: []engine.Plugin{
+			cliques.Plugin(),
+			gang.Plugin(),
+			topology.Plugin(),
+			openstack.Plugin(),
+		},
 		Jobs: job.Catalog{
 			Kinds: []job.Kind{cliquescli.Kind{Forecast: gangcli.Gangs{}.Forecast}},
 			Gangs: gangcli.Gangs{},
@@ -49,6 +57,12 @@ func main() {
 			ChooseTopology: topologycli.Choose,
 		},
 		Predecessors: []install.Predecessor{takeover.Upstream{}},
-		Commands:     []func(cli.Host) *cobra.Command{topologycli.Command},
+		Commands: []func(cli.Host) *cobra.Command{
+			topologycli.Command,
+			openstackcli.Command,
+		},
+		Tabs: []view.Tab{
+			openstackcli.Tab(),
+		},
 	}, os.Args[1:]))
 }

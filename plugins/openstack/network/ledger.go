@@ -68,14 +68,9 @@ func (d *demand) ipRequest(spec api.NetSpec) alloc.IPRequest {
 	subnet := spec.NameLower
 	net := d.nets[subnet]
 	request := alloc.IPRequest{
-		Addressing: spec.Addressing, Preserve: d.config.Spec.Preserves(), Static: map[string]netip.Addr{}, InUse: map[string]bool{},
+		Addressing: spec.Addressing, Preserve: d.config.Spec.Preserves(), Static: d.config.Spec.StaticIPs(subnet), InUse: map[string]bool{},
 		// This also undoes an edit by hand that the Net has refused.
 		Recorded: alloc.WithoutMoves(net.Spec.RoleReservations, net.Status.Reservations),
-	}
-	for host, static := range d.config.Spec.Reservations {
-		if addr, ok := api.ParseIP(string(static.IPReservations[subnet])); ok {
-			request.Static[host] = addr
-		}
 	}
 	for _, set := range d.ipSets {
 		if !slices.Contains(set.Spec.Networks, subnet) {

@@ -22,8 +22,10 @@ const (
 	caDir    = "/etc/grove/ca"
 )
 
-func accountName(server *api.OpenStackProvisionServer) string { return server.Name + "-provisionserver" }
-func configName(server *api.OpenStackProvisionServer) string  { return server.Name + "-httpd-config" }
+func accountName(server *api.OpenStackProvisionServer) string {
+	return server.Name + "-provisionserver"
+}
+func configName(server *api.OpenStackProvisionServer) string { return server.Name + "-httpd-config" }
 
 func selector(server *api.OpenStackProvisionServer) map[string]string {
 	const suffix = "-provisionserver-deployment"

@@ -2,13 +2,10 @@ package vmset
 
 import (
 	"context"
-	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -16,7 +13,6 @@ import (
 
 	"github.com/kubectl-grove/grove/internal/engine"
 	"github.com/kubectl-grove/grove/internal/kube"
-	"github.com/kubectl-grove/grove/plugins/openstack/alloc"
 	"github.com/kubectl-grove/grove/plugins/openstack/api"
 	"github.com/kubectl-grove/grove/plugins/openstack/cloudinit"
 	"github.com/kubectl-grove/grove/plugins/openstack/director"
@@ -159,4 +155,3 @@ func interfaces(ctx context.Context, p *director.Pass, networks roster.Networks)
 	}
 	return nics, nil
 }
-

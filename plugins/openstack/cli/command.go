@@ -1,0 +1,116 @@
+// Package cli holds kubectl grove openstack, and the plugin's tab of the status screen.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	root "github.com/kubectl-grove/grove/internal/cli"
+	"github.com/kubectl-grove/grove/plugins/openstack/api"
+	"github.com/kubectl-grove/grove/plugins/openstack/director"
+)
+
+var errNotServed = errors.New("this cluster does not serve the OpenStack kinds; run: kubectl grove install --enable openstack")
+
+// Command is kubectl grove openstack.
+func Command(host root.Host) *cobra.Command {
+	return root.Group("openstack", "Inspect and scale an OpenStack deployment",
+		"  kubectl grove openstack lint -f cloud/\n  kubectl grove openstack status -n openstack\n  kubectl grove openstack scale Compute --replicas 5",
+		newStatus(host), newAddresses(host), newScale(host), newRemoveHost(host), newLint(host),
+	)
+}
+
+// arguments accepts between least and most, or any number from least if most is negative.
+func arguments(noun string, least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		switch {
+		case most >= 0 && len(args) > most:
+			return fmt.Errorf("unexpected argument %q; see %s --help", args[most], cmd.CommandPath())
+		case len(args) < least || slices.Contains(args, ""):
+			return fmt.Errorf("name a %s; see %s --help", noun, cmd.CommandPath())
+		}
+		return nil
+	}
+}
+
+// cloud is the objects of this API, in the order of api.Kinds and then of their names.
+type cloud []api.Object
+
+func readCloud(ctx context.Context, reader client.Reader, namespace string) (cloud, error) {
+	var all cloud
+	for _, kind := range api.Kinds() {
+		objects, err := director.List(ctx, reader, kind.Object, namespace)
+		if meta.IsNoMatchError(err) || apierrors.IsNotFound(err) {
+			return nil, errNotServed
+		}
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, objects...)
+	}
+	return all, nil
+}
+
+func only[T api.Object](all cloud) []T {
+	var picked []T
+	for _, obj := range all {
+		if obj, ok := obj.(T); ok {
+			picked = append(picked, obj)
+		}
+	}
+	return picked
+}
+
+// listing is the flags of a command that prints a table.
+type listing struct {
+	allNamespaces, noHeaders bool
+	format                   string
+}
+
+func (l *listing) addTo(cmd *cobra.Command) {
+	cmd.Flags().BoolVarP(&l.allNamespaces, "all-namespaces", "A", false, "look in all namespaces")
+	cmd.Flags().BoolVar(&l.noHeaders, "no-headers", false, "leave out the header line")
+	cmd.Flags().StringVarP(&l.format, "output", "o", "", "wide, json or yaml")
+}
+
+func (l *listing) data() bool { return l.format == "json" || l.format == "yaml" }
+
+// read also returns the words for where it looked.
+func (l *listing) read(ctx context.Context, host root.Host) (all cloud, where string, err error) {
+	if l.format != "" && l.format != "wide" && !l.data() {
+		return nil, "", fmt.Errorf("--output=%q: choose wide, json or yaml", l.format)
+	}
+	c, err := host.Connect(ctx)
+	if err != nil {
+		return nil, "", err
+	}
+	namespace, where := c.Namespace, "namespace "+c.Namespace
+	if l.allNamespaces {
+		namespace, where = "", "any namespace"
+	}
+	all, err = readCloud(ctx, c, namespace)
+	return all, where, err
+}
+
+// row puts the namespace before the cells, if there are several.
+func (l *listing) row(namespace string, cells ...string) []string {
+	if l.allNamespaces {
+		return append([]string{namespace}, cells...)
+	}
+	return cells
+}
+
+// completeWith completes the names that pick finds in the namespace.
+func completeWith(host root.Host, pick func(cloud) []string) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
+		all, _, _ := (&listing{}).read(cmd.Context(), host) // a shell has nowhere to show an error
+		return pick(all), cobra.ShellCompDirectiveNoFileComp
+	}
+}
