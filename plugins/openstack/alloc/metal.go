@@ -93,6 +93,7 @@ func PlanMetal(r MetalRequest) MetalPlan {
 	}
 	count := r.Set.Spec.Count
 	if plan.Shrinkage = Shrink(seats, count, false); plan.Refusal != "" {
+		plan.Count -= len(plan.Drop)
 		return plan
 	}
 	if count < len(seats) {

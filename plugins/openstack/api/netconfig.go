@@ -68,6 +68,10 @@ type NetConfigSpec struct {
 	// The physical networks on which each TripleO host gets a MAC address.
 	OVNBridgeMacMappings MACMappings `json:"ovnBridgeMacMappings,omitzero"`
 	// Addresses chosen by hand, for each hostname.
+	// ---
+	// Inverting the map fails at a repeated address, and unlike comparing pairs it fits the budget of a rule.
+	// +kubebuilder:validation:XValidation:rule=`size(self) > 200 || size(self.transformMapEntry(host, r, has(r.ipReservations), r.ipReservations.transformMapEntry(net, address, {address: host}))) >= 0`,message="an IP address is reserved twice"
+	// +kubebuilder:validation:XValidation:rule=`size(self) > 200 || size(self.transformMapEntry(host, r, has(r.macReservations), r.macReservations.transformMapEntry(net, address, {address: host}))) >= 0`,message="a MAC address is reserved twice"
 	// +kubebuilder:validation:MaxProperties=2000
 	Reservations map[string]StaticAddresses `json:"reservations,omitempty"`
 	// Whether a removed host's addresses are kept for its return.

@@ -73,7 +73,7 @@ func podTemplate(c *api.OpenStackClient, image string, networks roster.Networks,
 		Volumes:         volumes,
 	}}
 	if len(config.DNSServers)+len(config.DNSSearchDomains) > 0 {
-		template.Spec.DNSConfig = &corev1.PodDNSConfig{Nameservers: config.DNSServers, Searches: config.DNSSearchDomains}
+		template.Spec.DNSConfig = roster.PodDNS(config.DNSServers, config.DNSSearchDomains)
 	}
 	if len(config.DNSServers) > 0 {
 		template.Spec.DNSPolicy = corev1.DNSNone

@@ -53,6 +53,11 @@ func (u Uplink) For(host api.Host) cloudinit.Link {
 	return u.Link
 }
 
+// PodDNS keeps the first three servers, since the API server refuses a pod with more.
+func PodDNS(servers, search []string) *corev1.PodDNSConfig {
+	return &corev1.PodDNSConfig{Nameservers: servers[:min(len(servers), 3)], Searches: search}
+}
+
 // Secrets is the Secrets that an owner has made in one namespace, read with one request.
 type Secrets struct {
 	namespace string

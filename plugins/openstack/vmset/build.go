@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -19,6 +18,9 @@ import (
 	"github.com/kubectl-grove/grove/plugins/openstack/foreign"
 	"github.com/kubectl-grove/grove/plugins/openstack/roster"
 )
+
+// maxFailures ends a pass, since the other machines would most likely fail in the same way.
+const maxFailures = 3
 
 // build makes or updates the machines of some hosts, and adds the new ones to vms.
 func build(ctx context.Context, p *director.Pass, b *blueprint, networks roster.Networks, hosts []string, vms machines) error {
@@ -61,11 +63,13 @@ func build(ctx context.Context, p *director.Pass, b *blueprint, networks roster.
 	var errs []error
 	for _, host := range hosts {
 		vm, err := buildOne(ctx, p, b, secrets, host, vms[host])
-		if errs = append(errs, err); vm != nil {
+		if vm != nil {
 			vms[host] = vm
 		}
-		if err != nil && len(kube.Flatten(director.Gather(errs...))) > 2 {
-			break // the others would fail in the same way
+		if err != nil {
+			if errs = append(errs, err); len(errs) == maxFailures {
+				break
+			}
 		}
 	}
 	return director.Gather(errs...)
@@ -100,15 +104,15 @@ func start(ctx context.Context, p *director.Pass, vm *unstructured.Unstructured)
 	if vm.GetAnnotations()[annotationStartPending] == "" || !director.Exists(vm) || kube.Paused(vm) {
 		return nil
 	}
-	actions := schema.GroupVersionResource{Group: actionsGroup, Version: "v1", Resource: foreign.VirtualMachine().Resource}
-	switch err := p.Invoke(engine.As(ctx, "started"), vm, actions, "start"); {
-	case kube.Denied(err):
-		return err
-	// Conflict is KubeVirt's answer both for a machine that runs or is about to, and for a write of its own that lost a race.
-	case apierrors.IsConflict(err) && !starting(vm):
-		return director.Missing("StartFailed", "KubeVirt did not start %s: %v", vm.GetName(), err)
-	case err != nil && !apierrors.IsConflict(err):
-		return director.Missing("StartFailed", "cannot start %s through %s: %v", vm.GetName(), actionsGroup, err)
+	// A pass that died may have started it already.
+	if !starting(vm) {
+		actions := schema.GroupVersionResource{Group: actionsGroup, Version: "v1", Resource: foreign.VirtualMachine().Resource}
+		switch err := p.Invoke(engine.As(ctx, "started"), vm, actions, "start"); {
+		case kube.Denied(err):
+			return err
+		case err != nil:
+			return director.Missing("StartFailed", "cannot start %s through %s: %v", vm.GetName(), actionsGroup, err)
+		}
 	}
 	// Unconditional, since KubeVirt has just written the machine's status.
 	started := kube.Copy(vm)

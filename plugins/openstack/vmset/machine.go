@@ -49,7 +49,7 @@ func (b *blueprint) shape(vm *unstructured.Unstructured) {
 		interfaces, networks = append(interfaces, iface), append(networks, fields{"name": n.name, "multus": fields{"networkName": n.network}})
 	}
 	machine := fields{
-		"hostname": host, "terminationGracePeriodSeconds": 0, "evictionStrategy": evictionStrategy(&spec.Machine),
+		"hostname": host, "terminationGracePeriodSeconds": 0, "evictionStrategy": evictionStrategy(&spec.Machine, vm),
 		"nodeSelector": spec.NodeSelector, "affinity": spread(b.set.Name), "dnsPolicy": nil, "dnsConfig": nil,
 		"networks": networks, "volumes": volumes,
 		"domain": fields{
@@ -63,7 +63,7 @@ func (b *blueprint) shape(vm *unstructured.Unstructured) {
 		},
 	}
 	if len(b.uplink.DNSServers) > 0 {
-		machine["dnsPolicy"], machine["dnsConfig"] = corev1.DNSNone, corev1.PodDNSConfig{Nameservers: b.uplink.DNSServers, Searches: b.uplink.DNSSearch}
+		machine["dnsPolicy"], machine["dnsConfig"] = corev1.DNSNone, roster.PodDNS(b.uplink.DNSServers, b.uplink.DNSSearch)
 	}
 	labels := kube.Merge(b.labels, map[string]string{api.LabelHostname: host, "kubevirt.io/vm": host})
 	merge(vm.Object, foreign.Plain(fields{"spec": fields{
@@ -110,8 +110,19 @@ func (b *blueprint) storage(vm *unstructured.Unstructured) (disks, volumes, temp
 }
 
 // evictionStrategy is None for a machine that cannot migrate, which would otherwise block the draining of its node.
-func evictionStrategy(m *api.Machine) string {
-	if slices.ContainsFunc(append([]api.Disk{m.Root()}, m.AdditionalDisks...), func(d api.Disk) bool { return d.StorageAccessMode == string(corev1.ReadWriteOnce) }) {
+func evictionStrategy(m *api.Machine, vm *unstructured.Unstructured) string {
+	modes := []string{m.Root().StorageAccessMode}
+	for _, disk := range m.AdditionalDisks {
+		modes = append(modes, disk.StorageAccessMode)
+	}
+	// A disk that has been dropped from the spec is still attached.
+	templates, _, _ := unstructured.NestedSlice(vm.Object, "spec", "dataVolumeTemplates")
+	for _, template := range templates {
+		volume, _ := template.(fields)
+		attached, _, _ := unstructured.NestedStringSlice(volume, "spec", "pvc", "accessModes")
+		modes = append(modes, attached...)
+	}
+	if slices.Contains(modes, string(corev1.ReadWriteOnce)) {
 		return "None"
 	}
 	return cmp.Or(m.EvictionStrategy, "LiveMigrate")

@@ -414,6 +414,15 @@ spec:
                 description: Addresses chosen by hand, for each hostname.
                 maxProperties: 2000
                 type: object
+                x-kubernetes-validations:
+                - message: an IP address is reserved twice
+                  rule: 'size(self) > 200 || size(self.transformMapEntry(host, r,
+                    has(r.ipReservations), r.ipReservations.transformMapEntry(net,
+                    address, {address: host}))) >= 0'
+                - message: a MAC address is reserved twice
+                  rule: 'size(self) > 200 || size(self.transformMapEntry(host, r,
+                    has(r.macReservations), r.macReservations.transformMapEntry(net,
+                    address, {address: host}))) >= 0'
             required:
             - attachConfigurations
             - networks
