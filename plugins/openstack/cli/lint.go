@@ -163,10 +163,14 @@ func fillDefaults(value any, schema *spec.Schema) {
 	switch value := value.(type) {
 	case map[string]any:
 		for name, property := range schema.Properties {
-			if value[name] == nil {
-				if delete(value, name); property.Default != nil {
-					value[name] = runtime.DeepCopyJSONValue(property.Default)
-				}
+			switch number, isNumber := property.Default.(float64); {
+			case value[name] != nil:
+			case isNumber:
+				value[name] = int64(number) // the API has no fractions
+			case property.Default != nil:
+				value[name] = runtime.DeepCopyJSONValue(property.Default)
+			default:
+				delete(value, name)
 			}
 			fillDefaults(value[name], &property)
 		}
