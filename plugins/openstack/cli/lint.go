@@ -88,6 +88,7 @@ func lint(paths []string, stdin io.Reader, recursive bool) (inputs []input, warn
 		schema := schemas[gvk.Kind][gvk.GroupVersion().String()]
 		if schema == nil {
 			errs = append(errs, errors.New(doc.At(field.NewPath("apiVersion"), "must be "+kinds[i].GroupVersion().String())))
+			inputs = append(inputs, input{doc, kinds[i].Object, true})
 			continue
 		}
 		in := input{Document: doc, typed: kinds[i].Object}

@@ -36,7 +36,7 @@ func TestLintChecksFilesTogether(t *testing.T) {
 		"an image of another kind": {from: "qcow2.xz", to: "iso", want: "ends in qcow2"},
 		"an unknown version":       {from: "v1beta1", to: "v1beta2", want: "must be osp-director.openstack.org/v1beta1"},
 		"a port twice":             {extra: fmt.Sprintf(server+server, "a", "x", "b", "x"), want: "port 6190 is taken"},
-		"a port in two namespaces": {extra: fmt.Sprintf(server+server, "a", "x", "b", "y")},
+		"a port in two namespaces": {extra: fmt.Sprintf(server+server, "a", "x", "b", "z")},
 	}
 	for name, tc := range tests {
 		t.Run(name, func(t *testing.T) {
