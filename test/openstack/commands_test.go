@@ -173,10 +173,9 @@ func TestTheProvisionServersOwnContainers(t *testing.T) {
 // BenchmarkAddressing1000Hosts times an agent from the creation of ten IPSets until all their hosts have an address on each of six networks.
 func BenchmarkAddressing1000Hosts(b *testing.B) {
 	const roles, hostsEach = 10, 100
-	alone(b).ownAgent()
 	for b.Loop() {
 		b.StopTimer()
-		w := alone(b)
+		w := underAgent(b)
 		var networks, subnets []string
 		for i, name := range []string{"Control", "External", "Internal", "Storage", "Cluster", "Tenant"} {
 			subnet, addressing := strings.ToLower(name), fmt.Sprintf(`ipv4: {cidr: 10.%d.0.0/16, allocationStart: 10.%[1]d.0.1, allocationEnd: 10.%[1]d.255.254}`, i)

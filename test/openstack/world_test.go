@@ -52,6 +52,11 @@ func alone(t testing.TB) *world {
 func withAgent(t *testing.T) *world {
 	t.Helper()
 	t.Parallel()
+	return underAgent(t)
+}
+
+func underAgent(t testing.TB) *world {
+	t.Helper()
 	suite.agentOnce.Do(func() { suite.agent, suite.agentErr = startAgent(nil) })
 	w := alone(t)
 	w.must(suite.agentErr)
