@@ -196,7 +196,7 @@ func (s *NetConfigSpec) validateReservations(path *field.Path) (errs field.Error
 
 // validate refuses reservations that give an address twice, or take it from the host that the status has for it.
 func (o *OpenStackNet) validate(path *field.Path) field.ErrorList {
-	errs := o.Spec.Addressing.validate(path)
+	errs := o.Spec.validate(path)
 	holders, hosts := map[netip.Addr]string{}, map[string]bool{}
 	for host, held := range o.Status.Reservations {
 		addr, _ := ParseIP(held.IP)

@@ -23,10 +23,10 @@ const sshConfig = "Host *\n  User cloud-admin\n  StrictHostKeyChecking no\n  Use
 // errUnreadable quotes nothing, for a parser's complaint may hold a password.
 var errUnreadable = errors.New("is not a YAML mapping with a mapping under parameter_defaults")
 
-// parameter is a password, and how to make one.
+// parameter is a password, and how to draw one.
 type parameter struct {
 	name string
-	make func() (any, error)
+	draw func() (any, error)
 }
 
 func parameters(now time.Time) []parameter {
@@ -92,7 +92,7 @@ func completePasswords(file []byte, now time.Time) ([]byte, error) {
 		if have[p.name] != nil {
 			continue
 		}
-		value, err := p.make()
+		value, err := p.draw()
 		if err == nil {
 			err = field(defaults, p.name).Encode(value)
 		}
