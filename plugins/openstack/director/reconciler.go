@@ -24,7 +24,7 @@ import (
 type Reconciler[T api.Object] struct {
 	// Kind is an empty object.
 	Kind T
-	// Sync is given a copy of a valid object, whose status it fills in.
+	// Sync is given a copy of a valid object, whose status it fills in. The zero Verdict leaves the status as it was.
 	Sync func(context.Context, *Pass, T) (Verdict, error)
 	// Finalize undoes what garbage collection cannot. Finalizer is lifted once it returns the zero Verdict.
 	Finalize  func(context.Context, *Pass, T) (Verdict, error)

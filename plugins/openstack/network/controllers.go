@@ -66,6 +66,12 @@ func Controllers(env engine.Env) []engine.Controller {
 	}
 }
 
+// due reports whether an object's own pass is about to come. Records are large, so whoever would
+// write one lets that pass go first, and is queued again by its status.
+func due[T api.Object](obj T) bool {
+	return !api.Observed(obj) && !kube.Paused(obj) && !kube.Deleting(obj)
+}
+
 func syncMACAddress(_ context.Context, _ *director.Pass, macs *api.OpenStackMACAddress) (director.Verdict, error) {
 	macs.Status.MACReservations, macs.Status.ReservedMACCount = map[string]api.HostMACs{}, 0
 	for _, role := range macs.Spec.RoleReservations {

@@ -15,6 +15,8 @@ import (
 	"github.com/kubectl-grove/grove/plugins/openstack/roster"
 )
 
+const reasonUnaddressed = "Unaddressed"
+
 func syncIPSet(ctx context.Context, p *director.Pass, set *api.OpenStackIPSet) (director.Verdict, error) {
 	networks, err := roster.Resolve(ctx, p, set.Spec.Networks[:1])
 	if err != nil {
@@ -35,6 +37,9 @@ func syncIPSet(ctx context.Context, p *director.Pass, set *api.OpenStackIPSet) (
 	if err != nil {
 		return director.Verdict{}, err
 	}
+	if api.Observed(set) && set.Progress().Current().Reason == reasonUnaddressed && slices.ContainsFunc(nets, due) {
+		return director.Verdict{}, nil
+	}
 
 	hosts := map[string]api.Address{}
 	var lacking, unassigned []string
@@ -53,7 +58,7 @@ func syncIPSet(ctx context.Context, p *director.Pass, set *api.OpenStackIPSet) (
 		return director.Quote(api.Waiting, networks.Config), nil
 	case len(lacking) > 0:
 		subnet := slices.IndexFunc(set.Spec.Networks, func(subnet string) bool { return hosts[lacking[0]].IPAddresses[subnet] == "" })
-		return director.In(api.Waiting, "Unaddressed", "%d hosts lack an address, such as %s on subnet %s", len(lacking), lacking[0], set.Spec.Networks[subnet]), nil
+		return director.In(api.Waiting, reasonUnaddressed, "%d hosts lack an address, such as %s on subnet %s", len(lacking), lacking[0], set.Spec.Networks[subnet]), nil
 	case len(unassigned) > 0:
 		return director.In(api.Waiting, "Unassigned", "%d hosts have no machine, such as %s", len(unassigned), unassigned[0]), nil
 	}

@@ -19,6 +19,9 @@ func syncNetConfig(ctx context.Context, p *director.Pass, config *api.OpenStackN
 	if err != nil {
 		return director.Verdict{}, err
 	}
+	if api.Observed(config) && (slices.ContainsFunc(d.ipSets, due) || slices.ContainsFunc(slices.Collect(maps.Values(d.nets)), due)) {
+		return director.Verdict{}, nil
+	}
 	attachments, err := readAttachments(ctx, p, config)
 	if err != nil {
 		return director.Verdict{}, err
