@@ -71,5 +71,6 @@ func main() {
 		Tabs: []view.Tab{
 			openstackcli.Tab(),
 		},
-	}, os.Args[1:]))
+		JobFlags: topologycli.JobFlags(),
+	}, cli.Arguments(os.Args)))
 }

@@ -88,17 +88,24 @@ type follower struct {
 	reached func(target, *view.Job)
 
 	reported map[target]string
+	traces   map[target]*trace
 }
 
 // wait returns once all targets have reached the goal, or with an error for each that has not.
 func (f *follower) wait(ctx context.Context, targets []target) error {
 	f.reported = map[target]string{}
+	f.traceExpiring(ctx, targets)
 	var failures []error
 	answered := f.app.Clock.Now()
 	for pause := firstLook; ; pause = min(pause*5/4, lastLook) {
 		started := f.app.Clock.Now()
 		overdue := !f.deadline.IsZero() && !started.Before(f.deadline)
 		var pending []target
+		for _, t := range targets {
+			if trace := f.traces[t]; trace != nil {
+				trace.advance(ctx, f.cluster)
+			}
+		}
 		outage := f.reconcile(ctx, overdue)
 		if outage != nil && !transient(outage) {
 			return errors.Join(append(failures, outage)...)
@@ -156,6 +163,11 @@ func (f *follower) look(ctx context.Context, t target, overdue bool) (done bool,
 	if f.goal == goalDeleted && errors.Is(err, job.ErrNotFound) {
 		f.reached(t, nil)
 		return true, nil
+	}
+	if trace := f.traces[t]; trace != nil && errors.Is(err, job.ErrNotFound) {
+		if last := trace.lastState(ctx, f.cluster, f.app.Jobs); last != nil && last.Run.Ended {
+			j, err = last, nil
+		}
 	}
 	if err != nil {
 		return false, err

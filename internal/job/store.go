@@ -2,14 +2,15 @@ package job
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -45,6 +46,11 @@ func (in Input) Store(ctx context.Context, c client.Client) (stored *unstructure
 		if kube.Deleting(live) {
 			return fmt.Errorf("job %s is being deleted; create it again when it is gone", live.GetName())
 		}
+		if Ended(live) && equality.Semantic.DeepEqual(lastApplied(live).Object["spec"], in.Object.Object["spec"]) {
+			// Others may have edited the spec while the job ran.
+			stored, action = live, "unchanged"
+			return nil
+		}
 		stored, action = updated(live, withLastApplied(in.Object)), "configured"
 		if trial := stored.DeepCopy(); Ended(live) && c.Update(ctx, trial, client.DryRunAll) == nil && trial.GetGeneration() != live.GetGeneration() {
 			// A wait would otherwise report the old run's result as the new spec's.
@@ -79,11 +85,17 @@ func withLastApplied(manifest *unstructured.Unstructured) *unstructured.Unstruct
 	return obj
 }
 
+// lastApplied is empty if there is no record.
+func lastApplied(live *unstructured.Unstructured) *unstructured.Unstructured {
+	last := &unstructured.Unstructured{}
+	_ = json.Unmarshal([]byte(live.GetAnnotations()[corev1.LastAppliedConfigAnnotation]), &last.Object)
+	return last
+}
+
 // updated replaces the spec whole. It keeps the labels and annotations that
 // others added, and a size or suspension that the manifest leaves to others.
 func updated(live, wanted *unstructured.Unstructured) *unstructured.Unstructured {
-	last := &unstructured.Unstructured{}
-	_ = json.Unmarshal([]byte(live.GetAnnotations()[corev1.LastAppliedConfigAnnotation]), &last.Object) // without a record, nothing is removed
+	last := lastApplied(live)
 	follow := func(now, before, after map[string]string) map[string]string {
 		maps.DeleteFunc(now, func(key, _ string) bool { _, was := before[key]; return was })
 		return kube.Merge(now, after)

@@ -38,8 +38,10 @@ type reconciler struct {
 
 func (r *reconciler) reconcile(ctx context.Context, key engine.Key) (result engine.Result, err error) {
 	ended := r.endings.of(key)
+	// A job that is paused or invalid will want them later.
+	keep := false
 	defer func() {
-		if err == nil {
+		if err == nil && !keep {
 			r.endings.forget(key, ended)
 		}
 	}()
@@ -47,12 +49,14 @@ func (r *reconciler) reconcile(ctx context.Context, key engine.Key) (result engi
 	if err := r.env.Client.Get(ctx, key, job); err != nil {
 		return result, client.IgnoreNotFound(err)
 	}
+	keep = kube.Paused(job)
 	// Deletion is the garbage collector's, so it needs no agent and no finalizer.
 	if !r.env.Scope.Covers(key.Namespace, key.Name) || kube.Paused(job) || kube.Deleting(job) || job.Policy().ManagedBy == api.ManagedByMultiKueue {
 		return result, nil
 	}
 	if job.State().Foreign() {
 		if adopted, err := r.adopt(ctx, job); adopted || err != nil {
+			keep = true
 			return result, err
 		}
 	}
@@ -61,6 +65,7 @@ func (r *reconciler) reconcile(ctx context.Context, key engine.Key) (result engi
 		return result, err
 	}
 	if err := job.Validate().ToAggregate(); err != nil {
+		keep = true
 		return r.reportInvalid(ctx, job, observed, err)
 	}
 

@@ -91,7 +91,8 @@ func (w *world) ownAgent() {
 	agent, err := startAgent(nil)
 	w.must(err)
 	w.Cleanup(func() { w.must(agent.stop()) })
-	w.awaitAgent()
+	// The Lease may still be that of an agent which was killed.
+	w.eventually(func() error { return contains(agent.output(), `"msg":"reconciling"`) })
 }
 
 func (w *world) must(errs ...error) {

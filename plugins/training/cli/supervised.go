@@ -100,7 +100,8 @@ func (s Supervised) View(ctx context.Context, reader client.Reader, q job.Query,
 	for _, wrapper := range kube.Pointers(wrappers.Items) {
 		wrapper.SetGroupVersionKind(s.GroupVersionKind())
 		var native *view.Job
-		if i := slices.IndexFunc(natives, func(j *view.Job) bool { return metav1.IsControlledBy(j.Object, wrapper) }); i >= 0 {
+		if i := slices.IndexFunc(natives, func(j *view.Job) bool { return metav1.IsControlledBy(j.Object, wrapper) }); i >= 0 &&
+			(!kube.Deleting(natives[i].Object) || !wrapper.Status.Finished()) {
 			native = natives[i]
 		}
 		var pod *corev1.Pod

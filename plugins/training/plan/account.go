@@ -30,15 +30,16 @@ type incident struct {
 
 type incidentKind int
 
+// Of incidents within one second, the earlier kind is the likelier cause of the later.
 const (
 	completion incidentKind = iota
-	// fatal ends the job, and tolerated only the replica.
-	fatal
-	tolerated
+	disrupted
 	// retried has the pod replaced, while the kubelet has restarted a container already.
 	retried
 	restarted
-	disrupted
+	// tolerated ends only the replica, and fatal the job.
+	tolerated
+	fatal
 )
 
 // account compares each unfinished replica with what the status remembers of it.
@@ -145,8 +146,13 @@ func (p *Plan) countRestarts(slot *Slot, pod *corev1.Pod) {
 }
 
 func (p *Plan) note(kind incidentKind, slot *Slot, pod *corev1.Pod) {
-	i := incident{kind: kind, slot: slot, pod: pod, at: p.now, count: 1}
-	if pod != nil {
+	i := incident{kind: kind, slot: slot, pod: pod, count: 1}
+	switch {
+	case pod == nil:
+		// Nothing says when it vanished, so it gets the benefit of the doubt and comes first.
+	case kind == disrupted:
+		i.at = interruptedAt(pod, p.now)
+	default:
 		i.at = cmp.Or(endedAt(pod), p.now)
 	}
 	p.incidents, p.Unrecorded = append(p.incidents, i), true

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -41,7 +42,7 @@ func (p *Plan) begin() {
 // judge draws the consequences of the incidents. It takes them in the order in which they happened,
 // so that the verdict does not depend on how often a reconciler looks: workers often crash once their master is done.
 func (p *Plan) judge() {
-	slices.SortStableFunc(p.incidents, func(a, b incident) int { return a.at.Compare(b.at) })
+	slices.SortStableFunc(p.incidents, func(a, b incident) int { return cmp.Or(a.at.Compare(b.at), cmp.Compare(a.kind, b.kind)) })
 	p.reportExits()
 	succeeded, succeededAt := p.success()
 	deadline := p.deadline()
@@ -113,7 +114,7 @@ func (p *Plan) stranded() bool {
 func (p *Plan) count() (failure string) {
 	status, limit := &p.Status, p.Job.Policy().BackoffLimit
 	spent := func() bool { return limit != nil && status.Failures > 0 && status.Failures >= *limit }
-	for _, i := range p.incidents {
+	for n, i := range p.incidents {
 		if i.kind == completion {
 			continue
 		}
@@ -128,8 +129,11 @@ func (p *Plan) count() (failure string) {
 		if i.kind == fatal {
 			return Describe(status.LastFailure) + ", and its restartPolicy, " + string(i.slot.Role.RestartPolicy) + ", does not retry that"
 		}
-		if spent() || api.RestartsWhole(p.Job) {
-			// When the whole gang restarts, whatever came after the first incident is its effect.
+		if spent() {
+			break
+		}
+		if api.RestartsWhole(p.Job) {
+			pardon(p.incidents[n+1:])
 			break
 		}
 	}
@@ -137,6 +141,18 @@ func (p *Plan) count() (failure string) {
 		return fmt.Sprintf("the job has reached its backoffLimit of %d: %s", *limit, Describe(status.LastFailure))
 	}
 	return ""
+}
+
+// pardon lets the replicas run again whose failures were only the effect of what restarts the whole gang.
+func pardon(effects []incident) {
+	for n, i := range effects {
+		if i.kind == fatal {
+			effects[n].kind, i.slot.State = retried, Missing
+			if delete(i.slot.Role.failed, i.slot.Index); i.slot.Pod != nil {
+				i.slot.State = Leaving
+			}
+		}
+	}
 }
 
 // Describe puts a failure in a few words.

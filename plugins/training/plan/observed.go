@@ -18,7 +18,7 @@ type Labelled struct {
 	Services    []*corev1.Service
 	Gangs       []*gangapi.PodGang
 	Autoscalers []*autoscalingv2.HorizontalPodAutoscaler
-	// Ended holds pods as they were first seen after their end. They may be gone by now.
+	// Ended holds pods as they were after their end, and before any deletion. They may be gone by now.
 	Ended []*corev1.Pod
 }
 
