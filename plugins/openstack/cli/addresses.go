@@ -49,8 +49,8 @@ for a removed host, or reserved if it is static and its host does not have it ye
 			switch {
 			case err != nil:
 				return fmt.Errorf("%w in %s", err, where)
-			case flags.data():
-				return host.WriteData(flags.format, map[string][]address{"items": addresses})
+			case flags.data:
+				return flags.output.Write(host.Out(), map[string][]address{"items": addresses})
 			case len(addresses) == 0:
 				host.Note("No addresses found in %s.", where)
 				return nil
@@ -65,7 +65,7 @@ for a removed host, or reserved if it is static and its host does not have it ye
 			}
 			return table.Write(host.Out())
 		},
-		ValidArgsFunction: completeWith(host, func(all cloud) []string { return append(all.roleNames(), all.hostnames()...) }),
+		ValidArgsFunction: completeWith(host, -1, func(all cloud) []string { return append(all.roleNames(), all.hostnames()...) }),
 	}
 	flags.addTo(cmd)
 	cmd.Flags().StringSliceVar(&networks, "network", nil, "only these subnets or physical networks")

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -71,21 +72,27 @@ func only[T api.Object](all cloud) []T {
 // listing is the flags of a command that prints a table.
 type listing struct {
 	allNamespaces, noHeaders bool
-	format                   string
+	output                   *root.Data
+	format                   *pflag.Flag
+	// data says that the result is to be printed by output, in place of a table.
+	data bool
 }
 
 func (l *listing) addTo(cmd *cobra.Command) {
 	cmd.Flags().BoolVarP(&l.allNamespaces, "all-namespaces", "A", false, "look in all namespaces")
 	cmd.Flags().BoolVar(&l.noHeaders, "no-headers", false, "leave out the header line")
-	cmd.Flags().StringVarP(&l.format, "output", "o", "", "wide, json or yaml")
+	l.output = root.NewData(cmd)
+	l.format = cmd.Flags().Lookup("output")
 }
 
-func (l *listing) data() bool { return l.format == "json" || l.format == "yaml" }
+func (l *listing) wide() bool { return l.format.Value.String() == "wide" }
 
 // read also returns the words for where it looked.
 func (l *listing) read(ctx context.Context, host root.Host) (all cloud, where string, err error) {
-	if l.format != "" && l.format != "wide" && !l.data() {
-		return nil, "", fmt.Errorf("--output=%q: choose wide, json or yaml", l.format)
+	if !l.wide() {
+		if l.data, err = l.output.Chosen(); err != nil {
+			return nil, "", err
+		}
 	}
 	c, err := host.Connect(ctx)
 	if err != nil {
@@ -107,10 +114,10 @@ func (l *listing) row(namespace string, cells ...string) []string {
 	return cells
 }
 
-// completeWith completes the names that pick finds in the namespace.
-func completeWith(host root.Host, pick func(cloud) []string) cobra.CompletionFunc {
-	return func(cmd *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
-		all, _, _ := (&listing{}).read(cmd.Context(), host) // a shell has nowhere to show an error
-		return pick(all), cobra.ShellCompDirectiveNoFileComp
-	}
+// completeWith completes at most so many of the names that pick finds in the namespace, or any number if most is negative.
+func completeWith(host root.Host, most int, pick func(cloud) []string) cobra.CompletionFunc {
+	return host.CompleteNames(most, func(ctx context.Context, c *root.Connection, _ root.Position) ([]string, error) {
+		all, err := readCloud(ctx, c, c.Namespace)
+		return pick(all), err
+	})
 }

@@ -40,7 +40,7 @@ func newScale(host root.Host) *cobra.Command {
 It is refused if too few BareMetalHosts are eligible, or if the hosts that are to go are not marked; remove-host marks and scales in one step.`,
 		Example:           "  kubectl grove openstack scale Compute --replicas 5",
 		Args:              arguments("role", 1, 1),
-		ValidArgsFunction: completeWith(host, cloud.roleNames),
+		ValidArgsFunction: completeWith(host, 1, cloud.roleNames),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if !cmd.Flags().Changed("replicas") || replicas < 0 || replicas > api.MaxHosts {
 				return fmt.Errorf("give --replicas, from 0 to %d", api.MaxHosts)
@@ -75,7 +75,7 @@ func newRemoveHost(host root.Host) *cobra.Command {
 and a bare-metal host is given back to Metal3, which wipes it. First take the hosts out of service in OpenStack itself.`,
 		Example:           "  kubectl grove openstack remove-host compute-2 --dry-run=client\n  kubectl grove openstack remove-host compute-2 compute-7 --yes",
 		Args:              arguments("host", 1, -1),
-		ValidArgsFunction: completeWith(host, cloud.hostnames),
+		ValidArgsFunction: completeWith(host, -1, cloud.hostnames),
 		RunE: func(cmd *cobra.Command, hosts []string) error {
 			return o.run(cmd.Context(), func(c *root.Connection, all cloud) ([]*change, error) {
 				return planRemoval(cmd.Context(), c, all, hosts)

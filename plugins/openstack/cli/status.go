@@ -29,10 +29,10 @@ func newStatus(host root.Host) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			roots := all.tree(flags.format != "")
+			roots := all.tree(flags.data || flags.wide())
 			switch {
-			case flags.data():
-				return host.WriteData(flags.format, map[string][]*node{"items": roots})
+			case flags.data:
+				return flags.output.Write(host.Out(), map[string][]*node{"items": roots})
 			case len(roots) == 0:
 				host.Note("No OpenStack objects found in %s.", where)
 				return nil
@@ -53,6 +53,7 @@ func newStatus(host root.Host) *cobra.Command {
 		},
 	}
 	flags.addTo(cmd)
+	flags.format.Usage = "wide, " + flags.format.Usage
 	return cmd
 }
 
