@@ -117,7 +117,7 @@ func TestAMissingCRDIsNamedAndAwaited(t *testing.T) {
 	}
 	w.inputsAndKey()
 	w.ownAgent()
-	w.create(w.oneNetConfig(), plainVMSet("db", "Database", 1, "ctlplane"), w.plainMetalSet("compute", "Compute", 0, "ctlplane"))
+	w.create(w.oneNetConfig(), plainVMSet("db", "Database", 1), w.plainMetalSet(0, "ctlplane"))
 	reaches[netConfig](w, configName, api.Configuring, "CRD nodenetworkconfigurationpolicies.nmstate.io is missing")
 	reaches[api.OpenStackNet](w, "ctlplane", api.Waiting, "CRD network-attachment-definitions.k8s.cni.cncf.io is missing")
 	reaches[metalSet](w, "compute", api.Waiting, "CRD baremetalhosts.metal3.io is missing")

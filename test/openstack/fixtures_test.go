@@ -106,13 +106,13 @@ func (w *world) fullPlane() *unstructured.Unstructured {
 	return w.sample("v1beta2_openstackcontrolplane", plainPlane("ctlplane, external, internal_api, storage, storage_mgmt, tenant", "ctlplane, external, internal_api"))
 }
 
-func plainVMSet(name, role string, count int, networks string) *unstructured.Unstructured {
-	return ours("v1beta2", "VMSet", name, `roleName: %s, vmCount: %d, networks: [%s], isTripleoRole: true, deploymentSSHSecret: osp-controlplane-ssh-keys, %s`, role, count, networks, machine)
+func plainVMSet(name, role string, count int) *unstructured.Unstructured {
+	return ours("v1beta2", "VMSet", name, `roleName: %s, vmCount: %d, networks: [ctlplane], isTripleoRole: true, deploymentSSHSecret: osp-controlplane-ssh-keys, %s`, role, count, machine)
 }
 
-func (w *world) plainMetalSet(name, role string, count int, networks string) *unstructured.Unstructured {
-	return ours("v1beta1", "BaremetalSet", name, `roleName: %s, count: %d, networks: [%s], ctlplaneInterface: eno1, baseImageUrl: %q,
-		deploymentSSHSecret: osp-controlplane-ssh-keys, passwordSecret: userpassword, bmhLabelSelector: {%s: %s}`, role, count, networks, imageURL, labelWorld, w.ns)
+func (w *world) plainMetalSet(count int, networks string) *unstructured.Unstructured {
+	return ours("v1beta1", "BaremetalSet", "compute", `roleName: Compute, count: %d, networks: [%s], ctlplaneInterface: eno1, baseImageUrl: %q,
+		deploymentSSHSecret: osp-controlplane-ssh-keys, passwordSecret: userpassword, bmhLabelSelector: {%s: %s}`, count, networks, imageURL, labelWorld, w.ns)
 }
 
 func plainServer(name string, port int) *unstructured.Unstructured {

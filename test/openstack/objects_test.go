@@ -150,7 +150,7 @@ func TestABareMetalHostIsClaimedAndGivenBack(t *testing.T) {
 	theirs := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: metalNamespace, Name: w.ns + "-own"}}
 	w.must(suite.client.Create(t.Context(), theirs))
 	w.patch(w.metal("b"), `{spec: {networkData: {name: %s}}}`, theirs.Name)
-	set := w.plainMetalSet("compute", "Compute", 2, "ctlplane")
+	set := w.plainMetalSet(2, "ctlplane")
 	w.create(w.oneNetConfig(), plainServer("first", 6190), set)
 	reaches[metalSet](w, "compute", api.Provisioned)
 	image, generated := "http://"+provisionIP+":6191/images/os.qcow2/compressed-os.qcow2", "compute-cloudinit-userdata-"+w.ns+"-b"
@@ -226,7 +226,7 @@ func TestAPolicyIsLeftAloneWhileItRollsOut(t *testing.T) {
 func TestOrphanedMachinesStay(t *testing.T) {
 	w := withAgent(t)
 	w.inputsAndKey()
-	set := plainVMSet("db", "Database", 1, "ctlplane")
+	set := plainVMSet("db", "Database", 1)
 	w.create(w.oneNetConfig(), set)
 	reaches[vmSet](w, "db", api.Provisioned)
 	w.must(suite.client.Delete(t.Context(), set, client.PropagationPolicy(metav1.DeletePropagationOrphan)))

@@ -67,7 +67,7 @@ func TestAFullDeployment(t *testing.T) {
 func bareMetalRows(w *world) {
 	w.Log("A3: a server and an empty set")
 	w.addMetal("a", "b")
-	set := w.sample("v1beta1_openstackbaremetalset", with(w.plainMetalSet("compute", "Compute", 0, "ctlplane, internal_api, tenant"), "openstack", "spec", "provisionServerName"))
+	set := w.sample("v1beta1_openstackbaremetalset", with(w.plainMetalSet(0, "ctlplane, internal_api, tenant"), "openstack", "spec", "provisionServerName"))
 	w.create(w.sample("v1beta1_openstackprovisionserver", plainServer("openstack", 6190)), with(with(set, int64(0), "spec", "count"), w.ns, "spec", "bmhLabelSelector", labelWorld))
 	reaches[imageServer](w, "openstack", api.Provisioned)
 	reaches[metalSet](w, "compute", api.Empty)
@@ -114,7 +114,7 @@ func bareMetalRows(w *world) {
 	w.published(both)
 
 	w.Log("F: roles are unique; a VMSet cannot take the BaremetalSet's")
-	w.create(plainVMSet("rival", "Compute", 1, "ctlplane"))
+	w.create(plainVMSet("rival", "Compute", 1))
 	reaches[vmSet](w, "rival", api.Error, "RoleTaken", "OpenStackBaremetalSet compute")
 	w.delete(get[vmSet](w, "rival"))
 	w.gone(get[vmSet](w, "rival"))
@@ -243,7 +243,7 @@ func TestCStaticMACs(t *testing.T) {
 func TestFACustomRole(t *testing.T) {
 	w := withAgent(t)
 	w.inputsAndKey()
-	set := w.sample("v1beta2_openstackvmset", plainVMSet("customvmset", "SomeCustomRole", 1, "ctlplane"))
+	set := w.sample("v1beta2_openstackvmset", plainVMSet("customvmset", "SomeCustomRole", 1))
 	second := set.DeepCopy()
 	second.SetName("another")
 	w.create(w.oneNetConfig(), w.onePlane(), set)

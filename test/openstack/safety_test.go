@@ -37,7 +37,7 @@ func TestOnlyAnAdministratorOpensThePlugin(t *testing.T) {
 	allowed.addMetal("a")
 	w := inNamespace(t, "tenant"+allowed.suffix, allowed.suffix)
 	w.inputsAndKey()
-	w.create(w.oneNetConfig(), allowed.plainMetalSet("compute", "Compute", 1, "ctlplane"), plainServer("images", 6190),
+	w.create(w.oneNetConfig(), allowed.plainMetalSet(1, "ctlplane"), plainServer("images", 6190),
 		ours("v1beta1", "NetAttachment", "uplink", `attachConfiguration: %s`, bridge("br-tenant", "eth0")))
 	reaches[netConfig](w, configName, api.Error, "openstack.namespaces")
 	reaches[metalSet](w, "compute", api.Error, "NamespaceNotAllowed")
@@ -70,7 +70,7 @@ func TestTwoCloudsShareNothing(t *testing.T) {
 	w.addMetal("a", "b", "c")
 	for _, cloud := range []*world{w, rival} {
 		cloud.inputsAndKey()
-		cloud.create(cloud.oneNetConfig(), w.plainMetalSet("compute", "Compute", 2, "ctlplane"))
+		cloud.create(cloud.oneNetConfig(), w.plainMetalSet(2, "ctlplane"))
 	}
 	var winner *world
 	w.eventually(func() error {
@@ -98,7 +98,7 @@ func TestAddressesOutliveTheirRecords(t *testing.T) {
 	w := withAgent(t)
 	w.inputsAndKey()
 	config := w.plainNetConfig(controlNetwork("br-osp"), "preserveReservations: false")
-	w.create(config, plainVMSet("db", "Database", 3, "ctlplane"))
+	w.create(config, plainVMSet("db", "Database", 3))
 	reaches[vmSet](w, "db", api.Provisioned)
 
 	t.Log("an address is held for as long as its machine exists")
@@ -150,7 +150,7 @@ func TestKillingTheAgentMovesNothing(t *testing.T) {
 	w := alone(t)
 	w.inputsAndKey()
 	w.addMetal("a", "b", "c")
-	w.create(w.plainNetConfig(controlNetwork("br-osp"), "preserveReservations: false"), plainVMSet("db", "Database", 3, "ctlplane"), w.plainMetalSet("compute", "Compute", 3, "ctlplane"))
+	w.create(w.plainNetConfig(controlNetwork("br-osp"), "preserveReservations: false"), plainVMSet("db", "Database", 3), w.plainMetalSet(3, "ctlplane"))
 	told, kills := addresses{}, 0
 	check := func() {
 		holders := addresses{}
