@@ -86,6 +86,12 @@ linters:
             - github.com/kubectl-grove/grove/plugins/gang/api
             - github.com/kubectl-grove/grove/plugins/training/api
           deny: *other-plugins
+        openstack-imports-only-apis:
+          files: ["**/plugins/openstack/**"]
+          list-mode: lax
+          allow:
+            - github.com/kubectl-grove/grove/plugins/openstack
+          deny: *other-plugins
         training-imports-only-apis:
           files: ["**/plugins/training/**"]
           list-mode: lax
@@ -119,6 +125,7 @@ linters:
             - {pkg: github.com/kubectl-grove/grove/plugins/gang/cli, desc: not for the agent}
             - {pkg: github.com/kubectl-grove/grove/plugins/node/cli, desc: not for the agent}
             - {pkg: github.com/kubectl-grove/grove/plugins/storage/cli, desc: not for the agent}
+            - {pkg: github.com/kubectl-grove/grove/plugins/openstack/cli$, desc: not for the agent}
             - {pkg: github.com/kubectl-grove/grove/plugins/topology/cli, desc: not for the agent}
             - {pkg: github.com/kubectl-grove/grove/internal/tui, desc: not for the agent}
             - {pkg: charm.land, desc: not for the agent}

@@ -19,6 +19,7 @@ import (
 	"github.com/kubectl-grove/grove/plugins/cliques"
 	"github.com/kubectl-grove/grove/plugins/gang"
 	"github.com/kubectl-grove/grove/plugins/node"
+	"github.com/kubectl-grove/grove/plugins/openstack"
 	"github.com/kubectl-grove/grove/plugins/storage"
 	"github.com/kubectl-grove/grove/plugins/topology"
 	"github.com/kubectl-grove/grove/plugins/training"
@@ -43,10 +44,12 @@ func main() {
 			topology.Plugin(),
 			storage.Plugin(),
 			node.Plugin(),
+			openstack.Plugin(),
 		}),
 		newWaitCommand(),
 		newBackupCommand(),
 		newNodeCommand(),
+		newProvisionCommand(),
 	)
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())

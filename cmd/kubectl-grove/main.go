@@ -28,6 +28,8 @@ import (
 	gangcli "github.com/kubectl-grove/grove/plugins/gang/cli"
 	"github.com/kubectl-grove/grove/plugins/node"
 	nodecli "github.com/kubectl-grove/grove/plugins/node/cli"
+	"github.com/kubectl-grove/grove/plugins/openstack"
+	openstackcli "github.com/kubectl-grove/grove/plugins/openstack/cli"
 	"github.com/kubectl-grove/grove/plugins/storage"
 	storagecli "github.com/kubectl-grove/grove/plugins/storage/cli"
 	"github.com/kubectl-grove/grove/plugins/topology"
@@ -57,6 +59,7 @@ func main() {
 			topology.Plugin(),
 			storage.Plugin(),
 			node.Plugin(),
+			openstack.Plugin(),
 		},
 		Jobs: job.Catalog{
 			Kinds: append([]job.Kind{cliquescli.Kind{Forecast: gangcli.Gangs{}.Forecast}}, trainingcli.Kinds(gangcli.Gangs{}.Forecast)...),
@@ -68,13 +71,14 @@ func main() {
 			ChooseTopology: topologycli.Choose,
 		},
 		Predecessors: []install.Predecessor{takeover.Upstream{}, trainingtakeover.Kubeflow(), trainingtakeover.AIMaster()},
-		Commands:     []func(cli.Host) *cobra.Command{topologyCommand, backupcli.Command},
+		Commands:     []func(cli.Host) *cobra.Command{topologyCommand, backupcli.Command, openstackcli.Command},
 		Tabs: []view.Tab{
 			topologycli.Tab(),
 			gangcli.Tab(),
 			backupcli.Tab(),
 			storagecli.Tab(),
 			nodecli.Tab(),
+			openstackcli.Tab(),
 		},
 		JobUsage: nodecli.JobUsage,
 		JobFlags: topologycli.JobFlags(),

@@ -17,6 +17,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/utils/clock"
@@ -88,8 +90,12 @@ func Start(ctx context.Context, opts Options) (*Engine, error) {
 	if err != nil {
 		return nil, err
 	}
+	raw, err := discovery.NewDiscoveryClientForConfig(opts.Config)
+	if err != nil {
+		return nil, err
+	}
 	env := Env{
-		Client: trackedClient{cached, e}, Live: live,
+		Client: trackedClient{cached, e}, Live: live, Invoke: e.invoker(raw.RESTClient()),
 		Watches: func(obj client.Object) bool { return !e.unwatched(obj) },
 		Wake:    e.wake,
 		Events:  kube.Events{Client: live, Clock: opts.Clock, Log: opts.Log},
@@ -130,6 +136,11 @@ func Start(ctx context.Context, opts Options) (*Engine, error) {
 		return nil, fmt.Errorf("read the cluster: %w", context.Cause(filling))
 	}
 	e.synced.Store(true)
+	server, err := metadata.NewForConfig(opts.Config)
+	if err != nil {
+		return nil, err
+	}
+	e.startTriggers(ctx, server)
 	return e, nil
 }
 

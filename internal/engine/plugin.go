@@ -74,7 +74,8 @@ type Env struct {
 	// changed. A key is not reconciled again until the cache shows its writes.
 	Client client.Client
 	// Live reads from the API server.
-	Live client.Reader
+	Live   client.Reader
+	Invoke Invoke
 	// Watches reports whether the cache holds an object's kind. It may be called once the engine has started.
 	Watches func(client.Object) bool
 	// Wake queues a key of the named controller, for one that waits on something that no watch would tell of.
@@ -112,6 +113,7 @@ type Controller struct {
 	Name      string
 	Workers   int
 	Watches   []Watch
+	Triggers  []Trigger
 	Reconcile func(context.Context, Key) (Result, error)
 }
 
