@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -140,9 +141,10 @@ func TestRepackedArchivesAreRefused(t *testing.T) {
 func TestLimits(t *testing.T) {
 	file := written(t, nil, "a", "b", "c")
 	for want, l := range map[string]limits{
-		"more than the limit of 2 objects": {objects: 2, entry: 1 << 20, total: 1 << 20},
-		"past the limit":                   {objects: 3, entry: 100, total: 1 << 20},
-		"unpacks to more than the limit":   {objects: 3, entry: 1 << 20, total: 4096},
+		"more than the limit of 2 objects": {objects: 2, entry: 1 << 20, total: 1 << 20, retained: 1 << 20},
+		"past the limit":                   {objects: 3, entry: 100, total: 1 << 20, retained: 1 << 20},
+		"unpacks to more than the limit":   {objects: 3, entry: 1 << 20, total: 4096, retained: 1 << 20},
+		"names and owners":                 {objects: 3, entry: 1 << 20, total: 1 << 20, retained: 25},
 	} {
 		_, err := read(t.Context(), bytes.NewReader(file), Keys{}, nil, l)
 		refused(t, err, want)
@@ -155,7 +157,7 @@ func TestLimits(t *testing.T) {
 			t.Errorf("the writer went past %+v", l)
 		}
 	}
-	_, err := read(t.Context(), bytes.NewReader(file), Keys{}, nil, limits{objects: 3, entry: 1 << 20, total: 1 << 20})
+	_, err := read(t.Context(), bytes.NewReader(file), Keys{}, nil, limits{objects: 3, entry: 1 << 20, total: 1 << 20, retained: 1 << 20})
 	must(t, err)
 
 	// The stated size is enough: none of the entry's bytes are there to be read.
@@ -163,6 +165,36 @@ func TestLimits(t *testing.T) {
 	must(t, tar.NewWriter(&huge).WriteHeader(&tar.Header{Typeflag: tar.TypeReg, Name: headerPath, Size: 1 << 40}))
 	_, _, err = open(t, gzipped(t, huge.Bytes()), Keys{})
 	refused(t, err, "past the limit of 16 MiB")
+}
+
+func TestWhatIsKeptOfAnObjectIsBounded(t *testing.T) {
+	long := strings.Repeat("x", longestField+1)
+	for _, tc := range []struct{ metadata, want string }{
+		{`"name":"` + long + `"`, "past the limit of 4096 bytes"},
+		{`"name":"a","uid":"` + long + `"`, "past the limit of 4096 bytes"},
+		{`"name":"a","ownerReferences":[{"kind":"` + long + `"}]`, "past the limit of 4096 bytes"},
+		{`"name":"a","ownerReferences":[` + strings.Repeat("{},", mostOwners) + `{}]`, "limit of 1000 owners"},
+	} {
+		text := `{"apiVersion":"v1","kind":"ConfigMap","metadata":{"namespace":"team",` + tc.metadata + `}}`
+		_, _, err := open(t, pack(t, append(veleroMembers(), regular("resources/configmaps/namespaces/team/a.json", text))), Keys{})
+		refused(t, err, tc.want)
+
+		item, err := object.Decode(configMap(t, "a").Type, []byte(text))
+		must(t, err)
+		w, err := NewWriter(io.Discard, Header{}, nil)
+		must(t, err)
+		refused(t, w.Add(item), tc.want)
+	}
+
+	// Copies of one object count as one, but each version is a kind to remember.
+	members := veleroMembers()
+	for i := range mostKinds {
+		members = append(members, regular("resources/nodes/cluster/a.json", fmt.Sprintf(`{"apiVersion":"v%d","kind":"Node","metadata":{"name":"a"}}`, i)))
+	}
+	_, _, err := open(t, pack(t, members), Keys{})
+	refused(t, err, "limit of 10000 kinds")
+	_, _, err = open(t, pack(t, append(veleroMembers(), regular("resources/nodes/cluster/a.json", `{"apiVersion":"v1","kind":"`+long+`","metadata":{"name":"a"}}`))), Keys{})
+	refused(t, err, "not of the kind")
 }
 
 type fullDisk struct{}
@@ -223,7 +255,7 @@ func FuzzRead(f *testing.F) {
 				object.References(item)
 				object.Changes(item, object.Portable(item, object.Keep{}))
 				return nil
-			}, limits{objects: 16, entry: 1 << 16, total: 1 << 20})
+			}, limits{objects: 16, entry: 1 << 16, total: 1 << 20, retained: 1 << 20})
 			if err == nil && summary.Objects != len(seen) {
 				t.Errorf("counted %d objects, and passed on %d", summary.Objects, len(seen))
 			}

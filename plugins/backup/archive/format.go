@@ -24,21 +24,34 @@ const (
 	objectsDir = "objects/"
 	// longestName leaves a file's name within what file systems take.
 	longestName = 200
+
+	// These bound what a reader keeps in memory of an object: its name, UID and kind, and those of its owners.
+	longestField = 4096
+	mostOwners   = 1000
+	mostKinds    = 10_000
+	// ownerOverhead is about the size of an empty owner reference.
+	ownerOverhead = 100
 )
 
 // limits bound what an archive may ask of its reader. The writer keeps to them too.
 type limits struct {
 	objects      int
 	entry, total int64
+	// retained is the sum of what is kept in memory of each object.
+	retained int64
 }
 
-func standardLimits() limits { return limits{objects: 1_000_000, entry: 16 << 20, total: 32 << 30} }
+func standardLimits() limits {
+	return limits{objects: 1_000_000, entry: 16 << 20, total: 32 << 30, retained: 512 << 20}
+}
 
 var (
 	// ErrDamaged means that a file is not what was written.
 	ErrDamaged = errors.New("the backup is damaged")
 	// ErrNewerFormat means that a later release may read it.
 	ErrNewerFormat = errors.New("the backup has a newer format")
+
+	errTooManyKinds = fmt.Errorf("the backup holds more than the limit of %d kinds", mostKinds)
 )
 
 func damaged(format string, args ...any) error {
@@ -49,7 +62,9 @@ func damaged(format string, args ...any) error {
 type Header struct {
 	Format int `json:"format"`
 	// Series names the backups that succeed one another.
-	Series    string    `json:"series"`
+	Series string `json:"series"`
+	// Cluster tells apart the clusters that share a series. It is empty if the writer could not tell.
+	Cluster   string    `json:"cluster,omitempty"`
 	CreatedAt time.Time `json:"createdAt"`
 	// Writer is the release of Grove, and Kubernetes that of the cluster.
 	Writer     string           `json:"writer"`
@@ -98,13 +113,41 @@ type Summary struct {
 // tally builds an Index.
 type tally struct {
 	objects    int
+	retained   int64
 	kinds      map[string]*Count
 	namespaces map[string]bool
 }
 
 func newTally() *tally { return &tally{kinds: map[string]*Count{}, namespaces: map[string]bool{}} }
 
-func (t *tally) add(item object.Item) {
+// retainedOf measures what a reader keeps of an object.
+func retainedOf(item object.Item) (int64, error) {
+	owners := item.GetOwnerReferences()
+	if len(owners) > mostOwners {
+		return 0, fmt.Errorf("%.200q has more than the limit of %d owners", item.Ref(), mostOwners)
+	}
+	kept, size := []string{item.GetName(), string(item.GetUID()), item.GetKind()}, len(owners)*ownerOverhead
+	for _, owner := range owners {
+		kept = append(kept, owner.APIVersion, owner.Kind, owner.Name, string(owner.UID))
+	}
+	for _, field := range kept {
+		if len(field) > longestField {
+			return 0, fmt.Errorf("%.200q has a name, UID, kind or owner past the limit of %d bytes", item.Ref(), longestField)
+		}
+		size += len(field)
+	}
+	return int64(size), nil
+}
+
+// add counts an object, unless it is past the limits.
+func (t *tally) add(item object.Item, l limits) error {
+	size, err := retainedOf(item)
+	if err != nil {
+		return err
+	}
+	if t.retained += size; t.retained > l.retained {
+		return fmt.Errorf("the names and owners of the backup's objects come to more than the limit of %d MiB", l.retained>>20)
+	}
 	key := item.Type.ID() + "/" + item.Type.Version
 	if t.kinds[key] == nil {
 		t.kinds[key] = &Count{Type: *item.Type}
@@ -116,6 +159,10 @@ func (t *tally) add(item object.Item) {
 	} else if item.Type.ID() == object.Namespaces {
 		t.namespaces[item.GetName()] = true
 	}
+	if len(t.kinds) > mostKinds {
+		return errTooManyKinds
+	}
+	return nil
 }
 
 func (t *tally) index(missing []string) Index {

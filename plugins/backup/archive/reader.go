@@ -146,7 +146,7 @@ func (r *reader) broken(err error) error {
 func (r *reader) next() (*tar.Header, error) {
 	for {
 		entry, err := r.tar.Next()
-		if err == io.EOF && r.plain.N > 0 { //nolint:errorlint // a wrapped EOF is a truncation
+		if err == io.EOF && r.plain.N > 0 { // a wrapped EOF is a truncation
 			return nil, nil //nolint:nilnil // the end is no error
 		}
 		if err != nil && !errors.Is(err, tar.ErrInsecurePath) {
@@ -201,11 +201,18 @@ func (r *reader) decode(path, id string, data []byte) (object.Item, error) {
 	}
 	key := id + "/" + item.GetAPIVersion()
 	if r.types[key] == nil {
-		resource, gvk := schema.ParseGroupResource(id), item.GroupVersionKind()
-		if gvk.Kind == "" || gvk.Group != resource.Group || len(validation.IsDNS1123Subdomain(id))+len(validation.IsDNS1123Label(gvk.Version)) > 0 {
+		if len(r.types) >= mostKinds {
+			return item, errTooManyKinds
+		}
+		// The ID is a piece of the path, and would keep all of that in memory.
+		resource, gvk := schema.ParseGroupResource(strings.Clone(id)), item.GroupVersionKind()
+		if gvk.Kind == "" || len(gvk.Kind) > longestField || gvk.Group != resource.Group || len(validation.IsDNS1123Subdomain(id))+len(validation.IsDNS1123Label(gvk.Version)) > 0 {
 			return item, damaged("the object in %.200q is not of the kind that its path names", path)
 		}
-		r.types[key] = &object.Type{Group: gvk.Group, Version: gvk.Version, Resource: resource.Resource, Kind: gvk.Kind, Namespaced: namespace != ""}
+		r.types[key] = &object.Type{
+			Group: gvk.Group, Version: gvk.Version, Resource: resource.Resource, Kind: gvk.Kind, Namespaced: namespace != "",
+			ShortNames: builtInShortNames(id),
+		}
 	}
 	if item.Type = r.types[key]; item.Type.Kind != item.GetKind() || item.Type.Namespaced != (namespace != "") {
 		return item, damaged("the object in %.200q is unlike the others of its kind", path)
@@ -224,9 +231,8 @@ func (r *reader) accept(item object.Item, data []byte) (repeated bool, err error
 		return false, r.tooMany()
 	}
 	r.seen[key] = true
-	r.tally.add(item)
-	if r.visit == nil {
-		return false, nil
+	if err := r.tally.add(item, r.limits); err != nil || r.visit == nil {
+		return false, err
 	}
 	return false, r.visit(item, data)
 }

@@ -72,3 +72,25 @@ func veleroKind(path string) (id string, ok bool) {
 	}
 	return id, (rest[0] == "cluster" && len(rest) == 2) || (rest[0] == "namespaces" && len(rest) == 3)
 }
+
+// builtInShortNames stands in for the index that Velero's tarballs lack.
+func builtInShortNames(id string) []string {
+	return strings.Fields(map[string]string{
+		"configmaps": "cm", "endpoints": "ep", "events": "ev", "limitranges": "limits", "namespaces": "ns", "nodes": "no",
+		"persistentvolumeclaims": "pvc", "persistentvolumes": "pv", "pods": "po", "replicationcontrollers": "rc",
+		"resourcequotas": "quota", "serviceaccounts": "sa", "services": "svc",
+		"daemonsets.apps": "ds", "deployments.apps": "deploy", "replicasets.apps": "rs", "statefulsets.apps": "sts",
+		"certificatesigningrequests.certificates.k8s.io": "csr",
+		"cronjobs.batch": "cj",
+		"customresourcedefinitions.apiextensions.k8s.io": "crd crds",
+		"events.events.k8s.io":                           "ev",
+		"horizontalpodautoscalers.autoscaling":           "hpa",
+		"ingresses.networking.k8s.io":                    "ing",
+		"ipaddresses.networking.k8s.io":                  "ip",
+		"networkpolicies.networking.k8s.io":              "netpol",
+		"poddisruptionbudgets.policy":                    "pdb",
+		"priorityclasses.scheduling.k8s.io":              "pc",
+		"storageclasses.storage.k8s.io":                  "sc",
+		"volumeattributesclasses.storage.k8s.io":         "vac",
+	}[id])
+}

@@ -79,7 +79,9 @@ func (w *Writer) Add(item object.Item) error {
 	if err != nil {
 		return fmt.Errorf("encode %s: %w", item.Ref(), err)
 	}
-	w.tally.add(item)
+	if err := w.tally.add(item, w.limits); err != nil {
+		return fmt.Errorf("%w; save less, or label objects %s=true", err, object.LabelExclude)
+	}
 	return w.add(pathOf(item.Ref()), append(data, '\n'))
 }
 
