@@ -9,7 +9,10 @@ import (
 	"time"
 
 	"filippo.io/age"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/version"
 	"github.com/kubectl-grove/grove/plugins/backup/archive"
 	"github.com/kubectl-grove/grove/plugins/backup/capture"
@@ -78,7 +81,7 @@ func (r *Run) To(ctx context.Context, address string) (*Result, error) {
 	if err := Lacks(result.Summary); err != nil {
 		return result, withRemedy(err)
 	}
-	return result, r.prune(ctx, folder, result)
+	return result, r.prune(ctx, folder, name, result)
 }
 
 // Stream writes a backup to out. After an error without a result, no reader accepts what was written.
@@ -113,8 +116,12 @@ func (r *Run) write(ctx context.Context, out io.Writer, recipients []age.Recipie
 	if err != nil {
 		return nil, err
 	}
+	identity, err := r.identity(ctx)
+	if err != nil {
+		return nil, err
+	}
 	writer, err := archive.NewWriter(out, archive.Header{
-		Series: r.Series, CreatedAt: r.Now, Writer: version.String(), Kubernetes: catalog.Kubernetes, Selection: r.Selection,
+		Series: r.Series, Cluster: identity, CreatedAt: r.Now, Writer: version.String(), Kubernetes: catalog.Kubernetes, Selection: r.Selection,
 	}, recipients)
 	if err != nil {
 		return nil, err
@@ -142,16 +149,34 @@ func (r *Run) write(ctx context.Context, out io.Writer, recipients []age.Recipie
 	return &Result{Summary: summary, LeftOut: walked.LeftOut, Warnings: append(walked.Warnings, Cautions(summary)...)}, nil
 }
 
-func (r *Run) prune(ctx context.Context, folder *store.Folder, result *Result) error {
+// identity is the UID of kube-system or, for a tenant who may not read that, of the one namespace that is saved. It may be empty.
+func (r *Run) identity(ctx context.Context) (string, error) {
+	names := []string{metav1.NamespaceSystem}
+	if len(r.Namespaces) == 1 && !object.IsGlob(r.Namespaces[0]) {
+		names = append(names, r.Namespaces[0])
+	}
+	for _, name := range names {
+		namespace, err := r.Client.Get(ctx, &object.Type{Version: "v1", Resource: object.Namespaces, Kind: "Namespace"}, "", name)
+		if err == nil {
+			return string(namespace.GetUID()), nil
+		}
+		if !kube.Denied(err) && !apierrors.IsNotFound(err) {
+			return "", fmt.Errorf("read namespace %s, to tell this cluster from others: %w", name, err)
+		}
+	}
+	return "", nil
+}
+
+func (r *Run) prune(ctx context.Context, folder *store.Folder, name string, result *Result) error {
 	if r.Retention.IsZero() {
 		return nil
 	}
-	plan, err := folder.PlanPrune(ctx, r.Series, r.Retention, archive.Keys{}, r.Now)
+	plan, err := folder.PlanSuccession(ctx, name, result.Summary, r.Retention, r.Now)
 	if err != nil {
 		return fmt.Errorf("the backup is stored, but nothing was pruned: %w", err)
 	}
 	for _, b := range plan.Unusable {
-		if folder.Address(b.Name) == result.Address {
+		if b.Name == name {
 			return fmt.Errorf("%s does not read back as it was written, so nothing was pruned; check the storage", result.Address)
 		}
 		result.Warnings = append(result.Warnings, folder.Address(b.Name)+" is damaged")

@@ -36,6 +36,7 @@ const (
 // Receipt lies beside a backup, and lets it be listed and pruned without its key. It names no object.
 type Receipt struct {
 	Series    string    `json:"series"`
+	Cluster   string    `json:"cluster,omitempty"`
 	CreatedAt time.Time `json:"createdAt"`
 	State     State     `json:"state"`
 	Objects   int       `json:"objects"`
@@ -45,7 +46,7 @@ type Receipt struct {
 }
 
 func receiptOf(s *archive.Summary) Receipt {
-	r := Receipt{s.Series, s.CreatedAt, Complete, s.Objects, s.Encrypted, s.Size, s.SHA256}
+	r := Receipt{s.Series, s.Cluster, s.CreatedAt, Complete, s.Objects, s.Encrypted, s.Size, s.SHA256}
 	if len(s.Missing) > 0 {
 		r.State = Incomplete
 	}
@@ -191,6 +192,9 @@ func (f *Folder) Latest(ctx context.Context, series string, keys archive.Keys) (
 	}
 	if i := slices.IndexFunc(backups, func(b Backup) bool { return b.Series != backups[0].Series }); i >= 0 {
 		return "", fmt.Errorf("%s holds several series, such as %q and %q; choose one with --series, or name a backup", f.Address(""), backups[0].Series, backups[i].Series)
+	}
+	if slices.ContainsFunc(backups, func(b Backup) bool { return b.Cluster != backups[0].Cluster }) {
+		return "", fmt.Errorf("%s holds backups%s from several clusters; name one from kubectl grove backup list %[1]s -o yaml", f.Address(""), ofSeries(backups[0].Series))
 	}
 	return backups[0].Name, nil
 }

@@ -72,17 +72,22 @@ func (a *Age) Set(value string) error {
 	return nil
 }
 
+// lineage is the backups that can replace one another.
+type lineage struct{ series, cluster string }
+
+func (r Receipt) lineage() lineage { return lineage{r.Series, r.Cluster} }
+
 // Expired picks from a listing, newest first, what the rules let go. Nothing goes unless
-// a newer complete backup of its series stays, and nothing of an unknown series does.
+// a newer complete backup of its series and cluster stays, and nothing of an unknown series does.
 func (r Retention) Expired(backups []Backup, now time.Time) []Backup {
 	var expired []Backup
-	newer := map[string]int{}
+	newer := map[lineage]int{}
 	for _, b := range backups {
-		if b.Series != "" && !r.IsZero() && newer[b.Series] >= max(r.Keep, 1) && now.Sub(b.CreatedAt) >= time.Duration(r.OlderThan) {
+		if b.Series != "" && !r.IsZero() && newer[b.lineage()] >= max(r.Keep, 1) && now.Sub(b.CreatedAt) >= time.Duration(r.OlderThan) {
 			expired = append(expired, b)
 		}
 		if b.State == Complete {
-			newer[b.Series]++
+			newer[b.lineage()]++
 		}
 	}
 	return expired
@@ -102,20 +107,38 @@ func (f *Folder) PlanPrune(ctx context.Context, series string, rules Retention, 
 	if err != nil {
 		return Pruning{}, err
 	}
-	backups = slices.DeleteFunc(backups, func(b Backup) bool { return series != "" && b.Series != series })
-	unproven := map[string]bool{}
+	return f.plan(ctx, slices.DeleteFunc(backups, func(b Backup) bool { return series != "" && b.Series != series }), rules, now)
+}
+
+// PlanSuccession is PlanPrune for the backup that was just stored under a name. Since nobody is asked, it
+// looks only at that one and at its predecessors, and not at those whose names a user chose.
+func (f *Folder) PlanSuccession(ctx context.Context, name string, summary *archive.Summary, rules Retention, now time.Time) (Pruning, error) {
+	backups, err := f.List(ctx, archive.Keys{})
+	if err != nil {
+		return Pruning{}, err
+	}
+	own := receiptOf(summary)
+	return f.plan(ctx, slices.DeleteFunc(backups, func(b Backup) bool {
+		generated := NameFor(b.Series, b.CreatedAt, b.Encrypted)
+		precedes := b.lineage() == own.lineage() && b.CreatedAt.Before(own.CreatedAt) && (b.Name == generated || b.Name == incompleteName(generated))
+		return b.Name != name && !precedes
+	}), rules, now)
+}
+
+func (f *Folder) plan(ctx context.Context, backups []Backup, rules Retention, now time.Time) (Pruning, error) {
+	unproven := map[lineage]bool{}
 	for _, b := range rules.Expired(backups, now) {
-		unproven[b.Series] = true
+		unproven[b.lineage()] = true
 	}
 	for i, b := range backups {
-		if b.State != Complete || !unproven[b.Series] {
+		if b.State != Complete || !unproven[b.lineage()] {
 			continue
 		}
 		intact, err := f.intact(ctx, b)
 		if err != nil {
 			return Pruning{}, err
 		}
-		if unproven[b.Series] = !intact; !intact {
+		if unproven[b.lineage()] = !intact; !intact {
 			backups[i].State = Damaged
 		}
 	}

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -159,6 +160,44 @@ func TestFolder(t *testing.T) {
 	}
 	if got, want := fmt.Sprint(states), "map[0.incomplete.age:Incomplete 1.age:Damaged 2.age:Locked]"; got != want {
 		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestSuccession(t *testing.T) {
+	folder, err := OpenFolder(t.TempDir(), Options{})
+	must(t, err)
+	put := func(name, cluster string, days time.Duration, missing ...string) (string, *archive.Summary) {
+		header := archive.Header{Series: "a", Cluster: cluster, CreatedAt: today().Add(-days * day)}
+		draft, err := folder.Begin(t.Context(), cmp.Or(name, NameFor("a", header.CreatedAt, false)), name != "", false)
+		must(t, err)
+		defer draft.Discard()
+		w, err := archive.NewWriter(draft, header, nil)
+		must(t, err)
+		summary, err := w.Close(missing)
+		must(t, err)
+		name, err = draft.Commit(t.Context(), summary)
+		must(t, err)
+		return name, summary
+	}
+	put("", "ours", -1)
+	own, summary := put("", "ours", 0)
+	put("before-upgrade.tar.gz", "ours", 1)
+	older, _ := put("", "ours", 2)
+	incomplete, _ := put("", "ours", 3, "secrets")
+	put("", "theirs", 4)
+	theirOlder, _ := put("", "theirs", 5)
+	put("", "", 6)
+
+	plan, err := folder.PlanSuccession(t.Context(), own, summary, Retention{Keep: 1}, today())
+	if got, want := names(plan.Expired), older+" "+incomplete; err != nil || got != want {
+		t.Errorf("after a backup: got %q, %v; want %q", got, err, want)
+	}
+	plan, err = folder.PlanPrune(t.Context(), "a", Retention{Keep: 1}, archive.Keys{}, today())
+	if got, want := names(plan.Expired), own+" before-upgrade.tar.gz "+older+" "+incomplete+" "+theirOlder; err != nil || got != want {
+		t.Errorf("on request: got %q, %v; want %q", got, err, want)
+	}
+	if name, err := folder.Latest(t.Context(), "a", archive.Keys{}); err == nil || !strings.Contains(err.Error(), "several clusters") {
+		t.Errorf("the latest: got %q, %v", name, err)
 	}
 }
 
