@@ -98,10 +98,10 @@ func (c *Client) Patch(ctx context.Context, t *object.Type, ref object.Ref, kind
 	return c.write(ctx, c.request("PATCH", t, ref.Namespace).Name(ref.Name).SubResource(subresource...), string(kind), patch)
 }
 
-// Delete removes exactly this object, and leaves its children to the garbage collector.
+// Delete removes this object, unless it has changed since it was read, and leaves its children to the garbage collector.
 func (c *Client) Delete(ctx context.Context, item object.Item) error {
 	options := metav1.DeleteOptions{
-		Preconditions:     metav1.NewUIDPreconditions(string(item.GetUID())),
+		Preconditions:     &metav1.Preconditions{UID: ptr.To(item.GetUID()), ResourceVersion: ptr.To(item.GetResourceVersion())},
 		PropagationPolicy: ptr.To(metav1.DeletePropagationBackground),
 	}
 	request := c.request("DELETE", item.Type, item.GetNamespace()).Name(item.GetName())

@@ -24,6 +24,16 @@ func IsJob(id string) bool { return id == sets || IsTraining(id) }
 // IsTraining reports whether the kind is a job whose status is its memory: what has finished, and how often it failed.
 func IsTraining(id string) bool { return id == tfJobs || id == pyTorchJobs || id == aiMasterJobs }
 
+// JobKinds lists the IDs of Grove's jobs.
+func JobKinds() []string { return []string{sets, tfJobs, pyTorchJobs, aiMasterJobs} }
+
+// Trained reports whether the object is a training job that has succeeded or failed.
+func Trained(item Item) bool {
+	return IsTraining(item.Type.ID()) && slices.ContainsFunc(each(at(item.Object, "status"), "conditions"), func(condition fields) bool {
+		return condition["status"] == "True" && (condition["type"] == "Succeeded" || condition["type"] == "Failed")
+	})
+}
+
 // PartsOf lists the kinds of those children of a job that hold what its spec does not, owners first: the sizes
 // that it was scaled to, and an autoscaler's tuning. They go wherever their job goes.
 func PartsOf(job string) []string {

@@ -8,7 +8,7 @@ import (
 	trainingapi "github.com/kubectl-grove/grove/plugins/training/api"
 )
 
-// AnyName, as the name of a reference, stands for every object of its kind.
+// AnyName is the name of a reference to every object of its kind.
 const AnyName = "*"
 
 // Reference is an object that another needs.

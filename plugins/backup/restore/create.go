@@ -42,12 +42,13 @@ func (r *run) restore(ctx context.Context, s *step) (Action, error) {
 	// Most objects are absent, so creating comes first, unless a refusal is likely or would prove nothing.
 	var refusal error
 	if !r.Local && !s.shared && s.uid == "" && !r.setWasThere(s) && r.grounds[s.Ref] != s {
+		notes := s.Notes
 		action, err := r.create(ctx, t, true)
 		if err == nil || s.uid != "" || !kube.Rejected(err) {
 			return action, err
 		}
 		// A quota or a taken port refuses an object before the server notices that it exists.
-		refusal = err
+		refusal, s.Notes = err, notes
 	}
 	live, err := r.client.Get(ctx, t.wanted.Type, s.Namespace, s.Name)
 	switch {
@@ -102,22 +103,31 @@ func (r *run) create(ctx context.Context, t task, send bool) (Action, error) {
 }
 
 func (s *step) made() Action {
-	if s.replaced {
+	switch {
+	case s.replaced:
 		return Recreated
+	case s.amended:
+		return Updated
 	}
 	return Created
 }
 
 // body is the object as it is first sent.
 func (r *run) body(ctx context.Context, t task) (object.Item, error) {
+	body := t.wanted
 	switch {
 	case t.Resource == object.Claims:
-		claim := t.wanted.Copy()
+		claim := body.Copy()
 		return claim, r.bindClaim(ctx, t, claim)
-	case r.pauses(t):
-		return paused(t.wanted), nil
+	case object.IsSchedule(body) && !object.Suspended(body):
+		body = body.Copy()
+		object.Suspend(body)
+		t.Notes = append(t.Notes, "it comes back suspended, since the original may still save to the same folder; see kubectl grove backup schedule resume")
 	}
-	return t.wanted, nil
+	if r.pauses(t) {
+		return paused(body), nil
+	}
+	return body, nil
 }
 
 // finish does what a create cannot. All of it may be repeated.
@@ -150,16 +160,16 @@ func (r *run) writeManagers(ctx context.Context, t task) error {
 	if !slices.ContainsFunc(managers, func(m metav1.ManagedFieldsEntry) bool { return m.Operation == metav1.ManagedFieldsOperationApply }) {
 		return nil
 	}
-	_, err := r.merge(ctx, t.step, map[string]any{"metadata": map[string]any{"uid": t.uid, "managedFields": managers}})
-	return err
+	return r.mergeMetadata(ctx, t.step, map[string]any{"uid": t.uid, "managedFields": managers})
 }
 
-func (r *run) merge(ctx context.Context, s *step, fields map[string]any, subresource ...string) (cluster.Stored, error) {
-	patch, err := json.Marshal(fields)
+func (r *run) mergeMetadata(ctx context.Context, s *step, fields map[string]any) error {
+	patch, err := json.Marshal(map[string]any{"metadata": fields})
 	if err != nil {
-		return cluster.Stored{}, err
+		return err
 	}
-	return r.client.Patch(ctx, s.entry.Type, s.Ref, types.MergePatchType, patch, subresource...)
+	_, err = r.client.Patch(ctx, s.entry.Type, s.Ref, types.MergePatchType, patch)
+	return err
 }
 
 func (r *run) checkEstablished(ctx context.Context, t task) error {

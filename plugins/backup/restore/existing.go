@@ -24,13 +24,12 @@ func (r *run) meet(ctx context.Context, t task, live object.Item) (Action, error
 	}
 	ours := t.fresh && t.uid == live.GetUID()
 	t.uid = live.GetUID()
-	if marked := t.entry != nil && live.GetAnnotations()[kube.AnnotationPaused] == restoring; ours || marked {
-		// An earlier attempt, or an interrupted restore, created it and got no further.
-		if t.fresh = true; r.DryRun {
-			return t.made(), nil
-		}
-		t.paused = marked
-		return t.made(), r.finish(ctx, t, cluster.Stored{UID: t.uid, Generation: live.GetGeneration()})
+	// An interrupted restore, of this backup or of another, leaves its mark.
+	marked := t.entry != nil && live.GetAnnotations()[kube.AnnotationPaused] == restoring
+	t.paused = marked && !r.DryRun
+	stored := cluster.Stored{UID: t.uid, Generation: live.GetGeneration()}
+	if ours {
+		return r.resume(ctx, t, stored)
 	}
 
 	current := object.Portable(live, r.Keep)
@@ -39,8 +38,16 @@ func (r *run) meet(ctx context.Context, t task, live object.Item) (Action, error
 		value := live.GetAnnotations()[kube.AnnotationPaused]
 		setPause(t.wanted, &value)
 	}
+	if object.IsSchedule(t.wanted) && object.Suspended(live) {
+		// Only its user resumes a schedule.
+		object.Suspend(t.wanted)
+	}
 	changes := object.Changes(current, t.wanted)
 	switch {
+	case marked && len(changes) == 0:
+		return r.resume(ctx, t, stored)
+	case marked && (t.shared || r.Existing == Skip):
+		return "", fmt.Errorf("an interrupted restore left it, and it differs in %s; delete it, or pass --existing=update", paths(changes))
 	case len(changes) == 0 || t.entry == nil:
 		t.Notes = nil
 		return Unchanged, nil
@@ -57,16 +64,31 @@ func (r *run) meet(ctx context.Context, t task, live object.Item) (Action, error
 	if r.Local {
 		return Updated, nil
 	}
-	err := r.update(ctx, t, current, live.GetResourceVersion())
+	stored, err := r.update(ctx, t, current, live.GetResourceVersion())
 	switch {
+	case err == nil && marked:
+		t.amended = true
+		return r.resume(ctx, t, stored)
 	case !apierrors.IsInvalid(err):
 		return Updated, err
-	case holdsData(t.Resource):
+	case slices.Contains(dataKinds(), t.Resource):
 		return "", fmt.Errorf("%w; no restore deletes this kind, since data would go with it", err)
+	case object.Trained(live) && !object.Trained(t.saved):
+		return "", fmt.Errorf("%w; it has finished since the backup, so delete it yourself if it is to train again", err)
 	case r.Existing != Recreate:
 		return "", fmt.Errorf("%w; if the field is immutable, --existing=recreate deletes the object and creates it again", err)
+	case marked:
+		setPause(t.wanted, t.unpaused)
 	}
 	return r.recreate(ctx, t, live)
+}
+
+// resume takes up an object that an earlier attempt created, and got no further with.
+func (r *run) resume(ctx context.Context, t task, stored cluster.Stored) (Action, error) {
+	if t.fresh = true; r.DryRun {
+		return t.made(), nil
+	}
+	return t.made(), r.finish(ctx, t, stored)
 }
 
 // doomed says why an object is about to go, or returns "". One whose owner has been
@@ -90,12 +112,6 @@ func isBlankAccount(item object.Item) bool {
 		len(item.Object) == len([]string{"apiVersion", "kind", "metadata"}) && len(item.GetLabels())+len(item.GetAnnotations()) == 0
 }
 
-func holdsData(id string) bool {
-	return slices.Contains([]string{
-		object.Namespaces, object.CRDs, object.Claims, object.Volumes, "volumesnapshots.snapshot.storage.k8s.io", "volumesnapshotcontents.snapshot.storage.k8s.io",
-	}, id)
-}
-
 func paths(changes []object.Change) string {
 	const shown = 3
 	var names []string
@@ -109,17 +125,16 @@ func paths(changes []object.Change) string {
 }
 
 // update leaves the status alone, so that training that has finished since the backup stays finished.
-func (r *run) update(ctx context.Context, t task, current object.Item, resourceVersion string) error {
+func (r *run) update(ctx context.Context, t task, current object.Item, resourceVersion string) (cluster.Stored, error) {
 	patch, strategic, err := object.Patch(current, t.wanted, resourceVersion)
 	if err != nil {
-		return err
+		return cluster.Stored{}, err
 	}
 	kind := types.MergePatchType
 	if strategic {
 		kind = types.StrategicMergePatchType
 	}
-	_, err = r.client.Patch(ctx, t.wanted.Type, t.Ref, kind, patch)
-	return err
+	return r.client.Patch(ctx, t.wanted.Type, t.Ref, kind, patch)
 }
 
 // recreate deletes nothing until the server has said that it would take the replacement.
@@ -128,10 +143,13 @@ func (r *run) recreate(ctx context.Context, t task, live object.Item) (Action, e
 	if err != nil && !apierrors.IsAlreadyExists(err) && !takenByItself(err, live) {
 		return "", fmt.Errorf("it was not deleted, because its replacement would be refused: %w", err)
 	}
+	if err := r.checkDependents(ctx, live); err != nil {
+		return "", fmt.Errorf("it was not deleted, because %w", err)
+	}
 	if err := r.client.Delete(ctx, live); err != nil && !apierrors.IsNotFound(err) {
 		return "", err
 	}
-	t.uid, t.replaced = "", true
+	t.uid, t.paused, t.replaced = "", false, true
 	action, err := r.create(ctx, t, !r.DryRun)
 	if apierrors.IsAlreadyExists(err) {
 		return "", notYet("the one in the cluster is still being deleted")
@@ -141,7 +159,7 @@ func (r *run) recreate(ctx context.Context, t task, live object.Item) (Action, e
 
 // takenByItself reports whether a Service is refused only for addresses and ports that its predecessor holds.
 func takenByItself(err error, live object.Item) bool {
-	status, ok := err.(apierrors.APIStatus) //nolint:errorlint // straight from the client
+	status, ok := err.(apierrors.APIStatus)
 	if !ok || live.Type.ID() != object.Services || status.Status().Details == nil || len(status.Status().Details.Causes) == 0 {
 		return false
 	}

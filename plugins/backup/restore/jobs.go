@@ -2,10 +2,12 @@ package restore
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/plugins/backup/cluster"
@@ -54,11 +56,18 @@ func (r *run) writeStatus(ctx context.Context, t task, stored cluster.Stored) er
 			delete(holder, "observedGeneration")
 		}
 	}
-	patch := map[string]any{"metadata": map[string]any{"uid": stored.UID}, "status": status}
-	_, err := r.merge(ctx, t.step, patch, "status")
+	// A merge would keep fields of the status that an interrupted restore of another backup wrote.
+	patch, err := json.Marshal([]map[string]any{
+		{"op": "replace", "path": "/metadata/uid", "value": stored.UID},
+		{"op": "add", "path": "/status", "value": status},
+	})
+	if err != nil {
+		return err
+	}
+	_, err = r.client.Patch(ctx, t.entry.Type, t.Ref, types.JSONPatchType, patch, "status")
 	if apierrors.IsNotFound(err) {
 		// The kind has no such subresource.
-		_, err = r.merge(ctx, t.step, patch)
+		_, err = r.client.Patch(ctx, t.entry.Type, t.Ref, types.JSONPatchType, patch)
 	}
 	return err
 }
@@ -97,7 +106,7 @@ func (r *run) release(ctx context.Context) error {
 	r.progress.Done = nil
 	err := r.persevere(ctx, steps, func(ctx context.Context, s *step) (Action, error) {
 		annotations := map[string]*string{kube.AnnotationPaused: s.unpaused}
-		if _, err := r.merge(ctx, s, map[string]any{"metadata": map[string]any{"uid": s.uid, "annotations": annotations}}); err != nil {
+		if err := r.mergeMetadata(ctx, s, map[string]any{"uid": s.uid, "annotations": annotations}); err != nil {
 			return "", fmt.Errorf("unpause it: %w", err)
 		}
 		s.paused = false

@@ -63,8 +63,8 @@ type step struct {
 	// uid is set once the object is known to exist. With fresh, it is this restore's work.
 	uid   types.UID
 	fresh bool
-	// replaced says that this restore deleted its predecessor.
-	replaced bool
+	// replaced says that this restore deleted its predecessor, and amended that it patched what another restore left.
+	replaced, amended bool
 	// paused says that it carries our annotation, and unpaused is what that is to be in the end.
 	paused   bool
 	unpaused *string

@@ -107,6 +107,8 @@ func (r *run) bindClaim(ctx context.Context, t task, claim object.Item) error {
 		if chosen && holder["uid"] != "" {
 			t.Notes = append(t.Notes, fmt.Sprintf("it stays Pending until you remove spec.claimRef.uid from PersistentVolume %s, which remembers the deleted claim", name))
 		}
+	case apierrors.IsNotFound(err) && chosen:
+		t.Notes = append(t.Notes, fmt.Sprintf("it asks for volume %s, which does not exist, and stays Pending until you create that", name))
 	case !apierrors.IsNotFound(err) && !kube.Denied(err):
 		return fmt.Errorf("look for its volume: %w", err)
 	}

@@ -17,12 +17,13 @@ import (
 
 	"github.com/kubectl-grove/grove/internal/podspec"
 	"github.com/kubectl-grove/grove/plugins/backup"
+	"github.com/kubectl-grove/grove/plugins/backup/object"
 	"github.com/kubectl-grove/grove/plugins/backup/store"
 )
 
 const (
 	// Label marks a schedule's CronJob, Jobs and pods, and holds its name.
-	Label = "grove.io/backup-schedule"
+	Label = object.LabelSchedule
 	// PassphraseKey is the key of the Secret that holds a passphrase.
 	PassphraseKey = "passphrase"
 
