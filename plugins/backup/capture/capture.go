@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -56,6 +57,8 @@ type walker struct {
 	// owners holds the jobs and parts that were visited, and parts the kinds to look through for more, by namespace.
 	owners map[types.UID]bool
 	parts  map[string][]string
+	// excludedOwners remembers, for each job and part that was asked about, whether a label leaves it out.
+	excludedOwners map[types.UID]bool
 	// needed holds what is still to be fetched by name.
 	needed []need
 	asked  map[object.Ref]bool
@@ -69,6 +72,7 @@ func Walk(ctx context.Context, client *cluster.Client, catalog *cluster.Catalog,
 	w := &walker{
 		Request: request, Result: Result{listed: map[object.Ref]bool{}}, client: client, catalog: catalog,
 		seen: map[[16]byte]bool{}, owners: map[types.UID]bool{}, parts: map[string][]string{}, asked: map[object.Ref]bool{},
+		excludedOwners: map[types.UID]bool{},
 	}
 	if err := w.checkKinds(); err != nil {
 		return nil, err
@@ -109,7 +113,7 @@ func (w *walker) walkKinds(ctx context.Context, namespaces []string) error {
 		}
 		for _, namespace := range scopes {
 			for _, selector := range selectors {
-				err := w.list(ctx, t, namespace, selector, func(item object.Item) error { return w.take(item, named) })
+				err := w.list(ctx, t, namespace, selector, func(item object.Item) error { return w.take(ctx, item, named) })
 				if err != nil {
 					return err
 				}
@@ -124,6 +128,9 @@ func (w *walker) walkParts(ctx context.Context) error {
 	for _, namespace := range slices.Sorted(maps.Keys(w.parts)) {
 		for _, id := range w.parts[namespace] {
 			t := w.catalog.Type(id)
+			if t == nil {
+				w.noteIfDown(id)
+			}
 			if t == nil || t.Among(w.ExcludeKinds) || (len(w.Jobs)+len(w.Kinds)+len(w.Selectors) == 0) {
 				continue
 			}
@@ -131,7 +138,7 @@ func (w *walker) walkParts(ctx context.Context) error {
 				if owner := metav1.GetControllerOf(item); owner == nil || !w.owners[owner.UID] {
 					return nil
 				}
-				return w.take(item, false)
+				return w.take(ctx, item, false)
 			})
 			if err != nil {
 				return err
@@ -191,13 +198,20 @@ func keyOf(ref object.Ref) [16]byte {
 }
 
 // take visits an object unless it has been. A kind that was named is saved even where no restore would use it.
-func (w *walker) take(item object.Item, named bool) error {
+func (w *walker) take(ctx context.Context, item object.Item, named bool) error {
 	key := keyOf(item.Ref())
 	if w.seen[key] {
 		return nil
 	}
 	w.seen[key] = true
-	if object.Excluded(item) || (!named && object.Derived(item) != "") {
+	leftOut := !named && object.Derived(item) != ""
+	if !leftOut {
+		var err error
+		if leftOut, err = w.excluded(ctx, item); err != nil {
+			return err
+		}
+	}
+	if leftOut {
 		w.LeftOut++
 		if w.Pass != nil {
 			w.stopped = w.Pass(item)
@@ -216,4 +230,30 @@ func (w *walker) take(item object.Item, named bool) error {
 	w.noteNeeds(item)
 	w.stopped = w.Visit(item)
 	return w.stopped
+}
+
+// excluded reports whether a label leaves out the object, or the job that it is a part of. Parts are listed before their jobs, so it has to ask.
+func (w *walker) excluded(ctx context.Context, item object.Item) (bool, error) {
+	if object.Excluded(item) || !object.IsPart(item.Type.ID()) {
+		return object.Excluded(item), nil
+	}
+	link := metav1.GetControllerOf(item)
+	if link == nil || w.owners[link.UID] {
+		return false, nil
+	}
+	t := w.catalog.TypeOfKind(object.GroupOf(link.APIVersion), link.Kind)
+	if excluded, known := w.excludedOwners[link.UID]; known || t == nil || (!object.IsJob(t.ID()) && !object.IsPart(t.ID())) {
+		return excluded, nil
+	}
+	// This also ends a circle of owners.
+	w.excludedOwners[link.UID] = false
+	owner, err := w.client.Get(ctx, t, item.GetNamespace(), link.Name)
+	if apierrors.IsNotFound(err) || kube.Denied(err) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	excluded, err := w.excluded(ctx, owner)
+	w.excludedOwners[link.UID] = excluded
+	return excluded, err
 }

@@ -52,8 +52,14 @@ func (w *walker) walkNeeded(ctx context.Context) error {
 	for len(w.needed) > 0 {
 		next := w.needed[0]
 		w.needed = w.needed[1:]
+		if w.seen[keyOf(next.Ref)] || (next.Namespace == "" && w.ClusterScoped == object.ScopeNone) || standardRole(next.Ref) {
+			continue
+		}
 		t := w.catalog.Type(next.Resource)
-		if t == nil || w.seen[keyOf(next.Ref)] || t.Among(w.ExcludeKinds) || (!t.Namespaced && w.ClusterScoped == object.ScopeNone) || standardRole(next.Ref) {
+		if t == nil {
+			w.noteIfDown(next.Resource)
+		}
+		if t == nil || t.Among(w.ExcludeKinds) {
 			continue
 		}
 		if err := w.fetch(ctx, t, next); err != nil {
@@ -72,7 +78,7 @@ func standardRole(ref object.Ref) bool {
 
 func (w *walker) fetch(ctx context.Context, t *object.Type, n need) error {
 	if n.Resource == object.Topologies && n.Name == object.AnyName {
-		return w.list(ctx, t, "", "", func(item object.Item) error { return w.take(item, false) })
+		return w.list(ctx, t, "", "", func(item object.Item) error { return w.take(ctx, item, false) })
 	}
 	item, err := w.client.Get(ctx, t, n.Namespace, n.Name)
 	switch {
@@ -84,11 +90,17 @@ func (w *walker) fetch(ctx context.Context, t *object.Type, n need) error {
 	case err != nil:
 		return w.note(ctx, n.String(), err)
 	}
-	if err := w.take(item, false); err != nil {
+	if err := w.take(ctx, item, false); err != nil {
 		return err
 	}
 	bindings := w.catalog.Type(object.RoleBindings)
-	if n.Resource != object.ServiceAccounts || n.by == "" || bindings == nil || bindings.Among(w.ExcludeKinds) {
+	switch {
+	case n.Resource != object.ServiceAccounts || n.by == "":
+		return nil
+	case bindings == nil:
+		w.noteIfDown(object.RoleBindings)
+		return nil
+	case bindings.Among(w.ExcludeKinds):
 		return nil
 	}
 	// An account that a job names is of little use without its rights.
@@ -96,6 +108,6 @@ func (w *walker) fetch(ctx context.Context, t *object.Type, n need) error {
 		if !object.Grants(binding, n.Ref) {
 			return nil
 		}
-		return w.take(binding, false)
+		return w.take(ctx, binding, false)
 	})
 }

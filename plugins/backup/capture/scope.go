@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/plugins/backup/object"
@@ -25,11 +26,17 @@ func (w *walker) checkKinds() error {
 			return group == gv.Group || (!qualified && (name == "*" || !w.serves(name)))
 		}
 		if len(w.Jobs) == 0 && !slices.Contains(w.ExcludeKinds, "*."+gv.Group) && (len(w.Kinds) == 0 || slices.ContainsFunc(w.Kinds, mayMean)) {
-			hidden = append(hidden, fmt.Sprintf("*.%s: API group %s is unavailable: %v", gv.Group, gv, err))
+			hidden = append(hidden, unavailable(gv, err))
 		}
 	}
 	slices.Sort(hidden)
 	w.Missing = hidden
+	for _, id := range object.JobKinds() {
+		// One group's tfjobs must not stand for the other's.
+		if guess(id).Among(w.Kinds) {
+			w.noteIfDown(id)
+		}
+	}
 	for _, name := range w.Kinds {
 		if !w.serves(name) && !w.Lenient && len(hidden) == 0 {
 			return fmt.Errorf("the cluster has no kind %q that can be saved; see kubectl api-resources", name)
@@ -41,6 +48,29 @@ func (w *walker) checkKinds() error {
 		}
 	}
 	return nil
+}
+
+func unavailable(gv schema.GroupVersion, err error) string {
+	return fmt.Sprintf("*.%s: API group %s is unavailable: %v", gv.Group, gv, err)
+}
+
+// guess is what an ID tells of a kind that the cluster does not describe.
+func guess(id string) *object.Type {
+	resource, group, _ := strings.Cut(id, ".")
+	return &object.Type{Group: group, Resource: resource, Kind: strings.TrimSuffix(resource, "s")}
+}
+
+// noteIfDown counts a kind as missing if the cluster lacks it while its group does not answer.
+func (w *walker) noteIfDown(id string) {
+	t := guess(id)
+	if w.catalog.Type(id) != nil || t.Among(w.ExcludeKinds) {
+		return
+	}
+	for gv, err := range w.catalog.Unavailable {
+		if line := unavailable(gv, err); gv.Group == t.Group && !slices.Contains(w.Missing, line) {
+			w.Missing = append(w.Missing, line)
+		}
+	}
 }
 
 // namespaces returns those to list in, or one empty name for a list across all.
@@ -94,14 +124,19 @@ func (w *walker) walkJobs(ctx context.Context, namespaces []string) error {
 	}
 	for _, ref := range w.Jobs {
 		kind, name := object.SplitKind(ref)
-		found, unread := false, len(w.Missing)
+		for _, id := range object.JobKinds() {
+			if guess(id).Called(kind) {
+				w.noteIfDown(id)
+			}
+		}
+		found := false
 		for _, t := range w.catalog.Types {
 			if !object.IsJob(t.ID()) || !t.Called(kind) {
 				continue
 			}
 			job, err := w.client.Get(ctx, t, namespaces[0], name)
 			if err == nil {
-				found, err = true, w.take(job, false)
+				found, err = true, w.take(ctx, job, false)
 			}
 			if apierrors.IsNotFound(err) {
 				continue
@@ -110,7 +145,7 @@ func (w *walker) walkJobs(ctx context.Context, namespaces []string) error {
 				return err
 			}
 		}
-		if !found && unread == len(w.Missing) && !w.Lenient {
+		if !found && len(w.Missing) == 0 && !w.Lenient {
 			return fmt.Errorf("job %q not found in namespace %s; see kubectl grove job list -A", ref, namespaces[0])
 		}
 	}
