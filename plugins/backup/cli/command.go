@@ -3,7 +3,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -15,6 +14,7 @@ import (
 	"github.com/kubectl-grove/grove/plugins/backup/cluster"
 	"github.com/kubectl-grove/grove/plugins/backup/object"
 	"github.com/kubectl-grove/grove/plugins/backup/pick"
+	"github.com/kubectl-grove/grove/plugins/backup/restore"
 )
 
 // stream, as an address, is standard input or output.
@@ -27,7 +27,29 @@ func Command(host root.Host) *cobra.Command {
 		newCreate(host), newList(host), newGet(host), newVerify(host), newDiff(host), newRestore(host),
 		newDelete(host), newPrune(host), newSchedule(host))
 	cmd.Aliases = []string{"backups"}
+	cmd.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
+	for _, verb := range cmd.Commands() {
+		if !verb.HasSubCommands() {
+			verb.ValidArgsFunction = files
+		}
+	}
+	completeFlags(cmd)
 	return cmd
+}
+
+func files(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+	return nil, cobra.ShellCompDirectiveDefault
+}
+
+func completeFlags(cmd *cobra.Command) {
+	for _, flag := range []string{"identity", "passphrase-file", "recipients-file"} {
+		root.CompleteFlag(cmd, flag, files)
+	}
+	root.CompleteFlag(cmd, "cluster-scoped", root.Choices(object.ScopeNeeded, object.ScopeAll, object.ScopeNone))
+	root.CompleteFlag(cmd, "existing", root.Choices(string(restore.Skip), string(restore.Update), string(restore.Recreate)))
+	for _, below := range cmd.Commands() {
+		completeFlags(below)
+	}
 }
 
 // arguments accepts between least and most, or any number from least if most is negative.
@@ -53,22 +75,6 @@ func connect(ctx context.Context, host root.Host) (*root.Connection, *cluster.Cl
 	client, err := cluster.New(c.RESTConfig())
 	return c, client, err
 }
-
-// format is the -o of a command whose result is no Kubernetes object.
-type format string
-
-func (f *format) String() string { return string(*f) }
-func (f *format) Type() string   { return "format" }
-
-func (f *format) Set(value string) error {
-	if value != "json" && value != "yaml" {
-		return errors.New("choose json or yaml")
-	}
-	*f = format(value)
-	return nil
-}
-
-func (f *format) addTo(cmd *cobra.Command) { cmd.Flags().VarP(f, "output", "o", "json or yaml") }
 
 // choice is the flags that pick from a backup and rename what they pick.
 type choice struct {

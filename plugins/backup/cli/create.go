@@ -21,7 +21,8 @@ type createCommand struct {
 	run        backup.Run
 	passphrase bool
 	dryRun     *root.DryRun
-	format     format
+	data       *root.Data
+	asData     bool
 }
 
 func newCreate(host root.Host) *cobra.Command {
@@ -45,7 +46,7 @@ which the backup is named by its series and time. A backup that lacks something 
 	cmd.Flags().BoolVar(&o.run.Overwrite, "overwrite", false, "replace a backup of that name, once the new one is complete")
 	o.dryRun = root.NewDryRun(cmd)
 	cmd.Flags().Lookup("dry-run").Usage = "list what would be saved, and store nothing"
-	o.format.addTo(cmd)
+	o.data = root.NewData(cmd)
 	return cmd
 }
 
@@ -67,7 +68,7 @@ func (o *createCommand) create(ctx context.Context, address string) error {
 	var result *backup.Result
 	switch {
 	case o.dryRun.On():
-		if o.format == "" {
+		if !o.asData {
 			o.run.Progress = func(ref object.Ref) { o.Say("%s saved (dry run)", ref) }
 		}
 		result, err = o.run.Stream(ctx, io.Discard)
@@ -83,8 +84,9 @@ func (o *createCommand) create(ctx context.Context, address string) error {
 	return errors.Join(o.report(result), err)
 }
 
-func (o *createCommand) check(address string) error {
-	if err := o.run.Check(); err != nil {
+func (o *createCommand) check(address string) (err error) {
+	o.asData, err = o.data.Chosen()
+	if err := errors.Join(err, o.run.Check()); err != nil {
 		return err
 	}
 	switch {
@@ -94,7 +96,7 @@ func (o *createCommand) check(address string) error {
 		return nil
 	case printers.IsTerminal(o.Out()):
 		return errors.New("standard output is a terminal; redirect it, or name a file")
-	case o.format != "" || !o.run.Retention.IsZero():
+	case o.asData || !o.run.Retention.IsZero():
 		return errors.New("--output, --keep and --older-than do not go with a backup to standard output")
 	}
 	return nil
@@ -119,8 +121,8 @@ func (o *createCommand) choosePassphrase(ctx context.Context) (err error) {
 
 func (o *createCommand) report(result *backup.Result) error {
 	o.Warn(result.Warnings...)
-	if o.format != "" {
-		return o.WriteData(string(o.format), result)
+	if o.asData {
+		return o.data.Write(o.Out(), result)
 	}
 	line := fmt.Sprintf("%s, %s", view.Plural(result.Objects, "object"), size(result.Size))
 	if result.Encrypted {

@@ -13,6 +13,7 @@ import (
 	"github.com/kubectl-grove/grove/plugins/backup/archive"
 	"github.com/kubectl-grove/grove/plugins/backup/diff"
 	"github.com/kubectl-grove/grove/plugins/backup/object"
+	"github.com/kubectl-grove/grove/plugins/backup/pick"
 )
 
 const (
@@ -26,7 +27,8 @@ type diffCommand struct {
 	root.Host
 	*source
 	choice choice
-	format format
+	data   *root.Data
+	asData bool
 }
 
 func newDiff(host root.Host) *cobra.Command {
@@ -56,7 +58,7 @@ Exit 0 if nothing differs, 1 if something does, and 2 on an error.`,
 	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return trouble(cmd.Parent().FlagErrorFunc()(cmd, err)) })
 	o.source = newSource(host, cmd, "")
 	o.choice.addTo(cmd)
-	o.format.addTo(cmd)
+	o.data = root.NewData(cmd)
 	return cmd
 }
 
@@ -77,6 +79,9 @@ func (o *diffCommand) compare(cmd *cobra.Command, addresses []string) ([]diff.Di
 	if err != nil {
 		return nil, err
 	}
+	if o.asData, err = o.data.Chosen(); err != nil {
+		return nil, err
+	}
 	keys, err := o.keys(ctx, true)
 	if err != nil {
 		return nil, err
@@ -87,6 +92,7 @@ func (o *diffCommand) compare(cmd *cobra.Command, addresses []string) ([]diff.Di
 	}
 	defer contents.Close()
 	o.warnIfIncomplete(addresses[0], contents.Summary)
+	o.Warn(pick.Unmatched(contents.Index, "--exclude-kinds", filter.ExcludeKinds)...)
 	comparison, err := diff.New(contents, filter, mapping)
 	if err != nil {
 		return nil, err
@@ -122,8 +128,8 @@ func (o *diffCommand) warnIfIncomplete(address string, summary *archive.Summary)
 }
 
 func (o *diffCommand) print(differences []diff.Difference) error {
-	if o.format != "" {
-		return o.WriteData(string(o.format), map[string][]diff.Difference{"differences": differences})
+	if o.asData {
+		return o.data.Write(o.Out(), map[string][]diff.Difference{"differences": differences})
 	}
 	counts := map[string]int{}
 	for _, d := range differences {

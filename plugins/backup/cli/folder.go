@@ -21,7 +21,6 @@ const aFolder = "a folder of backups: a path, or s3://BUCKET/PREFIX"
 
 func newList(host root.Host) *cobra.Command {
 	var noHeaders bool
-	var output format
 	cmd := &cobra.Command{
 		Use:     "list FOLDER",
 		Aliases: []string{"ls"},
@@ -32,14 +31,18 @@ func newList(host root.Host) *cobra.Command {
 	}
 	src := newSource(host, cmd, "only this series")
 	cmd.Flags().BoolVar(&noHeaders, "no-headers", false, "leave out the header line")
-	output.addTo(cmd)
+	data := root.NewData(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		asData, err := data.Chosen()
+		if err != nil {
+			return err
+		}
 		backups, err := src.list(cmd.Context(), args[0])
 		switch {
 		case err != nil:
 			return err
-		case output != "":
-			return host.WriteData(string(output), map[string][]store.Backup{"backups": backups})
+		case asData:
+			return data.Write(host.Out(), map[string][]store.Backup{"backups": backups})
 		case len(backups) == 0:
 			host.Note("No backups found in %s.", args[0])
 			return nil

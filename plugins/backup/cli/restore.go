@@ -15,6 +15,7 @@ import (
 	"github.com/kubectl-grove/grove/plugins/backup"
 	"github.com/kubectl-grove/grove/plugins/backup/archive"
 	"github.com/kubectl-grove/grove/plugins/backup/object"
+	"github.com/kubectl-grove/grove/plugins/backup/pick"
 	"github.com/kubectl-grove/grove/plugins/backup/restore"
 )
 
@@ -25,7 +26,8 @@ type restoreCommand struct {
 	options              restore.Options
 	yes, allowIncomplete bool
 	dryRun               *root.DryRun
-	format               format
+	data                 *root.Data
+	asData               bool
 }
 
 func newRestore(host root.Host) *cobra.Command {
@@ -54,7 +56,7 @@ It goes on past objects that fail, lists them, and exits 1. It is safe to run ag
 	flags.BoolVar(&o.allowIncomplete, "allow-incomplete", false, "restore from a backup that lacks something")
 	flags.BoolVarP(&o.yes, "yes", "y", false, "do not ask first")
 	o.dryRun = root.NewDryRun(cmd)
-	o.format.addTo(cmd)
+	o.data = root.NewData(cmd)
 	return cmd
 }
 
@@ -68,6 +70,9 @@ func (o *restoreCommand) run(cmd *cobra.Command, address string) error {
 		return fmt.Errorf("--existing=%q: choose skip, update or recreate", o.options.Existing)
 	case o.options.Patience < 0:
 		return errors.New("--timeout is negative; give a duration such as 90s or 10m, or 0 for no limit")
+	}
+	if o.asData, err = o.data.Chosen(); err != nil {
+		return err
 	}
 	o.options.Mapping, o.options.DryRun, o.options.Local = mapping, o.dryRun.On(), o.dryRun.Local()
 	keys, err := o.keys(ctx, true)
@@ -86,6 +91,8 @@ func (o *restoreCommand) run(cmd *cobra.Command, address string) error {
 	if err != nil {
 		return err
 	}
+	o.Warn(pick.Unmatched(contents.Index, "--exclude-kinds", filter.ExcludeKinds)...)
+	o.Warn(pick.Unmatched(contents.Index, "--with-status", o.options.WithStatus)...)
 	return o.carryOut(ctx, plan, contents.Summary)
 }
 
@@ -145,7 +152,7 @@ func (o *restoreCommand) report(plan *restore.Plan) error {
 		if outcome.Reason != "" {
 			line += ": " + outcome.Reason
 		}
-		if o.format == "" {
+		if !o.asData {
 			o.Say("%s", line)
 		} else {
 			outcomes = append(outcomes, outcome)
@@ -158,8 +165,8 @@ func (o *restoreCommand) report(plan *restore.Plan) error {
 			}
 		}
 	}
-	if o.format != "" {
-		failures = append(failures, o.WriteData(string(o.format), struct {
+	if o.asData {
+		failures = append(failures, o.data.Write(o.Out(), struct {
 			DryRun  bool                   `json:"dryRun"`
 			Counts  map[restore.Action]int `json:"counts"`
 			Objects []*restore.Outcome     `json:"objects"`

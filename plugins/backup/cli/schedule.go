@@ -51,15 +51,13 @@ func (v scheduleVerb) command(host root.Host) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: v.name + " NAME...", Short: v.short, Example: "  kubectl grove backup schedule " + v.name + " nightly",
 		Args: arguments(1, -1, "a schedule"),
-		ValidArgsFunction: func(cmd *cobra.Command, _ []string, _ string) (names []string, _ cobra.ShellCompDirective) {
-			if c, err := host.Connect(cmd.Context()); err == nil {
-				schedules, _ := schedule.List(cmd.Context(), c, c.Namespace) // a shell can show no error
-				for _, s := range schedules {
-					names = append(names, s.Name)
-				}
+		ValidArgsFunction: host.CompleteNames(-1, func(ctx context.Context, c *root.Connection, _ root.Position) (names []string, err error) {
+			schedules, err := schedule.List(ctx, c, c.Namespace)
+			for _, s := range schedules {
+				names = append(names, s.Name)
 			}
-			return names, cobra.ShellCompDirectiveNoFileComp
-		},
+			return names, err
+		}),
 	}
 	yes, dryRun := !v.asks, root.NewDryRun(cmd)
 	if v.asks {

@@ -147,7 +147,7 @@ func (f *Filter) checkNames(backup *archive.Contents) error {
 		}
 	}
 	for _, name := range f.Kinds {
-		if !slices.ContainsFunc(backup.Kinds, func(count archive.Count) bool { return count.Called(name) }) {
+		if !holds(backup.Index, name) {
 			return fmt.Errorf("the backup holds no object of kind %q; see kubectl grove backup get", name)
 		}
 	}
@@ -166,6 +166,21 @@ func (f *Filter) checkNames(backup *archive.Contents) error {
 		}
 	}
 	return nil
+}
+
+func holds(index archive.Index, kind string) bool {
+	return slices.ContainsFunc(index.Kinds, func(count archive.Count) bool { return count.Called(kind) })
+}
+
+// Unmatched returns a warning for each of a flag's kinds that the backup lacks, since it may be misspelt.
+func Unmatched(index archive.Index, flag string, kinds []string) []string {
+	var warnings []string
+	for _, kind := range kinds {
+		if !holds(index, kind) {
+			warnings = append(warnings, fmt.Sprintf("%s: the backup holds no object of kind %q; see kubectl grove backup get", flag, kind))
+		}
+	}
+	return warnings
 }
 
 func some(names []string) string {
