@@ -219,7 +219,11 @@ func TestBackupReadsVelero(t *testing.T) {
 	}
 	w.must(errors.Join(entries.Close(), zip.Close()))
 
-	r := w.succeeded(w.backupIn(w.Kubeconfig, nil, file.String(), "restore", "-", "-y"))
+	r := w.succeeded(w.backupIn(w.Kubeconfig, nil, file.String(), "restore", "-", "--dry-run", "--exclude-kinds=cm,secretz", "--with-status=podz"))
+	w.must(contains(r.stderr, `--exclude-kinds: the backup holds no object of kind "secretz"`, `--with-status: the backup holds no object of kind "podz"`))
+	w.must(want("the ConfigMap is picked", strings.Contains(r.stdout, "configmaps/x"), false))
+
+	r = w.succeeded(w.backupIn(w.Kubeconfig, nil, file.String(), "restore", "-", "-y"))
 	w.must(contains(r.stdout+r.stderr, "2 created, 1 unchanged, 2 ignored", "holds no volume contents"))
 	w.must(want("the owner", get[corev1.Secret](w, "x").OwnerReferences[0].UID, get[corev1.ConfigMap](w, "x").UID))
 	w.succeeded(w.backupIn(w.Kubeconfig, nil, file.String(), "diff", "-"))

@@ -130,6 +130,27 @@ func TestBackupSchedule(t *testing.T) {
 	folder := filepath.Join(volume, "team")
 	w.must(want("backups", strings.Count(w.grove("backup", "list", folder).stdout, w.ns+".nightly-"), 1))
 
+	// The account may not read kube-system, so its own namespace stands for the cluster.
+	identities := func(dir string) string {
+		return w.grove("backup", "list", dir, "-o", "jsonpath={.backups[*].cluster}").stdout
+	}
+	w.must(want("the tenant's cluster", identities(folder), w.backupField("ns/"+w.ns, ".metadata.uid")))
+	file := w.backupSaved()
+	w.must(want("the administrator's cluster", identities(filepath.Dir(file)), w.backupField("ns/kube-system", ".metadata.uid")))
+
+	other, mapping := w.backupCopy()
+	w.backupSays(0, []string{"restore", file, "-y", mapping}, "cronjobs.batch/nightly: it comes back suspended")
+	w.backupSays(0, []string{"restore", file, "-y", mapping, "--existing=update"}, "cronjobs.batch/nightly unchanged")
+	w.must(want("the copy is suspended", other.backupField("cronjob/nightly", ".spec.suspend"), "true"))
+	w.backupSays(1, []string{"diff", file, mapping}, "spec.suspend: false -> true")
+
+	for line, offered := range map[string]string{
+		"restore ": ":0\n", "restore x --identity ": ":0\n", "restore x --kinds ": ":4\n", "restore x --existing u": "update\n:4\n", "schedule run ": "nightly\n:4\n",
+	} {
+		args := strings.Split("__complete -n "+w.ns+" backup "+line, " ")
+		w.must(want("the completion of "+line, w.execute(command(t.Context(), w.Kubeconfig, "kubectl-grove", args...), "").stdout, offered))
+	}
+
 	listed := func(words ...string) error { return contains(w.grove("backup", "schedule", "list").stdout, words...) }
 	w.must(listed("nightly", "New", "never", "claim data:/team"))
 	// Simulated nodes have no volumes, and finish a Job's pod at once.
