@@ -43,7 +43,8 @@ func (k loggingJob) View(context.Context, client.Reader, job.Query, time.Time) (
 func (loggingJob) Recorded(context.Context, client.Reader, string, []*view.Job) error { return nil }
 
 func serveLoggingJob(t *testing.T) (kubeconfig string) {
-	const pod = `{"metadata": {"name": "%s-x", "uid": "%[1]s", "labels": {"role": "%[1]s"}},
+	const pod = `{"metadata": {"namespace": "team", "name": "%s-x", "uid": "%[1]s",
+		"labels": {"role": "%[1]s", "app.kubernetes.io/managed-by": "grove-operator", "app.kubernetes.io/part-of": "llm"}},
 		"spec": {"hostname": "%[1]s-0", "containers": [{"name": "main"}]},
 		"status": {"containerStatuses": [{"name": "main", "state": {"running": {}}}]}}`
 	answers := map[string]string{
