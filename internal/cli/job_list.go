@@ -23,7 +23,7 @@ func (a *app) jobList() *cobra.Command {
 }
 
 func (a *app) listJobs(ctx context.Context, reader client.Reader, q ListQuery) (Listing, error) {
-	jobs, err := a.Jobs.List(ctx, reader, job.Query{Namespace: q.Namespace, Selector: q.Selector})
+	jobs, caveat, err := a.Jobs.Survey(ctx, reader, job.Query{Namespace: q.Namespace, Selector: q.Selector})
 	if err != nil {
 		return Listing{}, err
 	}
@@ -33,7 +33,7 @@ func (a *app) listJobs(ctx context.Context, reader client.Reader, q ListQuery) (
 		}
 		return cells
 	}
-	listing := Listing{Header: columns("NAME", "KIND", "STATUS", "REPLICAS", "PODS", "GPUS", "AGE", "REASON", "ROLES", "DETAIL")}
+	listing := Listing{Header: columns("NAME", "KIND", "STATUS", "REPLICAS", "PODS", "GPUS", "AGE", "REASON", "ROLES", "DETAIL"), Caveat: caveat}
 	for _, j := range jobs {
 		reason, detail := "-", "-"
 		if len(j.Findings) > 0 {

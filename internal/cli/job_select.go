@@ -53,12 +53,13 @@ func count(conditions ...bool) int {
 
 // pick fails if any name is wrong, before anything is done to the others. It says so if nothing matches.
 func (a *app) pick(ctx context.Context, c *cluster, refs []string, s selection) (jobs []*view.Job, err error) {
+	var caveat string
 	if len(refs) == 0 {
 		selector, err := parseSelector(s.selector)
 		if err != nil {
 			return nil, err
 		}
-		if jobs, err = a.Jobs.List(ctx, c, job.Query{Namespace: c.scope(s.allNamespaces), Selector: selector}); err != nil {
+		if jobs, caveat, err = a.Jobs.Survey(ctx, c, job.Query{Namespace: c.scope(s.allNamespaces), Selector: selector}); err != nil {
 			return nil, err
 		}
 	}
@@ -73,6 +74,7 @@ func (a *app) pick(ctx context.Context, c *cluster, refs []string, s selection) 
 	}
 	if len(jobs) == 0 {
 		a.note("No matching jobs found in %s.", s.where(c))
+		a.noteCaveat(caveat)
 	}
 	return jobs, nil
 }
@@ -101,7 +103,11 @@ func (s *selection) where(c *cluster) string {
 func (s *selection) question(c *cluster, jobs []*view.Job) string {
 	var named []string
 	for _, j := range jobs {
-		named = append(named, fmt.Sprintf("%s (%s)", s.name(j), view.Plural(int(j.Pods.Wanted), "pod")))
+		pods := j.Remaining
+		if s.verb == "delete" {
+			pods += j.Supervisors
+		}
+		named = append(named, fmt.Sprintf("%s (%s)", s.name(j), view.Plural(pods, "pod")))
 	}
 	question := strings.ToUpper(s.verb[:1]) + s.verb[1:] + " " + view.Some(named)
 	if s.allNamespaces {

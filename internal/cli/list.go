@@ -38,6 +38,8 @@ func (q ListQuery) Options() []client.ListOption {
 type Listing struct {
 	Header []string
 	Rows   []ListRow
+	// Caveat follows the notice that nothing was found.
+	Caveat string
 }
 
 // ListRow is one object, which must know its kind, and its line of the table.
@@ -110,6 +112,7 @@ func (l *listCommand) run(ctx context.Context) error {
 		}
 		if first && len(listing.Rows) == 0 {
 			l.noteEmpty(q)
+			l.noteCaveat(listing.Caveat)
 		}
 		first = false
 		return changes.print(l.lines(listing))
@@ -125,6 +128,12 @@ func (l *listCommand) noteEmpty(q ListQuery) {
 		notice += " " + l.Hint
 	}
 	l.note("%s", notice)
+}
+
+func (a *app) noteCaveat(caveat string) {
+	if caveat != "" {
+		a.note("%s", caveat)
+	}
 }
 
 func (l *listCommand) lines(listing Listing) (header []string, lines []line) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"slices"
 	"strings"
@@ -21,7 +22,7 @@ import (
 
 type statusOptions struct {
 	allNamespaces, readOnly bool
-	selector, tab           string
+	selector, tab, logFile  string
 }
 
 // statusQuery is what the status command was asked to show.
@@ -54,13 +55,14 @@ Without a terminal it prints each job's tree once, worst first, with what the jo
 			if display == nil {
 				return a.printStatus(cmd.Context(), q)
 			}
-			return a.showStatus(cmd.Context(), q, o.readOnly, display)
+			return a.showStatus(cmd.Context(), q, o, display)
 		},
 	}
 	flags := cmd.Flags()
 	flags.BoolVarP(&o.allNamespaces, "all-namespaces", "A", false, "show the jobs of all namespaces")
 	flags.StringVarP(&o.selector, "selector", "l", "", "show only jobs with these labels")
 	flags.BoolVar(&o.readOnly, "readonly", false, "remove the keys that change anything")
+	flags.StringVar(&o.logFile, "log-file", "", "append the screen's actions, its failed reads and the API server's warnings to this file")
 	flags.StringVar(&o.tab, "tab", "jobs", "the tab to show first: "+strings.Join(a.tabNames(), ", "))
 	_ = cmd.RegisterFlagCompletionFunc("tab", cobra.FixedCompletions(a.tabNames(), cobra.ShellCompDirectiveNoFileComp)) // the flag exists
 	for _, tab := range a.Tabs {
@@ -101,10 +103,19 @@ func (a *app) onTerminal() bool {
 	return printers.IsTerminal(a.In) && printers.IsTerminal(a.Out) && os.Getenv("TERM") != "dumb"
 }
 
-func (a *app) showStatus(ctx context.Context, q statusQuery, readOnly bool, display tui.Display) error {
+func (a *app) showStatus(ctx context.Context, q statusQuery, flags statusOptions, display tui.Display) error {
+	log := io.Discard
+	if flags.logFile != "" {
+		file, err := os.OpenFile(flags.logFile, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+		if err != nil {
+			return fmt.Errorf("--log-file: %w", err)
+		}
+		defer file.Close()
+		log = file
+	}
 	// The API server's warnings would be printed across the screen.
 	quiet := &app{Deps: a.Deps, kubeconfig: a.kubeconfig}
-	quiet.ErrOut = io.Discard
+	quiet.ErrOut = log
 	c, err := quiet.connect(ctx)
 	if err != nil {
 		return err
@@ -119,9 +130,10 @@ func (a *app) showStatus(ctx context.Context, q statusQuery, readOnly bool, disp
 		// A flag that overrides the context's cluster makes its name misleading.
 		Context:   cmp.Or(ptr.Deref(a.kubeconfig.APIServer, ""), ptr.Deref(a.kubeconfig.ClusterName, ""), ptr.Deref(a.kubeconfig.Context, ""), raw.CurrentContext, c.config.Host),
 		Namespace: c.namespace, AllNamespaces: q.allNamespaces, Selector: q.selector, Job: q.job, Tab: q.tab,
+		Log:     slog.New(slog.NewTextHandler(log, nil)),
 		Leaving: func(action string) { a.note("Waiting for %q to finish; Ctrl-C interrupts it.", action) },
 	}
-	if !readOnly {
+	if !flags.readOnly {
 		o.Verbs = screenVerbs{a.Deps, c}
 	}
 	return tui.Run(ctx, o, display)

@@ -16,12 +16,13 @@ func (a *app) printStatus(ctx context.Context, q statusQuery) error {
 		return err
 	}
 	source := view.Source{Reader: c, Namespace: c.scope(q.allNamespaces), Now: a.Clock.Now()}
+	var caveat string
 	if q.job != "" {
 		if source.Selected, err = a.Jobs.Explain(ctx, c, c.namespace, q.job, source.Now); err != nil {
 			return err
 		}
 		source.Jobs = []*view.Job{source.Selected}
-	} else if source.Jobs, err = a.Jobs.List(ctx, c, job.Query{Namespace: source.Namespace, Selector: q.selector}); err != nil && q.tab == 0 {
+	} else if source.Jobs, caveat, err = a.Jobs.Survey(ctx, c, job.Query{Namespace: source.Namespace, Selector: q.selector}); err != nil && q.tab == 0 {
 		return err
 	}
 	view.WorstFirst(source.Jobs)
@@ -31,8 +32,10 @@ func (a *app) printStatus(ctx context.Context, q statusQuery) error {
 		return a.printTab(ctx, a.Tabs[q.tab-1], source)
 	case len(source.Jobs) == 0 && q.allNamespaces:
 		a.note("No jobs found.")
+		a.noteCaveat(caveat)
 	case len(source.Jobs) == 0:
 		a.note("No jobs found in namespace %s.", c.namespace)
+		a.noteCaveat(caveat)
 	}
 	for i, j := range source.Jobs {
 		if i > 0 {

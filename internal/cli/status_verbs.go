@@ -2,12 +2,15 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"io"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/kube"
 )
@@ -41,8 +44,12 @@ func (v screenVerbs) DeletePod(ctx context.Context, pod *corev1.Pod, out io.Writ
 	if err != nil {
 		return err
 	}
-	if err := kube.Delete(ctx, c, pod.DeepCopy()); err != nil {
-		return err
+	// kube.Delete would pass over a pod that is gone or replaced in silence.
+	switch err := c.Delete(ctx, pod.DeepCopy(), client.Preconditions{UID: &pod.UID}); {
+	case apierrors.IsConflict(err):
+		return errors.New("another pod has taken that name since you asked; nothing was changed")
+	case err != nil:
+		return kube.Refused("delete", pod, err)
 	}
 	host.Say("pod/%s deleted", pod.Name)
 	c.Reconcile(ctx, pod.Namespace)

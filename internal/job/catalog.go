@@ -39,11 +39,20 @@ type Catalog struct {
 
 // List returns the matching jobs of all kinds that the cluster serves, by namespace and name.
 func (c Catalog) List(ctx context.Context, reader client.Reader, q Query) ([]*view.Job, error) {
-	jobs, _, err := c.list(ctx, reader, c.Kinds, q)
+	jobs, _, err := c.Survey(ctx, reader, q)
+	return jobs, err
+}
+
+// Survey is List with a caveat, which is empty unless the user may not list some kinds. Show it with an empty list.
+func (c Catalog) Survey(ctx context.Context, reader client.Reader, q Query) (jobs []*view.Job, caveat string, err error) {
+	jobs, denied, err := c.list(ctx, reader, c.Kinds, q)
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
-	return jobs, c.Gangs.Recorded(ctx, reader, q.Namespace, jobs)
+	if denied != nil {
+		caveat = "There may be jobs of kinds that you may not list: " + denied.Error()
+	}
+	return jobs, caveat, c.Gangs.Recorded(ctx, reader, q.Namespace, jobs)
 }
 
 // list passes over the kinds that the user may not read, unless that is all of them, and returns the first such refusal apart.

@@ -56,10 +56,11 @@ func (m *model) actionBindings(r *row, inJob bool) []binding {
 	if inJob && j.State == view.Suspended {
 		suspend = "resume"
 	}
+	changeable := inJob && !j.State.Over()
 	return []binding{
-		{[]string{"s"}, "scale", sectionAct, "scale the job, or a role", inJob, func() { m.askScale(j) }},
-		{[]string{"r"}, "restart", sectionAct, "restart the job", inJob, func() { m.askRestart(j) }},
-		{[]string{"u"}, suspend, sectionAct, "suspend or resume the job", inJob, func() { m.askSuspend(j) }},
+		{[]string{"s"}, "scale", sectionAct, "scale the job, or a role", changeable, func() { m.askScale(j) }},
+		{[]string{"r"}, "restart", sectionAct, "restart the job", changeable, func() { m.askRestart(j) }},
+		{[]string{"u"}, suspend, sectionAct, "suspend or resume the job", changeable, func() { m.askSuspend(j) }},
 		{[]string{"ctrl+d"}, "delete", sectionAct, "delete the job, or the pod", inJob, func() { m.askDelete(r) }},
 		{[]string{"R"}, reconcile, sectionAct, "reconcile the namespace now", true, m.reconcile},
 		{[]string{"m"}, "", sectionAct, "what the actions printed", true, m.showMessages},
@@ -102,7 +103,7 @@ func (m *model) target(kind, namespace, name, consequence string) []line {
 	return []line{join(plainly(kind+" "), say(strong, namespace+"/"+name), plainly(" in context "), say(strong, m.cluster.Context)), plainly(consequence)}
 }
 
-func podsOf(j *view.Job) string { return view.Plural(int(j.Pods.Wanted), "pod") }
+func podsOf(j *view.Job) string { return view.Plural(j.Remaining, "pod") }
 
 func (m *model) askRestart(j *view.Job) {
 	m.ask(j, "Restart", true, fmt.Sprintf("This replaces its %s.", podsOf(j)),
@@ -121,7 +122,8 @@ func (m *model) askSuspend(j *view.Job) {
 func (m *model) askDelete(r *row) {
 	pod := r.pod()
 	if pod == nil {
-		m.ask(r.job, "Delete job", true, fmt.Sprintf("This deletes the whole job and its %s, for good.", podsOf(r.job)), m.verb(r.job, "Delete", "delete", "--yes"))
+		pods := view.Plural(r.job.Remaining+r.job.Supervisors, "pod")
+		m.ask(r.job, "Delete job", true, fmt.Sprintf("This deletes the whole job and its %s, for good.", pods), m.verb(r.job, "Delete", "delete", "--yes"))
 		return
 	}
 	command := "kubectl delete pod " + pod.Name + " -n " + pod.Namespace
@@ -161,7 +163,9 @@ func (m *model) startActions() tea.Cmd {
 		m.running.Go(func() {
 			defer close(done)
 			out := newScrollback()
+			m.cluster.Log.Info("action began", "command", a.command)
 			err := a.run(m.acting, out.writer(plainly))
+			m.cluster.Log.Info("action ended", "command", a.command, "output", fmt.Sprint(out.lines()), "error", err)
 			a.outcome.Store(&outcome{a, out.lines(), err})
 		})
 		cmds = append(cmds, func() tea.Msg {

@@ -57,7 +57,9 @@ func (c *cluster) watch(every time.Duration, load loader) feed {
 			reading, started := c.cache.Read(), c.Clock.Now()
 			loaded, err := load(ctx, reading, in)
 			cost := max(c.Clock.Since(started)-reading.Waited(), 0)
-			send(loaded, err)
+			if send(loaded, err); err != nil && ctx.Err() == nil {
+				c.Log.Warn("cannot load the page", "error", err)
+			}
 
 			idle := every
 			switch aged := min(max(idleFactor*cost, leastIdle), mostIdle); {
@@ -103,9 +105,13 @@ func (c *cluster) takePulse(ctx context.Context, after time.Duration) tea.Cmd {
 			return nil
 		case <-c.Clock.After(after):
 		}
-		ctx, cancel := context.WithTimeout(ctx, pulseTimeout)
+		limited, cancel := context.WithTimeout(ctx, pulseTimeout)
 		defer cancel()
-		holder, err := lease.Current(ctx, c.Client, c.Clock.Now())
-		return pulse{true, holder, err}
+		holder, err := lease.Current(limited, c.Client, c.Clock.Now())
+		p := pulse{true, holder, err}
+		if p.failed() && ctx.Err() == nil {
+			c.Log.Warn("cannot reach the cluster", "error", err)
+		}
+		return p
 	}
 }

@@ -31,6 +31,8 @@ type content struct {
 	selected string
 	// jobs is set by a tab, which reads them in passing, to the jobs' own table.
 	jobs *content
+	// withTyped is set by a chooser that does not know all choices. It returns the table with a row for the text.
+	withTyped func(text string) *content
 }
 
 // panel is a titled text below a table.

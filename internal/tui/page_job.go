@@ -1,6 +1,7 @@
 package tui
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -82,7 +83,7 @@ func (c *cluster) treeRow(j *view.Job, n *view.Node, parent row, now time.Time) 
 	// To fold an only child of few lines would leave nothing to see.
 	crowded := r.depth > 0 && (len(parent.node.Children) > 1 || len(n.Children) > foldAbove)
 	r.startFolded = crowded && j.Pods.Wanted > foldAbove && n.Pods.Ready >= n.Pods.Wanted
-	gravity, note := view.State(n.Status).Gravity(), n.Note
+	gravity, note := view.State(n.Status).Gravity(), cmp.Or(n.Note, n.Tally)
 	if crashOf(n) != nil {
 		gravity = view.Broken
 	}
@@ -97,8 +98,12 @@ func (c *cluster) treeRow(j *view.Job, n *view.Node, parent row, now time.Time) 
 	if kind, rest, found := strings.Cut(n.Name, "/"); found {
 		name = join(say(faint, kind+"/"), plainly(rest))
 	}
+	var status line
+	if n.Status != "" {
+		status = badge(gravity, n.Status)
+	}
 	r.cells = []line{
-		name, badge(gravity, n.Status), readiness(n.Pods, gravity), number(n.GPUs), plainly(view.Age(n.Created, now)),
+		name, status, readiness(n.Pods, gravity), number(n.GPUs), plainly(view.Age(n.Created, now)),
 		separate(gap(2), plainly(n.Host), say(faint, note)),
 	}
 	return r
@@ -125,7 +130,7 @@ func labelled(label string, parts ...line) line {
 
 // overview is the job's readiness, the progress of its update, and its start order.
 func overview(j *view.Job) []line {
-	ready := fmt.Sprintf("%d of %s", j.Pods.Ready, podsOf(j))
+	ready := fmt.Sprintf("%d of %s", j.Pods.Ready, view.Plural(int(j.Pods.Wanted), "pod"))
 	if j.Replicas.Wanted > 1 {
 		ready += fmt.Sprintf(", %d of %d replicas", j.Replicas.Ready, j.Replicas.Wanted)
 	}

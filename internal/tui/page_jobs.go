@@ -29,24 +29,24 @@ func deniedJobs(err error) bool { return errors.As(err, &jobsError{}) && kube.De
 
 func (c *cluster) jobsPane() *pane {
 	return &pane{title: "Jobs", acts: true, feed: c.watch(whenAged, func(ctx context.Context, reader client.Reader, in scope) (*content, error) {
-		jobs, err := c.listJobs(ctx, reader, in)
+		jobs, caveat, err := c.listJobs(ctx, reader, in)
 		if err != nil {
 			return nil, err
 		}
-		return c.jobsTable(jobs, in), nil
+		return c.jobsTable(jobs, caveat, in), nil
 	})}
 }
 
-func (c *cluster) listJobs(ctx context.Context, reader client.Reader, in scope) ([]*view.Job, error) {
-	jobs, err := c.Jobs.List(ctx, reader, job.Query{Namespace: in.namespace, Selector: c.Selector})
+func (c *cluster) listJobs(ctx context.Context, reader client.Reader, in scope) (jobs []*view.Job, caveat string, err error) {
+	jobs, caveat, err = c.Jobs.Survey(ctx, reader, job.Query{Namespace: in.namespace, Selector: c.Selector})
 	if err != nil {
-		return nil, jobsError{err}
+		return nil, "", jobsError{err}
 	}
 	view.WorstFirst(jobs)
-	return jobs, nil
+	return jobs, caveat, nil
 }
 
-func (c *cluster) jobsTable(jobs []*view.Job, in scope) *content {
+func (c *cluster) jobsTable(jobs []*view.Job, caveat string, in scope) *content {
 	now := c.Clock.Now()
 	var rows []row
 	for _, j := range jobs {
@@ -69,7 +69,9 @@ func (c *cluster) jobsTable(jobs []*view.Job, in scope) *content {
 	}, rows)
 	table.summary = tally(jobs)
 	if len(jobs) == 0 {
-		table.notes = c.noJobs(in)
+		if table.notes = c.noJobs(in); caveat != "" {
+			table.notes = slices.Insert(table.notes, 1, say(warning, caveat))
+		}
 	}
 	return table
 }

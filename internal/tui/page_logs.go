@@ -87,6 +87,9 @@ func (m *model) changeLogs(change func(*logRequest)) {
 	m.push(changed)
 }
 
+// labelled holds for a whole job even while it has one pod, since others may join.
+func (l logRequest) labelled() bool { return l.pods != 1 || l.all || l.hosts == nil }
+
 func (l logRequest) summary() line {
 	var parts []line
 	for _, part := range []struct {
@@ -107,7 +110,7 @@ func (c *cluster) logsPane(request logRequest) *pane {
 	return &pane{title: "logs " + request.name, logs: &request, feed: func(ctx context.Context, _ scope, send func(*content, error)) {
 		back, ended := newScrollback(), make(chan error, 1)
 		style := labelledLine
-		if request.pods == 1 && !request.all {
+		if !request.labelled() {
 			style = plainly
 		}
 		go func() {
@@ -136,7 +139,7 @@ func (c *cluster) readLogs(ctx context.Context, request logRequest, out, notes i
 	}
 	reader := &logs.Reader{
 		Options: logs.Options{
-			AllContainers: request.all, Previous: request.previous, Timestamps: request.times, Prefix: request.pods != 1 || request.all,
+			AllContainers: request.all, Previous: request.previous, Timestamps: request.times, Prefix: request.labelled(),
 			Tail: int64(max(logTail/max(request.pods, 1), leastLogTail)), MaxStreams: maxLogStreams,
 		},
 		Pods: core.Pods(request.namespace), Selector: request.selector.String(),

@@ -52,14 +52,29 @@ func (c *cluster) namespaces(ctx context.Context, reader client.Reader, in scope
 	for _, namespace := range kube.Pointers(list.Items) {
 		names = append(names, namespace.Name)
 	}
-	slices.Sort(names)
+	if err != nil {
+		return knownNamespaces(names, ""), nil
+	}
+	return namespaceTable(names, "Type to narrow the list. Where nothing matches, enter takes the name as typed."), nil
+}
+
+// knownNamespaces offers what is typed too, which may be a part of a known name.
+func knownNamespaces(known []string, typed string) *content {
+	names := slices.Clone(known)
+	if len(validation.IsDNS1123Label(typed)) == 0 {
+		names = append(names, typed)
+	}
+	table := namespaceTable(names, "You may not list namespaces. Type the name of one, and press enter.")
+	table.withTyped = func(text string) *content { return knownNamespaces(known, text) }
+	return table
+}
+
+func namespaceTable(names []string, note string) *content {
 	var rows []row
-	for _, name := range slices.Compact(names) {
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
 		rows = append(rows, row{id: name, cells: []line{plainly(name)}})
 	}
 	table := newTable([]column{{title: "NAME"}}, rows)
-	if table.notes = []line{say(faint, "Type to narrow the list. Where nothing matches, enter takes the name as typed.")}; err != nil {
-		table.notes = []line{say(faint, "You may not list namespaces. Type the name of one, and press enter.")}
-	}
-	return table, nil
+	table.notes = []line{say(faint, note)}
+	return table
 }

@@ -14,7 +14,7 @@ import (
 
 func (c *cluster) tabPane(tab view.Tab) *pane {
 	return &pane{title: tab.Title, feed: c.watch(max(tab.Every, whenAged), func(ctx context.Context, reader client.Reader, in scope) (*content, error) {
-		source, err := c.source(ctx, reader, in, tab)
+		source, caveat, err := c.source(ctx, reader, in, tab)
 		if in.namespace == "" && deniedJobs(err) {
 			return nil, err
 		}
@@ -26,24 +26,23 @@ func (c *cluster) tabPane(tab view.Tab) *pane {
 		}
 		table := c.tabTable(tab, page, source)
 		if listed {
-			table.jobs = c.jobsTable(source.Jobs, in)
+			table.jobs = c.jobsTable(source.Jobs, caveat, in)
 		}
 		return table, nil
 	})}
 }
 
-// source is usable even with an error, which is that of the jobs.
-func (c *cluster) source(ctx context.Context, reader client.Reader, in scope, tab view.Tab) (view.Source, error) {
-	s := view.Source{Reader: reader, Namespace: in.namespace, Now: c.Clock.Now()}
+// source is usable even with an error. That and the caveat are about the jobs.
+func (c *cluster) source(ctx context.Context, reader client.Reader, in scope, tab view.Tab) (s view.Source, caveat string, err error) {
+	s = view.Source{Reader: reader, Namespace: in.namespace, Now: c.Clock.Now()}
 	if tab.Every > 0 {
 		// What lives outside the cluster is not asked again for every pod that starts.
 		reader = c.cache.Read()
 	}
-	var err error
-	if s.Jobs, err = c.listJobs(ctx, reader, in); len(s.Jobs) > 0 {
+	if s.Jobs, caveat, err = c.listJobs(ctx, reader, in); len(s.Jobs) > 0 {
 		s.Selected = s.Jobs[max(slices.IndexFunc(s.Jobs, func(j *view.Job) bool { return jobID(j) == in.selected }), 0)]
 	}
-	return s, err
+	return s, caveat, err
 }
 
 func (c *cluster) tabTable(tab view.Tab, page view.Page, source view.Source) *content {
@@ -117,7 +116,7 @@ func previewPanel(preview []string) *panel {
 
 func (c *cluster) detailPane(tab view.Tab, given view.Row) *pane {
 	return &pane{title: given.ID, feed: c.watch(whenChanged, func(ctx context.Context, reader client.Reader, in scope) (*content, error) {
-		source, _ := c.source(ctx, reader, in, tab) // as for the tab itself, jobs are optional
+		source, _, _ := c.source(ctx, reader, in, tab) // as for the tab itself, jobs are optional
 		text, err := given.Detail(ctx, source)
 		if err != nil {
 			return nil, err

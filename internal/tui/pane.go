@@ -106,8 +106,12 @@ func (p *pane) receive(c *content, err error) {
 		p.pending = c
 		return
 	}
+	first := p.content == nil
 	p.content, p.pending, p.lights = c, nil, p.lights || (c != nil && c.lights)
-	p.arrange()
+	if p.arrange(); first && p.pick != nil {
+		// The typing may have been faster than the list.
+		p.seekMatch()
+	}
 }
 
 // arrange applies the filter, the folds and the width.
@@ -119,6 +123,9 @@ func (p *pane) arrange() {
 	p.slots, p.text = nil, nil
 	if p.content == nil {
 		return
+	}
+	if p.content.withTyped != nil {
+		p.content = p.content.withTyped(p.filter)
 	}
 	if p.isDocument() {
 		lines := p.content.document
@@ -193,8 +200,16 @@ func (p *pane) setFilter(filter string) {
 		p.offset = 0
 	}
 	p.arrange()
-	// Typing leads to a match, not to one of its ancestors.
-	matches := func(s slot) bool { return strings.Contains(s.words, strings.ToLower(filter)) }
+	p.seekMatch()
+}
+
+// seekMatch leads to a match, not to one of its ancestors. In a chooser it leads to the very name, if that is there.
+func (p *pane) seekMatch() {
+	needle := strings.ToLower(p.filter)
+	if at := slices.IndexFunc(p.slots, func(s slot) bool { return s.id == needle }); at >= 0 && p.pick != nil {
+		p.move(at - p.cursor)
+	}
+	matches := func(s slot) bool { return strings.Contains(s.words, needle) }
 	if at := slices.IndexFunc(p.slots, matches); at >= 0 && !matches(p.slots[p.cursor]) {
 		p.move(at - p.cursor)
 	}

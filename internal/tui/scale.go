@@ -3,6 +3,7 @@ package tui
 import (
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -29,20 +30,52 @@ type scaleForm struct {
 type scaleTarget struct {
 	// role is empty for the job's replicas.
 	role, label, now string
+	// size is the present one, or unknownSize.
+	size int32
 }
 
+// unknownSize is for what each replica may have its own number of. No new size counts as growth from it.
+const unknownSize = math.MaxInt32
+
 func (m *model) askScale(j *view.Job) {
-	f := &scaleForm{job: j, targets: []scaleTarget{{"", "replicas of the job", fmt.Sprintf("now %d", j.Replicas.Wanted)}}}
+	targets, text := trainingTargets(j), "Choose what to resize, and type its new size."
+	if j.Run == nil {
+		targets, text = serviceTargets(j), text+" A role's or group's is for each replica that has it."
+	}
+	if len(targets) == 0 {
+		m.notify(say(bad, fmt.Sprintf("✗ %s has no role to scale while it is %s; w says why.", j.Name, j.State)), false)
+		return
+	}
+	m.dialog = &dialog{title: "Scale " + j.Name, form: &scaleForm{job: j, targets: targets}, text: []line{plainly(text)}}
+}
+
+func serviceTargets(j *view.Job) []scaleTarget {
+	targets := []scaleTarget{{"", "replicas of the job", fmt.Sprintf("now %d", j.Replicas.Wanted), j.Replicas.Wanted}}
 	for _, group := range slices.Sorted(maps.Keys(j.Groups)) {
-		f.targets = append(f.targets, scaleTarget{group, "replicas of group " + group, strings.Join(j.Groups[group], ", ")})
+		targets = append(targets, scaleTarget{group, "replicas of group " + group, strings.Join(j.Groups[group], ", "), unknownSize})
 	}
 	for _, role := range j.Roles {
 		// The verb takes such a name for the group's.
 		if j.Groups[role.Name] == nil {
-			f.targets = append(f.targets, scaleTarget{role.Name, "pods of role " + role.Name, fmt.Sprintf("now %d in all", role.Pods.Wanted)})
+			targets = append(targets, scaleTarget{role.Name, "pods of role " + role.Name, fmt.Sprintf("now %d in all", role.Pods.Wanted), unknownSize})
 		}
 	}
-	m.dialog = &dialog{title: "Scale " + j.Name, form: f, text: []line{plainly("Choose what to resize, and type its new size. A role's or group's is for each replica that has it.")}}
+	return targets
+}
+
+// trainingTargets has only roles, since a training job has no replicas. The workers lead, as they are the verb's default.
+func trainingTargets(j *view.Job) []scaleTarget {
+	var targets []scaleTarget
+	for _, role := range j.Roles {
+		switch target := (scaleTarget{role.Name, "pods of role " + role.Name, fmt.Sprintf("now %d", role.Size), role.Size}); {
+		case role.Fixed:
+		case role.Name == "worker":
+			targets = slices.Insert(targets, 0, target)
+		default:
+			targets = append(targets, target)
+		}
+	}
+	return targets
 }
 
 func (m *model) fillIn(f *scaleForm, key tea.KeyPressMsg) {
@@ -69,7 +102,7 @@ func (m *model) confirmScale(j *view.Job, target scaleTarget, size int) {
 		flags = append(flags, "--role="+target.role)
 	}
 	consequence := "Pods beyond the new size are deleted."
-	grows := target.role == "" && size >= int(j.Replicas.Wanted)
+	grows := size >= int(target.size)
 	if grows {
 		consequence = "New pods join the queue."
 	}

@@ -6,9 +6,11 @@
 package tui
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
+	"log/slog"
 	"sync"
 	"time"
 
@@ -46,6 +48,8 @@ type Options struct {
 	Tab int
 	// Leaving is told of each action that the end of Run waits for.
 	Leaving func(action string)
+	// Log, if set, is told of actions and of failed reads.
+	Log *slog.Logger
 }
 
 // Display runs a model until the user quits.
@@ -65,6 +69,7 @@ func Terminal(in io.Reader, out io.Writer) Display {
 
 // Run shows the screen. It returns once the actions that it began have ended, since a pass that is cut short may leave a gang half placed.
 func Run(ctx context.Context, o Options, display Display) error {
+	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
 	cache := live.NewCache(o.Client, o.Clock)
 	defer cache.Close()
 	showing, stop := context.WithCancel(ctx)

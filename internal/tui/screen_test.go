@@ -90,7 +90,7 @@ func TestNoKeysOrSizesBreakTheFrame(t *testing.T) {
 			page.Rows = append(page.Rows, view.Row{Cells: slices.Repeat([]string{text}, i%5), Tiles: slices.Repeat([]view.Tile{{Label: text, Used: int64(i), Total: 8}}, i)})
 		}
 		m.showPage(page)
-		m.jobs().receive(m.cluster.jobsTable(jobs, scope{}), nil)
+		m.jobs().receive(m.cluster.jobsTable(jobs, "", scope{}), nil)
 		if len(jobs) > 0 {
 			m.stacks[0] = append(m.stacks[0], m.cluster.jobPane(jobs[0]))
 			m.stacks[0][1].receive(m.cluster.jobTree(jobs[len(jobs)-1]), nil)
@@ -171,4 +171,31 @@ func TestTheMapScrollsToANewlySelectedJob(t *testing.T) {
 	m.after("g")
 	load()
 	expect(t, m.after(), `› +r0 `)
+}
+
+func TestTheChooserPrefersTheNameAsTyped(t *testing.T) {
+	listed := namespaceTable([]string{"my-team-a", "team-a", "team-a-dev"}, "")
+	for name, choices := range map[string]*content{"listed": listed, "denied": knownNamespaces([]string{allNamespaces, "team-a-dev"}, "")} {
+		for _, late := range []bool{false, true} {
+			m := offline()
+			m.setNamespace("team-a-dev")
+			if m.after("n"); !late {
+				m.pane().receive(choices, nil)
+			}
+			if m.after(strings.Split("team-a", "")...); late {
+				m.pane().receive(choices, nil)
+			}
+			expect(t, m.after(), `› team-a\s`, `  team-a-dev`)
+			if m.after("enter"); m.namespace != "team-a" {
+				t.Errorf("%s, with the list late %t: chose %q", name, late, m.namespace)
+			}
+		}
+	}
+}
+
+func TestATrainingJobWithoutRolesOpensNoScaleForm(t *testing.T) {
+	m, j := offline(), someJob("train", view.Invalid, 0)
+	m.cluster.Verbs, j.Run = idleVerbs{}, &view.Run{}
+	m.jobs().receive(m.cluster.jobsTable([]*view.Job{j}, "", scope{}), nil)
+	expect(t, m.after("s"), `train has no role to scale while it is Invalid`)
 }

@@ -2,7 +2,6 @@ package view
 
 import (
 	"io"
-	"strings"
 
 	"k8s.io/cli-runtime/pkg/printers"
 )
@@ -34,8 +33,6 @@ func (p Palette) Paint(colour Colour, text string) string {
 
 // statusColour knows the words of STATUS columns: the states of jobs, of their parts and of pods.
 func statusColour(status string) Colour {
-	// A training job's counts may follow.
-	status, _, _ = strings.Cut(status, ":")
 	switch status {
 	case "Running", "Ready", "Succeeded", "Completed":
 		return Good

@@ -59,6 +59,10 @@ func (c Count) String() string { return fmt.Sprintf("%d/%d", c.Ready, c.Wanted) 
 type Role struct {
 	Name string `json:"name"`
 	Pods Count  `json:"pods"`
+	// Size is what the spec of a training job asks for. Pods leaves out the replicas that are finished or suspended.
+	Size int32 `json:"-"`
+	// Fixed says that the role cannot be scaled.
+	Fixed bool `json:"-"`
 }
 
 // Job is a job of any kind. It is built from the pods rather than from the job's
@@ -104,6 +108,8 @@ type Job struct {
 	Gangs []string `json:"-"`
 	// Remaining counts the pods that exist, terminating ones too.
 	Remaining int `json:"-"`
+	// Supervisors counts further pods, which outlast a suspension and go with the job.
+	Supervisors int `json:"-"`
 	// Scheduled says that every replica's minimum has nodes.
 	Scheduled bool `json:"-"`
 	// Done says that a wait for the job is over: a service is available and up to date, and its status agrees.

@@ -1,6 +1,7 @@
 package view
 
 import (
+	"cmp"
 	"io"
 	"strconv"
 	"time"
@@ -12,7 +13,9 @@ import (
 type Node struct {
 	Name   string
 	Status string
-	Pods   Count
+	// Tally counts failures and the like. It is shown where a pod has its Host.
+	Tally string
+	Pods  Count
 	// Host is a pod's node.
 	Host string
 	GPUs int64
@@ -66,7 +69,7 @@ func TreeRows(root *Node, now time.Time) (header []string, rows []TreeRow) {
 			gpus = strconv.FormatInt(n.GPUs, 10)
 		}
 		path := parent + " " + n.Name
-		rows = append(rows, TreeRow{path, branch, []string{n.Name, n.Status, n.Pods.String(), gpus, n.Host, Age(n.Created, now)}})
+		rows = append(rows, TreeRow{path, branch, []string{n.Name, n.Status, n.Pods.String(), gpus, cmp.Or(n.Host, n.Tally), Age(n.Created, now)}})
 		for i, child := range n.Children {
 			if i < len(n.Children)-1 {
 				walk(child, path, indent+"├─ ", indent+"│  ")

@@ -17,7 +17,7 @@ func why(t *testing.T, job *Job, now time.Time) string {
 
 func TestWhyPutsTheGravestFirst(t *testing.T) {
 	now := time.Unix(1e9, 0)
-	job := &Job{Namespace: "team", Name: "llm", State: Waiting, Pods: Count{1, 3}, Roles: []Role{{"leader", Count{1, 1}}, {"worker", Count{0, 2}}}}
+	job := &Job{Namespace: "team", Name: "llm", State: Waiting, Pods: Count{1, 3}, Roles: []Role{{Name: "leader", Pods: Count{1, 1}}, {Name: "worker", Pods: Count{0, 2}}}}
 	job.Add(Finding{
 		Cause: WaitingForCapacity, Subject: "gang llm-0", Detail: "needs 8 GPUs", Since: now.Add(-5 * time.Minute),
 		Notes: []string{"ahead: other-0"}, Remedy: "add a node",

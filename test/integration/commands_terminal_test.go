@@ -17,6 +17,7 @@ import (
 func TestCommandsAskOnATerminal(t *testing.T) {
 	w := onDemand(t)
 	w.create(w.wholeNodes("s", 2))
+	w.settle()
 	question := "Delete s (2 pods) in namespace " + w.ns + "? [y/N] "
 	ask := func(keys string) *onTerminal {
 		return w.startOnTerminal(w.Kubeconfig, []string{"NO_COLOR=1"}, "job", "delete", "s", "--wait=false").answer(question, keys)

@@ -73,6 +73,8 @@ func TestCommandsPickJobsByLabelAcrossNamespaces(t *testing.T) {
 	}
 	w.create(labelled(w.wholeNodes("a", 1)), w.wholeNodes("b", 1))
 	far.create(labelled(far.wholeNodes("c", 1)))
+	w.settle()
+	far.settle()
 	team := func(words string) []string { return strings.Fields("job " + words + " -l team=" + w.ns) }
 	suspended := func() (all []bool) {
 		for _, set := range []*api.PodCliqueSet{get[api.PodCliqueSet](w, "a"), get[api.PodCliqueSet](w, "b"), get[api.PodCliqueSet](far, "c")} {

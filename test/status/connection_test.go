@@ -3,13 +3,17 @@
 package status
 
 import (
+	"bytes"
 	"context"
+	"strings"
 	"testing"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/utils/clock"
 
+	"github.com/kubectl-grove/grove/internal/cli"
 	"github.com/kubectl-grove/grove/internal/lease"
 )
 
@@ -78,4 +82,31 @@ func TestAUserOfOneNamespaceSeesWhatThatAllows(t *testing.T) {
 	s.see(`You may not list namespaces`)
 	s.press("default", "enter", "1")
 	s.see(`namespace default`, `✗ .*forbidden`)
+}
+
+func TestAnEmptyListSaysThatSomeKindsWereRefused(t *testing.T) {
+	t.Parallel()
+	c := demoCluster(t)
+	c.withNamespace(t, "partial")
+	name := metav1.ObjectMeta{Namespace: "partial", Name: "services"}
+	must(t, c.client.Create(t.Context(), &rbacv1.Role{ObjectMeta: name, Rules: []rbacv1.PolicyRule{
+		{APIGroups: []string{"", "grove.io", "scheduler.grove.io"}, Resources: []string{"*"}, Verbs: []string{"list", "watch"}},
+	}}))
+	must(t, c.client.Create(t.Context(), &rbacv1.RoleBinding{
+		ObjectMeta: name, RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: name.Name},
+		Subjects: []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: "server"}},
+	}))
+	const caveat = "kinds that you may not list: tfjobs"
+	c.open(t, "-n partial --as server").see(`No jobs in namespace partial`, caveat)
+	c.open(t, "-n partial").see(`No jobs in namespace partial`, "not may not list")
+
+	for _, line := range []string{"job list", "status", "job delete --all"} {
+		var said bytes.Buffer
+		d := deps()
+		d.IOStreams = genericiooptions.IOStreams{In: strings.NewReader(""), Out: &said, ErrOut: &said}
+		args := append(strings.Fields(line), "--kubeconfig", c.Kubeconfig, "-n=partial", "--as=server")
+		if code := cli.Run(t.Context(), d, args); code != 0 || !strings.Contains(said.String(), caveat) {
+			t.Errorf("%s: exit %d: %s", line, code, &said)
+		}
+	}
 }

@@ -286,6 +286,7 @@ func TestMistakesAreRefusedBeforeTheScreenOpens(t *testing.T) {
 		"status llm -l a=b":   "drop the name or -l",
 		"status --tab maps":   "choose among jobs, topology, queue",
 		"status -l a=(":       "--selector",
+		"status --log-file .": "--log-file: open .: is a directory",
 	} {
 		if _, err := execute(t.Context(), d, c.Kubeconfig, line); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", line, err, want)

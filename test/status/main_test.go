@@ -33,12 +33,17 @@ import (
 	"github.com/kubectl-grove/grove/internal/job"
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/view"
+	backupcli "github.com/kubectl-grove/grove/plugins/backup/cli"
 	"github.com/kubectl-grove/grove/plugins/cliques"
 	cliquescli "github.com/kubectl-grove/grove/plugins/cliques/cli"
 	"github.com/kubectl-grove/grove/plugins/gang"
 	gangcli "github.com/kubectl-grove/grove/plugins/gang/cli"
+	"github.com/kubectl-grove/grove/plugins/storage"
 	"github.com/kubectl-grove/grove/plugins/topology"
 	topologycli "github.com/kubectl-grove/grove/plugins/topology/cli"
+	"github.com/kubectl-grove/grove/plugins/training"
+	"github.com/kubectl-grove/grove/plugins/training/aimaster"
+	trainingcli "github.com/kubectl-grove/grove/plugins/training/cli"
 	"github.com/kubectl-grove/grove/test/sandbox"
 )
 
@@ -131,12 +136,12 @@ func demoCluster(t *testing.T) *cluster {
 func deps() cli.Deps {
 	return cli.Deps{
 		Clock:   clock.RealClock{},
-		Plugins: []engine.Plugin{cliques.Plugin(), gang.Plugin(), topology.Plugin()},
+		Plugins: []engine.Plugin{cliques.Plugin(), training.Plugin(), aimaster.Plugin(), gang.Plugin(), topology.Plugin(), storage.Plugin()},
 		Jobs: job.Catalog{
-			Kinds: []job.Kind{cliquescli.Kind{Forecast: gangcli.Gangs{}.Forecast}},
-			Gangs: gangcli.Gangs{}, Clock: clock.RealClock{}, Build: cliquescli.Build,
+			Kinds: append([]job.Kind{cliquescli.Kind{Forecast: gangcli.Gangs{}.Forecast}}, trainingcli.Kinds(gangcli.Gangs{}.Forecast)...),
+			Gangs: gangcli.Gangs{}, Clock: clock.RealClock{}, Build: cliquescli.Build, BuildTraining: trainingcli.Build,
 		},
-		Commands: []func(cli.Host) *cobra.Command{topologycli.Command},
+		Commands: []func(cli.Host) *cobra.Command{topologycli.Command, backupcli.Command},
 		Tabs:     []view.Tab{topologycli.Tab(), gangcli.Tab()},
 	}
 }
@@ -162,10 +167,15 @@ func (c *cluster) grove(tb testing.TB, format string, args ...any) string {
 	return out
 }
 
+func (c *cluster) withNamespace(t *testing.T, name string) {
+	t.Helper()
+	must(t, c.client.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}))
+}
+
 // withJob makes a namespace, with a job web of two small pods.
 func (c *cluster) withJob(t *testing.T, namespace string) {
 	t.Helper()
-	must(t, c.client.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}))
+	c.withNamespace(t, namespace)
 	c.grove(t, "job create web -n %s --image %s --pods 2 --wait", namespace, image)
 }
 

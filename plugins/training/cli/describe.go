@@ -65,9 +65,7 @@ func markOutsideStates(j *view.Job, resource string) {
 		j.Add(view.PausedFinding(j.Namespace, resource, j.Name))
 	}
 	j.Tree.Status, j.Pods, j.GPUs = string(j.State), j.Tree.Pods, j.Tree.GPUs
-	if tally := j.Run.Tally(); tally != "" {
-		j.Tree.Status += ": " + tally
-	}
+	j.Tree.Tally = j.Run.Tally()
 }
 
 func runOf(job api.Job, status *api.JobStatus) *view.Run {
@@ -86,7 +84,7 @@ func describePlan(j *view.Job, p *plan.Plan, now time.Time) {
 	for _, role := range p.Roles {
 		node, bound, ready := roleNode(p, role)
 		j.Tree.Append(node)
-		j.Roles = append(j.Roles, view.Role{Name: role.Name, Pods: node.Pods})
+		j.Roles = append(j.Roles, view.Role{Name: role.Name, Pods: node.Pods, Size: role.Size})
 		j.Scheduled = j.Scheduled && (bound >= role.Minimum || p.Status.Finished())
 		available = available && ready >= role.Minimum
 	}
@@ -158,7 +156,7 @@ func roleNode(p *plan.Plan, role *plan.Role) (node *view.Node, bound, ready int3
 	}
 	node.Pods.Wanted = max(wanted, node.Pods.Ready)
 	if counts := p.Status.ReplicaStatuses[role.Type]; counts.Succeeded+counts.Failed > 0 {
-		node.Status = fmt.Sprintf("%d succeeded, %d failed", counts.Succeeded, counts.Failed)
+		node.Tally = fmt.Sprintf("%d succeeded, %d failed", counts.Succeeded, counts.Failed)
 	}
 	return node, bound, ready
 }

@@ -108,7 +108,10 @@ func (s Supervised) View(ctx context.Context, reader client.Reader, q job.Query,
 		if i := slices.IndexFunc(pods.Items, func(pod corev1.Pod) bool { return metav1.IsControlledBy(&pod, wrapper) }); i >= 0 {
 			pod = &pods.Items[i]
 		}
-		jobs = append(jobs, describeSupervised(wrapper, native, pod))
+		taken := slices.ContainsFunc(natives, func(j *view.Job) bool {
+			return j.Namespace == wrapper.Namespace && j.Name == wrapper.Name && !metav1.IsControlledBy(j.Object, wrapper)
+		})
+		jobs = append(jobs, describeSupervised(wrapper, native, pod, taken))
 	}
 	return jobs, nil
 }

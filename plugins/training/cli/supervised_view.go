@@ -18,7 +18,8 @@ import (
 const supervisorRole = "aimaster"
 
 // describeSupervised takes the view of the native job, and the supervisor's pod. Either may be nil.
-func describeSupervised(wrapper *aimasterapi.TFJob, native *view.Job, pod *corev1.Pod) *view.Job {
+// Taken says that an unrelated TFJob has the name that the native job needs.
+func describeSupervised(wrapper *aimasterapi.TFJob, native *view.Job, pod *corev1.Pod, taken bool) *view.Job {
 	resource := "tfjob." + aimasterapi.Group
 	j := &view.Job{Replicas: view.Count{Wanted: 1}}
 	if native != nil {
@@ -29,8 +30,9 @@ func describeSupervised(wrapper *aimasterapi.TFJob, native *view.Job, pod *corev
 	j.Tree = &view.Node{Name: resource + "/" + wrapper.Name, Created: wrapper.CreationTimestamp.Time, Object: wrapper}
 	// The supervisor and the training pods have no label in common where another operator makes those.
 	j.PodLabels, j.Finalized = map[string]string{}, true
+	// The native job goes by name, since one who follows the logs may have begun before it was made, or made anew.
 	j.Owns = func(pod *corev1.Pod) bool {
-		return metav1.IsControlledBy(pod, wrapper) || (native != nil && native.Owns(pod))
+		return metav1.IsControlledBy(pod, wrapper) || (!taken && trainsFor(pod, wrapper.Name))
 	}
 	j.RoleOf = func(pod *corev1.Pod) string { return cmp.Or(pod.Labels[api.LabelReplicaType], supervisorRole) }
 
@@ -53,19 +55,25 @@ func describeSupervised(wrapper *aimasterapi.TFJob, native *view.Job, pod *corev
 	return j
 }
 
+func trainsFor(pod *corev1.Pod, native string) bool {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	return owner != nil && owner.APIVersion == api.GroupVersion().String() && owner.Kind == api.KindTFJob && owner.Name == native
+}
+
 func describeSupervisor(j *view.Job, wrapper *aimasterapi.TFJob, pod *corev1.Pod) {
 	node, over := &view.Node{Name: supervisorRole}, j.State.Over() || wrapper.Status.Finished()
 	if pod != nil {
 		node.Append(podNode(pod))
+		j.Supervisors = 1
 	}
 	if restarts := wrapper.Status.AIMaster.Restarts; restarts > 0 {
-		node.Status = fmt.Sprintf("%d of %d restarts used", restarts, wrapper.RestartLimit())
+		node.Tally = fmt.Sprintf("%d of %d restarts used", restarts, wrapper.RestartLimit())
 	}
 	if node.Pods.Wanted = node.Pods.Ready; !over && (pod == nil || pod.Status.Phase != corev1.PodSucceeded) {
 		node.Pods.Wanted = 1
 	}
 	j.Tree.Append(node)
-	j.Roles = append(j.Roles, view.Role{Name: supervisorRole, Pods: node.Pods})
+	j.Roles = append(j.Roles, view.Role{Name: supervisorRole, Pods: node.Pods, Fixed: true})
 	if pod == nil || over || plan.FateOf(pod) == plan.Completed || kube.Deleting(pod) {
 		return
 	}
@@ -95,13 +103,19 @@ func describeUnstarted(j *view.Job, wrapper *aimasterapi.TFJob, pod *corev1.Pod)
 		j.Add(invalid(j.Name, err))
 		return
 	}
+	if j.State = view.Waiting; training.Policy().Suspend {
+		j.State = view.Suspended
+	}
 	for _, role := range api.RolesOf(training) {
-		count := view.Count{Wanted: role.Size}
+		var count view.Count
+		if j.State != view.Suspended {
+			count.Wanted = role.Size
+		}
 		j.Tree.Append(&view.Node{Name: role.Name, Status: "NotCreated", Pods: count})
-		j.Roles = append(j.Roles, view.Role{Name: role.Name, Pods: count})
+		j.Roles = append(j.Roles, view.Role{Name: role.Name, Pods: count, Size: role.Size})
 	}
 	j.Add(refusal(wrapper, stored)...)
-	switch j.State = view.Waiting; {
+	switch {
 	case pod == nil && wrapper.Supervised(), pod != nil && kube.PodFinished(pod):
 		j.Stalled = "only a reconciler starts its supervisor"
 	case !wrapper.Supervised() || (pod.Status.Phase == corev1.PodRunning && wrapper.Annotations[aimasterapi.AnnotationReady] == "ready"):
