@@ -92,6 +92,12 @@ linters:
             - github.com/kubectl-grove/grove/plugins/gang/api
             - github.com/kubectl-grove/grove/plugins/topology/api
           deny: *other-plugins
+        node-imports-only-apis:
+          files: ["**/plugins/node/**"]
+          list-mode: lax
+          allow:
+            - github.com/kubectl-grove/grove/plugins/node
+          deny: *other-plugins
         agent-links-no-terminal-code:
           files:
             - "**/cmd/agent/**"
@@ -109,6 +115,7 @@ linters:
             - {pkg: github.com/kubectl-grove/grove/plugins/backup/cli, desc: not for the agent}
             - {pkg: github.com/kubectl-grove/grove/plugins/cliques/cli, desc: not for the agent}
             - {pkg: github.com/kubectl-grove/grove/plugins/gang/cli, desc: not for the agent}
+            - {pkg: github.com/kubectl-grove/grove/plugins/node/cli, desc: not for the agent}
             - {pkg: github.com/kubectl-grove/grove/plugins/storage/cli, desc: not for the agent}
             - {pkg: github.com/kubectl-grove/grove/plugins/topology/cli, desc: not for the agent}
             - {pkg: github.com/kubectl-grove/grove/internal/tui, desc: not for the agent}

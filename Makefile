@@ -48,13 +48,13 @@ lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint
 generate: $(CONTROLLER_GEN) ## Regenerate CRDs, deep copies and gRPC code
 	@for api in $(APIS); do \
 		'$(CONTROLLER_GEN)' object crd:generateEmbeddedObjectMeta=true,allowDangerousTypes=true \
-			paths=./$$api output:crd:dir=$$api/crds || exit; \
+			paths=./$$api/... output:crd:dir=$$api/crds || exit; \
 	done
 	go run ./hack/trimcrds $(APIS:=/crds/*.yaml)
 	go run -C hack/protogen . '$(CURDIR)/plugins/storage/cmi/cmiv1/cmi.proto'
 
 verify-generated: ## Fail if make generate changes anything
-	@sums() { cksum $(APIS:=/crds/*) $(APIS:=/zz_*) plugins/storage/cmi/cmiv1/*.go; }; before=$$(sums); \
+	@sums() { cksum $(APIS:=/crds/*) $$(find plugins -name "zz_*" | sort) plugins/storage/cmi/cmiv1/*.go; }; before=$$(sums); \
 	$(MAKE) --no-print-directory generate && [ "$$before" = "$$(sums)" ] || \
 		{ echo 'generated files were out of date; commit what make generate wrote' >&2; exit 1; }
 

@@ -123,6 +123,12 @@ func (a *app) runInstall(ctx context.Context, o *installOptions) error {
 		return err
 	}
 	a.warn(o.idleOptions(a.Plugins, settings)...)
+	if c != nil {
+		warnings, err := settings.Adapt(ctx, c, a.Plugins, usable)
+		if a.warn(warnings...); err != nil {
+			return err
+		}
+	}
 	objects, err := install.Objects(a.Plugins, usable, settings)
 	if err != nil {
 		return err
@@ -144,7 +150,7 @@ func (a *app) runInstall(ctx context.Context, o *installOptions) error {
 		a.warn("the image " + settings.AgentImage() + " names no registry, so the agent starts only on nodes that have it loaded; push it with make image, and pass --image")
 	}
 	if settings.Agents == 0 && settings.Image == "" && settings.LacksRegistry() {
-		a.note("Jobs with a start order also need the agent's image, for their init container; pass it with --image.")
+		a.note("Jobs with a start order or a PyTorch master also need the agent's image, for their init container; pass it with --image.")
 	}
 	if printer != nil {
 		if err := o.output.printManifests(a.Out, printer, objects); err != nil {

@@ -71,6 +71,11 @@ func (a *app) runJobGet(ctx context.Context, ref string, o getOptions) error {
 		if err := view.WriteTree(a.Out, j.Tree, !o.noHeaders, a.Clock.Now()); err != nil {
 			return err
 		}
+		if o.output.wide() {
+			if err := a.writeUsage(ctx, c.cluster, j, !o.noHeaders); err != nil {
+				return err
+			}
+		}
 		if len(j.Findings) > 0 || j.Stalled != "" {
 			a.note("For what is waiting, see kubectl grove job why %s -n %s", j.Name, j.Namespace)
 		}

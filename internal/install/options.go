@@ -3,6 +3,7 @@ package install
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -64,5 +65,6 @@ func (s Settings) Values(all []engine.Plugin) map[string]string {
 	for _, option := range Options(all) {
 		values[option.Name] = cmp.Or(s.Options[option.Name], option.Default)
 	}
+	maps.Copy(values, s.adapted)
 	return values
 }
