@@ -11,14 +11,16 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/kube"
-	"github.com/kubectl-grove/grove/internal/watched"
+	"github.com/kubectl-grove/grove/internal/live"
 )
 
 const (
 	// gather lets the changes that belong together arrive before they are shown.
 	gather = 100 * time.Millisecond
-	// retryShow is the pause after a new watch could not be opened.
+	// retryShow is the pause between looks during an outage.
 	retryShow = 2 * time.Second
+	// pollUnwatched is the same where a read had to go to the API server.
+	pollUnwatched = 30 * time.Second
 )
 
 // errWatchOver ends a watch whose subject is gone.
@@ -47,10 +49,11 @@ func (w *Watch) Run(ctx context.Context, c *Connection, show func(context.Contex
 	if err != nil {
 		return err
 	}
-	reader := watched.NewReader(watcher, c.app.Clock)
-	defer reader.Close()
-	if err = show(ctx, reader); err == nil {
-		err = c.app.showChanges(ctx, reader, show)
+	cache := live.NewCache(watcher, c.app.Clock, live.Whole)
+	defer cache.Close()
+	reading := cache.Read()
+	if err = show(ctx, reading); err == nil {
+		err = c.app.showChanges(ctx, cache, reading, show)
 	}
 	if ctx.Err() != nil || errors.Is(err, errWatchOver) {
 		return nil
@@ -58,16 +61,16 @@ func (w *Watch) Run(ctx context.Context, c *Connection, show func(context.Contex
 	return err
 }
 
-func (a *app) showChanges(ctx context.Context, reader *watched.Reader, show func(context.Context, client.Reader) error) error {
-	var retry <-chan time.Time
+func (a *app) showChanges(ctx context.Context, cache *live.Cache, reading *live.Reading, show func(context.Context, client.Reader) error) error {
 	stale, rest := false, gather
 	for {
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-reader.Changed():
-		case <-retry:
+		var retry <-chan time.Time
+		if stale {
+			retry = a.Clock.After(retryShow)
+		} else if reading.Unwatched() {
+			retry = a.Clock.After(pollUnwatched)
 		}
+		reading.Wait(ctx, retry)
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
@@ -75,18 +78,16 @@ func (a *app) showChanges(ctx context.Context, reader *watched.Reader, show func
 		}
 
 		started := a.Clock.Now()
-		trouble := show(ctx, reader)
+		reading = cache.Read()
+		trouble := show(ctx, reading)
 		// A large, busy cluster gets at most a third of a core.
-		rest, retry = max(gather, 2*a.Clock.Since(started)), nil
+		rest = max(gather, 2*a.Clock.Since(started))
 		switch {
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
 		case trouble == nil:
-			reader.Sweep()
-			trouble = reader.Trouble()
-		case kube.Transient(trouble):
-			retry = a.Clock.After(retryShow)
-		default:
+			trouble = cache.Outage()
+		case !kube.Transient(trouble):
 			return trouble
 		}
 		if trouble != nil && !stale {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/lease"
-	"github.com/kubectl-grove/grove/internal/tui/live"
+	"github.com/kubectl-grove/grove/internal/live"
 )
 
 const (

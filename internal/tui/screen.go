@@ -22,7 +22,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/job"
-	"github.com/kubectl-grove/grove/internal/tui/live"
+	"github.com/kubectl-grove/grove/internal/live"
 	"github.com/kubectl-grove/grove/internal/view"
 )
 
@@ -70,7 +70,7 @@ func Terminal(in io.Reader, out io.Writer) Display {
 // Run shows the screen. It returns once the actions that it began have ended, since a pass that is cut short may leave a gang half placed.
 func Run(ctx context.Context, o Options, display Display) error {
 	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
-	cache := live.NewCache(o.Client, o.Clock)
+	cache := live.NewCache(o.Client, o.Clock, live.Trimmed)
 	defer cache.Close()
 	showing, stop := context.WithCancel(ctx)
 	defer stop()

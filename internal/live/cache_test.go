@@ -72,7 +72,7 @@ func pod(namespace, name, team string) corev1.Pod {
 func inBubble(t *testing.T, test func(*testing.T, *server, *Cache)) {
 	synctest.Test(t, func(t *testing.T) {
 		s := &server{pods: []corev1.Pod{pod("b", "three", "x"), pod("a", "two", "y"), pod("a", "one", "x")}, events: make(chan watch.Event)}
-		c := NewCache(s, clock.RealClock{})
+		c := NewCache(s, clock.RealClock{}, Trimmed)
 		defer c.Close()
 		test(t, s, c)
 	})
@@ -208,6 +208,33 @@ func TestWatchesAreBoundedAndEndWhenUnread(t *testing.T) {
 		expect(t, c.Read(), []string{"three"}, client.InNamespace("b"))
 		if synctest.Wait(); s.active.Load() != 1 {
 			t.Errorf("%d watches are left, want 1", s.active.Load())
+		}
+	})
+}
+
+func TestAWholeCacheGivesCompleteCopiesAndWatchesWhatIsGot(t *testing.T) {
+	inBubble(t, func(t *testing.T, s *server, c *Cache) {
+		c.detail = Whole
+		r := c.Read()
+		if err := r.Get(t.Context(), client.ObjectKey{Namespace: "a", Name: "one"}, &corev1.Pod{}); err != nil || r.Unwatched() || s.active.Load() != 1 {
+			t.Errorf("a Get gave %v, and left %d watches", err, s.active.Load())
+		}
+		for range 2 {
+			var list corev1.PodList
+			if err := r.List(t.Context(), &list); err != nil {
+				t.Fatal(err)
+			}
+			pod := &list.Items[0]
+			if pod.Kind != "Pod" || pod.ManagedFields == nil || pod.Spec.Containers[0].Env == nil || pod.Labels["team"] != "x" {
+				t.Errorf("not as the server has it: %v", pod)
+			}
+			pod.Labels["team"] = "changed by the caller"
+		}
+
+		c.Reset()
+		s.listErr = apierrors.NewForbidden(corev1.Resource("pods"), "", errors.New("no"))
+		if err := r.Get(t.Context(), client.ObjectKey{Namespace: "a", Name: "one"}, &corev1.Pod{}); err != nil || s.gets.Load() != 1 {
+			t.Errorf("without the right to list, a Get gave %v after asking %d times", err, s.gets.Load())
 		}
 	})
 }

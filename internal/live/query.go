@@ -1,12 +1,14 @@
 package live
 
 import (
+	"cmp"
 	"fmt"
 	"reflect"
 	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -89,6 +91,25 @@ func (q query) options(raw metav1.ListOptions) *client.ListOptions {
 		raw.FieldSelector = fields.OneTermEqualSelector(metav1.ObjectNameField, q.name).String()
 	}
 	return &client.ListOptions{Namespace: q.namespace, LabelSelector: q.labels, Raw: &raw}
+}
+
+// newList makes an empty list of the query's kind and form.
+func (q query) newList(scheme *runtime.Scheme) (client.ObjectList, error) {
+	kind := q.kind.GroupVersion().WithKind(q.kind.Kind + "List")
+	var list client.ObjectList
+	switch q.form {
+	case untyped:
+		list = &unstructured.UnstructuredList{}
+	case metadataOnly:
+		list = &metav1.PartialObjectMetadataList{}
+	case typed:
+		made, err := scheme.New(kind)
+		if list, _ = made.(client.ObjectList); list == nil {
+			return nil, cmp.Or(err, fmt.Errorf("%s is not a list", kind.Kind))
+		}
+	}
+	list.GetObjectKind().SetGroupVersionKind(kind)
+	return list, nil
 }
 
 // blankLike makes an empty list of the same kind.

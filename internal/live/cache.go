@@ -20,10 +20,21 @@ const (
 	keptFor = 5 * time.Minute
 )
 
+// Detail says how much of an object a cache keeps, and whose it is once read.
+type Detail int
+
+const (
+	// Trimmed is for drawing. Objects lack their bulky fields, and those that are listed are shared.
+	Trimmed Detail = iota
+	// Whole is for printing objects. Every read gives complete copies, and even a Get starts a watch.
+	Whole
+)
+
 // Cache holds the watches. None is wider than a list that was asked for, so it needs no rights beyond the reader's own.
 type Cache struct {
 	client client.WithWatch
 	clock  clock.Clock
+	detail Detail
 
 	// mu guards the feeds' state too.
 	mu     sync.Mutex
@@ -34,8 +45,8 @@ type Cache struct {
 }
 
 // NewCache starts no watch yet.
-func NewCache(c client.WithWatch, clk clock.Clock) *Cache {
-	return &Cache{client: c, clock: clk, feeds: map[string]*feed{}, news: make(chan struct{})}
+func NewCache(c client.WithWatch, clk clock.Clock, detail Detail) *Cache {
+	return &Cache{client: c, clock: clk, detail: detail, feeds: map[string]*feed{}, news: make(chan struct{})}
 }
 
 // Close stops all watches.

@@ -6,12 +6,14 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 // Reading is a client.Reader that remembers what it has read, and so can tell when that has changed.
-// The typed objects that it lists share their maps and slices with the cache, and those must not be changed.
+// The typed objects that it lists from a Trimmed cache share their maps and slices with that,
+// and must not be changed.
 type Reading struct {
 	cache *Cache
 	// These are guarded by the cache's lock.
@@ -49,8 +51,8 @@ func (r *Reading) List(ctx context.Context, list client.ObjectList, opts ...clie
 	for _, obj := range objects {
 		switch {
 		case !q.matches(obj):
-		case q.form == untyped:
-			// Even setting its kind would write to a shared map.
+		case c.detail == Whole, q.form == untyped:
+			// Even setting an untyped object's kind would write to a shared map.
 			items = append(items, obj.DeepCopyObject())
 		default:
 			items = append(items, obj)
@@ -97,7 +99,11 @@ func (r *Reading) Get(ctx context.Context, key client.ObjectKey, obj client.Obje
 	if err != nil {
 		return err
 	}
-	q.name = key.Name
+	if q.name = key.Name; c.detail == Whole {
+		if err := r.watchOne(ctx, q); err != nil {
+			return err
+		}
+	}
 	var cached client.Object
 	c.mu.Lock()
 	if f := c.covering(q); f != nil {
@@ -111,6 +117,18 @@ func (r *Reading) Get(ctx context.Context, key client.ObjectKey, obj client.Obje
 	}
 	reflect.ValueOf(obj).Elem().Set(reflect.ValueOf(cached.DeepCopyObject()).Elem())
 	return nil
+}
+
+// watchOne starts a watch of one object. If that is refused, or the object is missing, Get asks the API server as ever.
+func (r *Reading) watchOne(ctx context.Context, q query) error {
+	list, err := q.newList(r.cache.client.Scheme())
+	if err != nil {
+		return err
+	}
+	if err = r.List(ctx, list, client.InNamespace(q.namespace), client.MatchingFields{metav1.ObjectNameField: q.name}); refused(err) {
+		return nil
+	}
+	return err
 }
 
 // Unwatched reports whether the reading asked the API server for something, whose changes Wait will miss.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -47,10 +48,10 @@ func refused(err error) bool {
 func (f *feed) run(ctx context.Context) {
 	for pause := firstPause; ; pause *= 2 {
 		started := f.cache.clock.Now()
-		version, err := f.list(ctx)
+		version, publish, err := f.list(ctx)
 		listed := err == nil
 		for err == nil {
-			version, err = f.watch(ctx, version)
+			version, err = f.watch(ctx, version, publish)
 		}
 		if ctx.Err() != nil {
 			return
@@ -82,38 +83,47 @@ func (f *feed) sleep(ctx context.Context, d time.Duration) bool {
 	}
 }
 
-func (f *feed) list(ctx context.Context) (version string, err error) {
+// list leaves it to the watch to publish the objects, so that a read which has returned has no request still to come.
+func (f *feed) list(ctx context.Context) (version string, publish func(), err error) {
 	list := blankLike(f.blank)
 	if err := f.cache.client.List(ctx, list, f.options(metav1.ListOptions{})); apierrors.IsNotFound(err) {
 		// The CRD has gone since the client discovered it.
-		return "", &meta.NoKindMatchError{GroupKind: f.kind.GroupKind(), SearchedVersions: []string{f.kind.Version}}
+		return "", nil, &meta.NoKindMatchError{GroupKind: f.kind.GroupKind(), SearchedVersions: []string{f.kind.Version}}
 	} else if err != nil {
-		return "", err
+		return "", nil, err
 	}
 	objects := make(map[client.ObjectKey]client.Object, meta.LenList(list))
 	// Each item is copied, or the last survivor would keep the whole list in memory.
 	err = meta.EachListItemWithAlloc(list, func(item runtime.Object) error {
 		if obj, ok := item.(client.Object); ok {
-			trim(obj)
+			f.prepare(obj)
 			objects[client.ObjectKeyFromObject(obj)] = obj
 		}
 		return nil
 	})
-	if err == nil {
+	return list.GetResourceVersion(), sync.OnceFunc(func() {
 		f.change(func() {
 			f.objects, f.err = objects, nil
 			// Narrower feeds would hold the same objects a second time.
 			f.cache.drop(func(other *feed) bool { return other != f && other.objects != nil && f.covers(other.query) })
 		})
+	}), err
+}
+
+func (f *feed) prepare(obj client.Object) {
+	if f.cache.detail == Trimmed {
+		trim(obj)
+		return
 	}
-	return list.GetResourceVersion(), err
+	// Listed and watched objects differ in whether they carry their kind.
+	obj.GetObjectKind().SetGroupVersionKind(f.kind)
 }
 
 // watch applies events until the server ends the stream, and returns the version to go on from.
-func (f *feed) watch(ctx context.Context, version string) (string, error) {
+func (f *feed) watch(ctx context.Context, version string, opened func()) (string, error) {
 	started := f.cache.clock.Now()
 	events, err := f.cache.client.Watch(ctx, blankLike(f.blank), f.options(metav1.ListOptions{ResourceVersion: version, AllowWatchBookmarks: true}))
-	if err != nil {
+	if opened(); err != nil {
 		return "", err
 	}
 	defer events.Stop()
@@ -127,7 +137,7 @@ func (f *feed) watch(ctx context.Context, version string) (string, error) {
 		switch key := client.ObjectKeyFromObject(obj); event.Type {
 		case watch.Added, watch.Modified:
 			// Only this goroutine writes the map, so it may read without the lock.
-			if trim(obj); !alike(f.objects[key], obj) {
+			if f.prepare(obj); !alike(f.objects[key], obj) {
 				f.change(func() { f.objects[key] = obj })
 			}
 		case watch.Deleted:
