@@ -110,7 +110,7 @@ func (a *app) showStatus(ctx context.Context, q statusQuery, flags statusOptions
 		if err != nil {
 			return fmt.Errorf("--log-file: %w", err)
 		}
-		defer file.Close()
+		defer func() { _ = file.Close() }() // nothing is buffered
 		log = file
 	}
 	// The API server's warnings would be printed across the screen.

@@ -52,7 +52,7 @@ func (c *cluster) namespaces(ctx context.Context, reader client.Reader, in scope
 	for _, namespace := range kube.Pointers(list.Items) {
 		names = append(names, namespace.Name)
 	}
-	if err != nil {
+	if kube.Denied(err) {
 		return knownNamespaces(names, ""), nil
 	}
 	return namespaceTable(names, "Type to narrow the list. Where nothing matches, enter takes the name as typed."), nil

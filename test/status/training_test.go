@@ -44,10 +44,10 @@ func (c *cluster) start(t *testing.T, j client.Object) {
 	c.grove(t, "reconcile -n %s", j.GetNamespace())
 }
 
-func (c *cluster) pod(t *testing.T, namespace, name string) *corev1.Pod {
+func (c *cluster) firstWorker(t *testing.T, namespace string) *corev1.Pod {
 	t.Helper()
 	pod := &corev1.Pod{}
-	must(t, c.client.Get(t.Context(), client.ObjectKey{Namespace: namespace, Name: name}, pod))
+	must(t, c.client.Get(t.Context(), client.ObjectKey{Namespace: namespace, Name: "train-worker-0"}, pod))
 	return pod
 }
 
@@ -95,7 +95,7 @@ func TestAFailedJobIsMarkedAndCanOnlyBeDeleted(t *testing.T) {
 	s := c.open(t, "train -n failed")
 	s.see(`pod/train-worker-0 +✓ Running`, `s scale`)
 
-	pod := c.pod(t, "failed", "train-worker-0")
+	pod := c.firstWorker(t, "failed")
 	crash(t, c, pod, "Error", "")
 	pod.Status.Phase = corev1.PodFailed
 	pod.Status.ContainerStatuses[0].State = corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 1, Reason: "Error"}}
@@ -145,7 +145,7 @@ func TestASupervisedJobDoesNotOwnThePodsOfANamesake(t *testing.T) {
 	must(t, c.client.Create(t.Context(), supervised("namesake")))
 	j, err := deps().Jobs.Get(t.Context(), c.client, "namesake", "aimaster/train")
 	must(t, err)
-	if j.Has(c.pod(t, "namesake", "train-worker-0")) {
+	if j.Has(c.firstWorker(t, "namesake")) {
 		t.Error("it takes the other job's pod for its own")
 	}
 }
@@ -159,12 +159,12 @@ func TestAPodThatWasReplacedIsNotReportedDeleted(t *testing.T) {
 	s.press("G", "ctrl+d", "tab")
 	s.see(`Delete pod train-worker-0`, `\[ Delete \]`)
 
-	must(t, c.client.Delete(t.Context(), c.pod(t, "replaced", "train-worker-0"), &client.DeleteOptions{GracePeriodSeconds: ptr.To[int64](0)}))
+	must(t, c.client.Delete(t.Context(), c.firstWorker(t, "replaced"), &client.DeleteOptions{GracePeriodSeconds: ptr.To[int64](0)}))
 	c.grove(t, "reconcile -n replaced")
-	successor := c.pod(t, "replaced", "train-worker-0")
+	successor := c.firstWorker(t, "replaced")
 	s.press("enter")
 	s.see(`✗ delete pod .*another pod has taken that name`)
-	if now := c.pod(t, "replaced", "train-worker-0"); now.UID != successor.UID || now.DeletionTimestamp != nil {
+	if now := c.firstWorker(t, "replaced"); now.UID != successor.UID || now.DeletionTimestamp != nil {
 		t.Error("the successor was deleted")
 	}
 }
