@@ -145,7 +145,7 @@ func backupCustomResources(w *world) {
 			return
 		}
 		review.Response = &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: true}
-		_ = json.NewEncoder(rw).Encode(review) //nolint:errchkjson // the API server says if it got no answer
+		_ = json.NewEncoder(rw).Encode(review)
 	}))
 	defer server.Close()
 	webhook := &registrationv1.ValidatingWebhookConfiguration{
