@@ -100,7 +100,8 @@ func (f *Fetch) attempt(ctx context.Context, path string) error {
 	}
 	offset := sizeOf(path)
 	// Without a validator, a checksum will tell as well.
-	if validator, _ := os.ReadFile(path + validatorSuffix); offset > 0 && (len(validator) > 0 || f.Checksum != "") {
+	validator, _ := os.ReadFile(path + validatorSuffix)
+	if offset > 0 && (len(validator) > 0 || f.Checksum != "") {
 		request.Header.Set("Range", fmt.Sprintf("bytes=%d-", offset))
 		if len(validator) > 0 {
 			request.Header.Set("If-Range", string(validator))
@@ -112,12 +113,16 @@ func (f *Fetch) attempt(ctx context.Context, path string) error {
 	}
 	defer response.Body.Close() //nolint:errcheck // it was only read
 
+	// Not every server heeds If-Range.
+	changed := len(validator) > 0 && validatorOf(response) != "" && validatorOf(response) != string(validator)
 	switch status, span := response.StatusCode, response.Header.Get("Content-Range"); {
 	case status == http.StatusOK:
 		offset = 0
 		if err := errors.Join(os.WriteFile(path, nil, 0o600), os.WriteFile(path+validatorSuffix, []byte(validatorOf(response)), 0o600)); err != nil {
 			return fmt.Errorf("%w: %w", errFinal, err)
 		}
+	case changed && (status == http.StatusPartialContent || status == http.StatusRequestedRangeNotSatisfiable):
+		return errors.Join(errors.New("the file has changed since the download began"), os.RemoveAll(path))
 	case status == http.StatusPartialContent && strings.HasPrefix(span, fmt.Sprintf("bytes %d-", offset)):
 	case status == http.StatusRequestedRangeNotSatisfiable && span == fmt.Sprintf("bytes */%d", offset):
 		return nil

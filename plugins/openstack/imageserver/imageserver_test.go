@@ -178,6 +178,15 @@ func TestAFileThatChangesIsNotSpliced(t *testing.T) {
 	expectServed(t, newFetch(t, o, "os.qcow2"), o.next)
 }
 
+func TestAServerThatIgnoresIfRangeIsNotTrusted(t *testing.T) {
+	o := &origin{file: newImage(), next: newImage(), cuts: []int{500}}
+	heedless := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		r.Header.Del("If-Range")
+		o.ServeHTTP(w, r)
+	})
+	expectServed(t, newFetch(t, heedless, "os.qcow2"), o.next)
+}
+
 func TestWhatIsWrongIsNotServed(t *testing.T) {
 	expectFailure(t, newFetch(t, http.NotFoundHandler(), "os.qcow2"), "404")
 	expectFailure(t, newFetch(t, &origin{file: []byte("<html>log in</html>")}, "os.qcow2"), "not a qcow2 image")
