@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -37,8 +38,8 @@ func syncAttachment(ctx context.Context, p *director.Pass, attachment *api.OpenS
 		// Somebody deleted it under us. Its successor finds the bridge as it is.
 		return director.In(api.Configuring, "Replacing", "policy %s was deleted, and is made again", have.GetName()), lift(ctx, p, have, attachmentFinalizer)
 	}
-	// A policy is left alone while NMState rolls it out. One that has failed must be open to correction.
-	if report := reportOf(have); director.Exists(have) && !report.succeeded() && report.Type != "Degraded" {
+	// A policy is left alone while NMState rolls it out. Any other must be open to correction.
+	if report := reportOf(have); report.Type == "Progressing" {
 		return report.verdict(have), nil
 	}
 	policy, err := director.Put(ctx, p, have, func(policy *unstructured.Unstructured) {
@@ -74,6 +75,11 @@ func reportOf(policy *unstructured.Unstructured) report {
 
 func (r report) succeeded() bool {
 	return r.Type == "Available" && r.Reason == "SuccessfullyConfigured"
+}
+
+// clearedSince reports whether a teardown is over. A policy that matches no node has nothing to remove, and its report need not change.
+func (r report) clearedSince(deleted time.Time) bool {
+	return r.Reason == "NoMatchingNode" || (r.succeeded() && r.LastTransitionTime.After(deleted))
 }
 
 func (r report) verdict(policy *unstructured.Unstructured) director.Verdict {
@@ -156,8 +162,14 @@ func tearDown(ctx context.Context, p *director.Pass, have *unstructured.Unstruct
 		return director.Verdict{}, err
 	}
 	report := reportOf(policy)
-	if policy == have && kube.Deleting(policy) && report.succeeded() && report.LastTransitionTime.After(policy.GetDeletionTimestamp().Time) {
-		return director.Verdict{}, lift(ctx, p, policy, attachmentFinalizer)
+	if policy == have && kube.Deleting(policy) {
+		switch {
+		case report.clearedSince(policy.GetDeletionTimestamp().Time):
+			return director.Verdict{}, lift(ctx, p, policy, attachmentFinalizer)
+		case report.Type == "Degraded":
+			return director.In(api.Waiting, "Deleting", "NMState has not taken the interfaces of policy %s off the nodes: %s; if that lasts, remove them yourself, and then the policy's finalizer",
+				policy.GetName(), cmp.Or(report.Message, report.Reason)), nil
+		}
 	}
 	return director.In(api.Waiting, "Deleting", "waiting for NMState to take the interfaces of policy %s off the nodes", policy.GetName()), p.Delete(ctx, policy)
 }
