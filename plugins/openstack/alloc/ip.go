@@ -28,7 +28,9 @@ type IPRequest struct {
 	// Roles are served in order.
 	Roles []Role
 	// InUse names hosts whose entries stand even if no role asks for them, since their machines exist.
-	InUse    map[string]bool
+	InUse map[string]bool
+	// Listed has the addresses in the owners' statuses. They count only where the IPSet has been lost with the record.
+	Listed   map[string]netip.Addr
 	Preserve bool
 }
 
@@ -65,6 +67,9 @@ func IPs(r IPRequest) (reservations map[string]api.RoleReservations, unserved []
 	}
 	for _, e := range entries {
 		taken[e.addr] = true
+	}
+	for host, addr := range r.Listed {
+		taken[addr] = taken[addr] || entries[host] == nil // its IPSet is yet to be made again
 	}
 	// The cursor never goes back, so all searches together pass each taken address once.
 	next, _ := api.ParseIP(r.AllocationStart)
@@ -107,7 +112,7 @@ func (r *IPRequest) standing(usable func(netip.Addr) bool) (entries map[string]*
 				continue
 			}
 			e := &entry{Reservation: api.Reservation{Hostname: host, VIP: role.VIP, ServiceVIP: role.ServiceVIP}, role: role.Key, predictable: role.Predictable}
-			if old, told := recorded[host], role.Hosts[host]; old != nil {
+			if old, told := recorded[host], cmp.Or(role.Hosts[host], r.Listed[host]); old != nil {
 				e.addr = old.addr
 			} else if usable(told) && !held[told] {
 				e.addr, held[told] = told, true

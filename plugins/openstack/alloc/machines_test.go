@@ -115,3 +115,18 @@ func TestPlanMetal(t *testing.T) {
 	unlabelled := Metal{Name: "z", Ours: true}
 	expect(t, MetalPlan{Count: 2, Claimed: map[string]Metal{"r-0": unlabelled, "r-1": marked}}, plan(2, "z", unlabelled, marked, free("c")))
 }
+
+func TestAMachineIsAbandonedOnlyWhileAHostWaitsForIt(t *testing.T) {
+	set := &api.OpenStackBaremetalSet{}
+	set.Annotations = map[string]string{api.AnnotationAbandonedHosts: "dropped,awaited,reclaimed"}
+	set.Status.BaremetalHosts = map[string]api.Host{"r-0": {Address: api.Address{HostRef: "awaited"}}, "r-1": {Address: api.Address{HostRef: "reclaimed"}}}
+	expect(t, []string{"awaited"}, Abandoned(set, []Metal{{Name: "awaited"}, {Name: "reclaimed", Ours: true}}))
+}
+
+func TestOnlyABlankMachineMayGetAnotherImage(t *testing.T) {
+	for state, want := range map[string][]bool{
+		MetalAvailable: {true, true}, MetalDeprovisioning: {true, true}, MetalProvisioning: {false, true}, MetalProvisioned: {false, false},
+	} {
+		expect(t, want, []bool{Metal{State: state}.Blank(), Metal{State: state, Failed: true}.Blank()})
+	}
+}

@@ -14,8 +14,10 @@ import (
 
 // States of a BareMetalHost.
 const (
-	MetalAvailable   = "available"
-	MetalProvisioned = "provisioned"
+	MetalAvailable      = "available"
+	MetalProvisioning   = "provisioning"
+	MetalProvisioned    = "provisioned"
+	MetalDeprovisioning = "deprovisioning"
 )
 
 // Metal is a BareMetalHost, as one set sees it.
@@ -30,6 +32,14 @@ type Metal struct {
 	Ours     bool
 	Hostname string
 	Marked   bool
+	// Failed: Metal3 could not write the image.
+	Failed bool
+}
+
+// Blank reports whether the disk holds nothing to lose. After a failure Metal3 wipes the host and
+// tries again, and it is available too briefly in between for that state alone to be caught.
+func (m Metal) Blank() bool {
+	return m.State == MetalAvailable || m.State == MetalDeprovisioning || (m.State == MetalProvisioning && m.Failed)
 }
 
 // MetalRequest is all that decides which machines a BaremetalSet has.
@@ -120,6 +130,21 @@ func PlanMetal(r MetalRequest) MetalPlan {
 		plan.Claim[host] = eligible[i]
 	}
 	return plan
+}
+
+// Abandoned returns the machines that a set has given up and that a host still waits for.
+// The others must be forgotten, or one that is claimed anew could vanish unnoticed.
+func Abandoned(set *api.OpenStackBaremetalSet, machines []Metal) []string {
+	awaited := map[string]bool{}
+	for _, host := range set.Status.BaremetalHosts {
+		awaited[host.HostRef] = true
+	}
+	for _, m := range machines {
+		if m.Ours {
+			delete(awaited, m.Name)
+		}
+	}
+	return slices.DeleteFunc(api.ListAnnotation(set, api.AnnotationAbandonedHosts), func(name string) bool { return !awaited[name] })
 }
 
 // Eligible returns the machines that a set may claim, in order, and a parenthesis that accounts for the others.

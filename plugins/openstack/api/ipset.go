@@ -101,10 +101,17 @@ func (o *OpenStackIPSet) ReservationKey() string {
 	return o.Spec.RoleName
 }
 
-// Hostnames returns the set's hosts in order. Until the first pass has named them, they are those that it was made with.
+// Hostnames returns the set's hosts in order. Until the first pass has named them, they are the known ones alone.
 func (o *OpenStackIPSet) Hostnames() []string {
-	if o.Status.Networks == 0 && len(o.Status.Hosts) == 0 {
-		return ListAnnotation(o, AnnotationKnownHosts)
+	known := ListAnnotation(o, AnnotationKnownHosts)
+	if !o.Named() {
+		return known
 	}
-	return slices.Sorted(maps.Keys(o.Status.Hosts))
+	known = slices.DeleteFunc(known, func(host string) bool { return slices.Contains(o.Spec.DeletedHosts, host) })
+	names := slices.AppendSeq(known, maps.Keys(o.Status.Hosts))
+	slices.Sort(names)
+	return slices.Compact(names)
 }
+
+// Named reports whether a pass has named the set's hosts.
+func (o *OpenStackIPSet) Named() bool { return o.Status.Networks > 0 || len(o.Status.Hosts) > 0 }

@@ -36,7 +36,7 @@ const (
 	AnnotationDeleteHost = Group + "/delete-host"
 	// AnnotationAbandonedHosts on a BaremetalSet lists vanished BareMetalHosts that will not return.
 	AnnotationAbandonedHosts = "grove.io/abandoned-hosts"
-	// AnnotationKnownHosts lists the hostnames that a new IPSet starts with, because their machines exist.
+	// AnnotationKnownHosts lists the hostnames that an IPSet is to take in, because their machines exist.
 	AnnotationKnownHosts = "grove.io/known-hosts"
 )
 

@@ -89,8 +89,8 @@ func (c claim) applyOne(ctx context.Context, p *director.Pass, login cloudinit.L
 	if !m.Ours {
 		ctx, spec["online"] = engine.As(ctx, "claimed"), true
 	}
-	// Metal3 takes a change of the image as an order to wipe the host, so only one that has not begun gets it.
-	if c.image != "" && m.State == alloc.MetalAvailable {
+	// Metal3 takes a change of the image as an order to wipe the host, so only one with nothing to lose gets it.
+	if c.image != "" && m.Blank() {
 		spec["image"] = foreign.Fields{"url": c.image, "checksum": c.image + api.ChecksumSuffix}
 	}
 	spec["consumerRef"] = corev1.ObjectReference{Kind: api.KindOf(c.set).Kind, Namespace: c.set.Namespace, Name: c.set.Name}

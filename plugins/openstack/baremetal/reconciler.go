@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -75,13 +76,16 @@ func sync(ctx context.Context, p *director.Pass, set *api.OpenStackBaremetalSet)
 	if err != nil {
 		return director.Verdict{}, err
 	}
-	known := slices.Collect(maps.Keys(set.Status.BaremetalHosts))
+	if err := p.AnnotateOwner(ctx, api.AnnotationAbandonedHosts, alloc.Abandoned(set, pool.machines)); err != nil {
+		return director.Verdict{}, err
+	}
+	var known []string
 	for _, m := range pool.machines {
 		if m.Ours && m.Hostname != "" {
 			known = append(known, m.Hostname)
 		}
 	}
-	hosts, err := roster.Open(ctx, p, set.Spec.RoleName, known)
+	hosts, err := roster.Open(ctx, p, set.Spec.RoleName, known, set.Status.BaremetalHosts)
 	if err != nil {
 		return director.Verdict{}, err
 	}
@@ -190,7 +194,23 @@ func (b *pool) tally(claimed map[string]alloc.Metal) director.Verdict {
 	return verdict
 }
 
+// orphaning reports whether a set was deleted with --cascade=orphan. Hosts have no owner reference to tell by, and the
+// garbage collector may have lifted its finalizer already, but not before it has taken the reference off the IPSet.
+func orphaning(ctx context.Context, p *director.Pass, set *api.OpenStackBaremetalSet) (bool, error) {
+	if slices.Contains(set.Finalizers, metav1.FinalizerOrphanDependents) {
+		return true, nil
+	}
+	witness := &api.OpenStackIPSet{ObjectMeta: p.Meta(api.IPSetName(set.Spec.RoleName))}
+	if err := p.Live.Get(ctx, client.ObjectKeyFromObject(witness), witness); err != nil {
+		return false, client.IgnoreNotFound(err)
+	}
+	return api.Owns(set, witness) && !director.Takes(set, witness), nil
+}
+
 func finalize(ctx context.Context, p *director.Pass, set *api.OpenStackBaremetalSet) (director.Verdict, error) {
+	if keep, err := orphaning(ctx, p, set); keep || err != nil {
+		return director.Verdict{}, err
+	}
 	pool, err := readPool(ctx, p, set)
 	if err != nil && !foreign.NotServed(err) {
 		return director.Verdict{}, err

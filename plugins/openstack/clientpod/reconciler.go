@@ -47,7 +47,7 @@ func sync(ctx context.Context, p *director.Pass, c *api.OpenStackClient) (direct
 	if err != nil {
 		return director.Verdict{}, err
 	}
-	hosts, err := roster.Open(ctx, p, c.Name, slices.Collect(maps.Keys(c.Status.NetStatus)))
+	hosts, err := roster.Open(ctx, p, c.Name, nil, c.Status.NetStatus)
 	if err == nil {
 		err = hosts.Request(ctx, p, networks, api.IPSetSpec{HostCount: 1, AddToPredictableIPs: ptr.To(false)})
 	}

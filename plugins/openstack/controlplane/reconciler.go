@@ -151,7 +151,7 @@ func syncVIPs(ctx context.Context, p *director.Pass, plane *api.OpenStackControl
 	}
 	status := map[string]api.Host{}
 	for _, role := range slices.Sorted(maps.Keys(roles)) {
-		hosts, err := roster.Open(ctx, p, role, nil)
+		hosts, err := roster.Open(ctx, p, role, nil, nil)
 		if err == nil {
 			err = hosts.Request(ctx, p, roles[role], api.IPSetSpec{HostCount: 1, VIP: role == vipRole, ServiceVIP: role != vipRole})
 		}
@@ -184,8 +184,16 @@ func syncCredentials(ctx context.Context, p *director.Pass, plane *api.OpenStack
 		}
 	}
 	passwords, keys := &corev1.Secret{ObjectMeta: p.Meta(passwordsSecret)}, &corev1.Secret{ObjectMeta: p.Meta(sshSecret)}
-	if err := director.Gather(p.Read(ctx, passwords), p.Read(ctx, keys)); err != nil {
+	client := &api.OpenStackClient{ObjectMeta: p.Meta(clientName)}
+	if err := director.Gather(p.Read(ctx, passwords), p.Read(ctx, keys), p.Read(ctx, client)); err != nil {
 		return err
+	}
+	warnIfLost := func(secret *corev1.Secret) {
+		// The Client is made after both Secrets, and so shows that they have existed.
+		if !director.Exists(secret) && api.Owns(plane, client) {
+			p.Events.Record(ctx, plane, corev1.EventTypeWarning, "CredentialsRegenerated",
+				"Secret "+secret.Name+" was missing and has been made with new values, which the existing hosts do not know; restore it from a backup")
+		}
 	}
 	file, err := completePasswords(passwords.Data[passwordsKey], p.Clock.Now())
 	if errors.Is(err, errUnreadable) {
@@ -203,15 +211,21 @@ func syncCredentials(ctx context.Context, p *director.Pass, plane *api.OpenStack
 			secret.Data = map[string][]byte{}
 		}
 		secret.Data[passwordsKey] = file
-	}); err != nil || director.Exists(keys) {
+	}); err != nil {
 		return err
+	}
+	if warnIfLost(passwords); director.Exists(keys) {
+		return nil
 	}
 	private, public, err := keyPair(4096)
 	if err != nil {
 		return err
 	}
-	_, err = director.Put(ctx, p, keys, func(secret *corev1.Secret) {
+	if _, err := director.Put(ctx, p, keys, func(secret *corev1.Secret) {
 		secret.Data = map[string][]byte{"identity": private, "authorized_keys": public, "config": []byte(sshConfig)}
-	})
-	return err
+	}); err != nil {
+		return err
+	}
+	warnIfLost(keys)
+	return nil
 }

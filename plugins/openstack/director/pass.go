@@ -156,6 +156,7 @@ func (p *Pass) editOwner(ctx context.Context, edit func(client.Object)) error {
 	if err == nil {
 		p.Owner.SetResourceVersion(edited.GetResourceVersion())
 		p.Owner.SetLabels(edited.GetLabels())
+		p.Owner.SetAnnotations(edited.GetAnnotations())
 		p.Owner.SetFinalizers(edited.GetFinalizers())
 	}
 	return err
@@ -164,6 +165,11 @@ func (p *Pass) editOwner(ctx context.Context, edit func(client.Object)) error {
 // LabelOwner gives the owner the labels of its NetConfig and subnets.
 func (p *Pass) LabelOwner(ctx context.Context, netConfig string, subnets []string) error {
 	return p.editOwner(ctx, func(owner client.Object) { LabelNetworks(owner, netConfig, subnets) })
+}
+
+// AnnotateOwner is AnnotateList for the owner.
+func (p *Pass) AnnotateOwner(ctx context.Context, key string, values []string) error {
+	return p.editOwner(ctx, func(owner client.Object) { AnnotateList(owner, key, values) })
 }
 
 // LabelNetworks sets the labels of a NetConfig and subnets, and removes those of other subnets.
@@ -187,6 +193,18 @@ func Label(obj client.Object, labels map[string]string) {
 // Annotate adds an annotation.
 func Annotate(obj metav1.Object, key, value string) {
 	obj.SetAnnotations(kube.Merge(obj.GetAnnotations(), map[string]string{key: value}))
+}
+
+// AnnotateList sets an annotation for api.ListAnnotation to read, or removes it if there are no values.
+func AnnotateList(obj metav1.Object, key string, values []string) {
+	switch {
+	case len(values) == 0:
+		annotations := obj.GetAnnotations()
+		delete(annotations, key)
+		obj.SetAnnotations(annotations)
+	case !slices.Equal(values, api.ListAnnotation(obj, key)):
+		Annotate(obj, key, strings.Join(values, ","))
+	}
 }
 
 // Hash is the value of AnnotationHash for a template, which must hold no secret.

@@ -20,6 +20,7 @@ func Metal(host *unstructured.Unstructured, set *api.OpenStackBaremetalSet) allo
 		// The consumer outranks the labels, which may be left over from an earlier claim.
 		Ours:     consumer("kind") == "OpenStackBaremetalSet" && consumer("namespace") == set.Namespace && consumer("name") == set.Name,
 		Hostname: host.GetLabels()[api.LabelHostname], Marked: api.Marked(host),
+		Failed: Text(host, "status", "errorType") == "provisioning error",
 	}
 	if !consumed && labelled {
 		m.Ours = api.Owns(set, host)

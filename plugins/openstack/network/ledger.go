@@ -1,6 +1,7 @@
 package network
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -19,10 +20,12 @@ import (
 type demand struct {
 	config *api.OpenStackNetConfig
 	// nets has an object for each subnet, and macs is one, whether or not they exist yet.
-	nets     map[string]*api.OpenStackNet
-	macs     *api.OpenStackMACAddress
-	ipSets   []*api.OpenStackIPSet
-	holdings []roster.Holding
+	nets   map[string]*api.OpenStackNet
+	macs   *api.OpenStackMACAddress
+	ipSets []*api.OpenStackIPSet
+	// strangers are the namespace's other Nets: another NetConfig's, or dropped from this one.
+	strangers []*api.OpenStackNet
+	holdings  []roster.Holding
 }
 
 // ledger is what a NetConfig's children are to say.
@@ -41,7 +44,7 @@ func (d *demand) plan() (ledger, error) {
 	for _, subnet := range slices.Sorted(maps.Keys(l.nets)) {
 		spec := l.nets[subnet]
 		reservations, unserved, err := alloc.IPs(d.ipRequest(spec))
-		if err != nil {
+		if err := cmp.Or(d.overlap(spec), err); err != nil {
 			errs = append(errs, fmt.Errorf("subnet %s: %w", subnet, err))
 		}
 		if len(unserved) > 0 {
@@ -64,11 +67,29 @@ func (d *demand) plan() (ledger, error) {
 	return l, errors.Join(append(errs, err)...)
 }
 
+// overlap refuses a range in which another Net has given out addresses, since neither would know of the other's.
+func (d *demand) overlap(spec api.NetSpec) error {
+	ours, _ := netip.ParsePrefix(spec.CIDR)
+	for _, net := range d.strangers {
+		if theirs, _ := netip.ParsePrefix(net.Spec.CIDR); !ours.Overlaps(theirs) {
+			continue
+		}
+		held := net.Spec.Held()
+		for _, host := range slices.Sorted(maps.Keys(held)) {
+			if !held[host].Deleted {
+				return fmt.Errorf("%s overlaps Net %s, in which %s holds %s; choose another range, or delete that Net once no machine uses it", spec.CIDR, net.Name, host, held[host].IP)
+			}
+		}
+	}
+	return nil
+}
+
 func (d *demand) ipRequest(spec api.NetSpec) alloc.IPRequest {
 	subnet := spec.NameLower
 	net := d.nets[subnet]
 	request := alloc.IPRequest{
-		Addressing: spec.Addressing, Preserve: d.config.Spec.Preserves(), Static: d.config.Spec.StaticIPs(subnet), InUse: map[string]bool{},
+		Addressing: spec.Addressing, Preserve: d.config.Spec.Preserves(), Static: d.config.Spec.StaticIPs(subnet),
+		InUse: map[string]bool{}, Listed: map[string]netip.Addr{},
 		// This also undoes an edit by hand that the Net has refused.
 		Recorded: alloc.WithoutMoves(net.Spec.RoleReservations, net.Status.Reservations),
 	}
@@ -88,7 +109,11 @@ func (d *demand) ipRequest(spec api.NetSpec) alloc.IPRequest {
 	}
 	for _, holding := range d.holdings {
 		for name, host := range holding.Hosts {
-			request.InUse[name] = request.InUse[name] || host.IPAddresses[subnet] != ""
+			if listed, err := netip.ParsePrefix(host.IPAddresses[subnet]); err == nil {
+				request.Listed[name] = listed.Addr()
+			}
+			// A machine keeps its interface on a subnet that its set has left.
+			request.InUse[name] = request.InUse[name] || request.Listed[name].IsValid() || holding.Machines()
 		}
 	}
 	return request
@@ -110,8 +135,11 @@ func (d *demand) macRequest() alloc.MACRequest {
 		case *api.OpenStackBaremetalSet:
 			role, metal = set.Spec.RoleName, true
 		}
-		// The label outlasts an edit of the set's networks that is refused.
-		if role == "" || holding.Owner.GetLabels()[api.LabelNetConfig] != d.config.Name {
+		// The label outlasts an edit of the set's networks that is refused, and the record outlasts
+		// the label, which kubectl replace takes off for a moment.
+		label := holding.Owner.GetLabels()[api.LabelNetConfig]
+		_, recorded := request.Recorded[role]
+		if ours := label == d.config.Name || (label == "" && recorded); role == "" || !ours {
 			continue
 		}
 		if request.Roles[role] == nil {

@@ -70,10 +70,10 @@ const reasonExhausted = "IPReservationError"
 
 func readDemand(ctx context.Context, p *director.Pass, config *api.OpenStackNetConfig) (d *demand, err error) {
 	d = &demand{config: config, nets: map[string]*api.OpenStackNet{}, macs: &api.OpenStackMACAddress{ObjectMeta: p.Meta(config.Name)}}
-	children := []api.Object{d.macs}
+	children, declared := []api.Object{d.macs}, map[string]bool{}
 	for _, subnet := range slices.Sorted(maps.Keys(config.Spec.Subnets())) {
 		d.nets[subnet] = &api.OpenStackNet{ObjectMeta: p.Meta(api.NetName(subnet))}
-		children = append(children, d.nets[subnet])
+		children, declared[api.NetName(subnet)] = append(children, d.nets[subnet]), true
 	}
 	for _, child := range children {
 		if err := p.Read(ctx, child); err != nil {
@@ -83,6 +83,11 @@ func readDemand(ctx context.Context, p *director.Pass, config *api.OpenStackNetC
 			return nil, director.NotOurs(child)
 		}
 	}
+	nets, err := director.List(ctx, p.Client, &api.OpenStackNet{}, config.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	d.strangers = slices.DeleteFunc(nets, func(net *api.OpenStackNet) bool { return declared[net.Name] })
 	if d.ipSets, err = director.List(ctx, p.Client, &api.OpenStackIPSet{}, config.Namespace); err != nil {
 		return nil, err
 	}

@@ -78,7 +78,7 @@ func sync(ctx context.Context, p *director.Pass, set *api.OpenStackVMSet) (direc
 	if noKubeVirt != nil && !foreign.NotServed(noKubeVirt) {
 		return director.Verdict{}, noKubeVirt
 	}
-	hosts, err := roster.Open(ctx, p, set.Spec.RoleName, slices.AppendSeq(slices.Collect(maps.Keys(vms)), maps.Keys(set.Status.VMHosts)))
+	hosts, err := roster.Open(ctx, p, set.Spec.RoleName, slices.Collect(maps.Keys(vms)), set.Status.VMHosts)
 	if err != nil {
 		return director.Verdict{}, err
 	}
