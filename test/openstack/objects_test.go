@@ -187,6 +187,14 @@ func TestABareMetalHostIsClaimedAndGivenBack(t *testing.T) {
 	w.failed(w.run("openstack", "scale", "compute", "--replicas", "3"), "vanished")
 	w.grove("openstack", "remove-host", "compute-0", "--yes")
 	w.must(same("the host that is left", reaches[metalSet](w, "compute", api.Provisioned).Status.BaremetalHosts["compute-2"].HostRef, w.ns+"-c"))
+	w.eventually(func() error {
+		return same("the machines still given up", get[metalSet](w, "compute").Annotations[api.AnnotationAbandonedHosts], "")
+	})
+
+	t.Log("a host whose provisioning has failed gets the present image")
+	w.patch(set, `{spec: {baseImageUrl: "https://images.example/last.qcow2"}}`)
+	w.must(setStatus(t.Context(), w.metal("c"), foreign.Fields{"errorType": "provisioning error", "provisioning": foreign.Fields{"state": "provisioning"}}))
+	w.eventually(func() error { return contains(foreign.Text(w.metal("c"), "spec", "image", "url"), "last.qcow2") })
 }
 
 func TestAPolicyIsLeftAloneWhileItRollsOut(t *testing.T) {
@@ -212,15 +220,57 @@ func TestAPolicyIsLeftAloneWhileItRollsOut(t *testing.T) {
 	report("Available", "SuccessfullyConfigured", time.Now())
 	reaches[api.OpenStackNetAttachment](w, "uplink", api.Configured)
 
-	t.Log("a success from before the deletion does not end it")
+	t.Log("neither a success from before the deletion nor a failure ends it")
 	w.delete(attachment)
 	reaches[api.OpenStackNetAttachment](w, "uplink", api.Waiting, "off the nodes")
 	w.patch(attachment, `{spec: {attachConfiguration: {nodeNetworkConfigurationPolicy: {maxUnavailable: 1}}}}`)
 	reaches[api.OpenStackNetAttachment](w, "uplink", api.Waiting, "off the nodes")
 	w.must(hasFields(policy(), `spec: {desiredState: {interfaces: [{state: absent}]}}`))
+	report("Degraded", "FailedToConfigure", policy().GetDeletionTimestamp().Add(time.Second))
+	reaches[api.OpenStackNetAttachment](w, "uplink", api.Waiting, "as reported", "the policy's finalizer")
 	report("Available", "SuccessfullyConfigured", policy().GetDeletionTimestamp().Add(time.Second))
 	w.gone(attachment)
 	w.must(same("the policies", w.names(foreign.NodePolicy()), nil))
+}
+
+func TestAPolicyThatMatchesNoNodeCanBeCorrectedAndDeleted(t *testing.T) {
+	w := withAgent(t)
+	name := byHand + w.suffix
+	attachment := ours("v1beta1", "NetAttachment", "uplink", `attachConfiguration: %s`, bridge(name, "eth1"))
+	w.create(attachment)
+	reaches[api.OpenStackNetAttachment](w, "uplink", api.Configuring)
+	w.must(setStatus(t.Context(), foreign.NodePolicy().New("", name), policyStatus("Available", "NoMatchingNode", "as reported", time.Now())))
+	reaches[api.OpenStackNetAttachment](w, "uplink", "Available", "NoMatchingNode")
+	w.patch(attachment, `{spec: {attachConfiguration: {nodeNetworkConfigurationPolicy: {nodeSelector: {rack: a}}}}}`)
+	w.eventually(func() error {
+		return hasFields(w.foreign(foreign.NodePolicy(), "", name), `spec: {nodeSelector: {rack: a}}`)
+	})
+	w.delete(attachment)
+	w.gone(attachment)
+	w.must(same("the policies", w.names(foreign.NodePolicy()), nil))
+}
+
+func TestOrphanedBareMetalStaysClaimed(t *testing.T) {
+	w := withAgent(t)
+	w.inputsAndKey()
+	w.addMetal("a")
+	set := w.plainMetalSet(1, "ctlplane")
+	w.create(w.oneNetConfig(), set)
+	reaches[metalSet](w, "compute", api.Provisioned)
+	// The pause lets the garbage collector finish first, which is the harder order.
+	w.patch(set, `{metadata: {annotations: {grove.io/paused: "true"}}}`)
+	w.must(suite.client.Delete(t.Context(), set, client.PropagationPolicy(metav1.DeletePropagationOrphan)))
+	w.eventually(func() error {
+		return same("the finalizers", get[metalSet](w, "compute").Finalizers, []string{"baremetalset." + api.Group})
+	})
+	w.patch(set, `{metadata: {annotations: null}}`)
+	w.gone(set)
+	w.must(hasFields(w.metal("a"), `spec: {online: true, consumerRef: {name: compute}}`))
+
+	t.Log("a set of the same name takes it over")
+	w.create(w.plainMetalSet(1, "ctlplane"))
+	w.must(same("its machine", reaches[metalSet](w, "compute", api.Provisioned).Status.BaremetalHosts["compute-0"].HostRef, w.ns+"-a"),
+		same("its wipes", suite.players.count("wipe", metalNamespace, w.ns+"-a"), 0))
 }
 
 func TestOrphanedMachinesStay(t *testing.T) {

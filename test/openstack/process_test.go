@@ -105,7 +105,11 @@ func startAgent(fatalLine func(string) bool) (*process, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &process{fatalLine: fatalLine, Cmd: command(context.Background(), kubeconfig, "agent",
-		"run", "--metrics-address=0", "--health-address=0", "--leader-elect=false", "--log-level=debug")}
+	p := &process{fatalLine: fatalLine, Cmd: agentCommand(kubeconfig)}
 	return p, p.start()
+}
+
+func agentCommand(kubeconfig string, flags ...string) *exec.Cmd {
+	return command(context.Background(), kubeconfig, "agent",
+		append([]string{"run", "--metrics-address=0", "--health-address=0", "--leader-elect=false", "--log-level=debug"}, flags...)...)
 }

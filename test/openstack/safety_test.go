@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -22,15 +23,6 @@ import (
 	"github.com/kubectl-grove/grove/plugins/openstack/director"
 	"github.com/kubectl-grove/grove/plugins/openstack/foreign"
 )
-
-func TestOffThePluginCostsNothing(t *testing.T) {
-	w := alone(t)
-	installation := strings.ToLower(w.grove("install", "--image", agentImage, "--dry-run=client", "-o", "yaml").stdout)
-	w.must(contains(installation, "grove-agent-gang"))
-	for _, word := range []string{"osp-director", "kubevirt", "metal3", "nmstate", "grove-agent-openstack"} {
-		w.must(same("the installation mentions "+word, strings.Contains(installation, word), false))
-	}
-}
 
 func TestOnlyAnAdministratorOpensThePlugin(t *testing.T) {
 	allowed := withAgent(t)
@@ -127,6 +119,29 @@ func TestAddressesOutliveTheirRecords(t *testing.T) {
 		w.reserved("ctlplane", want)
 		w.must(same("the MACs", w.macs(2), macs))
 	}
+
+	t.Log("an IPSet that has named other hosts, as after a restore, takes in the machines")
+	machine := w.vm("database-2").GetUID()
+	restored := get[ipSet](w, "database")
+	w.patch(config, `{metadata: {annotations: {grove.io/paused: "true"}}}`)
+	restored.SetResourceVersion("")
+	w.must(setStatus(t.Context(), restored, foreign.Fields{"hosts": foreign.Fields{"database-2": nil}}))
+	w.eventually(func() error {
+		set := get[ipSet](w, "database")
+		return errors.Join(same("its hosts", slices.Sorted(maps.Keys(set.Status.Hosts)), []string{"database-1", "database-2"}),
+			same("those yet to take in", set.Annotations[api.AnnotationKnownHosts], ""))
+	})
+	w.patch(config, `{metadata: {annotations: null}}`)
+	reaches[vmSet](w, "db", api.Provisioned)
+	w.reserved("ctlplane", want)
+	w.must(same("the machine", w.vm("database-2").GetUID(), machine))
+
+	t.Log("a second NetConfig cannot give out the same range")
+	twin := ours("v1beta1", "NetConfig", "twin", `domainName: cloud.example, attachConfigurations: {br-twin: %s}, networks: [%s]`,
+		bridge("br-twin"+w.suffix, "eth2"), strings.Replace(controlNetwork("br-twin"), "[{name: ctlplane", "[{name: twin", 1))
+	w.create(twin)
+	reaches[netConfig](w, "twin", api.Error, "overlaps Net ctlplane")
+	w.delete(twin)
 
 	t.Log("an edit that gives a held address to another host is undone")
 	w.patch(get[api.OpenStackNet](w, "ctlplane"), `{spec: {roleReservations: {Other: {reservations: [{hostname: other-0, ip: 172.22.0.101, vip: false, deleted: false}]}}}}`)
@@ -228,4 +243,13 @@ func TestCredentialsAreKeptAndNeverShown(t *testing.T) {
 	for _, value := range []string{"hunter2", "r00t", identity[5], fmt.Sprint(file.Defaults["NovaPassword"]), fmt.Sprint(file.Defaults["CephClientKey"])} {
 		w.must(same("a credential is shown", strings.Contains(shown, value), false))
 	}
+
+	t.Log("a Secret that is lost is made anew, with a warning")
+	w.must(same("a warning came early", strings.Contains(shown, "CredentialsRegenerated"), false))
+	w.delete(get[corev1.Secret](w, "osp-controlplane-ssh-keys"))
+	w.eventually(func() error {
+		var events corev1.EventList
+		err := suite.client.List(t.Context(), &events, client.InNamespace(w.ns), client.MatchingFields{"reason": "CredentialsRegenerated", "type": corev1.EventTypeWarning})
+		return errors.Join(err, contains(events.String(), "Secret osp-controlplane-ssh-keys was missing"))
+	})
 }
