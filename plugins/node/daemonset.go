@@ -114,12 +114,25 @@ func mountHost(pod *corev1.PodSpec, kubeletDir string) {
 	}
 
 	// The checkpoint is root's alone, and is replaced by renaming, which a mount of that one
-	// file would not follow. Without propagation, the mount would keep pods' volumes busy.
+	// file would not follow.
 	c.SecurityContext.RunAsNonRoot, c.SecurityContext.RunAsUser = new(false), new(int64(0))
-	mount("kubelet", path.Clean(kubeletDir), KubeletDir, corev1.HostPathDirectory).MountPropagation = new(corev1.MountPropagationHostToContainer)
-	// These hold every pod's Secrets and volumes, and the drivers' sockets. Every kubelet makes them.
+	// Propagation rules out recursiveReadOnly. Without it, though, the pod would keep its
+	// own copy of each volume's mount, and so the disk in use after the node has unmounted it.
+	kubeletDir = path.Clean(kubeletDir)
+	mount("kubelet", kubeletDir, KubeletDir, corev1.HostPathDirectory).MountPropagation = new(corev1.MountPropagationHostToContainer)
 	pod.Volumes = append(pod.Volumes, corev1.Volume{Name: "nothing", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
-	for _, hidden := range []string{"pods", "plugins", "plugins_registry", "pod-resources"} {
+	for _, hidden := range hiddenFolders(kubeletDir) {
 		c.VolumeMounts = append(c.VolumeMounts, corev1.VolumeMount{Name: "nothing", MountPath: path.Join(HostRoot, KubeletDir, hidden), ReadOnly: true})
 	}
+}
+
+// hiddenFolders hold every pod's Secrets and volumes, and sockets, to which a read-only mount still lets one connect.
+// Each must exist, or the container cannot start.
+func hiddenFolders(kubeletDir string) []string {
+	folders := []string{"pods", "plugins", "plugins_registry", "pod-resources"}
+	if kubeletDir == KubeletDir {
+		// The kubelet makes this one here, whatever its --root-dir.
+		folders = append(folders, "device-plugins")
+	}
+	return folders
 }

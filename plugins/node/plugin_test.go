@@ -55,6 +55,22 @@ func TestTheHostIsMountedReadOnly(t *testing.T) {
 	}
 }
 
+func TestSocketsAreHiddenWhereTheKubeletMakesThem(t *testing.T) {
+	const always = "pods plugins plugins_registry pod-resources"
+	for dir, want := range map[string]string{"": always + " device-plugins", "/var/lib/kubelet/": always + " device-plugins", "/data/kubelet": always} {
+		pod, err := podWith(t, optionDir, dir)
+		var hidden []string
+		for _, m := range pod.Containers[0].VolumeMounts {
+			if m.Name == "nothing" {
+				hidden = append(hidden, strings.TrimPrefix(m.MountPath, "/host/var/lib/kubelet/"))
+			}
+		}
+		if got := strings.Join(hidden, " "); err != nil || got != want {
+			t.Errorf("with %q it hides %s, %v", dir, got, err)
+		}
+	}
+}
+
 func TestBadOptionsAreRefused(t *testing.T) {
 	certificate := nodetest.PEM(nodetest.NewCertificate(t, nil))
 	for _, tc := range [][3]string{
