@@ -128,8 +128,16 @@ func nodeInformerFollows(w *world) {
 	}
 	w.calledBack(i, 0, "slo cpuBurstOnly 1")
 
-	// What is deleted is forgotten.
+	// A restarted kubelet lists no pods for a moment.
 	n.kubelet.SetPods()
+	w.eventually("the empty list is refused", func() error {
+		i.clock.Step(10 * time.Second)
+		return contains(fmt.Sprint(i.options.Faults.Standing()), "their cgroups remain")
+	})
+	w.must(errors.Join(want("pods kept", len(i.Pods()), 2), contains(i.Topology().Annotations[numaapi.AnnotationPinned], `"name":"a"`)))
+
+	// What is deleted is forgotten.
+	n.files.Remove(nodetest.CgroupDir + "/cpu,cpuacct/" + dir)
 	w.must(errors.Join(w.client.Delete(w.Context(), slo), w.client.Delete(w.Context(), metric), w.client.Delete(w.Context(), claim)))
 	w.calledBack(i, 10*time.Second, "slo none 0", "pods 0")
 	getters(`60 300 ""`)

@@ -36,7 +36,7 @@ func (t *Tree) Detect(configured Layout) Layout {
 	}
 	for _, driver := range []Driver{configured.Driver, Systemd, Cgroupfs} {
 		layout := Layout{Driver: driver, Root: configured.Root}
-		if _, err := t.cpu.Stat(layout.dir()); err == nil {
+		if t.Has(layout.dir()) {
 			return layout
 		}
 	}

@@ -71,6 +71,12 @@ func (t *Tree) Version() int {
 	return 1
 }
 
+// Has reports whether a cgroup exists.
+func (t *Tree) Has(dir string) bool {
+	_, err := t.cpu.Stat(dir)
+	return err == nil
+}
+
 // Read measures a cgroup with all that is below it. For one that is not there the error is fs.ErrNotExist.
 func (t *Tree) Read(dir string) (host.Reading, error) {
 	cpu, err := t.cpuTime(dir)

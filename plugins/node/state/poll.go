@@ -3,6 +3,7 @@ package state
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -121,6 +122,9 @@ func (p *poller) listPods(ctx context.Context, node *corev1.Node) error {
 	listed, err := p.options.Kubelet.Pods(ctx, node)
 	if err != nil {
 		return err
+	}
+	if len(listed) == 0 && slices.ContainsFunc(p.pods, func(pod Pod) bool { return tree.Has(pod.CgroupDir) }) {
+		return errors.New("the kubelet lists none though their cgroups remain, as it does just after a restart")
 	}
 	pods := make([]Pod, len(listed))
 	for n, pod := range listed {
