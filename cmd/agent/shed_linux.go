@@ -3,6 +3,8 @@ package main
 import (
 	"fmt"
 	"os"
+	"runtime/debug"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -10,8 +12,11 @@ import (
 
 // shedStartupPages gives back the parts of this program's file that are in memory. Starting up has
 // touched much of every plugin, which a node's agent never runs; what it does run is read in again.
-// It is only advice to the kernel, so a failure costs nothing else.
+// A failure costs nothing else.
 func shedStartupPages() {
+	if !neverRelocated() {
+		return
+	}
 	mappings, _ := os.ReadFile("/proc/self/maps")
 	for line := range strings.Lines(string(mappings)) {
 		var (
@@ -19,7 +24,16 @@ func shedStartupPages() {
 			access     string
 		)
 		if _, err := fmt.Sscanf(line, "%x-%x %s", &start, &end, &access); err == nil && strings.HasPrefix(access, "r-") && strings.Contains(line, "/") {
-			_, _, _ = unix.Syscall(unix.SYS_MADVISE, start, end-start, unix.MADV_PAGEOUT)
+			// MADV_PAGEOUT would pass over a file that is another user's, or that another process maps.
+			_, _, _ = unix.Syscall(unix.SYS_MADVISE, start, end-start, unix.MADV_DONTNEED)
 		}
 	}
+}
+
+// neverRelocated reports whether read-only pages are sure to be as in the file. A dynamic
+// loader writes to some before it protects them, and dropping those would undo its work.
+func neverRelocated() bool {
+	build, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-buildmode", Value: "exe"}) &&
+		slices.Contains(build.Settings, debug.BuildSetting{Key: "CGO_ENABLED", Value: "0"})
 }
