@@ -145,13 +145,20 @@ func pools(cpus []topology.CPU, taken cpuset.CPUSet) []topology.Pool {
 func zones(node *corev1.Node, numaNodes []host.NUMANode) []topology.Zone {
 	var keptMilliCPU, keptMemory int64
 	if node.Labels[topology.LabelNUMAReservation] == "true" {
-		capacity, allocatable, count := node.Status.Capacity, node.Status.Allocatable, int64(len(numaNodes))
-		memory := capacity.Memory().Value() - allocatable.Memory().Value()
+		capacity, allocatable := node.Status.Capacity, node.Status.Allocatable
+		milliCPU, memory := capacity.Cpu().MilliValue()-allocatable.Cpu().MilliValue(), capacity.Memory().Value()-allocatable.Memory().Value()
+		var withCPUs, withMemory int64
 		for _, n := range numaNodes {
 			// The kubelet has taken these off allocatable, and they come off each zone below.
 			memory -= n.HugePages1Gi + n.HugePages2Mi
+			if !n.CPUs.IsEmpty() {
+				withCPUs++
+			}
+			if n.Memory > n.HugePages1Gi+n.HugePages2Mi {
+				withMemory++
+			}
 		}
-		keptMilliCPU, keptMemory = max(capacity.Cpu().MilliValue()-allocatable.Cpu().MilliValue(), 0)/count, max(memory, 0)/count
+		keptMilliCPU, keptMemory = max(milliCPU, 0)/max(withCPUs, 1), max(memory, 0)/max(withMemory, 1)
 	}
 	entry := func(name string, amount *resource.Quantity) topology.ZoneResource {
 		return topology.ZoneResource{Name: name, Capacity: *amount, Allocatable: *amount, Available: *amount}

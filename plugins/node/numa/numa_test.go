@@ -170,6 +170,18 @@ func TestZones(t *testing.T) {
 	}
 }
 
+func TestAReservationComesOffTheZonesThatHaveTheResource(t *testing.T) {
+	node := twoSockets().Node
+	node.Labels[topology.LabelNUMAReservation] = "true"
+	node.Status.Capacity = corev1.ResourceList{"cpu": resource.MustParse("4"), "memory": resource.MustParse("16Gi")}
+	node.Status.Allocatable = corev1.ResourceList{"cpu": resource.MustParse("3"), "memory": resource.MustParse("14Gi")}
+	all := zones(node, []host.NUMANode{{ID: 0, CPUs: cpuset.New(0, 1), Memory: 8 << 30}, {ID: 1, CPUs: cpuset.New(2, 3)}, {ID: 2, Memory: 8 << 30}})
+	got := strings.ReplaceAll(describe(all), " hugepages-1Gi=0 hugepages-2Mi=0", "")
+	if want := "node-0 cpu=1500m memory=7Gi node-1 cpu=1500m memory=0 node-2 cpu=0 memory=7Gi"; got != want {
+		t.Errorf("got  %s\nwant %s", got, want)
+	}
+}
+
 func TestPick(t *testing.T) {
 	for count, want := range map[int64]string{-1: "", 0: "", 1: "0", 2: "0,8", 5: "0-2,8-9", 8: "0-3,8-11", 11: "0-5,8-12", 99: "0-15"} {
 		if got := pick(twoSockets().Machine.CPUs, count).String(); got != want {
