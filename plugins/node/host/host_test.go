@@ -101,9 +101,17 @@ func TestLoad(t *testing.T) {
 
 	machine, _ := h.Machine()
 	got, err := h.NUMALoad(machine.NUMANodes)
-	want := map[int]host.Reading{0: {CPU: 3 * time.Second, Memory: 4 << 30, MemoryWithCache: 8 << 30}, 1: {CPU: 30 * time.Second, Memory: 4 << 30, MemoryWithCache: 8 << 30}}
+	want := map[int]host.Reading{
+		0: {CPU: 3 * time.Second, SumOf: "0-1,4-5", Memory: 4 << 30, MemoryWithCache: 8 << 30},
+		1: {CPU: 30 * time.Second, SumOf: "2-3,6-7", Memory: 4 << 30, MemoryWithCache: 8 << 30},
+	}
 	if diff := cmp.Diff(want, got); err != nil || diff != "" {
 		t.Error(err, diff)
+	}
+
+	files.Busy(make([]time.Duration, 7)...)
+	if got, err := h.NUMALoad(machine.NUMANodes); err != nil || got[1].SumOf != "2-3,6" {
+		t.Errorf("with CPU 7 offline, got %+v, %v", got, err)
 	}
 
 	for _, damaged := range []string{"", "intr 1\n", "cpu  1 2 3\n", "cpu  1 2 x 4 5 6 7 8\n"} {

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"k8s.io/utils/cpuset"
 )
 
 // tick is the unit of /proc/stat, on every architecture that Kubernetes runs on.
@@ -18,6 +20,8 @@ const tick = 10 * time.Millisecond
 type Reading struct {
 	// CPU is the time used so far.
 	CPU time.Duration
+	// SumOf lists the CPUs whose times a NUMA node's is made of. Readings that differ in it give no rate.
+	SumOf string
 	// Memory is the bytes in use, and MemoryWithCache counts cached files too.
 	Memory, MemoryWithCache int64
 }
@@ -50,9 +54,13 @@ func (h Host) NUMALoad(nodes []NUMANode) (map[int]Reading, error) {
 		r := Reading{MemoryWithCache: sizes["MemTotal"] - sizes["MemFree"]}
 		// A NUMA node has no MemAvailable.
 		r.Memory = max(r.MemoryWithCache-sizes["Active(file)"]-sizes["Inactive(file)"]-sizes["SReclaimable"], 0)
+		var online []int
 		for _, id := range node.CPUs.UnsortedList() {
-			r.CPU += perCPU[id]
+			if busy, ok := perCPU[id]; ok {
+				r.CPU, online = r.CPU+busy, append(online, id)
+			}
 		}
+		r.SumOf = cpuset.New(online...).String()
 		readings[node.ID] = r
 	}
 	return readings, nil

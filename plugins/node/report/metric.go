@@ -37,6 +37,8 @@ type Metric struct {
 	targets  targets
 	// These are the sampler's alone.
 	lastSample, lastRound, lastReport time.Time
+	// unread is why each host application could not be read in the last round.
+	unread map[string]string
 
 	due watcher.Signal
 	// statusDue tells a report from a mere look at whether the object exists.

@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"os"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -11,6 +14,10 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/kubectl-grove/grove/plugins/node/api"
+	"github.com/kubectl-grove/grove/plugins/node/cgroup"
+	"github.com/kubectl-grove/grove/plugins/node/faults"
+	"github.com/kubectl-grove/grove/plugins/node/host"
+	"github.com/kubectl-grove/grove/plugins/node/nodetest"
 	"github.com/kubectl-grove/grove/plugins/node/state"
 	"github.com/kubectl-grove/grove/plugins/node/watcher"
 )
@@ -67,5 +74,51 @@ func TestApplicationTargets(t *testing.T) {
 	}
 	if all, refused = applicationTargets(state.Snapshot{HostApplications: applications}); len(all) != maxHostApplications || len(refused) != 1 {
 		t.Errorf("got %d, and refused %v", len(all), refused)
+	}
+}
+
+func TestOverlappingCgroupsCountOnce(t *testing.T) {
+	for dirs, want := range map[string]string{
+		"a a/b/c a/b ab":                     "a ab",
+		"kubepods/app kubepods/pod1":         "kubepods/app kubepods/pod1",
+		"kubepods kubepods/pod1":             "kubepods",
+		"kubepods/pod1/main kubepods/pod1 b": "kubepods/pod1 b",
+		"kubepods/pod1 kubepods/pod1":        "kubepods/pod1",
+	} {
+		var all []target
+		for dir := range strings.FieldsSeq(dirs) {
+			all = append(all, target{dir: dir})
+		}
+		markNested(all)
+		var counted []string
+		for _, t := range all {
+			if !t.entry.Nested {
+				counted = append(counted, t.dir)
+			}
+		}
+		if got := strings.Join(counted, " "); got != want {
+			t.Errorf("of %s, it counts %s", dirs, got)
+		}
+	}
+}
+
+func TestAMistypedApplicationIsLoggedOnceAndIsNoFault(t *testing.T) {
+	files := nodetest.NewFiles(t, 2)
+	files.Hardware(nodetest.Hardware{Sockets: 1, NUMAPerSocket: 1, CoresPerNUMA: 1, Threads: 1})
+	tree, err := cgroup.Open(files.Path(nodetest.CgroupDir))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer tree.Close()
+	var logged strings.Builder
+	log := slog.New(slog.NewTextHandler(&logged, nil))
+	o := state.Options{Cluster: watcher.Cluster{Faults: faults.New(log), Log: log}, Host: host.Host{FS: os.DirFS(files.Root)}, Cgroups: tree}
+	r := &Metric{options: o, informer: state.New(o)}
+	all, _ := applicationTargets(state.Snapshot{HostApplications: []api.HostApplication{{Name: "shhd"}}})
+	for range 3 {
+		r.measure(t.Context(), host.Reading{}, all)
+	}
+	if strings.Count(logged.String(), "shhd/cpu.stat") != 1 || len(o.Faults.Standing()) > 0 {
+		t.Errorf("the faults are %q, and the log:\n%s", o.Faults.Standing(), &logged)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"path"
 	"slices"
 	"sync/atomic"
 
@@ -43,7 +44,23 @@ func (t *targets) set(s state.Snapshot) {
 			}})
 		}
 	}
+	markNested(all)
 	t.current.Store(&all)
+}
+
+// markNested leaves unmarked the outermost cgroups, and the first of two that are the same: together they count everything once.
+func markNested(all []target) {
+	first := make(map[string]int, len(all))
+	for i, t := range slices.Backward(all) {
+		first[t.dir] = i
+	}
+	for i, t := range all {
+		for dir := t.dir; dir != "." && dir != "/"; dir = path.Dir(dir) {
+			if other, ok := first[dir]; ok && other != i {
+				all[i].entry.Nested = true
+			}
+		}
+	}
 }
 
 func applicationTargets(s state.Snapshot) (all []target, refused []error) {
@@ -69,11 +86,12 @@ func applicationTargets(s state.Snapshot) (all []target, refused []error) {
 	return all, refused
 }
 
-// measure leaves out what cannot be read. A cgroup that is not there is no fault: its pod is starting, or has just ended.
+// measure leaves out what cannot be read. A pod without a cgroup is no fault: it is starting, or has just ended.
 func (r *Metric) measure(ctx context.Context, node host.Reading, targets []target) usage.Round {
 	numa, fault := r.options.Host.NUMALoad(r.informer.NUMANodes())
 	round := usage.Round{Node: node, NUMA: numa, Subjects: make([]usage.Measured, 0, len(targets))}
 	pods, podsRead := 0, 0
+	unread := map[string]string{}
 	for _, t := range targets {
 		var err error
 		if t.entry.Reading, err = r.options.Cgroups.Read(t.dir); err == nil {
@@ -81,6 +99,11 @@ func (r *Metric) measure(ctx context.Context, node host.Reading, targets []targe
 		}
 		if t.entry.UID == "" {
 			// What a NodeSLO says must not make the agent unready.
+			if name := t.entry.Name; err != nil {
+				if unread[name] = err.Error(); unread[name] != r.unread[name] {
+					r.options.Log.WarnContext(ctx, "cannot read the cgroup of a host application of the NodeSLO", "name", name, "error", err.Error())
+				}
+			}
 			continue
 		}
 		if pods++; err == nil {
@@ -93,5 +116,6 @@ func (r *Metric) measure(ctx context.Context, node host.Reading, targets []targe
 		fault = cmp.Or(fault, fmt.Errorf("no pod has its cgroup where it should be, such as %s; the kubelet must have cgroupsPerQOS on", targets[len(targets)-1].dir))
 	}
 	r.options.Faults.Record(ctx, "measure the pods", fault)
+	r.unread = unread
 	return round
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/kubectl-grove/grove/plugins/node/host"
 )
 
-// forgetAfter keeps a pod's samples through the moment in which a restarted kubelet lists no pods.
+// forgetAfter keeps a pod's samples through the moment in which a restarted kubelet lists only its static pods.
 const forgetAfter = time.Minute
 
 // Subject is a pod or, if it has no UID, a host application.
@@ -29,6 +29,8 @@ type Measured struct {
 	host.Reading
 	Priority api.Priority
 	QoS      api.QoS
+	// Nested is true if another subject's reading includes this one.
+	Nested bool
 }
 
 // Round is a reading of everything on a node, at much the same time.
@@ -83,6 +85,9 @@ func (r *Recorder) AddRound(at time.Time, round Round, c api.Collection) {
 	rest, ok := r.system.read(now, round.Node)
 	for _, m := range round.Subjects {
 		s := seriesOf(r.subjects, m.Subject).record(now, m.Reading, c.AverageOver)
+		if m.Nested {
+			continue
+		}
 		rest.cores, rest.memory, rest.memoryWithCache = max(rest.cores-s.cores, 0), max(rest.memory-s.memory, 0), max(rest.memoryWithCache-s.memoryWithCache, 0)
 	}
 	if ok {

@@ -41,11 +41,11 @@ type series struct {
 }
 
 // read makes a sample of the time since the last reading, and reports whether it could.
-// The first reading gives none, nor does that of a cgroup which has been made anew.
+// The first reading gives none, nor does that of a cgroup which has been made anew, or of a NUMA node whose CPUs have changed.
 func (s *series) read(now moment, r host.Reading) (sample, bool) {
 	used := r.CPU - s.last.CPU
 	next := sample{from: s.lastAt, to: now, memory: r.Memory, memoryWithCache: r.MemoryWithCache}
-	ok := s.started && used >= 0 && now > s.lastAt
+	ok := s.started && used >= 0 && r.SumOf == s.last.SumOf && now > s.lastAt
 	s.last, s.lastAt, s.started = r, now, true
 	if ok {
 		next.cores = float64(used) / float64(next.to-next.from)

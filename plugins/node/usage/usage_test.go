@@ -44,6 +44,7 @@ func TestTheSystemIsWhatIsLeft(t *testing.T) {
 		r.AddNode(at(s), steady(s, 4000, 1000), c)
 		round := Round{Node: steady(s, 4000, 1000), NUMA: map[int]host.Reading{1: steady(s, 3000, 600)}, Subjects: []Measured{
 			pod("b", steady(s, 2000, 300)), pod("a", steady(s, 500, 100)), {Subject: Subject{Name: "sshd"}, Reading: steady(s, 250, 50)},
+			{Subject: Subject{Name: "within-sshd"}, Reading: steady(s, 200, 40), Nested: true},
 		}}
 		if s == 60 {
 			round.Subjects = append(round.Subjects, pod("new", steady(s, 9000, 0)))
@@ -51,7 +52,7 @@ func TestTheSystemIsWhatIsLeft(t *testing.T) {
 		r.AddRound(at(s), round, c)
 	}
 	status := r.Status(at(60), c)
-	if len(status.Pods) != 2 || status.Pods[0].Name != "a" || status.Pods[0].QoS != api.LS || len(status.HostApplications) != 1 || status.Node.NUMA[0].ID != 1 {
+	if len(status.Pods) != 2 || status.Pods[0].Name != "a" || status.Pods[0].QoS != api.LS || len(status.HostApplications) != 2 || status.Node.NUMA[0].ID != 1 {
 		t.Fatalf("got %+v", status)
 	}
 	check(t, "node", status.Node.Total, "4000m 1000")
@@ -59,6 +60,7 @@ func TestTheSystemIsWhatIsLeft(t *testing.T) {
 	check(t, "NUMA", status.Node.NUMA[0].Total, "3000m 600")
 	check(t, "pod", status.Pods[1].Usage, "2000m 300")
 	check(t, "application", status.HostApplications[0].Usage, "250m 50")
+	check(t, "nested application", status.HostApplications[1].Usage, "200m 40")
 	c.PageCache = true
 	check(t, "system with cache", r.Status(at(60), c).Node.System, "1250m 1100")
 
@@ -106,6 +108,14 @@ func TestACounterThatStartsAgainOrWraps(t *testing.T) {
 		}
 		check(t, name, average(s.samples, false), "1000m 0")
 	}
+}
+
+func TestACPUThatComesOnlineIsNoSpike(t *testing.T) {
+	var s series
+	for i, r := range []host.Reading{{SumOf: "0"}, {CPU: time.Second, SumOf: "0"}, {CPU: time.Hour, SumOf: "0-1"}, {CPU: time.Hour + 2*time.Second, SumOf: "0-1"}} {
+		s.record(time.Duration(i)*time.Second, r, time.Hour)
+	}
+	check(t, "average", average(s.samples, false), "1500m 0")
 }
 
 func TestAPodOutlastsAShortAbsence(t *testing.T) {
