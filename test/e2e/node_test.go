@@ -18,6 +18,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubectl-grove/grove/plugins/node/api"
 	nodecli "github.com/kubectl-grove/grove/plugins/node/cli"
@@ -181,16 +182,18 @@ func (c *cluster) checkTaskIDs(ctx context.Context, t *testing.T, w *witness) {
 	same(t, "the witness's cgroup", "/host/sys/fs/cgroup/"+entry.CgroupDir, dir)
 	same(t, "its containers, with the sandbox", len(entry.TaskIDs), 2)
 	for container, ids := range entry.TaskIDs {
-		// A process may have gained threads since, or before the witness last looked.
+		// A process gains threads, so the report lies between those that it always had and those that it has now.
 		eventually(ctx, t, "the witness has seen those threads", func() error {
-			var actual []string
-			for _, s := range w.sights(ctx) {
-				actual = strings.Fields(s.Files[dir+"/"+strings.TrimPrefix(container, "containerd://")+"/cgroup.threads"])
+			always, now := threadsSeen(w.sights(ctx), dir+"/"+strings.TrimPrefix(container, "containerd://")+"/cgroup.threads")
+			reported := sets.New[string]()
+			for _, id := range ids {
+				reported.Insert(fmt.Sprint(id))
 			}
-			if len(ids) == 0 || slices.ContainsFunc(ids, func(id int32) bool { return !slices.Contains(actual, fmt.Sprint(id)) }) {
-				return fmt.Errorf("%s has %v, and not %v", container, actual, ids)
+			account := fmt.Sprintf("the threads of %.25s: reported %v, always %v, now %v", container, ids, sets.List(always), sets.List(now))
+			if always.Len() == 0 || !reported.IsSuperset(always) || !now.IsSuperset(reported) {
+				return errors.New(account)
 			}
-			t.Logf("the threads of %.25s: reported %v, actual %v", container, ids, actual)
+			t.Log(account)
 			return nil
 		})
 	}

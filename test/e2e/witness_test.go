@@ -15,6 +15,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/cpuset"
 
 	"github.com/kubectl-grove/grove/test/e2e/node"
@@ -82,6 +83,17 @@ func (w *witness) sights(ctx context.Context) []sight {
 
 func nearest(all []sight, to time.Time) sight {
 	return slices.MinFunc(all, func(a, b sight) int { return cmp.Compare(a.Time.Sub(to).Abs(), b.Time.Sub(to).Abs()) })
+}
+
+// threadsSeen returns the ids that a file held at every sight, and at the last.
+func threadsSeen(all []sight, file string) (always, last sets.Set[string]) {
+	for i, s := range all {
+		if last = sets.New(strings.Fields(s.Files[file])...); i == 0 {
+			always = last
+		}
+		always = always.Intersection(last)
+	}
+	return always, last
 }
 
 func (s sight) matching(suffix string) map[string]string {
