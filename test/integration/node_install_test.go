@@ -122,14 +122,21 @@ func (w *world) reportUsage(name string, pods ...*corev1.Pod) {
 func nodeJobUsage(w *world) {
 	w.enableNodePlugin()
 	rows := []string{"worker 1/2 1500m 4 75% 256Mi 2Gi 25%", "worker 2/2 3 4 75% 512Mi 2Gi 25%"}
-	for _, pod := range w.nodeJob() {
+	pods := w.nodeJob()
+	list := w.startWatch(w.Kubeconfig, "topology node -w")
+	w.printsInOrder(list, "never")
+	for _, pod := range pods {
 		w.failed(w.run("topology", "node", pod.Spec.NodeName), "has not reported")
 		w.reportUsage(pod.Spec.NodeName, pod)
 		wide := w.grove("job", "get", "llm", "-o", "wide")
 		w.must(errors.Join(hasRow(wide.stdout, rows[0]), want("a note", strings.Contains(wide.stderr, "covers 1 placed pod"), len(rows) == 2)))
-		w.must(hasRow(w.grove("topology", "node", "node/"+pod.Spec.NodeName).stdout, w.ns+" "+pod.Name+" llm - - 1500m 2 256Mi 1Gi"))
+		row := w.ns + " " + pod.Name + " llm - - 1500m 2 256Mi 1Gi"
+		w.must(hasRow(w.grove("topology", "node", "node/"+pod.Spec.NodeName).stdout, row))
+		w.printsInOrder(w.startWatch(w.Kubeconfig, "topology node -w "+pod.Spec.NodeName), row)
 		rows = rows[1:]
 	}
+	w.printsInOrder(list, "never", `--- \d\d:`, "ago")
+	w.must(contains(w.grove("topology", "node", "-o", "jsonpath={.items[*].name}").stdout, w.nodes...))
 	w.must(want("usage without -o wide", strings.Contains(w.grove("job", "get", "llm").stdout, "MEASURED"), false))
 	w.must(contains(w.succeeded(w.execute(command(w.Context(), w.Kubeconfig, "kubectl-grove", "__complete", "topology", "node", w.ns), "")).stdout, w.nodes...))
 	w.failed(w.run("topology", "node", "nowhere"), `node "nowhere" not found`)

@@ -5,11 +5,12 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -19,8 +20,11 @@ import (
 
 type command struct {
 	root.Host
-	format    string
-	noHeaders bool
+	format            *root.Data
+	watch             *root.Watch
+	name              string
+	asData, noHeaders bool
+	noted             []string
 }
 
 // Command is kubectl grove topology node.
@@ -32,7 +36,7 @@ func Command(host root.Host) *cobra.Command {
 		Short:   "Show a node's sockets, NUMA nodes and pinned CPUs, and what its pods use",
 		Long: `Show a node's sockets, NUMA nodes and pinned CPUs, and what its pods use. Without a name, list all nodes.
 The nodes report once you have run kubectl grove install --enable node.`,
-		Example: "  kubectl grove topology node\n  kubectl grove topology node gpu-7\n  kubectl grove topology node gpu-7 -o json",
+		Example: "  kubectl grove topology node\n  kubectl grove topology node gpu-7 -w\n  kubectl grove topology node gpu-7 -o json",
 		RunE:    func(cmd *cobra.Command, args []string) error { return o.run(cmd.Context(), args) },
 		Args: func(cmd *cobra.Command, args []string) error {
 			if len(args) > 1 {
@@ -41,81 +45,74 @@ The nodes report once you have run kubectl grove install --enable node.`,
 			return nil
 		},
 	}
-	cmd.ValidArgsFunction = o.complete
-	cmd.Flags().StringVarP(&o.format, "output", "o", "", "json or yaml")
+	cmd.ValidArgsFunction = host.CompleteNames(1, root.NamesOf(corev1.SchemeGroupVersion.WithKind("Node")))
+	o.format, o.watch = root.NewData(cmd), root.NewWatch(cmd)
 	cmd.Flags().BoolVar(&o.noHeaders, "no-headers", false, "leave out the header line of the list")
 	return cmd
 }
 
-func (o *command) complete(cmd *cobra.Command, args []string, prefix string) (names []string, _ cobra.ShellCompDirective) {
-	var nodes metav1.PartialObjectMetadataList
-	nodes.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("NodeList"))
-	if c, err := o.Connect(cmd.Context()); err == nil && len(args) == 0 && c.List(cmd.Context(), &nodes) == nil {
-		for _, node := range nodes.Items {
-			if strings.HasPrefix(node.Name, prefix) {
-				names = append(names, node.Name)
-			}
-		}
+func (o *command) run(ctx context.Context, args []string) (err error) {
+	if o.asData, err = o.format.Chosen(); err != nil {
+		return err
 	}
-	return names, cobra.ShellCompDirectiveNoFileComp
-}
-
-func (o *command) run(ctx context.Context, args []string) error {
-	if o.format != "" && o.format != "json" && o.format != "yaml" {
-		return fmt.Errorf("--output=%q: choose json or yaml", o.format)
-	}
-	name := ""
+	read := o.list
 	if len(args) > 0 {
 		// kubectl get nodes -o name prints this form.
-		if name = strings.TrimPrefix(args[0], "node/"); len(validation.IsDNS1123Subdomain(name)) > 0 {
+		if o.name = strings.TrimPrefix(args[0], "node/"); len(validation.IsDNS1123Subdomain(o.name)) > 0 {
 			return fmt.Errorf("%q cannot be a node's name; see kubectl grove topology node", args[0])
 		}
+		read = o.one
 	}
 	c, err := o.Connect(ctx)
 	if err != nil {
 		return err
 	}
-	if name == "" {
-		return o.list(ctx, c)
-	}
-	r, err := readReport(ctx, c, name, o.Now())
-	if err != nil {
-		return err
-	}
-	if o.format != "" {
-		return o.WriteData(o.format, r)
-	}
-	text, err := r.draw(o.Now())
-	if err != nil {
-		return err
-	}
-	_, err = io.WriteString(o.Out(), text)
-	for _, note := range r.Notes {
-		o.Note("%s", note)
-	}
-	return err
+	return o.watch.Reports(ctx, c, o.format, read)
 }
 
-func (o *command) list(ctx context.Context, reader client.Reader) error {
-	nodes, err := readOverviews(ctx, reader, o.Now())
-	if err != nil {
-		return err
-	}
-	if o.format != "" {
-		reports := make([]*Report, len(nodes))
-		for i, node := range nodes {
-			reports[i] = node.Report
+func (o *command) one(ctx context.Context, reader client.Reader) (root.Report, error) {
+	r, err := readReport(ctx, reader, o.name, o.Now())
+	return func(w io.Writer, now time.Time) error {
+		if o.asData {
+			return o.format.Write(w, r)
 		}
-		return o.WriteData(o.format, reports)
+		text, err := r.draw(now)
+		if err == nil {
+			_, err = io.WriteString(w, text)
+		}
+		o.noteNew(r.Notes)
+		return err
+	}, err
+}
+
+func (o *command) list(ctx context.Context, reader client.Reader) (root.Report, error) {
+	nodes, err := readOverviews(ctx, reader, o.Now())
+	return func(w io.Writer, now time.Time) error {
+		if o.asData {
+			reports := make([]*Report, len(nodes))
+			for i, node := range nodes {
+				reports[i] = node.Report
+			}
+			return o.format.Write(w, map[string][]*Report{"items": reports})
+		}
+		page := nodesPage(nodes, now)
+		if o.noteNew(page.Notes); len(page.Rows) == 0 {
+			return nil
+		}
+		table := view.Table{Header: page.Header, NoHeader: o.noHeaders}
+		for _, row := range page.Rows {
+			table.Add(row.Cells...)
+		}
+		return table.Write(w)
+	}, err
+}
+
+// noteNew keeps a watch from repeating its notes.
+func (o *command) noteNew(notes []string) {
+	for _, note := range notes {
+		if !slices.Contains(o.noted, note) {
+			o.Note("%s", note)
+		}
 	}
-	page := nodesPage(nodes, o.Now())
-	if len(page.Rows) == 0 {
-		o.Note("%s", page.Notes[0])
-		return nil
-	}
-	table := view.Table{Header: page.Header, NoHeader: o.noHeaders}
-	for _, row := range page.Rows {
-		table.Add(row.Cells...)
-	}
-	return table.Write(o.Out())
+	o.noted = notes
 }
