@@ -28,6 +28,12 @@ func TestInstallation(t *testing.T) {
 		{"upstream's CRDs are left alone", func(w *world) { installCoexists(w, w.upstreamCRDManifests()) }},
 		{"the manifests can be applied again and again", installManifestsApply},
 		{"a second install changes nothing", installIsIdempotent},
+	})
+}
+
+// TestInstalledCluster goes on where TestInstallation ends. With a cluster of its own, it need not wait for that.
+func TestInstalledCluster(t *testing.T) {
+	runInWorlds(t, privateSandbox(t), []worldCase{
 		{"the agent's pod is restricted", installedAgentIsRestricted},
 		{"users and the agent get the least rights", installGrantsLeastRights},
 		{"an upgrade keeps the choices and the pods", installUpgradesInPlace},
@@ -193,7 +199,7 @@ func installDisablesPlugin(w *world) {
 		want("the other's role is installed", w.isInstalled("ClusterRole/grove-agent-gang"), true),
 	))
 	agent := w.leadingAgent()
-	w.must(errors.Join(same("plugins that run", w.awaitLogEntry(agent, "reconciling").Plugins, []string{"gang", "topology"}), agent.stop(), agent.complaints()))
+	w.must(errors.Join(same("plugins that run", w.awaitLogEntry(agent, "reconciling").Plugins, []string{"training", "gang", "topology"}), agent.stop(), agent.complaints()))
 
 	// What it needed may go too, now that it is off.
 	w.grove("install", "--disable=gang")
