@@ -8,9 +8,11 @@ import (
 	"os"
 	"path/filepath"
 	"runtime/debug"
+	"time"
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
@@ -26,6 +28,9 @@ type nodeFlags struct {
 	healthAddress, logLevel                            string
 	verify, print                                      bool
 }
+
+// shedEvery is often enough that code which ran once, as at the first connection, does not stay in memory.
+const shedEvery = 15 * time.Second
 
 func newNodeCommand() *cobra.Command {
 	var f nodeFlags
@@ -59,7 +64,7 @@ kubectl grove install --enable node runs it on every node, with the node's files
 			if os.Getenv("GOGC") == "" {
 				debug.SetGCPercent(nodeGCPercent)
 			}
-			shedStartupPages()
+			go wait.Until(shedIdlePages, shedEvery, cmd.Context().Done())
 			return d.Run(cmd.Context())
 		},
 	}

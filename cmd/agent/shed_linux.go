@@ -10,10 +10,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// shedStartupPages gives back the parts of this program's file that are in memory. Starting up has
+// shedIdlePages gives back the parts of this program's file that are in memory. Starting up has
 // touched much of every plugin, which a node's agent never runs; what it does run is read in again.
 // A failure costs nothing else.
-func shedStartupPages() {
+func shedIdlePages() {
 	if !neverRelocated() {
 		return
 	}

@@ -2,4 +2,4 @@
 
 package main
 
-func shedStartupPages() {}
+func shedIdlePages() {}
