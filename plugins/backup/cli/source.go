@@ -88,11 +88,20 @@ func (s *source) verify(ctx context.Context, address string, keys archive.Keys, 
 	return summary, folder.Address(name), err
 }
 
+// fewEntries take so little memory that time matters more.
+const fewEntries = 20_000
+
 // load verifies a backup, and keeps its objects until they are closed.
-func (s *source) load(ctx context.Context, address string, keys archive.Keys) (*archive.Contents, error) {
+func (s *source) load(ctx context.Context, address string, keys archive.Keys) (contents *archive.Contents, err error) {
 	// What is kept of each object lives to the end, and by default the heap would grow to twice that.
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(40)
+		defer func() {
+			// A small heap would then be collected all the time, for nothing.
+			if err == nil && len(contents.Entries) <= fewEntries {
+				debug.SetGCPercent(300)
+			}
+		}()
 	}
 	if address == stream {
 		return archive.Load(ctx, s.host.Stdin(), keys)
