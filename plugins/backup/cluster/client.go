@@ -118,6 +118,8 @@ func (c *Client) Delete(ctx context.Context, item object.Item) error {
 }
 
 func (c *Client) write(ctx context.Context, request *rest.Request, contentType string, body []byte) (Stored, error) {
+	// The default, Warn, has the server look for what we would not show.
+	request.Param("fieldValidation", metav1.FieldValidationIgnore)
 	request.Param("fieldManager", fieldManager).SetHeader("Content-Type", contentType).SetHeader("Accept", onlyMetadata).Body(body)
 	if c.dryRun {
 		request.Param("dryRun", metav1.DryRunAll)
