@@ -15,7 +15,7 @@ RCLONE         := $(TOOLS)/rclone-1.73.3/bin/rclone
 SANDBOX        := go run -C hack/sandbox .
 APIS           := $(wildcard plugins/*/api plugins/training/*/api)
 
-.PHONY: help build install demo test lint generate verify-generated sandbox-up sandbox-down
+.PHONY: help build install demo test lint generate reference verify-generated sandbox-up sandbox-down
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-17s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -45,16 +45,24 @@ lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint
 	cd hack/image && '$(GOLANGCI_LINT)' run --config ../../.golangci.yaml ./...
 	cd hack/protogen && '$(GOLANGCI_LINT)' run --config ../../.golangci.yaml ./...
 
-generate: $(CONTROLLER_GEN) ## Regenerate CRDs, deep copies and gRPC code
+generate: $(CONTROLLER_GEN) ## Regenerate CRDs, deep copies, gRPC code and the command reference
 	@for api in $(APIS); do \
 		'$(CONTROLLER_GEN)' object crd:generateEmbeddedObjectMeta=true,allowDangerousTypes=true \
 			paths=./$$api/... output:crd:dir=$$api/crds || exit; \
 	done
 	go run ./hack/trimcrds $(APIS:=/crds/*.yaml)
 	go run -C hack/protogen . '$(CURDIR)/plugins/storage/cmi/cmiv1/cmi.proto'
+ifeq ($(origin APIS),file)
+	@$(MAKE) --no-print-directory reference
+endif
+
+# Built without tags, as the tests build them, so that nothing is compiled twice.
+reference: ## Regenerate only docs/reference.md
+	@dir=$$(mktemp -d) && trap 'rm -r "$$dir"' EXIT && go build -ldflags '-s -w' -o "$$dir/" ./cmd/... ./hack/reference && \
+		"$$dir/reference" "$$dir" >"$$dir/page" && cp "$$dir/page" docs/reference.md
 
 verify-generated: ## Fail if make generate changes anything
-	@sums() { cksum $(APIS:=/crds/*) $$(find plugins -name "zz_*" | sort) plugins/storage/cmi/cmiv1/*.go; }; before=$$(sums); \
+	@sums() { cksum $(APIS:=/crds/*) $$(find plugins -name "zz_*" | sort) plugins/storage/cmi/cmiv1/*.go docs/reference.md; }; before=$$(sums); \
 	$(MAKE) --no-print-directory generate && [ "$$before" = "$$(sums)" ] || \
 		{ echo 'generated files were out of date; commit what make generate wrote' >&2; exit 1; }
 
