@@ -68,6 +68,8 @@ func Kinds() []Kind {
 		kind("v1beta1", "openstackclients", "osp-openstackclient", &OpenStackClient{}, &OpenStackClientList{}),
 		kind("v1beta1", "openstackprovisionservers", "osp-provisionserver", &OpenStackProvisionServer{}, &OpenStackProvisionServerList{}),
 		kind("v1beta1", "openstackbaremetalsets", "osp-baremetalset", &OpenStackBaremetalSet{}, &OpenStackBaremetalSetList{}),
+		kind("v1beta1", "openstackephemeralheats", "openstackephemeralheat", &OpenStackEphemeralHeat{}, &OpenStackEphemeralHeatList{}),
+		kind("v1beta1", "openstackconfiggenerators", "osp-openstackconfiggenerator", &OpenStackConfigGenerator{}, &OpenStackConfigGeneratorList{}),
 	}
 }
 

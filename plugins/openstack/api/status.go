@@ -24,10 +24,15 @@ const (
 	Provisioned    State = "Provisioned"
 	Deprovisioning State = "Deprovisioning"
 	Insufficient   State = "Insufficient availability"
+	Initializing   State = "Initializing"
+	Generating     State = "Generating"
+	Finished       State = "Finished"
 )
 
 // Ready reports whether nothing is left to do.
-func (s State) Ready() bool { return s == Configured || s == Created || s == Empty || s == Provisioned }
+func (s State) Ready() bool {
+	return slices.Contains([]State{Configured, Created, Empty, Provisioned, Finished}, s)
+}
 
 // Failed reports whether somebody must act.
 func (s State) Failed() bool { return s == Error || s == Insufficient }
