@@ -17,6 +17,7 @@ import (
 	"github.com/kubectl-grove/grove/internal/podspec"
 	"github.com/kubectl-grove/grove/plugins/cliques/api"
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
+	"github.com/kubectl-grove/grove/test/harness"
 )
 
 // submit runs job create on the objects, given on stdin.
@@ -28,17 +29,17 @@ func (w *world) submit(objects ...client.Object) result {
 // submitAtOnce runs one job create for each set, all at the same time.
 func (w *world) submitAtOnce(sets ...*api.PodCliqueSet) {
 	w.Helper()
-	var plugins []*process
+	var plugins []*harness.Process
 	for _, set := range sets {
 		cmd := command(w.Context(), w.Kubeconfig, "kubectl-grove", "-n", w.ns, "job", "create", "-f", "-", "--timeout", patience.String())
 		cmd.Stdin = strings.NewReader(w.toYAML(set))
-		plugin, err := start(cmd)
+		plugin, err := harness.Start(cmd)
 		w.must(err)
 		plugins = append(plugins, plugin)
 	}
 	for _, plugin := range plugins {
-		if <-plugin.done; plugin.err != nil {
-			w.Errorf("job create: %v\n%s", plugin.err, plugin.output())
+		if err := plugin.Wait(); err != nil {
+			w.Errorf("job create: %v\n%s", err, plugin.Output())
 		}
 	}
 }
@@ -46,8 +47,8 @@ func (w *world) submitAtOnce(sets ...*api.PodCliqueSet) {
 // createClusterWide creates an object that no namespace would take with it, and deletes it after the test.
 func (w *world) createClusterWide(obj client.Object) {
 	w.Helper()
-	w.must(w.client.Create(w.Context(), obj))
-	w.Cleanup(func() { w.must(w.client.Delete(context.WithoutCancel(w.Context()), obj)) })
+	w.must(w.Client.Create(w.Context(), obj))
+	w.Cleanup(func() { w.must(w.Client.Delete(context.WithoutCancel(w.Context()), obj)) })
 }
 
 func (w *world) podsInOrder(job string) []*corev1.Pod {

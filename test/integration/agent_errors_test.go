@@ -59,7 +59,7 @@ func TestAgentStopsCleanlyWhileStarting(t *testing.T) {
 		<-r.Context().Done()
 	}), agentRunArgs()...)
 	w.eventually("the agent asks the API server", func() error { return want("requests", len(asked), 1) })
-	w.must(agent.cmd.Process.Signal(syscall.SIGTERM))
+	w.must(agent.Cmd.Process.Signal(syscall.SIGTERM))
 	w.succeeded(w.exitOf(agent))
 }
 

@@ -23,6 +23,7 @@ import (
 	"github.com/kubectl-grove/grove/internal/install"
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/lease"
+	"github.com/kubectl-grove/grove/test/harness"
 )
 
 // privateSandbox makes the test parallel, and gives it an empty cluster that it may break.
@@ -57,21 +58,21 @@ type worldCase struct {
 // agentKubeconfig has exactly the rights that install gave the agent.
 func (w *world) agentKubeconfig() string {
 	w.Helper()
-	kubeconfig, err := w.kubeconfigOf(w.Context(), kube.SystemNamespace, install.AgentName)
+	kubeconfig, err := w.KubeconfigOf(w.Context(), kube.SystemNamespace, install.AgentName)
 	w.must(err)
 	return kubeconfig
 }
 
 // spawnAgentBinary runs the agent's binary in the background, at most until the test ends.
-func (w *world) spawnAgentBinary(kubeconfig string, args ...string) *process {
+func (w *world) spawnAgentBinary(kubeconfig string, args ...string) *harness.Process {
 	w.Helper()
-	p, err := start(command(context.WithoutCancel(w.Context()), kubeconfig, "agent", args...))
+	p, err := harness.Start(command(context.WithoutCancel(w.Context()), kubeconfig, "agent", args...))
 	w.must(err)
 	w.Cleanup(func() {
 		// SIGKILL would leave the next test waiting for the Lease to expire.
-		_ = p.stop()
+		_ = p.Stop()
 		if w.Failed() {
-			w.Logf("agent %v logged:\n%s", args, p.output())
+			w.Logf("agent %v logged:\n%s", args, p.Output())
 		}
 	})
 	return p
@@ -82,7 +83,7 @@ func agentRunArgs(more ...string) []string {
 }
 
 // leadingAgent starts an agent for this test alone, and waits until it reconciles.
-func (w *world) leadingAgent(args ...string) *process {
+func (w *world) leadingAgent(args ...string) *harness.Process {
 	w.Helper()
 	p := w.spawnAgentBinary(w.agentKubeconfig(), agentRunArgs(args...)...)
 	w.awaitLogEntry(p, "reconciling")
@@ -90,7 +91,7 @@ func (w *world) leadingAgent(args ...string) *process {
 	return p
 }
 
-func (w *world) standbyAgent(kubeconfig string) *process {
+func (w *world) standbyAgent(kubeconfig string) *harness.Process {
 	w.Helper()
 	p := w.spawnAgentBinary(kubeconfig, agentRunArgs()...)
 	w.awaitLogEntry(p, "waiting for the Lease")
@@ -98,10 +99,10 @@ func (w *world) standbyAgent(kubeconfig string) *process {
 }
 
 // exitOf waits until a process ends by itself.
-func (w *world) exitOf(p *process) result {
+func (w *world) exitOf(p *harness.Process) result {
 	w.Helper()
-	w.eventually("the process ends", func() error { return want("ended", p.exited(), true) })
-	return result{stderr: p.output(), code: p.cmd.ProcessState.ExitCode()}
+	w.eventually("the process ends", func() error { return want("ended", p.Exited(), true) })
+	return result{stderr: p.Output(), code: p.Cmd.ProcessState.ExitCode()}
 }
 
 // agentLogEntry holds the fields of the agent's log that tests read.
@@ -112,11 +113,11 @@ type agentLogEntry struct {
 }
 
 // awaitLogEntry returns the first entry whose message has the prefix. Every line must be JSON.
-func (w *world) awaitLogEntry(p *process, prefix string) (entry agentLogEntry) {
+func (w *world) awaitLogEntry(p *harness.Process, prefix string) (entry agentLogEntry) {
 	w.Helper()
 	w.eventually("the agent logs "+prefix, func() error {
-		ended := p.exited()
-		for line := range strings.Lines(p.output()) {
+		ended := p.Exited()
+		for line := range strings.Lines(p.Output()) {
 			entry = agentLogEntry{}
 			if err := json.Unmarshal([]byte(line), &entry); strings.HasSuffix(line, "\n") && (err != nil || entry.Level == "" || entry.Time.IsZero()) {
 				w.Fatalf("not a structured log line: %s", line)
@@ -133,20 +134,20 @@ func (w *world) awaitLogEntry(p *process, prefix string) (entry agentLogEntry) {
 	return entry
 }
 
-func (w *world) identityOfAgent(p *process) string {
+func (w *world) identityOfAgent(p *harness.Process) string {
 	w.Helper()
 	return w.awaitLogEntry(p, "waiting for the Lease").Identity
 }
 
 func (w *world) currentLeaseHolder() string {
 	w.Helper()
-	holder, err := lease.Current(w.Context(), w.client, time.Now())
+	holder, err := lease.Current(w.Context(), w.Client, time.Now())
 	w.must(err)
 	return holder.Identity
 }
 
 // agentServes reads a path of the agent's "metrics" or "health" endpoint.
-func (w *world) agentServes(p *process, endpoint, path string, status int, words ...string) {
+func (w *world) agentServes(p *harness.Process, endpoint, path string, status int, words ...string) {
 	w.Helper()
 	address := w.awaitLogEntry(p, "serving "+endpoint).Address
 	w.eventually(fmt.Sprintf("%s answers %d", path, status), func() error {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/kubectl-grove/grove/internal/kube"
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
+	"github.com/kubectl-grove/grove/test/harness"
 )
 
 // TestAgentRun has a cluster of its own, since the Lease, the metrics and the API server are cluster-wide.
@@ -42,17 +43,17 @@ func TestAgentRun(t *testing.T) {
 func agentHandsOver(w *world) {
 	w.addNodes(1)
 	leader := w.leadingAgent()
-	w.must(leader.stop())
+	w.must(leader.Stop())
 	w.must(want("the holder once a lone agent has stopped", w.currentLeaseHolder(), ""))
 
 	leader = w.leadingAgent()
 	standby := w.standbyAgent(w.agentKubeconfig())
 	w.must(want("the holder", w.currentLeaseHolder(), w.identityOfAgent(leader)))
-	w.must(leader.stop())
+	w.must(leader.Stop())
 	w.awaitLogEntry(leader, "stopped")
 	w.create(w.wholeNodes("s", 1))
 	w.runs("s", 1, 0)
-	w.must(errors.Join(want("the holder", w.currentLeaseHolder(), w.identityOfAgent(standby)), leader.complaints(), standby.complaints()))
+	w.must(errors.Join(want("the holder", w.currentLeaseHolder(), w.identityOfAgent(standby)), leader.Complaints(), standby.Complaints()))
 }
 
 func (w *world) podUIDsOfJobs(jobs ...string) map[string]types.UID {
@@ -78,7 +79,7 @@ func agentSurvivesKill(w *world) {
 	w.eventually("both jobs are under way", func() error {
 		return want("begun", w.tally("released").gated < released && len(w.pods("created")) > 0, true)
 	})
-	leader.kill()
+	leader.Kill()
 	before := w.podUIDsOfJobs("released", "created")
 	w.must(want("the leader left work undone", len(before) < released+created, true))
 
@@ -91,7 +92,7 @@ func agentSurvivesKill(w *world) {
 	w.must(errors.Join(
 		want("a pod was deleted", slices.Contains(w.writes("grove-agent"), "delete pods"), false),
 		want("the holder", w.currentLeaseHolder(), w.identityOfAgent(standby)),
-		standby.complaints(),
+		standby.Complaints(),
 	))
 }
 
@@ -99,7 +100,7 @@ func pluginDefersToAgent(w *world, agentArgs ...string) {
 	w.addNodes(2)
 	agent := w.leadingAgent(agentArgs...)
 	w.succeeded(w.runAs(w.Kubeconfig, w.toYAML(w.wholeNodes("s", 2)), "job", "create", "-f", "-", "--wait"))
-	w.must(w.client.Delete(w.Context(), w.pods("s")["s-0-w-0"]))
+	w.must(w.Client.Delete(w.Context(), w.pods("s")["s-0-w-0"]))
 	w.must(contains(w.grove("reconcile", "--wait").stderr, "An agent is reconciling"))
 	w.runs("s", 2, 0)
 
@@ -107,7 +108,7 @@ func pluginDefersToAgent(w *world, agentArgs ...string) {
 	w.must(errors.Join(
 		want(fmt.Sprintf("the plugin wrote only the set, in %v", writes), len(writes) == 1 && strings.HasSuffix(writes[0], " podcliquesets"), true),
 		want("the agent created the pods", slices.Contains(w.writes("grove-agent"), "create pods"), true),
-		agent.complaints(),
+		agent.Complaints(),
 	))
 }
 
@@ -115,7 +116,7 @@ func agentServesEndpoints(w *world) {
 	w.addNodes(1)
 	leader := w.leadingAgent()
 	standby := w.standbyAgent(w.agentKubeconfig())
-	for _, agent := range []*process{leader, standby} {
+	for _, agent := range []*harness.Process{leader, standby} {
 		w.agentServes(agent, "health", "/healthz", http.StatusOK)
 		w.agentServes(agent, "health", "/readyz", http.StatusOK)
 	}
@@ -129,7 +130,7 @@ func agentServesEndpoints(w *world) {
 	blocker := w.occupy(w.nodes[0], 8)
 	w.create(w.wholeNodes("s", 1))
 	metrics(`grove_gangs_waiting{reason="WaitingForCapacity"} 1`)
-	w.must(w.client.Delete(w.Context(), blocker))
+	w.must(w.Client.Delete(w.Context(), blocker))
 	metrics(`grove_gangs_waiting{reason="WaitingForCapacity"} 0`, "grove_gang_admission_seconds_count 1\n")
 
 	// The search does not judge pod affinity, and the scheduler cannot meet this one.
@@ -146,7 +147,7 @@ func agentServesEndpoints(w *world) {
 		pod.Annotations[gangapi.AnnotationReleasedAt] = time.Now().Add(-time.Hour).Format(time.RFC3339)
 	})
 	metrics("grove_gang_rollbacks_total 1\n")
-	w.must(errors.Join(standby.stop(), leader.complaints()))
+	w.must(errors.Join(standby.Stop(), leader.Complaints()))
 }
 
 // An API server refuses everybody but administrators until it has read the roles.
@@ -166,7 +167,7 @@ func standbyOutlastsRefusals(w *world) {
 	w.agentServes(standby, "health", "/readyz", http.StatusServiceUnavailable)
 	w.agentServes(standby, "health", "/healthz", http.StatusOK)
 	starting.Store(false)
-	w.must(leader.stop())
+	w.must(leader.Stop())
 	w.awaitLogEntry(standby, "reconciling")
 }
 
@@ -192,10 +193,10 @@ func agentRidesOutRestart(w *world) {
 	w.must(w.RestartAPIServer(w.Context()))
 	w.create(w.wholeNodes("s", 2))
 	w.gangWaits("s-0", gangapi.ReasonNeverFits)
-	w.must(want("the waiter ended", waiter.exited(), false))
+	w.must(want("the waiter ended", waiter.Exited(), false))
 	w.setCliqueReady("parent", 1)
 	w.succeeded(w.exitOf(waiter))
-	w.must(errors.Join(want("an agent ended", leader.exited() || standby.exited(), false), standby.stop(), leader.stop()))
+	w.must(errors.Join(want("an agent ended", leader.Exited() || standby.Exited(), false), standby.Stop(), leader.Stop()))
 }
 
 const agentUserName = "system:serviceaccount:" + kube.SystemNamespace + ":grove-agent"

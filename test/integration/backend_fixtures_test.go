@@ -45,12 +45,12 @@ func (w *world) serveKind(path string) foreignKind {
 	w.must(err)
 	crd := &apiextensionsv1.CustomResourceDefinition{}
 	w.must(yaml.Unmarshal(data, crd))
-	w.must(w.client.Create(w.Context(), crd))
+	w.must(w.Client.Create(w.Context(), crd))
 	w.Cleanup(func() {
 		ctx := context.Background()
-		w.must(w.client.Delete(ctx, crd))
+		w.must(w.Client.Delete(ctx, crd))
 		w.must(wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, patience, true, func(ctx context.Context) (bool, error) {
-			err := w.client.Get(ctx, client.ObjectKeyFromObject(crd), crd)
+			err := w.Client.Get(ctx, client.ObjectKeyFromObject(crd), crd)
 			return apierrors.IsNotFound(err), client.IgnoreNotFound(err)
 		}))
 	})
@@ -76,14 +76,14 @@ func (f foreignKind) object(name string) *unstructured.Unstructured {
 func (f foreignKind) tryList() ([]unstructured.Unstructured, error) {
 	var list unstructured.UnstructuredList
 	list.SetGroupVersionKind(f.kind)
-	err := f.w.client.List(f.w.Context(), &list, client.InNamespace(f.namespace))
+	err := f.w.Client.List(f.w.Context(), &list, client.InNamespace(f.namespace))
 	return list.Items, err
 }
 
 func (f foreignKind) get(name string) *unstructured.Unstructured {
 	f.w.Helper()
 	obj := f.object(name)
-	f.w.must(f.w.client.Get(f.w.Context(), client.ObjectKeyFromObject(obj), obj))
+	f.w.must(f.w.Client.Get(f.w.Context(), client.ObjectKeyFromObject(obj), obj))
 	return obj
 }
 
@@ -92,7 +92,7 @@ func (f foreignKind) patch(name, change string) {
 	f.w.Helper()
 	data, err := yaml.YAMLToJSON([]byte(change))
 	f.w.must(err)
-	f.w.must(f.w.client.Patch(f.w.Context(), f.object(name), client.RawPatch(types.MergePatchType, data)))
+	f.w.must(f.w.Client.Patch(f.w.Context(), f.object(name), client.RawPatch(types.MergePatchType, data)))
 }
 
 // specIs compares an object's whole spec with YAML.
@@ -110,7 +110,7 @@ func (w *world) ownAgent() {
 	w.Helper()
 	agent, err := w.startAgent()
 	w.must(err)
-	w.Cleanup(func() { w.must(errors.Join(agent.stop(), agent.complaints())) })
+	w.Cleanup(func() { w.must(errors.Join(agent.Stop(), agent.Complaints())) })
 	w.agent = true
 	w.awaitAgent()
 }
@@ -118,7 +118,7 @@ func (w *world) ownAgent() {
 // reconcileAsAgent settles the namespace with exactly the rights that install grants.
 func (w *world) reconcileAsAgent() {
 	w.Helper()
-	kubeconfig, err := w.kubeconfigOf(w.Context(), kube.SystemNamespace, install.AgentName)
+	kubeconfig, err := w.KubeconfigOf(w.Context(), kube.SystemNamespace, install.AgentName)
 	w.must(err)
 	w.succeeded(w.runAs(kubeconfig, "", "reconcile"))
 }

@@ -69,7 +69,7 @@ func TestVolcanoQueueMustBeOpen(t *testing.T) {
 	w.create(scheduledBy("volcano", w.wholeNodes("s", 2)))
 	w.gangWaits("s-0", gangapi.ReasonMisconfigured, "has no queue default")
 
-	w.must(w.client.Create(w.Context(), queues.object("default")))
+	w.must(w.Client.Create(w.Context(), queues.object("default")))
 	queues.patch("default", `status: {state: Closed}`)
 	w.gangWaits("s-0", gangapi.ReasonMisconfigured, "queue default is Closed")
 	w.runs("s", 0, 2)
@@ -93,8 +93,8 @@ func TestKAIGetsTheTopology(t *testing.T) {
 	groups := w.serveKind(w.realCRD("scheduling.run.ai_podgroups.yaml"))
 	binding := &topologyapi.ClusterTopologyBinding{ObjectMeta: metav1.ObjectMeta{Name: w.ns}}
 	binding.Spec.Levels = []topologyapi.Level{{Domain: "block", Key: "net/block"}, {Domain: "rack", Key: "net/rack"}}
-	w.must(w.client.Create(w.Context(), binding))
-	t.Cleanup(func() { w.must(w.client.Delete(context.Background(), binding)) })
+	w.must(w.Client.Create(w.Context(), binding))
+	t.Cleanup(func() { w.must(w.Client.Delete(context.Background(), binding)) })
 	drift := func(status metav1.ConditionStatus, reason string, words ...string) {
 		t.Helper()
 		w.reconcileAsAgent()

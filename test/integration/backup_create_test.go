@@ -175,7 +175,7 @@ func TestBackupWithRightsInOneNamespace(t *testing.T) {
 	w := withAgent(t)
 	w.backupApply(backupSurroundings)
 	w.succeeded(w.kubectl("", "create", "rolebinding", "edit", "--clusterrole=edit", "--serviceaccount="+w.ns+":runner"))
-	kubeconfig, err := w.kubeconfigOf(t.Context(), w.ns, "runner")
+	kubeconfig, err := w.KubeconfigOf(t.Context(), w.ns, "runner")
 	w.must(err)
 	as := func(args ...string) result { return w.backupIn(kubeconfig, nil, "", args...) }
 	file := filepath.Join(t.TempDir(), "b.tar.gz")

@@ -93,11 +93,11 @@ func (w *world) backupKey() (file, recipient string) {
 // backupProxy returns a kubeconfig for the sandbox, through a handler that may answer first.
 func (w *world) backupProxy(intercept func(rw http.ResponseWriter, r *http.Request, sandbox http.Handler)) string {
 	w.Helper()
-	target, err := url.Parse(w.config.Host)
+	target, err := url.Parse(w.Config.Host)
 	w.must(err)
 	proxy := httputil.NewSingleHostReverseProxy(target)
 	proxy.ErrorHandler = func(rw http.ResponseWriter, _ *http.Request, _ error) { rw.WriteHeader(http.StatusBadGateway) }
-	proxy.Transport, err = rest.TransportFor(w.config)
+	proxy.Transport, err = rest.TransportFor(w.Config)
 	w.must(err)
 	return mockAPIServer(w.T, func(rw http.ResponseWriter, r *http.Request) { intercept(rw, r, proxy) })
 }

@@ -34,7 +34,7 @@ func TestBackupInASecondCluster(t *testing.T) {
 	to.grove("install", "--image", agentImage)
 	agent, err := second.startAgent()
 	to.must(err)
-	t.Cleanup(func() { to.must(agent.stop()); to.must(agent.complaints()) })
+	t.Cleanup(func() { to.must(agent.Stop()); to.must(agent.Complaints()) })
 	to.awaitAgent()
 
 	t.Run("a namespace with jobs of every kind moves", func(t *testing.T) {
@@ -86,7 +86,7 @@ func backupMove(from, to *world) {
 	to.must(want("a second restore only finds "+fmt.Sprint(report.Counts), len(report.Counts) == 1 && report.Counts["unchanged"] > 0, true))
 
 	// The links are real: the children go with their job.
-	to.must(to.client.Delete(to.Context(), get[api.PodCliqueSet](to, "s")))
+	to.must(to.Client.Delete(to.Context(), get[api.PodCliqueSet](to, "s")))
 	to.eventually("the cliques are collected", func() error {
 		var cliques api.PodCliqueList
 		to.list(&cliques)
@@ -133,7 +133,7 @@ func backupCustomResources(w *world) {
 	w.backupApply(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: widgets.test.example},
  spec: {group: test.example, scope: Namespaced, names: {plural: widgets, kind: Widget}, versions: [{name: v1, served: true, storage: true,
  subresources: {status: {}}, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`)
-	w.succeeded(w.kubectl("", "wait", "--for=condition=Established", "crd/widgets.test.example"))
+	w.must(w.AwaitCRDs(w.Context()))
 	w.backupApply("{apiVersion: test.example/v1, kind: Widget, metadata: {name: one}, spec: {size: 1}}")
 	w.succeeded(w.kubectl("", "patch", "widget/one", "--subresource=status", "--type=merge", "-p", `{"status":{"phase":"Done"}}`))
 
@@ -159,8 +159,8 @@ func backupCustomResources(w *world) {
 			}},
 		}},
 	}
-	w.must(w.client.Create(w.Context(), webhook))
-	w.Cleanup(func() { w.must(w.client.Delete(context.Background(), webhook)) })
+	w.must(w.Client.Create(w.Context(), webhook))
+	w.Cleanup(func() { w.must(w.Client.Delete(context.Background(), webhook)) })
 	file, bare := w.backupSaved(), w.backupSaved("--cluster-scoped=none")
 	w.succeeded(w.kubectl("", "delete", "crd/widgets.test.example"))
 

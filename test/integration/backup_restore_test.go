@@ -121,7 +121,7 @@ func TestBackupCopiesANamespace(t *testing.T) {
 	other.backupApply(fmt.Sprintf(applied, "two"), "--server-side", "--field-manager=gitops")
 
 	before := get[corev1.Service](w, "web")
-	w.must(w.client.Delete(t.Context(), before))
+	w.must(w.Client.Delete(t.Context(), before))
 	w.backupSays(0, []string{"restore", file, "-y", "--only=svc/web", "--keep-cluster-ips", "--keep-node-ports"})
 	w.must(same("the Service", get[corev1.Service](w, "web").Spec, before.Spec))
 }
@@ -165,7 +165,7 @@ func TestBackupRestoreResumes(t *testing.T) {
 	w.backupSays(0, []string{"diff", file, mapping})
 
 	// At once after a deletion, the old clique may still be there, waiting for the garbage collector.
-	w.must(w.client.Delete(t.Context(), get[api.PodCliqueSet](w, "llm")))
+	w.must(w.Client.Delete(t.Context(), get[api.PodCliqueSet](w, "llm")))
 	w.backupSays(0, []string{"restore", file, "-y"}, "podcliques.grove.io/llm-0-g-0-w created")
 	w.must(want("the clique's size", get[api.PodClique](w, "llm-0-g-0-w").Spec.Replicas, 3))
 }
@@ -177,7 +177,7 @@ func TestBackupRestoresVolumesThatWereKept(t *testing.T) {
 ---
 {apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, spec: {storageClassName: NS, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`)
 	volume := &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: w.ns}}
-	t.Cleanup(func() { w.must(w.client.Delete(context.Background(), volume)) })
+	t.Cleanup(func() { w.must(w.Client.Delete(context.Background(), volume)) })
 	bound := func() error {
 		return want("phase", get[corev1.PersistentVolumeClaim](w, "data").Status.Phase, corev1.ClaimBound)
 	}

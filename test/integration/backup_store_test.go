@@ -20,11 +20,12 @@ import (
 
 	"github.com/kubectl-grove/grove/internal/view"
 	backupcli "github.com/kubectl-grove/grove/plugins/backup/cli"
+	"github.com/kubectl-grove/grove/test/harness"
 )
 
 // backupS3 starts rclone as an S3 server on loopback, with the bucket "backups".
 // It returns that bucket's folder, and the environment of a client.
-func (w *world) backupS3() (bucket string, env []string, server *process) {
+func (w *world) backupS3() (bucket string, env []string, server *harness.Process) {
 	w.Helper()
 	named := os.Getenv("GROVE_TEST_RCLONE")
 	rclone, err := exec.LookPath(cmp.Or(named, "rclone"))
@@ -37,13 +38,13 @@ func (w *world) backupS3() (bucket string, env []string, server *process) {
 	w.must(os.Mkdir(bucket, 0o700))
 	cmd := exec.Command(rclone, "serve", "s3", root, "--addr=127.0.0.1:0", "--auth-key=test-id,test-secret", "--dir-cache-time=0")
 	cmd.Env = []string{"HOME=" + w.TempDir(), "AWS_EC2_METADATA_DISABLED=true"}
-	server, err = start(cmd)
+	server, err = harness.Start(cmd)
 	w.must(err)
-	w.Cleanup(server.kill)
+	w.Cleanup(server.Kill)
 	var endpoint string
 	w.eventually("the S3 server listens", func() error {
-		endpoint = regexp.MustCompile(`http://127\.0\.0\.1:\d+/`).FindString(server.output())
-		return want("an address in "+server.output(), endpoint != "", true)
+		endpoint = regexp.MustCompile(`http://127\.0\.0\.1:\d+/`).FindString(server.Output())
+		return want("an address in "+server.Output(), endpoint != "", true)
 	})
 	return bucket, []string{"AWS_ENDPOINT_URL=" + endpoint, "AWS_REGION=us-east-1", "AWS_ACCESS_KEY_ID=test-id", "AWS_SECRET_ACCESS_KEY=test-secret"}, server
 }
@@ -94,7 +95,7 @@ func TestBackupInS3(t *testing.T) {
 	w.failed(w.backupIn(w.Kubeconfig, append(env, "AWS_SECRET_ACCESS_KEY=wrong"), "", "list", "s3://backups"), "check the AWS credentials")
 	w.failed(w.backupIn(w.Kubeconfig, append(env, "AWS_ACCESS_KEY_ID=", "AWS_EC2_METADATA_SERVICE_ENDPOINT="+strings.TrimPrefix(env[0], "AWS_ENDPOINT_URL=")), "",
 		"list", "s3://backups"), "found no AWS credentials")
-	server.kill()
+	server.Kill()
 	w.failed(s3("create", "s3://backups/late.tar.gz", "-n", w.ns), "s3://backups/late.tar.gz", "--s3-endpoint")
 }
 
@@ -112,7 +113,7 @@ func TestBackupSchedule(t *testing.T) {
 
 	// No container runs in the sandbox, so the test runs the pod's command, as the pod's account and with a folder for its volume.
 	volume := t.TempDir()
-	kubeconfig, err := w.kubeconfigOf(t.Context(), w.ns, "runner")
+	kubeconfig, err := w.KubeconfigOf(t.Context(), w.ns, "runner")
 	w.must(err)
 	runPod := func() result {
 		args := strings.Split(strings.Replace(strings.Join(pod.Containers[0].Args, "\n"), "/backups", volume, 1), "\n")
@@ -164,7 +165,7 @@ func TestBackupSchedule(t *testing.T) {
 	tab, flags := backupcli.Tab(), pflag.NewFlagSet("", pflag.ContinueOnError)
 	tab.Flags(flags)
 	w.must(flags.Parse([]string{"--backups", folder}))
-	page, err := tab.Load(t.Context(), view.Source{Reader: w.client, Namespace: w.ns, Now: time.Now()})
+	page, err := tab.Load(t.Context(), view.Source{Reader: w.Client, Namespace: w.ns, Now: time.Now()})
 	w.must(err)
 	w.must(want("rows", len(page.Rows), 2))
 	w.must(contains(fmt.Sprint(page.Rows[0].Cells, page.Rows[1].Cells), "[Schedule nightly Succeeded", "[Backup "+w.ns+".nightly-", "encrypted"))

@@ -62,7 +62,7 @@ func checkExplainsMissingAgent(w *world) {
 	w.failed(w.run("install", "--wait", "--timeout=1ms"), "the agent is not ready after 1ms; see kubectl grove check")
 
 	var pods corev1.PodList
-	w.must(w.client.List(w.Context(), &pods, client.InNamespace(kube.SystemNamespace), client.MatchingLabels{kube.LabelName: install.AgentName}))
+	w.must(w.Client.List(w.Context(), &pods, client.InNamespace(kube.SystemNamespace), client.MatchingLabels{kube.LabelName: install.AgentName}))
 	for _, pod := range kube.Pointers(pods.Items) {
 		w.setStatus(pod, `{"containerStatuses":[{"name":"agent","state":{"waiting":{"reason":"ImagePullBackOff"}}}]}`)
 	}
@@ -73,16 +73,16 @@ func checkExplainsMissingAgent(w *world) {
 	checkSays("container provider: ImagePullBackOff", "kubectl logs with -c provider")
 
 	// On a simulated node the pod becomes ready, but nothing runs in it.
-	w.must(w.client.DeleteAllOf(w.Context(), &corev1.Pod{}, client.InNamespace(kube.SystemNamespace)))
+	w.must(w.Client.DeleteAllOf(w.Context(), &corev1.Pod{}, client.InNamespace(kube.SystemNamespace)))
 	w.addNodes(1, func(node *corev1.Node) { node.Labels[corev1.LabelOSStable] = "linux" })
 	w.grove("install", "--wait")
 	checkSays("no agent holds the Lease", "fix: kubectl logs")
 
 	agent := w.leadingAgent()
 	report := w.grove("check").stdout
-	w.must(errors.Join(everyLineStartsOK(report), contains(report, w.identityOfAgent(agent)+" is reconciling"), agent.stop()))
+	w.must(errors.Join(everyLineStartsOK(report), contains(report, w.identityOfAgent(agent)+" is reconciling"), agent.Stop()))
 	w.grove("install", "--no-agent")
-	w.must(w.client.DeleteAllOf(w.Context(), &corev1.Pod{}, client.InNamespace(kube.SystemNamespace), client.GracePeriodSeconds(0)))
+	w.must(w.Client.DeleteAllOf(w.Context(), &corev1.Pod{}, client.InNamespace(kube.SystemNamespace), client.GracePeriodSeconds(0)))
 }
 
 func checkNamesMissingRights(w *world) {

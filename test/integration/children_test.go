@@ -197,7 +197,7 @@ func childStatuses(w *world) error {
 func childScales(w *world) error {
 	check := func(obj client.Object, replicas int32, pods int) error {
 		var scale autoscalingv1.Scale
-		w.must(w.client.SubResource("scale").Get(w.Context(), obj, &scale))
+		w.must(w.Client.SubResource("scale").Get(w.Context(), obj, &scale))
 		selector, err := labels.Parse(scale.Status.Selector)
 		w.must(err)
 		var selected corev1.PodList

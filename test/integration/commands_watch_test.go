@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/kubectl-grove/grove/plugins/cliques/api"
+	"github.com/kubectl-grove/grove/test/harness"
 )
 
 func TestCommandsWatchAJobsLife(t *testing.T) {
@@ -44,14 +45,13 @@ func TestCommandsWatchAJobsLife(t *testing.T) {
 	w.grove("job", "delete", "s", "--yes", "--wait=false")
 	w.printsInOrder(list, "s PodCliqueSet Deleted")
 	w.printsInOrder(events, "ADDED:s", "MODIFIED:s", "DELETED:s")
-	for _, p := range []*process{tree, object, why, recordedWhy} {
+	for _, p := range []*harness.Process{tree, object, why, recordedWhy} {
 		w.printsInOrder(p, "podcliqueset.grove.io/s was deleted")
-		<-p.done
-		w.must(p.err)
+		w.must(p.Wait())
 	}
-	w.must(list.stop())
-	w.must(want("headers", strings.Count(list.output(), "STATUS"), 1))
-	w.must(want("control characters in a pipe", strings.ContainsAny(list.output()+tree.output()+why.output(), "\x1b\r"), false))
+	w.must(list.Stop())
+	w.must(want("headers", strings.Count(list.Output(), "STATUS"), 1))
+	w.must(want("control characters in a pipe", strings.ContainsAny(list.Output()+tree.Output()+why.Output(), "\x1b\r"), false))
 	w.failed(w.runAs(viewer, "", "job", "list", "-w", "-A"), "cannot list")
 	w.failed(w.run("job", "get", "s", "-w"), "not found")
 }
@@ -83,20 +83,20 @@ func TestCommandsWatchWithoutPollingAndOutlastAnOutage(t *testing.T) {
 		w.printsInOrder(list, "a PodCliqueSet Waiting 0/"+strconv.Itoa(size))
 	}
 	w.must(want("requests for two changes", requests.Load()-before, 0))
-	w.must(want("lines of the job that did not change", strings.Count(list.output(), "\nb "), 1))
+	w.must(want("lines of the job that did not change", strings.Count(list.Output(), "\nb "), 1))
 
 	down.Store(true)
 	for _, cut := range open.Range {
 		cut.(context.CancelFunc)() //nolint:forcetypeassert // stored above
 	}
 	w.printsInOrder(list, "warning: the watch is interrupted")
-	w.must(w.client.Delete(w.Context(), get[api.PodCliqueSet](w, "b")))
+	w.must(w.Client.Delete(w.Context(), get[api.PodCliqueSet](w, "b")))
 	down.Store(false)
 	w.printsInOrder(list, "b PodCliqueSet Deleted")
 	w.printsInOrder(list, "The watch has resumed")
 	w.scale(&api.PodCliqueSet{}, "a", 4)
 	w.printsInOrder(list, "a PodCliqueSet Waiting 0/4")
-	w.must(list.stop())
+	w.must(list.Stop())
 }
 
 func TestCommandsWatchTopologies(t *testing.T) {
@@ -108,8 +108,8 @@ func TestCommandsWatchTopologies(t *testing.T) {
 	w.printsInOrder(drawn, "rack r1 ░+ 0/8")
 	w.occupy(nodes[0], 8)
 	w.printsInOrder(drawn, "--- ", "rack r1 █+ 8/8")
-	w.must(drawn.stop())
-	w.must(want("maps", strings.Count(drawn.output(), "rack r1"), 2))
+	w.must(drawn.Stop())
+	w.must(want("maps", strings.Count(drawn.Output(), "rack r1"), 2))
 
 	w.must(want("headers", strings.Contains(w.grove("topology", "get", "--no-headers").stdout, "DOMAIN"), false))
 

@@ -16,14 +16,14 @@ func TestGangsCountClaimedDevices(t *testing.T) {
 	w := withAgent(t)
 	driver := w.ns + ".example.com"
 	extended := driver + "/gpu"
-	w.must(w.client.Create(w.Context(), &resourcev1.DeviceClass{
+	w.must(w.Client.Create(w.Context(), &resourcev1.DeviceClass{
 		ObjectMeta: metav1.ObjectMeta{Name: driver},
 		Spec: resourcev1.DeviceClassSpec{ExtendedResourceName: &extended, Selectors: []resourcev1.DeviceSelector{
 			{CEL: &resourcev1.CELDeviceSelector{Expression: fmt.Sprintf("device.driver == %q", driver)}},
 		}},
 	}))
 	for _, node := range w.addNodes(3) {
-		w.must(w.client.Create(w.Context(), &resourcev1.ResourceSlice{
+		w.must(w.Client.Create(w.Context(), &resourcev1.ResourceSlice{
 			ObjectMeta: metav1.ObjectMeta{Name: node},
 			Spec: resourcev1.ResourceSliceSpec{
 				Driver: driver, NodeName: &node, Pool: resourcev1.ResourcePool{Name: node, ResourceSliceCount: 1},
@@ -47,7 +47,7 @@ func TestGangsCountClaimedDevices(t *testing.T) {
 	w.gangWaits("second-0", gangapi.ReasonWaitingForCapacity, "needs 4 "+extended+", and 2 are free")
 	w.runs("second", 0, 2)
 
-	w.must(w.client.Delete(w.Context(), first))
+	w.must(w.Client.Delete(w.Context(), first))
 	w.runs("second", 2, 0)
 	for _, pod := range w.pods("second") {
 		w.must(want("not judged", pod.Annotations[gangapi.AnnotationNotJudged], ""))

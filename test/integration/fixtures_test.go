@@ -50,7 +50,7 @@ func (w *world) addNodes(count int, changes ...func(*corev1.Node)) []string {
 		for _, change := range changes {
 			change(node)
 		}
-		w.must(w.client.Create(w.Context(), node))
+		w.must(w.Client.Create(w.Context(), node))
 		names, w.nodes = append(names, name), append(w.nodes, name)
 	}
 	for _, name := range names {
@@ -147,7 +147,7 @@ func (w *world) scale(kind client.Object, name string, replicas int) {
 	kind.SetName(name)
 	w.eventually(name+" is scaled", func() error {
 		patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, replicas))
-		return w.client.SubResource("scale").Patch(w.Context(), kind, patch, client.WithSubResourceBody(&autoscalingv1.Scale{}))
+		return w.Client.SubResource("scale").Patch(w.Context(), kind, patch, client.WithSubResourceBody(&autoscalingv1.Scale{}))
 	})
 }
 
@@ -241,7 +241,7 @@ func (w *world) setReady(pod *corev1.Pod, ready bool) {
 
 func (w *world) setStatus(pod *corev1.Pod, status string) {
 	w.Helper()
-	w.must(w.client.Status().Patch(w.Context(), pod.DeepCopy(), client.RawPatch(types.StrategicMergePatchType, []byte(`{"status":`+status+`}`))))
+	w.must(w.Client.Status().Patch(w.Context(), pod.DeepCopy(), client.RawPatch(types.StrategicMergePatchType, []byte(`{"status":`+status+`}`))))
 }
 
 // writes lists, from the audit log, what programs whose user agent has the prefix wrote in the test's namespace.

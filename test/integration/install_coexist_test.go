@@ -51,7 +51,7 @@ func (w *world) upstreamCRDManifests() string {
 
 func installCoexists(w *world, crds string) {
 	w.succeeded(w.kubectl(crds, "create", "-f", "-"))
-	w.succeeded(w.kubectl("", "wait", "crd", "--all", "--for=condition=Established"))
+	w.must(w.AwaitCRDs(w.Context()))
 	versions := func() string {
 		return w.succeeded(w.kubectl("", "get", "crd", "-o", "custom-columns=NAME:metadata.name,VERSION:metadata.resourceVersion")).stdout
 	}
@@ -67,7 +67,7 @@ func installCoexists(w *world, crds string) {
 	agent := w.leadingAgent()
 	w.must(errors.Join(
 		same("plugins that run", w.awaitLogEntry(agent, "reconciling").Plugins, nil),
-		contains(agent.output(), said...), agent.stop(), agent.complaints(),
+		contains(agent.Output(), said...), agent.Stop(), agent.Complaints(),
 		same("writes in the job's namespace", append(w.writes("grove-agent"), w.writes("kubectl-grove")...), nil),
 		want("the agent has rights over jobs", w.isInstalled("ClusterRole/grove-agent-cliques"), false),
 	))

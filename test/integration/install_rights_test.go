@@ -29,7 +29,7 @@ func (w *world) reviewAccess(user, namespace, request string, allowed bool) erro
 		User:               user,
 		ResourceAttributes: &authorizationv1.ResourceAttributes{Namespace: namespace, Verb: verb, Group: group, Resource: resource, Subresource: subresource},
 	}}
-	if err := w.client.Create(w.Context(), review); err != nil {
+	if err := w.Client.Create(w.Context(), review); err != nil {
 		return err
 	}
 	return want(user+" may "+request, review.Status.Allowed, allowed)

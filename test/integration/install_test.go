@@ -64,14 +64,14 @@ func (w *world) isInstalled(ref string) bool {
 func (w *world) agentDeployment() *appsv1.Deployment {
 	w.Helper()
 	var d appsv1.Deployment
-	w.must(w.client.Get(w.Context(), client.ObjectKey{Namespace: kube.SystemNamespace, Name: install.AgentName}, &d))
+	w.must(w.Client.Get(w.Context(), client.ObjectKey{Namespace: kube.SystemNamespace, Name: install.AgentName}, &d))
 	return &d
 }
 
 // ensureInstalled spares the API server the large CRDs if the last case left an agent with the usual image.
 func (w *world) ensureInstalled() {
 	w.Helper()
-	settings, err := install.ReadSettings(w.Context(), w.client)
+	settings, err := install.ReadSettings(w.Context(), w.Client)
 	w.must(err)
 	if settings.Image != agentImage || settings.Agents == 0 {
 		w.grove("install", "--image", agentImage)
@@ -112,7 +112,7 @@ func installManifestsApply(w *world) {
 	for _, mode := range []string{"--server-side=false", "--server-side"} {
 		apply := func() { w.succeeded(w.kubectl(manifests, "apply", "--namespace=", mode, "-f", "-")) }
 		apply()
-		w.succeeded(w.kubectl("", "wait", "crd", "--all", "--for=condition=Established"))
+		w.must(w.AwaitCRDs(w.Context()))
 		before := w.installedVersions()
 		apply()
 		w.must(same("what is installed after kubectl apply "+mode, w.installedVersions(), before))
@@ -122,7 +122,7 @@ func installManifestsApply(w *world) {
 	// A field that kubectl owns does not go away merely because install leaves it out.
 	w.succeeded(w.kubectl(render("--disable=cliques"), "apply", "--namespace=", "-f", "-"))
 	w.grove("install", "--enable=cliques")
-	settings, err := install.ReadSettings(w.Context(), w.client)
+	settings, err := install.ReadSettings(w.Context(), w.Client)
 	w.must(errors.Join(err, same("disabled plugins", settings.Disabled, nil)))
 }
 
@@ -167,7 +167,7 @@ func installUpgradesInPlace(w *world) {
 	old := strings.NewReplacer(version.String(), oldRelease, "grove-agent-gang", "grove-agent-obsolete", "- pclq\n", "- oldname\n").
 		Replace(w.grove("install", "--image", oldImage, "--replicas=2", "--dry-run=client", "-o", "yaml").stdout)
 	w.succeeded(w.kubectl(old, "apply", "--namespace=", "--server-side", "--force-conflicts", "--field-manager="+install.InstalledBy, "-f", "-"))
-	w.succeeded(w.kubectl("", "wait", "crd", "--all", "--for=condition=Established"))
+	w.must(w.AwaitCRDs(w.Context()))
 	w.create(w.orderedSet(api.InOrder, nil))
 	w.runs("s", 11, 0)
 	pods, deployment := w.podUIDsOfJobs("s"), w.agentDeployment()
@@ -199,7 +199,7 @@ func installDisablesPlugin(w *world) {
 		want("the other's role is installed", w.isInstalled("ClusterRole/grove-agent-gang"), true),
 	))
 	agent := w.leadingAgent()
-	w.must(errors.Join(same("plugins that run", w.awaitLogEntry(agent, "reconciling").Plugins, []string{"training", "gang", "topology"}), agent.stop(), agent.complaints()))
+	w.must(errors.Join(same("plugins that run", w.awaitLogEntry(agent, "reconciling").Plugins, []string{"training", "gang", "topology"}), agent.Stop(), agent.Complaints()))
 
 	// What it needed may go too, now that it is off.
 	w.grove("install", "--disable=gang")
@@ -215,7 +215,7 @@ func installRemovesAgent(w *world) {
 	agent := w.leadingAgent()
 	w.grove("install", "--no-agent")
 	// The kubelet stops the pod only now, when it has no right left to give the Lease back.
-	agent.kill()
+	agent.Kill()
 	for _, entry := range w.installedVersions() {
 		w.must(want(entry+" is the agent's", strings.Contains(entry, install.AgentName), false))
 	}

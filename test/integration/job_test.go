@@ -13,6 +13,7 @@ import (
 
 	"github.com/kubectl-grove/grove/plugins/cliques/api"
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
+	"github.com/kubectl-grove/grove/test/harness"
 )
 
 var updateGolden = flag.Bool("update", false, "rewrite the golden files in testdata") //nolint:gochecknoglobals // it must exist before flags are parsed
@@ -104,12 +105,11 @@ func TestWaitFailsAtItsTimeoutAndEndsWhenThereIsRoom(t *testing.T) {
 	w.failed(late, "timed out after 1s", w.ns+"/large has 0 of 1 replicas available", "job why large")
 	w.must(want("stdout", late.stdout, "podcliqueset.grove.io/small available\n"))
 
-	waiter, err := start(command(w.Context(), w.Kubeconfig, "kubectl-grove", "-n", w.ns, "job", "wait", "large", "--timeout", patience.String()))
+	waiter, err := harness.Start(command(w.Context(), w.Kubeconfig, "kubectl-grove", "-n", w.ns, "job", "wait", "large", "--timeout", patience.String()))
 	w.must(err)
-	w.eventually("the wait says what it waits for", func() error { return contains(waiter.output(), "needs 16 nvidia.com/gpu") })
+	w.eventually("the wait says what it waits for", func() error { return contains(waiter.Output(), "needs 16 nvidia.com/gpu") })
 	w.addNodes(2)
-	<-waiter.done
-	w.must(errors.Join(waiter.err, contains(waiter.output(), "large available"), want("pods", w.tally("large"), tally{0, 2, 2})))
+	w.must(errors.Join(waiter.Wait(), contains(waiter.Output(), "large available"), want("pods", w.tally("large"), tally{0, 2, 2})))
 }
 
 func TestDeleteRemovesOnlyWhatWasConfirmed(t *testing.T) {

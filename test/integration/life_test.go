@@ -59,7 +59,7 @@ func (w *world) startPods() {
 		if pod.Annotations[manualStatus] != "" && pod.Spec.NodeName != "" && !kube.PodReady(pod) && !kube.PodFinished(pod) {
 			patch := fmt.Appendf(nil, `{"metadata":{"uid":%q},"status":{"phase":"Running","conditions":[{"type":"Ready","status":"True"}]}}`, pod.UID)
 			// The pod may be gone by now, and the next round finds its successor.
-			_ = w.client.Status().Patch(w.Context(), pod, client.RawPatch(types.StrategicMergePatchType, patch))
+			_ = w.Client.Status().Patch(w.Context(), pod, client.RawPatch(types.StrategicMergePatchType, patch))
 		}
 	}
 }
@@ -104,7 +104,7 @@ func hostsWith(pods map[string]*corev1.Pod, parts ...string) []string {
 func (w *world) lose(pods ...*corev1.Pod) {
 	w.Helper()
 	for _, pod := range pods {
-		w.must(kube.Delete(w.Context(), w.client, pod))
+		w.must(kube.Delete(w.Context(), w.Client, pod))
 	}
 }
 
@@ -151,7 +151,7 @@ func (w *world) recordHistory() *history {
 		}
 	}
 	from := &client.ListOptions{Namespace: w.ns, Raw: &metav1.ListOptions{ResourceVersion: list.ResourceVersion}}
-	events, err := w.client.Watch(w.Context(), &corev1.PodList{}, from)
+	events, err := w.Client.Watch(w.Context(), &corev1.PodList{}, from)
 	w.must(err)
 	w.Cleanup(events.Stop)
 	h := &history{w: w}

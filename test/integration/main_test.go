@@ -11,15 +11,10 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"sync"
 	"testing"
 
 	"github.com/go-logr/logr"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/kubectl-grove/grove/internal/engine"
@@ -29,7 +24,7 @@ import (
 	"github.com/kubectl-grove/grove/plugins/topology"
 	"github.com/kubectl-grove/grove/plugins/training"
 	"github.com/kubectl-grove/grove/plugins/training/aimaster"
-	"github.com/kubectl-grove/grove/test/sandbox"
+	"github.com/kubectl-grove/grove/test/harness"
 )
 
 const (
@@ -39,46 +34,20 @@ const (
 
 // suite is what TestMain sets up.
 var suite struct { //nolint:gochecknoglobals // TestMain has no other way to hand it over
-	bin     string
+	bin     harness.Binaries
 	cluster *cluster
 
 	agentOnce sync.Once
-	agent     *process
+	agent     *harness.Process
 	agentErr  error
 }
 
-// cluster is a sandbox with an administrator's client.
-type cluster struct {
-	*sandbox.Cluster
-	config *rest.Config
-	client client.WithWatch
-}
+type cluster struct{ *harness.Cluster }
 
 func startCluster(ctx context.Context) (*cluster, error) {
-	box, err := sandbox.Start(ctx, "--nodes", "0")
-	if err != nil {
-		return nil, err
-	}
-	c := &cluster{Cluster: box}
-	scheme, err := engine.Scheme([]engine.Plugin{
-		cliques.Plugin(),
-		training.Plugin(),
-		aimaster.Plugin(),
-		gang.Plugin(),
-		topology.Plugin(),
-		storage.Plugin(),
-	})
-	if err == nil {
-		c.config, err = clientcmd.BuildConfigFromFlags("", box.Kubeconfig)
-	}
-	if err == nil {
-		c.config.QPS, c.config.WarningHandler = -1, rest.NoWarnings{}
-		c.client, err = client.NewWithWatch(c.config, client.Options{Scheme: scheme})
-	}
-	if err != nil {
-		return nil, errors.Join(err, box.Stop())
-	}
-	return c, nil
+	plugins := []engine.Plugin{cliques.Plugin(), training.Plugin(), aimaster.Plugin(), gang.Plugin(), topology.Plugin(), storage.Plugin()}
+	c, err := harness.StartCluster(ctx, plugins, "--nodes", "0")
+	return &cluster{c}, err
 }
 
 func TestMain(m *testing.M) {
@@ -100,16 +69,9 @@ func TestMain(m *testing.M) {
 
 func runSuite(m *testing.M) (err error) {
 	ctx := context.Background()
-	if suite.bin, err = os.MkdirTemp("", "grove-bin"); err != nil {
+	if suite.bin, err = harness.Build(ctx); err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, os.RemoveAll(suite.bin)) }()
-	build := exec.CommandContext(ctx, "go", "build", "-ldflags", "-s -w", "-o", suite.bin+string(filepath.Separator), "./cmd/...")
-	build.Dir = repoRoot
-	if output, err := build.CombinedOutput(); err != nil {
-		return fmt.Errorf("build the binaries: %w\n%s", err, output)
-	}
-
 	if suite.cluster, err = startCluster(ctx); err != nil {
 		return err
 	}
@@ -123,7 +85,7 @@ func runSuite(m *testing.M) (err error) {
 		err = errors.New("tests failed")
 	}
 	if suite.agent != nil {
-		err = errors.Join(err, suite.agent.stop(), suite.agent.complaints())
+		err = errors.Join(err, suite.agent.Stop(), suite.agent.Complaints())
 	}
 	return err
 }

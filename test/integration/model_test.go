@@ -19,6 +19,7 @@ import (
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/plugins/cliques/api"
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
+	"github.com/kubectl-grove/grove/test/harness"
 )
 
 var modelSeeds = flag.Uint64("model-seeds", 3, "how many random lives TestRandomLives plays") //nolint:gochecknoglobals // a flag
@@ -29,7 +30,7 @@ const modelRounds = 8
 type model struct {
 	*world
 	random *rand.Rand
-	agent  *process
+	agent  *harness.Process
 	surge  bool
 
 	// sizes holds each set replica's a and g.
@@ -62,7 +63,7 @@ func TestRandomLives(t *testing.T) {
 					return slices.ContainsFunc(m.touched, func(part string) bool { return strings.Contains(host, part) })
 				}), nil))
 			}
-			m.must(m.agent.complaints())
+			m.must(m.agent.Complaints())
 		})
 	}
 }
@@ -70,7 +71,7 @@ func TestRandomLives(t *testing.T) {
 func (m *model) begin() {
 	m.world.agent = true
 	m.restartAgent()
-	m.Cleanup(func() { m.must(m.agent.stop()) })
+	m.Cleanup(func() { m.must(m.agent.Stop()) })
 	m.addNodes(4)
 	set := shareNodes(m.tenPods(false))
 	a := &set.Spec.Template.Clique("a").Spec
@@ -86,8 +87,8 @@ func (m *model) begin() {
 
 func (m *model) restartAgent() {
 	if m.agent != nil {
-		m.agent.kill()
-		m.must(m.agent.complaints())
+		m.agent.Kill()
+		m.must(m.agent.Complaints())
 	}
 	var err error
 	m.agent, err = m.startAgent("--leader-elect=false")
@@ -162,7 +163,7 @@ func (m *model) loseNode() {
 	i := len(m.nodes) - 1 - m.random.IntN(4)
 	name := m.nodes[i]
 	m.Logf("lose node %s", name)
-	m.must(m.client.Delete(m.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}}))
+	m.must(m.Client.Delete(m.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}}))
 	m.nodes = slices.Insert(slices.Delete(m.nodes, i, i+1), 0, name)
 	m.addNodes(1)
 }
@@ -177,7 +178,7 @@ func (m *model) sweep() {
 		for _, pod := range kube.Pointers(pods.Items) {
 			if slices.Contains(lostNodes, cmp.Or(pod.Spec.NodeName, pod.Annotations[gangapi.AnnotationPromisedNode])) {
 				m.lost, m.touched = m.lost+1, append(m.touched, pod.Spec.Hostname)
-				errs = append(errs, errors.New(pod.Name+" was stranded"), m.client.Delete(m.Context(), pod, client.GracePeriodSeconds(0)))
+				errs = append(errs, errors.New(pod.Name+" was stranded"), m.Client.Delete(m.Context(), pod, client.GracePeriodSeconds(0)))
 			}
 			errs = append(errs, want(pod.Name+" has a node", pod.Spec.NodeName != "", true))
 		}

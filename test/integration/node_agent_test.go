@@ -62,7 +62,7 @@ func nodeAgentReports(w *world) {
 		return errors.Join(w.tryGet(n.name, metric), want("reported", metric.Status.UpdateTime != nil, true))
 	})
 	w.agentServes(agent, "health", "/readyz", http.StatusOK)
-	w.must(contains(agent.output(), `\"climber\": its path holds`, `"name":"linked"`))
+	w.must(contains(agent.Output(), `\"climber\": its path holds`, `"name":"linked"`))
 
 	status := metric.Status
 	if len(status.Pods) != 1 || len(status.HostApplications) != 1 || status.Pods[0].QoS != nodeapi.LSR || len(status.Node.AggregatedTotal[0].Usage) != 5 {
@@ -84,18 +84,18 @@ func nodeAgentReports(w *world) {
 		contains(w.kubectl("", "get", "noderesourcetopologies.v1alpha1.topology.node.k8s.io", n.name, "-o", "yaml").stdout, "v1alpha1", "name: node-1", "controller: true"),
 	))
 	w.nodeTabShows(n.name, text, status.UpdateTime.Time)
-	w.must(errors.Join(agent.complaints(), want("writes of the topology", strings.Count(agent.output(), "wrote the NodeResourceTopology"), 1)))
+	w.must(errors.Join(agent.Complaints(), want("writes of the topology", strings.Count(agent.Output(), "wrote the NodeResourceTopology"), 1)))
 
 	n.files.Write("proc/stat", "")
 	w.agentServes(agent, "health", "/readyz", http.StatusServiceUnavailable, "cannot measure the node")
 	w.agentServes(agent, "health", "/healthz", http.StatusOK)
-	w.must(agent.stop())
+	w.must(agent.Stop())
 }
 
 func (w *world) nodeTabShows(name, text string, reported time.Time) {
 	w.Helper()
 	for age, stale := range map[time.Duration]bool{0: false, time.Hour: true} {
-		source := view.Source{Reader: w.client, Now: reported.Add(age)}
+		source := view.Source{Reader: w.Client, Now: reported.Add(age)}
 		page, err := nodecli.Tab().Load(w.Context(), source)
 		if err != nil || len(page.Rows) != 1 || page.Rows[0].ID != name {
 			w.Fatalf("the tab has %+v, %v", page, err)
@@ -139,7 +139,7 @@ func nodeReportersRepair(w *world) {
 	uid := get[corev1.Node](w, n.name).UID
 	w.must(want("owned by the Node", layout.OwnerReferences[0].UID == uid && metric.OwnerReferences[0].UID == uid, true))
 
-	w.must(errors.Join(w.client.Delete(w.Context(), layout), w.client.Delete(w.Context(), metric)))
+	w.must(errors.Join(w.Client.Delete(w.Context(), layout), w.Client.Delete(w.Context(), metric)))
 	until("both are made again", reported)
 
 	edit(w, n.name, func(t *numaapi.NodeResourceTopology) {

@@ -15,6 +15,7 @@ import (
 	"github.com/kubectl-grove/grove/plugins/node"
 	nodeapi "github.com/kubectl-grove/grove/plugins/node/api"
 	"github.com/kubectl-grove/grove/plugins/node/nodetest"
+	"github.com/kubectl-grove/grove/test/harness"
 )
 
 // BenchmarkNodeAgent measures the binary, as the DaemonSet runs it, on a node of 128 CPUs and 250 pods, of which
@@ -27,7 +28,7 @@ func BenchmarkNodeAgent(b *testing.B) {
 		}
 	}
 	c := suite.cluster
-	must(node.Plugin().AddToScheme(c.client.Scheme()))
+	must(node.Plugin().AddToScheme(c.Client.Scheme()))
 	if output, err := command(b.Context(), c.Kubeconfig, "kubectl-grove", "install", "--enable", "node").CombinedOutput(); err != nil {
 		b.Fatalf("%v\n%s", err, output)
 	}
@@ -56,21 +57,21 @@ func BenchmarkNodeAgent(b *testing.B) {
 
 	cmd := command(b.Context(), n.kubeconfig, "agent", n.agentArgs()...)
 	cmd.Env = append(cmd.Env, "GOMAXPROCS=1")
-	agent, err := start(cmd)
+	agent, err := harness.Start(cmd)
 	must(err)
-	defer agent.kill()
+	defer agent.Kill()
 	for i := range int(length / churnEvery) {
 		time.Sleep(churnEvery)
 		add(pods + i)
 	}
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", cmd.Process.Pid))
 	must(err)
-	must(agent.stop())
+	must(agent.Stop())
 
 	var metric nodeapi.NodeMetric
-	must(c.client.Get(b.Context(), client.ObjectKey{Name: n.name}, &metric))
-	if len(metric.Status.Pods) < pods-3 || metric.Stale(time.Now()) || strings.Contains(agent.output(), "ERROR") {
-		b.Fatalf("the agent reported %d pods at %s, and logged:\n%s", len(metric.Status.Pods), metric.Status.UpdateTime, agent.output())
+	must(c.Client.Get(b.Context(), client.ObjectKey{Name: n.name}, &metric))
+	if len(metric.Status.Pods) < pods-3 || metric.Stale(time.Now()) || strings.Contains(agent.Output(), "ERROR") {
+		b.Fatalf("the agent reported %d pods at %s, and logged:\n%s", len(metric.Status.Pods), metric.Status.UpdateTime, agent.Output())
 	}
 	for field, unit := range map[string]string{"VmHWM:": "peak-MiB", "RssAnon:": "own-MiB"} {
 		_, rest, _ := strings.Cut(string(status), field)

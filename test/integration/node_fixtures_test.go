@@ -33,7 +33,7 @@ import (
 // TestNodePlugin has a cluster of its own, since the plugin is opt-in.
 func TestNodePlugin(t *testing.T) {
 	c := privateSandbox(t)
-	if err := node.Plugin().AddToScheme(c.client.Scheme()); err != nil {
+	if err := node.Plugin().AddToScheme(c.Client.Scheme()); err != nil {
 		t.Fatal(err)
 	}
 	runInWorlds(t, c, []worldCase{
@@ -78,19 +78,19 @@ func newMockNode(tb testing.TB, c *cluster, cgroupVersion int) *mockNode {
 	n := &mockNode{name: "mock-" + rand.String(6), files: nodetest.NewFiles(tb, cgroupVersion)}
 	n.kubelet = nodetest.NewKubelet(tb, nodetest.NewCertificate(tb, &authority, "127.0.0.1"))
 	n.files.Hardware(nodetest.Hardware{Sockets: 2, NUMAPerSocket: 1, CoresPerNUMA: 2, Threads: 2})
-	must(c.client.Create(tb.Context(), n.object()))
+	must(c.Client.Create(tb.Context(), n.object()))
 
 	pod := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Namespace: kube.SystemNamespace, Name: n.name},
 		Spec:       corev1.PodSpec{NodeName: n.name, ServiceAccountName: node.Name, Containers: []corev1.Container{{Name: "agent", Image: agentImage}}},
 	}
-	must(c.client.Create(tb.Context(), pod))
+	must(c.Client.Create(tb.Context(), pod))
 	tb.Cleanup(func() {
-		must(c.client.Delete(context.Background(), pod, client.GracePeriodSeconds(0)))
-		_ = c.client.Delete(context.Background(), n.object())
+		must(c.Client.Delete(context.Background(), pod, client.GracePeriodSeconds(0)))
+		_ = c.Client.Delete(context.Background(), n.object())
 	})
 	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{BoundObjectRef: &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Pod", Name: pod.Name}}}
-	must(c.client.SubResource("token").Create(tb.Context(), &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: node.Name}}, request))
+	must(c.Client.SubResource("token").Create(tb.Context(), &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: node.Name}}, request))
 	config, err := clientcmd.LoadFromFile(c.Kubeconfig)
 	must(err)
 	config.AuthInfos = map[string]*clientcmdapi.AuthInfo{config.Contexts[config.CurrentContext].AuthInfo: {Token: request.Status.Token}}
@@ -114,7 +114,7 @@ func (n *mockNode) agentArgs(more ...string) []string {
 func (w *world) authorizeKubelet(n *mockNode) {
 	n.kubelet.SetGate(func(answer http.ResponseWriter, r *http.Request) bool {
 		token := &authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")}}
-		if w.client.Create(r.Context(), token) != nil || !token.Status.Authenticated {
+		if w.Client.Create(r.Context(), token) != nil || !token.Status.Authenticated {
 			answer.WriteHeader(http.StatusUnauthorized)
 			return false
 		}
@@ -122,7 +122,7 @@ func (w *world) authorizeKubelet(n *mockNode) {
 			User:               token.Status.User.Username,
 			ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: "get", Resource: "nodes", Subresource: strings.Trim(r.URL.Path, "/"), Name: n.name},
 		}}
-		if w.client.Create(r.Context(), review) != nil || !review.Status.Allowed {
+		if w.Client.Create(r.Context(), review) != nil || !review.Status.Allowed {
 			answer.WriteHeader(http.StatusForbidden)
 			return false
 		}

@@ -31,7 +31,7 @@ type nodeInformer struct {
 }
 
 func (w *world) startNodeInformer(n *mockNode) *nodeInformer {
-	d, clock := w.nodeDaemon(n, w.config)
+	d, clock := w.nodeDaemon(n, w.Config)
 	o, err := d.Open()
 	w.must(err)
 	w.Cleanup(o.Cgroups.Close)
@@ -138,11 +138,11 @@ func nodeInformerFollows(w *world) {
 
 	// What is deleted is forgotten.
 	n.files.Remove(nodetest.CgroupDir + "/cpu,cpuacct/" + dir)
-	w.must(errors.Join(w.client.Delete(w.Context(), slo), w.client.Delete(w.Context(), metric), w.client.Delete(w.Context(), claim)))
+	w.must(errors.Join(w.Client.Delete(w.Context(), slo), w.Client.Delete(w.Context(), metric), w.Client.Delete(w.Context(), claim)))
 	w.calledBack(i, 10*time.Second, "slo none 0", "pods 0")
 	getters(`60 300 ""`)
 	w.must(want("no NodeSLO", i.NodeSLO() == nil, true))
-	w.must(w.client.Delete(w.Context(), n.object()))
+	w.must(w.Client.Delete(w.Context(), n.object()))
 	w.eventually("the Node is forgotten", func() error { return want("known", i.Node() != nil || i.Topology() != nil || i.HasSynced(), false) })
 }
 

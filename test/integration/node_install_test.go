@@ -48,7 +48,7 @@ func nodeIsOffByDefault(w *world) {
 	w.failed(w.run("topology", "node", "any"), "install --enable node")
 	w.failed(w.run("topology", "node"), "install --enable node")
 	w.failed(w.run("topology", "node", "a/b"), "cannot be a node's name")
-	page, err := nodecli.Tab().Load(w.Context(), view.Source{Reader: w.client})
+	page, err := nodecli.Tab().Load(w.Context(), view.Source{Reader: w.Client})
 	w.must(errors.Join(err, contains(fmt.Sprint(page.Notes), "install --enable node")))
 
 	w.nodeJob()
@@ -103,7 +103,7 @@ func nodeInstalls(w *world) {
 	w.enableNodePlugin("--set", "node.kubelet-access=", "--set", "node.selector=gpu=yes")
 	w.nodeAgentMay(map[string]bool{"get nodes/proxy": false})
 	checks("warn  DaemonSet grove-node selects no node")
-	w.must(w.client.DeleteAllOf(w.Context(), &corev1.Pod{}, client.InNamespace(kube.SystemNamespace), client.GracePeriodSeconds(0)))
+	w.must(w.Client.DeleteAllOf(w.Context(), &corev1.Pod{}, client.InNamespace(kube.SystemNamespace), client.GracePeriodSeconds(0)))
 }
 
 // reportUsage stands in for a node's agent, with a CPU and a half and 256Mi for each pod.
@@ -116,7 +116,7 @@ func (w *world) reportUsage(name string, pods ...*corev1.Pod) {
 			Resources: corev1.ResourceList{"cpu": resource.MustParse("1500m"), "memory": resource.MustParse("256Mi")},
 		}})
 	}
-	w.must(w.client.Status().Update(w.Context(), metric))
+	w.must(w.Client.Status().Update(w.Context(), metric))
 }
 
 func nodeJobUsage(w *world) {
@@ -168,7 +168,7 @@ func nodeSchemasRefuse(w *world) {
 func nodeWritesOnlyItsOwn(w *world) {
 	w.enableNodePlugin()
 	n := newMockNode(w, w.cluster, 2)
-	unbound, err := w.kubeconfigOf(w.Context(), kube.SystemNamespace, node.Name)
+	unbound, err := w.KubeconfigOf(w.Context(), kube.SystemNamespace, node.Name)
 	w.must(err)
 	w.reportUsage("another")
 	write := func(kubeconfig, manifest string, verb ...string) result {
@@ -200,7 +200,7 @@ func nodeIsRemoved(w *world) {
 	w.enableNodePlugin()
 	w.eventually("the DaemonSet has its pod", func() error {
 		var ds appsv1.DaemonSet
-		return errors.Join(w.client.Get(w.Context(), client.ObjectKey{Namespace: kube.SystemNamespace, Name: node.Name}, &ds), want("ready", ds.Status.NumberReady, 1))
+		return errors.Join(w.Client.Get(w.Context(), client.ObjectKey{Namespace: kube.SystemNamespace, Name: node.Name}, &ds), want("ready", ds.Status.NumberReady, 1))
 	})
 	w.must(contains(w.grove("uninstall", "--yes", "--dry-run=server").stdout, "daemonset.apps/grove-node deleted", "namespace/grove-system deleted"))
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/kubectl-grove/grove/internal/podspec"
 	"github.com/kubectl-grove/grove/plugins/cliques/api"
+	"github.com/kubectl-grove/grove/test/harness"
 )
 
 // orderedSet is the set "s": a standalone a (2 pods, both needed), and three copies of b (1)
@@ -107,8 +108,8 @@ func TestStartOrderHoldsPodsUntilParentsAreReady(t *testing.T) {
 	w.create(&corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "first"}}, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "last"}}, set)
 	w.eventually("order delays no pod's node", func() error { return want("gated, bound, ready", w.tally("s"), tally{0, 11, 0}) })
 	pods := w.pods("s")
-	initialise := func(hostname string) *process {
-		kubeconfig, err := w.kubeconfigOf(t.Context(), w.ns, pods[hostname].Spec.ServiceAccountName)
+	initialise := func(hostname string) *harness.Process {
+		kubeconfig, err := w.KubeconfigOf(t.Context(), w.ns, pods[hostname].Spec.ServiceAccountName)
 		w.must(err)
 		return w.spawnAgentBinary(kubeconfig, waiterOfPod(pods[hostname]).Args...)
 	}

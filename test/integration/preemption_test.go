@@ -21,7 +21,7 @@ import (
 func (w *world) outranking(set *api.PodCliqueSet) *api.PodCliqueSet {
 	w.Helper()
 	class := &schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: w.ns + "-" + set.Name}, Value: 1000}
-	w.must(w.client.Create(w.Context(), class))
+	w.must(w.Client.Create(w.Context(), class))
 	for i := range set.Spec.Template.Cliques {
 		set.Spec.Template.Cliques[i].Spec.PodSpec.PriorityClassName = class.Name
 	}
@@ -48,14 +48,14 @@ func TestAPreemptedGangQueuesAgain(t *testing.T) {
 	w.create(urgent)
 	w.gangWaits("urgent-0", gangapi.ReasonWaitingForCapacity, "disruption budgets")
 
-	w.must(w.client.Delete(w.Context(), budget))
+	w.must(w.Client.Delete(w.Context(), budget))
 	w.runs("urgent", 1, 0)
 	w.runs("low", 0, 2)
 	w.hasEvent("low-0", "Preempted")
 	w.gangWaits("low-0", gangapi.ReasonWaitingForCapacity)
 	w.must(want("restarting", get[gangapi.PodGang](w, "low-0").Status.Restarting, false))
 
-	w.must(w.client.Delete(w.Context(), urgent))
+	w.must(w.Client.Delete(w.Context(), urgent))
 	w.runs("low", 2, 0)
 }
 
@@ -85,7 +85,7 @@ func TestTheSchedulerWaitsForOurVictim(t *testing.T) {
 		return fmt.Errorf("the pods are %+v", w.tally("urgent"))
 	})
 	edit(w, victim.Name, func(pod *corev1.Pod) { pod.Finalizers = nil })
-	w.must(client.IgnoreNotFound(w.client.Delete(w.Context(), victim, client.GracePeriodSeconds(0))))
+	w.must(client.IgnoreNotFound(w.Client.Delete(w.Context(), victim, client.GracePeriodSeconds(0))))
 	w.runs("urgent", 1, 0)
 	w.must(want("the bystander is being deleted", kube.Deleting(get[corev1.Pod](w, bystander.Name)), false))
 }

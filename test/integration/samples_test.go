@@ -72,7 +72,7 @@ func TestSamplesGetTheChildrenThatUpstreamMade(t *testing.T) {
 	shared.succeeded(shared.kubectl(sampleBindings, "create", "-f", "-"))
 	t.Cleanup(func() {
 		for _, name := range []string{"grove-topology", "h100-topology"} {
-			shared.must(shared.client.Delete(context.Background(), &topologyapi.ClusterTopologyBinding{ObjectMeta: metav1.ObjectMeta{Name: name}}))
+			shared.must(shared.Client.Delete(context.Background(), &topologyapi.ClusterTopologyBinding{ObjectMeta: metav1.ObjectMeta{Name: name}}))
 		}
 	})
 	// The records were made on the stock scheduler, each in a namespace of its own.

@@ -100,8 +100,8 @@ func TestTheTemplatesPriorityClassReachesThePods(t *testing.T) {
 	w := withAgent(t)
 	w.addNodes(1)
 	class := &schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: w.ns}, Value: 7}
-	w.must(w.client.Create(t.Context(), class))
-	defer func() { w.must(w.client.Delete(t.Context(), class)) }()
+	w.must(w.Client.Create(t.Context(), class))
+	defer func() { w.must(w.Client.Delete(t.Context(), class)) }()
 	set := newSet("s", w.clique("a", 1, 1, 0))
 	set.Spec.Template.PriorityClassName = class.Name
 	w.create(set)
@@ -179,7 +179,7 @@ func TestASetThatIsCreatedAgain(t *testing.T) {
 			w.create(set.DeepCopy())
 			old := w.serves(10)
 
-			w.must(w.client.Delete(t.Context(), get[api.PodCliqueSet](w, "s"), client.PropagationPolicy(tc.cascade)))
+			w.must(w.Client.Delete(t.Context(), get[api.PodCliqueSet](w, "s"), client.PropagationPolicy(tc.cascade)))
 			w.holds(&api.PodCliqueSetList{})
 			w.create(set)
 			w.must(same("replaced", replaced(old, w.serves(10)), hostsWith(old, tc.gone)))

@@ -25,7 +25,7 @@ type schemaCase struct{ from, to, refusal string }
 // applyRefuses sends what kubectl apply would, a create or a merge patch, without the cost of starting it for each case.
 func (w *world) applyRefuses(cases []schemaCase) {
 	w.Helper()
-	c := client.WithFieldValidation(client.NewDryRunClient(w.client), metav1.FieldValidationStrict)
+	c := client.WithFieldValidation(client.NewDryRunClient(w.Client), metav1.FieldValidationStrict)
 	exists := len(w.storedJobs()) > 0
 	for _, tc := range cases {
 		w.must(contains(w.oneOfEverything(), tc.from))
@@ -106,7 +106,7 @@ func TestBadStoredSetKeepsItsPodsAndStopsNoOther(t *testing.T) {
 			w.runs("bad", 1, 0)
 			pod := w.podsInOrder("bad")[0]
 			patch := func(format string, args ...any) {
-				w.must(w.client.Patch(w.Context(), set, client.RawPatch(types.JSONPatchType, fmt.Appendf(nil, format, args...))))
+				w.must(w.Client.Patch(w.Context(), set, client.RawPatch(types.JSONPatchType, fmt.Appendf(nil, format, args...))))
 			}
 
 			patch(`[{"op": "add", "path": %q, "value": %s}]`, tc.path, tc.value)

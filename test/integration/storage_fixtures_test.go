@@ -18,6 +18,7 @@ import (
 	"github.com/kubectl-grove/grove/internal/install"
 	"github.com/kubectl-grove/grove/internal/kube"
 	storageapi "github.com/kubectl-grove/grove/plugins/storage/api"
+	"github.com/kubectl-grove/grove/test/harness"
 )
 
 const storageDriver = "csi.example"
@@ -27,12 +28,12 @@ type storageWorld struct {
 	*world
 	array *storageArray
 	// running is the agent, or nil.
-	running *process
+	running *harness.Process
 }
 
 func inStorageWorld(run func(*storageWorld)) func(*world) {
 	return func(w *world) {
-		settings, err := install.ReadSettings(w.Context(), w.client)
+		settings, err := install.ReadSettings(w.Context(), w.Client)
 		if w.must(err); !slices.Contains(settings.OptedIn, "storage") {
 			w.grove("install", "--image", agentImage, "--enable=storage")
 		}
@@ -52,12 +53,12 @@ func (w *world) removeStorage() {
 		volumes    corev1.PersistentVolumeList
 		topologies storageapi.ResourceTopologyList
 	)
-	w.must(w.client.List(ctx, &volumes))
+	w.must(w.Client.List(ctx, &volumes))
 	for _, volume := range kube.Pointers(volumes.Items) {
 		w.must(w.obliterate(ctx, volume))
 	}
 	// The kind is gone after an uninstallation.
-	_ = w.client.List(ctx, &topologies)
+	_ = w.Client.List(ctx, &topologies)
 	for _, rt := range kube.Pointers(topologies.Items) {
 		if w.Failed() {
 			w.Logf("at the end, %s (deleted: %t) had %+v and %+v", rt.Name, kube.Deleting(rt), rt.Spec, rt.Status)
@@ -69,8 +70,8 @@ func (w *world) removeStorage() {
 // obliterate deletes an object in spite of its finalizers.
 func (w *world) obliterate(ctx context.Context, obj client.Object) error {
 	return errors.Join(
-		client.IgnoreNotFound(w.client.Delete(ctx, obj, client.GracePeriodSeconds(0))),
-		client.IgnoreNotFound(w.client.Patch(ctx, obj, client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`)))),
+		client.IgnoreNotFound(w.Client.Delete(ctx, obj, client.GracePeriodSeconds(0))),
+		client.IgnoreNotFound(w.Client.Patch(ctx, obj, client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`)))),
 	)
 }
 
@@ -89,7 +90,7 @@ func (s *storageWorld) configure(more map[string]string) {
 func (w *world) patchRecordedSettings(data string) {
 	w.Helper()
 	record := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: kube.SystemNamespace, Name: "grove-config"}}
-	w.must(w.client.Patch(w.Context(), record, client.RawPatch(types.MergePatchType, []byte(`{"data":`+data+`}`))))
+	w.must(w.Client.Patch(w.Context(), record, client.RawPatch(types.MergePatchType, []byte(`{"data":`+data+`}`))))
 }
 
 // startAgent does not wait out the Lease of one that was killed.
@@ -103,7 +104,7 @@ func (s *storageWorld) startAgent() {
 func (s *storageWorld) stopAgent() {
 	s.Helper()
 	if s.running != nil {
-		s.must(errors.Join(s.running.stop(), s.running.complaints()))
+		s.must(errors.Join(s.running.Stop(), s.running.Complaints()))
 		s.running = nil
 	}
 }
@@ -111,8 +112,8 @@ func (s *storageWorld) stopAgent() {
 func (s *storageWorld) killAgent() {
 	s.Helper()
 	if s.running != nil {
-		s.running.kill()
-		s.must(s.running.complaints())
+		s.running.Kill()
+		s.must(s.running.Complaints())
 		s.running = nil
 	}
 }
@@ -226,7 +227,7 @@ func (s *storageWorld) eventsOf(rt *storageapi.ResourceTopology, reason string) 
 	s.Helper()
 	var events corev1.EventList
 	s.eventually(rt.Name+" has an event "+reason, func() error {
-		err := s.client.List(s.Context(), &events, client.InNamespace(metav1.NamespaceDefault), client.MatchingFields{"involvedObject.uid": string(rt.UID), "reason": reason})
+		err := s.Client.List(s.Context(), &events, client.InNamespace(metav1.NamespaceDefault), client.MatchingFields{"involvedObject.uid": string(rt.UID), "reason": reason})
 		return errors.Join(err, want("found", len(events.Items) > 0, true))
 	})
 	return events.Items

@@ -39,7 +39,7 @@ func storageIsOptIn(w *world) {
 	w.awaitAccess(agentUserName, true, "create", "resourcetopologies")
 	before := w.installedVersions()
 	w.must(everyLineEndsIn(w.grove("install").stdout, " unchanged"))
-	settings, err := install.ReadSettings(w.Context(), w.client)
+	settings, err := install.ReadSettings(w.Context(), w.Client)
 	w.must(errors.Join(err, providerIs(2), same("what is installed", w.installedVersions(), before), want("the driver", settings.Options["storage.driver"], storageDriver)))
 	w.must(contains(w.run("check").stdout, "ok    CRDs, settings and roles are in place"))
 	w.enforceRestrictedLevel()
@@ -49,7 +49,7 @@ func storageIsOptIn(w *world) {
 
 	// The agent reads its options as it starts, so a change must replace its pod.
 	w.grove("install", "--set=storage.driver=")
-	settings, err = install.ReadSettings(w.Context(), w.client)
+	settings, err = install.ReadSettings(w.Context(), w.Client)
 	w.must(errors.Join(err, providerIs(2), want("options set", len(settings.Options), 1),
 		want("the pod is as it was", w.agentDeployment().Spec.Template.Annotations["grove.io/options"] == template.Annotations["grove.io/options"], false)))
 
@@ -77,7 +77,7 @@ func storageTakesOver(w *world) {
 		w.Skipf("the original CRD is not at %s", crd)
 	}
 	w.succeeded(w.kubectl("", "create", "-f", crd))
-	w.succeeded(w.kubectl("", "wait", "crd", "--all", "--for=condition=Established"))
+	w.must(w.AwaitCRDs(w.Context()))
 	w.addNodes(1)
 	w.Cleanup(w.removeStorage)
 	w.addStorageVolume("data", "a.1")

@@ -77,7 +77,7 @@ func (m storageModel) retryRefused() {
 		if trouble := rt.Status.Trouble(); trouble != nil && trouble.Reason == storageapi.ReasonRefused {
 			// The value stands still between calls, or the agent's copy would always be too old to write.
 			patch := fmt.Appendf(nil, `{"metadata":{"annotations":{"retry":"%d"}}}`, len(m.array.calls("")))
-			m.must(client.IgnoreNotFound(m.client.Patch(m.Context(), rt, client.RawPatch(types.MergePatchType, patch))))
+			m.must(client.IgnoreNotFound(m.Client.Patch(m.Context(), rt, client.RawPatch(types.MergePatchType, patch))))
 		}
 	}
 }
@@ -96,7 +96,7 @@ func (m storageModel) step() {
 	case n < 13:
 		name := "rt-" + m.pick("v", 4)
 		m.Log("delete", name)
-		m.must(client.IgnoreNotFound(m.client.Delete(m.Context(), &storageapi.ResourceTopology{ObjectMeta: metav1.ObjectMeta{Name: name}})))
+		m.must(client.IgnoreNotFound(m.Client.Delete(m.Context(), &storageapi.ResourceTopology{ObjectMeta: metav1.ObjectMeta{Name: name}})))
 	case n < 17:
 		m.changeProvider()
 	default:

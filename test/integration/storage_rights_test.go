@@ -29,13 +29,13 @@ func storageKeepsWithinRights(s *storageWorld) {
 	} {
 		named := metav1.ObjectMeta{Name: user}
 		s.create(&corev1.ServiceAccount{ObjectMeta: named})
-		s.must(s.client.Create(s.Context(), &rbacv1.ClusterRole{ObjectMeta: named, Rules: append([]rbacv1.PolicyRule{rule}, forJobs...)}))
-		s.must(s.client.Create(s.Context(), &rbacv1.ClusterRoleBinding{
+		s.must(s.Client.Create(s.Context(), &rbacv1.ClusterRole{ObjectMeta: named, Rules: append([]rbacv1.PolicyRule{rule}, forJobs...)}))
+		s.must(s.Client.Create(s.Context(), &rbacv1.ClusterRoleBinding{
 			ObjectMeta: named, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: user},
 			Subjects: []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: s.ns, Name: user}},
 		}))
 		s.awaitAccess("system:serviceaccount:"+s.ns+":"+user, true, "list", "resourcetopologies")
-		kubeconfig, err := s.kubeconfigOf(s.Context(), s.ns, user)
+		kubeconfig, err := s.KubeconfigOf(s.Context(), s.ns, user)
 		s.must(err)
 		s.must(contains(s.succeeded(s.runAs(kubeconfig, "", "reconcile")).stderr, "left for an agent, since you may not"))
 		s.topologiesAre()

@@ -96,7 +96,7 @@ func storageLabelsOnlyUses(s *storageWorld) {
 
 	// One that is deleted by hand is rebuilt.
 	old := s.says("data", storageapi.ReasonSynced)
-	s.must(s.client.Delete(s.Context(), old))
+	s.must(s.Client.Delete(s.Context(), old))
 	s.eventually("it is rebuilt", func() error { return want("the same", s.says("data", storageapi.ReasonSynced).UID == old.UID, false) })
 	s.labelsAre(all...)
 
@@ -230,7 +230,7 @@ func storageAbandons(s *storageWorld) {
 	s.obliterateAll(s.newStorageVolume("data", ""))
 	s.topologiesAre("rt-late")
 	s.must(contains(s.eventsOf(rt, "LabelsAbandoned")[0].Message, "a.1", "on the array: 1,", "log"))
-	s.eventually("the log names the label", func() error { return contains(s.running.output(), `"label":"PersistentVolume data"`) })
+	s.eventually("the log names the label", func() error { return contains(s.running.Output(), `"label":"PersistentVolume data"`) })
 
 	s.array.start()
 	s.labelsAre("a.1 PersistentVolume data", "a.2 PersistentVolume late")

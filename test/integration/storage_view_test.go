@@ -56,7 +56,7 @@ func storageViewNeedsNothing(w *world) {
 	w.printsInOrder(watch, "p-one one one a.one Untracked csi.example")
 	w.runStoragePod("next", "idle")
 	w.printsInOrder(watch, "p-one", `--- \d\d:`, "next idle idle b.1")
-	w.must(watch.stop())
+	w.must(watch.Stop())
 }
 
 // storageOffers tries again, since completion gives up on a busy machine.

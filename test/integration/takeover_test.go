@@ -71,7 +71,7 @@ func (w *world) upstreamSet(manifest *api.PodCliqueSet, status string) {
 		gang.Spec.PodGroups = append(gang.Spec.PodGroups, gangapi.PodGroup{Name: name, MinReplicas: 1, PodReferences: []gangapi.NamespacedName{{Namespace: w.ns, Name: pod.Name}}})
 	}
 	w.create(gang)
-	w.must(w.client.Status().Patch(w.Context(), set, client.RawPatch(types.MergePatchType, []byte(`{"status":`+status+`}`))))
+	w.must(w.Client.Status().Patch(w.Context(), set, client.RawPatch(types.MergePatchType, []byte(`{"status":`+status+`}`))))
 }
 
 // upstreamOperator stands in for its Deployment and its validating webhook, which refuses every change once nobody answers.
@@ -82,7 +82,7 @@ func (w *world) upstreamOperator() {
 		Selector: &metav1.LabelSelector{MatchLabels: labels},
 		Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: w.podSpec(0)},
 	}})
-	w.must(w.client.Create(w.Context(), &admissionv1.ValidatingWebhookConfiguration{
+	w.must(w.Client.Create(w.Context(), &admissionv1.ValidatingWebhookConfiguration{
 		ObjectMeta: metav1.ObjectMeta{Name: "podcliqueset-validating-webhook", Labels: map[string]string{kube.LabelPartOf: "grove"}},
 		Webhooks: []admissionv1.ValidatingWebhook{{
 			Name: "pcs.validating.webhooks.grove.io", AdmissionReviewVersions: []string{"v1"}, SideEffects: ptr.To(admissionv1.SideEffectClassNone),
@@ -117,7 +117,7 @@ func TestTakingOverFromUpstreamRestartsNoPod(t *testing.T) {
 		t.Logf("upstream's CRDs are not at %s; using stand-ins", theirs)
 	}
 	w.succeeded(w.kubectl("", append([]string{"create"}, crds...)...))
-	w.succeeded(w.kubectl("", "wait", "--for=condition=Established", "crd", "--all"))
+	w.must(w.AwaitCRDs(w.Context()))
 
 	manifest := newSet("s", w.clique("a", 1, 1, 0), w.clique("b", 1, 1, 0))
 	manifest.Spec.Template.StartupType = api.InOrder
@@ -142,14 +142,14 @@ func TestTakingOverFromUpstreamRestartsNoPod(t *testing.T) {
 
 	w.failed(w.run("install", "--take-over", "--image", agentImage), "still running", "grove-operator")
 	w.must(want("finalizers after the refusal", len(get[api.PodCliqueSet](w, "s").Finalizers), 1))
-	w.must(w.client.Delete(t.Context(), get[appsv1.Deployment](w, "grove-operator")))
+	w.must(w.Client.Delete(t.Context(), get[appsv1.Deployment](w, "grove-operator")))
 	w.eventually("the take-over goes ahead", func() error {
 		r := w.run("install", "--take-over", "--image", agentImage)
 		return want(r.String(), r.code, 0)
 	})
 	agent, err := w.startAgent()
 	w.must(err)
-	defer func() { w.must(errors.Join(agent.stop(), agent.complaints())) }()
+	defer func() { w.must(errors.Join(agent.Stop(), agent.Complaints())) }()
 	w.agent, edited.agent, fresh.agent = true, true, true
 	w.must(same("replaced after the edit", replaced(oldEdited, edited.serves(2)), []string{"s-0-a-0"}))
 	w.must(same("replaced without a status", replaced(oldFresh, fresh.serves(2)), nil))
@@ -166,8 +166,8 @@ func TestTakingOverFromUpstreamRestartsNoPod(t *testing.T) {
 	w.holds(&rbacv1.RoleList{}, "grove.io:pcs:s")
 	w.must(same("the Role's resources", get[rbacv1.Role](w, "grove.io:pcs:s").Rules[0].Resources, []string{"podcliques"}))
 
-	w.must(agent.stop())
-	w.must(w.client.Delete(t.Context(), get[api.PodCliqueSet](w, "s")))
+	w.must(agent.Stop())
+	w.must(w.Client.Delete(t.Context(), get[api.PodCliqueSet](w, "s")))
 	w.must(want("the set is gone at once", apierrors.IsNotFound(w.tryGet("s", &api.PodCliqueSet{})), true))
 	w.holds(&api.PodCliqueList{})
 }

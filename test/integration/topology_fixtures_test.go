@@ -44,14 +44,14 @@ func (w *world) addBinding() *topologyapi.ClusterTopologyBinding {
 	w.Helper()
 	binding := newBinding(w.ns,
 		topologyapi.Level{Domain: "block", Key: blockLabel}, topologyapi.Level{Domain: "rack", Key: rackLabel}, topologyapi.Level{Domain: "host", Key: corev1.LabelHostname})
-	w.must(w.client.Create(w.Context(), binding))
+	w.must(w.Client.Create(w.Context(), binding))
 	w.forgetBinding(w.ns)
 	return binding
 }
 
 // forgetBinding deletes a topology when the test ends, since it is in no namespace.
 func (w *world) forgetBinding(name string) {
-	w.Cleanup(func() { w.must(client.IgnoreNotFound(w.client.Delete(context.Background(), newBinding(name)))) })
+	w.Cleanup(func() { w.must(client.IgnoreNotFound(w.Client.Delete(context.Background(), newBinding(name)))) })
 }
 
 func (w *world) requires(domain api.Domain) *api.TopologyConstraint {
@@ -65,7 +65,7 @@ func (w *world) requires(domain api.Domain) *api.TopologyConstraint {
 func (w *world) domainsOf(job, prefix, key string) []string {
 	w.Helper()
 	var nodes corev1.NodeList
-	w.must(w.client.List(w.Context(), &nodes, client.MatchingLabels{labelWorld: w.ns}))
+	w.must(w.Client.List(w.Context(), &nodes, client.MatchingLabels{labelWorld: w.ns}))
 	values := map[string]bool{}
 	for hostname, pod := range w.pods(job) {
 		for _, node := range nodes.Items {

@@ -145,7 +145,7 @@ func TestTopologyBindingsGiveOneDomainDifferentKeys(t *testing.T) {
 	w.addBinding()
 	w.addRacks("b1/ /r1 b1/ /r1 b2/r2")
 	other := newBinding(w.ns+"-other", topologyapi.Level{Domain: "rack", Key: blockLabel})
-	w.must(w.client.Create(w.Context(), other))
+	w.must(w.Client.Create(w.Context(), other))
 	w.forgetBinding(other.Name)
 	first, second := w.packedSet("rack", []role{{"a", 2, 8, ""}}), w.packedSet("rack", []role{{"a", 2, 8, ""}})
 	second.Name, second.Spec.Template.TopologyConstraint.TopologyName = "t", other.Name
@@ -166,13 +166,13 @@ func TestTopologyRequirementOutlivesItsBinding(t *testing.T) {
 	w.runs("s", 2, 0)
 	before := w.pods("s")
 
-	w.must(w.client.Delete(w.Context(), binding))
+	w.must(w.Client.Delete(w.Context(), binding))
 	w.setSays("s", api.ConditionLevelsUnavailable, metav1.ConditionUnknown, api.ReasonTopologyNotFound, w.ns)
 	w.scale(&api.PodCliqueSet{}, "s", 2)
 	w.gangWaits("s-1", gangapi.ReasonMisconfigured, "requires one rack", w.ns+" does not exist")
 	w.runs("s", 2, 2)
 
-	w.must(w.client.Create(w.Context(), newBinding(w.ns, topologyapi.Level{Domain: "block", Key: blockLabel})))
+	w.must(w.Client.Create(w.Context(), newBinding(w.ns, topologyapi.Level{Domain: "block", Key: blockLabel})))
 	w.setSays("s", api.ConditionLevelsUnavailable, metav1.ConditionTrue, api.ReasonLevelsUnavailable, "no level rack")
 	w.gangWaits("s-1", gangapi.ReasonMisconfigured, "no level rack")
 
@@ -197,7 +197,7 @@ func TestTopologyBadBindingsAreRefused(t *testing.T) {
 		"spec.levels":        newBinding(w.ns),
 		"same schedulerName": twice,
 	} {
-		w.must(contains(fmt.Sprint(w.client.Create(w.Context(), binding)), words))
+		w.must(contains(fmt.Sprint(w.Client.Create(w.Context(), binding)), words))
 	}
 }
 
@@ -244,7 +244,7 @@ func TestTopologyScaledGangsAndReplacementsStayInTheBlock(t *testing.T) {
 	lost := w.pods("s")["s-0-g-0-a-0"]
 	rack := get[corev1.Node](w, lost.Spec.NodeName).Labels[rackLabel]
 	w.setCordon(true, lost.Spec.NodeName)
-	w.must(w.client.Delete(w.Context(), lost))
+	w.must(w.Client.Delete(w.Context(), lost))
 	w.gangWaits("s-0", gangapi.ReasonWaitingForCapacity, rack)
 	w.runs("s", 5, 1)
 	w.addRacks("b1/" + rack)

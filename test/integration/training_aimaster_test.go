@@ -106,7 +106,7 @@ func TestAIMasterRunsAJob(t *testing.T) {
 	j.exit("j-worker-0", 0)
 	w.must(contains(w.grove("job", "wait", "j").stdout, "tfjob.training.pai.ai/j succeeded"))
 	w.must(same("the counts", w.wrapperIs(training.Succeeded, corev1.PodSucceeded).Status.ReplicaStatuses, j.status().ReplicaStatuses))
-	w.must(w.client.Delete(w.Context(), pod))
+	w.must(w.Client.Delete(w.Context(), pod))
 	w.wrapperIs(training.Succeeded, "")
 
 	w.grove("job", "delete", "j", "--yes")
@@ -123,7 +123,7 @@ func TestAIMasterRestartsTheSupervisorWithinALimit(t *testing.T) {
 	w.create(job)
 	j := trainee{world: w}
 	first := w.supervisor(nil)
-	w.must(w.client.Delete(w.Context(), first))
+	w.must(w.Client.Delete(w.Context(), first))
 	second := w.supervisor(first)
 	j.exit(second.Name, 1)
 	third := w.supervisor(second)
@@ -176,7 +176,7 @@ func TestAIMasterProtectsAndReleases(t *testing.T) {
 			))
 
 			edit(w, "j-ps-1", func(pod *corev1.Pod) { pod.Finalizers = append(pod.Finalizers, "pai.training.io/preempt-protector") })
-			w.must(errors.Join(w.tryGet("j", kind), w.client.Delete(w.Context(), kind)))
+			w.must(errors.Join(w.tryGet("j", kind), w.Client.Delete(w.Context(), kind)))
 			w.vanishes("j", &aimaster.TFJob{})
 			w.vanishes("j", &training.TFJob{})
 			j.keeps()

@@ -29,7 +29,7 @@ func TestTrainingBesideKubeflow(t *testing.T) {
 	for _, crd := range crds {
 		w.succeeded(w.kubectl("", "create", "-f", crd))
 	}
-	w.succeeded(w.kubectl("", "wait", "crd", "--all", "--for=condition=Established"))
+	w.must(w.AwaitCRDs(w.Context()))
 	w.must(contains(w.grove("install", "--no-agent", "--image", agentImage).stderr, "plugin training is off", "tfjobs.kubeflow.org"))
 	w.addNodes(1)
 
@@ -51,7 +51,7 @@ func TestTrainingBesideKubeflow(t *testing.T) {
 		w.create(pod, &corev1.Service{ObjectMeta: meta, Spec: corev1.ServiceSpec{ClusterIP: corev1.ClusterIPNone, Selector: meta.Labels}})
 		theirs[pod.Name] = pod.UID
 	}
-	w.must(w.client.Status().Patch(w.Context(), j.job, client.RawPatch(types.MergePatchType,
+	w.must(w.Client.Status().Patch(w.Context(), j.job, client.RawPatch(types.MergePatchType,
 		[]byte(`{"status":{"conditions":[{"type":"Running","status":"True","reason":"TFJobRunning"}],"replicaStatuses":{"Worker":{"active":1}}}}`))))
 	w.wrapperIs(training.Running, corev1.PodRunning)
 	w.grove("job", "wait", "j", "--for=ready")
@@ -61,7 +61,7 @@ func TestTrainingBesideKubeflow(t *testing.T) {
 	operator := w.kubeflowOperator()
 	w.must(contains(w.grove("install", "--no-agent", "--take-over").stderr, "plugin training is off", "--replicas=0"))
 	w.must(want("our label on its CRD", w.isInstalled("CustomResourceDefinition/tfjobs.kubeflow.org"), false))
-	w.must(w.client.Delete(w.Context(), operator))
+	w.must(w.Client.Delete(w.Context(), operator))
 	w.grove("install", "--no-agent", "--take-over")
 	w.must(want("webhooks left", len(get[admissionv1.ValidatingWebhookConfiguration](w, "validator.training-operator.kubeflow.org").Webhooks), 1))
 	w.converges("we count the pods", func() error { return want("placed", j.status().ReplicaStatuses[training.PS].PlacedIndexes, "0") })

@@ -83,7 +83,7 @@ func (t trainee) status() *training.JobStatus {
 
 func (t trainee) patch(patch string) {
 	t.Helper()
-	t.must(t.client.Patch(t.Context(), kube.Copy(t.job), client.RawPatch(types.MergePatchType, []byte(patch))))
+	t.must(t.Client.Patch(t.Context(), kube.Copy(t.job), client.RawPatch(types.MergePatchType, []byte(patch))))
 }
 
 // children returns the pods that are not being deleted, by name.

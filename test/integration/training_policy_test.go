@@ -104,7 +104,7 @@ func TestTrainingCountsAndFirstConditions(t *testing.T) {
 	w.setReady(j.children()["j-chief-0"], true)
 	w.must(want("Waiting", j.is(training.Running).Conditions.Find(training.Waiting), nil))
 
-	w.must(w.client.Delete(w.Context(), j.children()["j-worker-0"], client.GracePeriodSeconds(0)))
+	w.must(w.Client.Delete(w.Context(), j.children()["j-worker-0"], client.GracePeriodSeconds(0)))
 	workers(training.ReplicaStatus{Failed: 1})
 	w.must(contains(w.grove("job", "why", "j").stdout, "is Restarting", "j-worker-0 was evicted, deleted or lost"))
 	j.patch(`{"metadata":{"annotations":{"grove.io/paused":"true"}}}`)

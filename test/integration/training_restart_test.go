@@ -75,7 +75,7 @@ func TestTrainingDynamicWorkerMayFail(t *testing.T) {
 	j := w.train(job)
 	failed := j.exit("j-worker-1", 1)
 	j.startPods(2)
-	w.must(w.client.Delete(w.Context(), failed))
+	w.must(w.Client.Delete(w.Context(), failed))
 	w.vanishes(failed.Name, &corev1.Pod{})
 	j.caughtUp()
 	w.must(errors.Join(want("failed workers", j.is(training.Running).ReplicaStatuses[training.Worker].Failed, 1), want("pods", len(j.children()), 2)))
@@ -107,7 +107,7 @@ func TestTrainingBackoffLimit(t *testing.T) {
 		j.counts(2, 0)
 		// The count outlives the pod that it came from.
 		lost := j.children()["j-worker-0"]
-		j.must(j.client.Delete(j.Context(), lost, client.GracePeriodSeconds(0)))
+		j.must(j.Client.Delete(j.Context(), lost, client.GracePeriodSeconds(0)))
 		j.replaces(lost)
 		j.replaces(j.exit("j-worker-1", 137))
 		j.counts(3, 1)
@@ -147,7 +147,7 @@ func TestTrainingDisruptionsCostNothing(t *testing.T) {
 	j := w.train(job)
 	for i, disrupt := range []func(*corev1.Pod){
 		func(pod *corev1.Pod) {
-			w.must(w.client.SubResource("eviction").Create(w.Context(), pod, &policyv1.Eviction{}))
+			w.must(w.Client.SubResource("eviction").Create(w.Context(), pod, &policyv1.Eviction{}))
 		},
 		func(pod *corev1.Pod) {
 			w.setStatus(pod, `{"phase":"Failed","reason":"Evicted","message":"The node was low on resource: memory."}`)
@@ -188,7 +188,7 @@ func TestTrainingGangRestart(t *testing.T) {
 	j.counts(1, 0)
 
 	before = unfinished()
-	w.must(w.client.Delete(w.Context(), j.children()["j-master-0"]))
+	w.must(w.Client.Delete(w.Context(), j.children()["j-master-0"]))
 	j.replaces(before...)
 	j.startPods(3)
 	j.counts(1, 1)
@@ -203,7 +203,7 @@ func TestTrainingStaysFinished(t *testing.T) {
 	j := w.train(w.tfJob(replicaSizes{training.Chief: 1, training.Worker: 2}, training.RestartOnFailure))
 	done := j.exit("j-worker-0", 0)
 	w.settle()
-	w.must(w.client.Delete(w.Context(), done))
+	w.must(w.Client.Delete(w.Context(), done))
 	w.grove("job", "restart", "j")
 	j.startPods(2)
 	w.grove("job", "suspend", "j", "--wait")
@@ -221,7 +221,7 @@ func TestTrainingStaysFinished(t *testing.T) {
 	j.exit("j-worker-1", 1)
 	w.must(contains(w.grove("job", "list").stdout, "Succeeded"))
 	ended := j.is(training.Succeeded)
-	w.must(w.client.DeleteAllOf(w.Context(), &corev1.Pod{}, client.InNamespace(w.ns), client.GracePeriodSeconds(0)))
+	w.must(w.Client.DeleteAllOf(w.Context(), &corev1.Pod{}, client.InNamespace(w.ns), client.GracePeriodSeconds(0)))
 	j.patch(`{"spec":{"tfReplicaSpecs":{"Worker":{"replicas":5}}}}`)
 	j.keeps()
 	w.must(errors.Join(same("the conditions", j.status().Conditions, ended.Conditions), same("the counts", j.status().ReplicaStatuses, ended.ReplicaStatuses)))
@@ -236,7 +236,7 @@ func TestTrainingRemembersAPodThatIsDeletedAsItEnds(t *testing.T) {
 	job.Spec.SuccessPolicy = training.SuccessAllWorkers
 	j := w.train(job)
 	for name := range j.children() {
-		w.must(w.client.Delete(w.Context(), j.exit(name, 0)))
+		w.must(w.Client.Delete(w.Context(), j.exit(name, 0)))
 	}
 	w.must(want("succeeded workers", j.is(training.Succeeded).ReplicaStatuses[training.Worker].SucceededIndexes, "0-7"))
 	j.keeps()

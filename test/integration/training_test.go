@@ -24,6 +24,7 @@ import (
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
 	topologyapi "github.com/kubectl-grove/grove/plugins/topology/api"
 	training "github.com/kubectl-grove/grove/plugins/training/api"
+	"github.com/kubectl-grove/grove/test/harness"
 )
 
 func TestTrainingChildren(t *testing.T) {
@@ -97,7 +98,7 @@ func TestTrainingStartsWholeAndPacked(t *testing.T) {
 	binding := &topologyapi.ClusterTopologyBinding{ObjectMeta: metav1.ObjectMeta{Name: w.ns}}
 	binding.Spec.Levels = []topologyapi.Level{{Domain: "rack", Key: "example.com/rack"}}
 	w.create(binding)
-	w.Cleanup(func() { w.must(w.client.Delete(context.Background(), binding)) })
+	w.Cleanup(func() { w.must(w.Client.Delete(context.Background(), binding)) })
 	w.gangWaits("j", gangapi.ReasonNeverFits)
 	w.must(contains(w.grove("job", "why", "j").stdout, "is Waiting: 0 of 3 pods ready (master 0/1, worker 0/2)", "Can never fit: gang j"))
 	j := trainee{w, job}
@@ -137,9 +138,9 @@ func TestTrainingReportsWhatHoldsItBack(t *testing.T) {
 	j.patch(`{"metadata":{"annotations":null}}`)
 	waits(training.ReasonChildRefused, "j-worker-1", "is not this job's")
 	w.hasEvent("j", "FailedCreateService")
-	w.must(w.client.Delete(w.Context(), taken))
+	w.must(w.Client.Delete(w.Context(), taken))
 	waits(training.ReasonOverQuota, "which allows 1 in all")
-	w.must(w.client.Delete(w.Context(), quota))
+	w.must(w.Client.Delete(w.Context(), quota))
 	j.startPods(2)
 }
 
@@ -177,13 +178,13 @@ func TestTrainingFromFlags(t *testing.T) {
 	w.failed(w.run(flags("j", "--framework=tensorflow", "--workers=3")...), "has ended, so a new spec would not run")
 	w.grove("job", "delete", "j", "--yes")
 
-	waiting, err := start(command(w.Context(), w.Kubeconfig, "kubectl-grove", append([]string{"-n", w.ns}, flags("j", "--framework=pytorch", "--workers=2", "--wait")...)...))
+	waiting, err := harness.Start(command(w.Context(), w.Kubeconfig, "kubectl-grove", append([]string{"-n", w.ns}, flags("j", "--framework=pytorch", "--workers=2", "--wait")...)...))
 	w.must(err)
-	w.eventually("the command sees the job run", func() error { return contains(waiting.output(), "j: Running") })
-	w.must(want("it has exited", waiting.exited(), false))
+	w.eventually("the command sees the job run", func() error { return contains(waiting.Output(), "j: Running") })
+	w.must(want("it has exited", waiting.Exited(), false))
 	j.exit("j-master-0", 0)
-	w.eventually("the command exits", func() error { return want("exited", waiting.exited(), true) })
-	w.must(errors.Join(waiting.err, contains(waiting.output(), "j: Succeeded")))
+	w.eventually("the command exits", func() error { return want("exited", waiting.Exited(), true) })
+	w.must(errors.Join(waiting.Wait(), contains(waiting.Output(), "j: Succeeded")))
 
 	var why struct{ Run struct{ Ended bool } }
 	w.must(json.Unmarshal([]byte(w.grove("job", "why", "j", "-o", "json").stdout), &why))

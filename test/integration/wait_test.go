@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/plugins/cliques/api"
+	"github.com/kubectl-grove/grove/test/harness"
 )
 
 // looseClique creates a PodClique of no set, whose status is the test's to write.
@@ -23,22 +24,22 @@ func (w *world) looseClique(name string, ready int, finalizers ...string) {
 func (w *world) setCliqueReady(name string, ready int) {
 	w.Helper()
 	patch := fmt.Appendf(nil, `{"status":{"readyReplicas":%d}}`, ready)
-	w.must(w.client.Status().Patch(w.Context(), get[api.PodClique](w, name), client.RawPatch(types.MergePatchType, patch)))
+	w.must(w.Client.Status().Patch(w.Context(), get[api.PodClique](w, name), client.RawPatch(types.MergePatchType, patch)))
 }
 
-func (w *world) spawnWaiter(args ...string) *process {
+func (w *world) spawnWaiter(args ...string) *harness.Process {
 	w.Helper()
 	return w.spawnAgentBinary(w.Kubeconfig, append([]string{"wait", "--namespace", w.ns}, args...)...)
 }
 
 // stillWaits returns once the last line of the log names exactly these parents, which proves that the waiter saw that state and stayed.
-func (w *world) stillWaits(waiter *process, parents string) {
+func (w *world) stillWaits(waiter *harness.Process, parents string) {
 	w.Helper()
 	w.eventually("the waiter waits for "+parents, func() error {
-		if waiter.exited() {
+		if waiter.Exited() {
 			w.Fatalf("the waiter ended, and should wait for %s", parents)
 		}
-		return want("the log ends so", strings.HasSuffix(waiter.output(), `"waiting for `+parents+"\"\n"), true)
+		return want("the log ends so", strings.HasSuffix(waiter.Output(), `"waiting for `+parents+"\"\n"), true)
 	})
 }
 
@@ -72,11 +73,11 @@ func TestWaitFollowsParentsThatComeAndGo(t *testing.T) {
 	w.stillWaits(waiter, "b (does not exist yet)")
 
 	// A parent that is on its way out still has its old status.
-	w.must(w.client.Delete(w.Context(), get[api.PodClique](w, "a")))
+	w.must(w.Client.Delete(w.Context(), get[api.PodClique](w, "a")))
 	w.looseClique("b", 1)
 	w.stillWaits(waiter, "a (does not exist yet)")
 	edit(w, "a", func(c *api.PodClique) { c.Finalizers = nil })
-	w.must(w.client.Delete(w.Context(), get[api.PodClique](w, "b")))
+	w.must(w.Client.Delete(w.Context(), get[api.PodClique](w, "b")))
 	w.looseClique("a", 1)
 	w.stillWaits(waiter, "b (does not exist yet)")
 	w.looseClique("b", 1)
@@ -87,17 +88,17 @@ func TestWaitFailsOnSIGTERM(t *testing.T) {
 	w := newWorld(t, suite.cluster)
 	waiter := w.spawnWaiter("--podcliques=a:1")
 	w.stillWaits(waiter, "a (does not exist yet)")
-	w.must(waiter.cmd.Process.Signal(syscall.SIGTERM))
+	w.must(waiter.Cmd.Process.Signal(syscall.SIGTERM))
 	w.failed(w.exitOf(waiter), "stopped before the parents were ready")
 }
 
 func TestWaitNamesAMissingPermissionAndGoesOn(t *testing.T) {
 	w := newWorld(t, suite.cluster)
 	w.looseClique("a", 1)
-	kubeconfig, err := w.kubeconfigOf(t.Context(), w.ns, "default")
+	kubeconfig, err := w.KubeconfigOf(t.Context(), w.ns, "default")
 	w.must(err)
 	waiter := w.spawnAgentBinary(kubeconfig, "wait", "--podcliques=a:1")
-	w.eventually("the waiter names the permission", func() error { return contains(waiter.output(), "cannot list resource", "grove.io:pcs:") })
+	w.eventually("the waiter names the permission", func() error { return contains(waiter.Output(), "cannot list resource", "grove.io:pcs:") })
 	w.succeeded(w.kubectl("", "create", "rolebinding", "late", "--clusterrole=grove-view", "--serviceaccount="+w.ns+":default"))
 	w.succeeded(w.exitOf(waiter))
 }

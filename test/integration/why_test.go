@@ -16,6 +16,7 @@ import (
 	"github.com/kubectl-grove/grove/internal/view"
 	"github.com/kubectl-grove/grove/plugins/cliques/api"
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
+	"github.com/kubectl-grove/grove/test/harness"
 )
 
 func omits(text string, words ...string) error {
@@ -51,10 +52,10 @@ func (w *world) tenant(role string) string {
 			User:               "system:serviceaccount:" + w.ns + ":" + role,
 			ResourceAttributes: &authorizationv1.ResourceAttributes{Namespace: w.ns, Verb: "list", Group: api.Group, Resource: "podcliquesets"},
 		}}
-		w.must(w.client.Create(w.Context(), review))
+		w.must(w.Client.Create(w.Context(), review))
 		return want("allowed", review.Status.Allowed, true)
 	})
-	kubeconfig, err := w.kubeconfigOf(w.Context(), w.ns, role)
+	kubeconfig, err := w.KubeconfigOf(w.Context(), w.ns, role)
 	w.must(err)
 	return kubeconfig
 }
@@ -98,7 +99,7 @@ func TestWhyCarriesTheAPIServersRefusalUntilItIsFixed(t *testing.T) {
 	set.Spec.Template.Cliques[0].Spec.PodSpec.HostNetwork = true
 	w.eventually("the policy is in force", func() error {
 		trial := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: w.ns, Name: "trial"}, Spec: *set.Spec.Template.Cliques[0].Spec.PodSpec.DeepCopy()}
-		return contains(fmt.Sprint(w.client.Create(w.Context(), trial, client.DryRunAll)), "PodSecurity")
+		return contains(fmt.Sprint(w.Client.Create(w.Context(), trial, client.DryRunAll)), "PodSecurity")
 	})
 	w.create(set)
 
@@ -147,11 +148,11 @@ func TestControlCharactersNeverReachTheTerminal(t *testing.T) {
 	w := withAgent(t)
 	w.setStatus(w.twoManualPods()[0], `{"containerStatuses": [{"name": "main",
 		"state": {"waiting": {"reason": "Err\u001b[31mPull", "message": "before\u001b[2J\r\u0007\u007f\u009b\u202eafter"}}}]}`)
-	waiter, err := start(command(w.Context(), w.Kubeconfig, "kubectl-grove", "-n", w.ns, "job", "wait", "s"))
+	waiter, err := harness.Start(command(w.Context(), w.Kubeconfig, "kubectl-grove", "-n", w.ns, "job", "wait", "s"))
 	w.must(err)
-	defer waiter.kill()
-	w.eventually("the wait reports the crash", func() error { return contains(waiter.output(), "after") })
-	printed := map[string]string{"wait s": waiter.output()}
+	defer waiter.Kill()
+	w.eventually("the wait reports the crash", func() error { return contains(waiter.Output(), "after") })
+	printed := map[string]string{"wait s": waiter.Output()}
 	for _, args := range []string{"why s", "why s -o json", "why s -o yaml", "get s", "list -o wide"} {
 		printed[args] = w.grove(strings.Fields("job " + args)...).String()
 	}

@@ -13,7 +13,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/kube"
@@ -22,11 +21,11 @@ import (
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
 	aimasterapi "github.com/kubectl-grove/grove/plugins/training/aimaster/api"
 	trainingapi "github.com/kubectl-grove/grove/plugins/training/api"
+	"github.com/kubectl-grove/grove/test/harness"
 )
 
 const (
-	// patience bounds every wait. Only a failing test uses it up.
-	patience = 90 * time.Second
+	patience = harness.Patience
 	// labelWorld ties a test's pods to its nodes.
 	labelWorld = "test.grove.io/world"
 )
@@ -64,7 +63,7 @@ func newWorld(t *testing.T, c *cluster) *world {
 	t.Helper()
 	w := &world{T: t, cluster: c, ns: "t-" + rand.String(8)}
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: w.ns}}
-	w.must(c.client.Create(t.Context(), namespace))
+	w.must(c.Client.Create(t.Context(), namespace))
 	t.Cleanup(func() { w.cleanUp(namespace) })
 	w.eventually("the default ServiceAccount exists", func() error { return w.tryGet("default", &corev1.ServiceAccount{}) })
 	return w
@@ -78,14 +77,14 @@ func (w *world) cleanUp(namespace *corev1.Namespace) {
 	}
 	// The namespace's deletion takes a while, and the next test's queue must not find our gangs.
 	for _, kind := range []client.Object{&api.PodCliqueSet{}, &aimasterapi.TFJob{}, &trainingapi.TFJob{}, &trainingapi.PyTorchJob{}, &gangapi.PodGang{}} {
-		if err := w.client.DeleteAllOf(ctx, kind, client.InNamespace(w.ns)); err != nil && w.cluster == suite.cluster {
+		if err := w.Client.DeleteAllOf(ctx, kind, client.InNamespace(w.ns)); err != nil && w.cluster == suite.cluster {
 			w.Errorf("clean up: %v", err)
 		}
 	}
 	if err := errors.Join(
-		w.client.DeleteAllOf(ctx, &corev1.Pod{}, client.InNamespace(w.ns), client.GracePeriodSeconds(0)),
-		w.client.DeleteAllOf(ctx, &corev1.Node{}, client.MatchingLabels{labelWorld: w.ns}),
-		w.client.Delete(ctx, namespace),
+		w.Client.DeleteAllOf(ctx, &corev1.Pod{}, client.InNamespace(w.ns), client.GracePeriodSeconds(0)),
+		w.Client.DeleteAllOf(ctx, &corev1.Node{}, client.MatchingLabels{labelWorld: w.ns}),
+		w.Client.Delete(ctx, namespace),
 	); err != nil {
 		w.Errorf("clean up: %v", err)
 	}
@@ -101,19 +100,15 @@ func (w *world) must(err error) {
 // eventually waits until check returns nil.
 func (w *world) eventually(what string, check func() error) {
 	w.Helper()
-	var last error
-	if wait.PollUntilContextTimeout(w.Context(), 50*time.Millisecond, patience, true, func(context.Context) (bool, error) {
-		last = check()
-		return last == nil, nil
-	}) != nil {
-		w.Fatalf("waited in vain until %s: %v", what, last)
+	if err := harness.Eventually(w.Context(), 50*time.Millisecond, check); err != nil {
+		w.Fatalf("waited in vain until %s: %v", what, err)
 	}
 }
 
 func (w *world) awaitAgent() {
 	w.Helper()
 	w.eventually("an agent holds the Lease", func() error {
-		holder, err := lease.Current(w.Context(), w.client, time.Now())
+		holder, err := lease.Current(w.Context(), w.Client, time.Now())
 		return errors.Join(err, want("an agent holding it", holder.Agent, true))
 	})
 }
@@ -218,12 +213,12 @@ func (w *world) create(objects ...client.Object) {
 	w.Helper()
 	for _, obj := range objects {
 		obj.SetNamespace(w.ns)
-		w.must(w.client.Create(w.Context(), obj))
+		w.must(w.Client.Create(w.Context(), obj))
 	}
 }
 
 func (w *world) tryGet(name string, into client.Object) error {
-	return w.client.Get(w.Context(), client.ObjectKey{Namespace: w.ns, Name: name}, into)
+	return w.Client.Get(w.Context(), client.ObjectKey{Namespace: w.ns, Name: name}, into)
 }
 
 func get[T any, P interface {
@@ -245,10 +240,10 @@ func edit[T any, P interface {
 	before := get[T, P](w, name)
 	after := kube.Copy(before)
 	change(after)
-	w.must(w.client.Patch(w.Context(), after, client.MergeFrom(before)))
+	w.must(w.Client.Patch(w.Context(), after, client.MergeFrom(before)))
 }
 
 func (w *world) list(into client.ObjectList, opts ...client.ListOption) {
 	w.Helper()
-	w.must(w.client.List(w.Context(), into, append(opts, client.InNamespace(w.ns))...))
+	w.must(w.Client.List(w.Context(), into, append(opts, client.InNamespace(w.ns))...))
 }

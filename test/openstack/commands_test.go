@@ -21,6 +21,7 @@ import (
 	"github.com/kubectl-grove/grove/plugins/openstack/cli"
 	"github.com/kubectl-grove/grove/plugins/openstack/director"
 	"github.com/kubectl-grove/grove/plugins/openstack/foreign"
+	"github.com/kubectl-grove/grove/test/harness"
 )
 
 // squeezed has one space between columns.
@@ -149,24 +150,24 @@ func TestTheProvisionServersOwnContainers(t *testing.T) {
 	kubeconfig, err := kubeconfigOf(w.ns, pod.ServiceAccountName)
 	settings := get[corev1.ConfigMap](w, pod.InitContainers[0].EnvFrom[0].ConfigMapRef.Name).Data
 	expand := strings.NewReplacer("$(IMAGE_URL)", settings["IMAGE_URL"], "$(IMAGE_CHECKSUM)", settings["IMAGE_CHECKSUM"], "/srv", t.TempDir(), ":6190", "127.0.0.1:0")
-	commandOf := func(c corev1.Container) *process {
+	commandOf := func(c corev1.Container) *harness.Process {
 		w.must(err, same("the image", c.Image, agentImage), same("it may gain privileges", *c.SecurityContext.AllowPrivilegeEscalation, false))
 		for i := range c.Args {
 			c.Args[i] = expand.Replace(c.Args[i])
 		}
-		p := &process{Cmd: command(t.Context(), kubeconfig, "agent", c.Args...)}
-		w.must(p.start())
+		p, err := harness.Start(command(t.Context(), kubeconfig, "agent", c.Args...))
+		w.must(err)
 		return p
 	}
-	w.must(commandOf(pod.InitContainers[0]).wait())
+	w.must(commandOf(pod.InitContainers[0]).Wait())
 	server := commandOf(pod.Containers[0])
 	url := reaches[imageServer](w, byHand, api.Provisioned).Status.LocalImageURL
 	w.must(same("the URL", url, "http://127.0.0.1:6190/images/os.qcow2/compressed-os.qcow2"))
-	w.eventually(func() error { return contains(server.output(), "address=") })
-	response, err := http.Get(strings.Replace(url, "127.0.0.1:6190", regexp.MustCompile(`address=(\S+)`).FindStringSubmatch(server.output())[1], 1))
+	w.eventually(func() error { return contains(server.Output(), "address=") })
+	response, err := http.Get(strings.Replace(url, "127.0.0.1:6190", regexp.MustCompile(`address=(\S+)`).FindStringSubmatch(server.Output())[1], 1))
 	w.must(err)
 	served, err := io.ReadAll(response.Body)
-	w.must(err, response.Body.Close(), same("the image", served, image), server.stop())
+	w.must(err, response.Body.Close(), same("the image", served, image), stop(server))
 	w.failed(w.kubectl(kubeconfig, "get", "secrets"), "Forbidden")
 }
 

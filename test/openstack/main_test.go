@@ -11,8 +11,6 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -21,15 +19,13 @@ import (
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/kubectl-grove/grove/internal/engine"
 	plugin "github.com/kubectl-grove/grove/plugins/openstack"
-	"github.com/kubectl-grove/grove/test/sandbox"
+	"github.com/kubectl-grove/grove/test/harness"
 )
 
 const (
@@ -44,9 +40,9 @@ const (
 
 // suite is what TestMain sets up.
 var suite struct { //nolint:gochecknoglobals // TestMain has no other way to hand it over
-	*sandbox.Cluster
-	bin    string
-	config *rest.Config
+	*harness.Cluster
+	bin harness.Binaries
+	// client refuses fields that a schema lacks.
 	client client.WithWatch
 	// shared says that the real CRDs and samples are in use.
 	shared     bool
@@ -54,7 +50,7 @@ var suite struct { //nolint:gochecknoglobals // TestMain has no other way to han
 	namespaces atomic.Int32
 
 	agentOnce sync.Once
-	agent     *process
+	agent     *harness.Process
 	agentErr  error
 }
 
@@ -83,16 +79,10 @@ func TestMain(m *testing.M) {
 
 func runSuite(m *testing.M) (err error) {
 	ctx := context.Background()
-	if suite.bin, err = os.MkdirTemp("", "grove-bin"); err != nil {
+	if suite.bin, err = harness.Build(ctx); err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, os.RemoveAll(suite.bin)) }()
-	build := exec.CommandContext(ctx, "go", "build", "-ldflags", "-s -w", "-o", suite.bin+string(filepath.Separator), "./cmd/...")
-	build.Dir = repoRoot
-	if output, err := build.CombinedOutput(); err != nil {
-		return fmt.Errorf("build the binaries: %w\n%s", err, output)
-	}
-	if suite.Cluster, err = sandbox.Start(ctx, "--nodes", "0"); err != nil {
+	if suite.Cluster, err = harness.StartCluster(ctx, []engine.Plugin{plugin.Plugin()}, "--nodes", "0"); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, suite.Stop()) }()
@@ -108,21 +98,13 @@ func runSuite(m *testing.M) (err error) {
 		err = errors.New("tests failed")
 	}
 	if suite.agent != nil {
-		err = errors.Join(err, suite.agent.stop())
+		err = errors.Join(err, stop(suite.agent))
 	}
 	return err
 }
 
-func setUp(ctx context.Context) error {
-	scheme, err := engine.Scheme([]engine.Plugin{plugin.Plugin()})
-	if err != nil {
-		return err
-	}
-	if suite.config, err = clientcmd.BuildConfigFromFlags("", suite.Kubeconfig); err != nil {
-		return err
-	}
-	suite.config.QPS, suite.config.WarningHandler = -1, rest.NoWarnings{}
-	if suite.client, err = client.NewWithWatch(suite.config, client.Options{Scheme: scheme, FieldValidation: metav1.FieldValidationStrict}); err != nil {
+func setUp(ctx context.Context) (err error) {
+	if suite.client, err = client.NewWithWatch(suite.Config, client.Options{Scheme: suite.Client.Scheme(), FieldValidation: metav1.FieldValidationStrict}); err != nil {
 		return err
 	}
 	allowed := make([]string, allowedNamespaces)

@@ -70,7 +70,7 @@ func TestAMachineOnAnIPv6LeafAndSRIOV(t *testing.T) {
 	t.Log("the fencing token may power this namespace's machines, and no more")
 	fencing, err := clientcmd.Load(get[corev1.Secret](w, "osp-director-operator-fencing-kubeconfig").Data["kubeconfig"])
 	w.must(err)
-	kubeconfig, err := kubeconfigWith(fencing.AuthInfos["fencing"].Token)
+	kubeconfig, err := suite.KubeconfigWith(w.ns, fencing.AuthInfos["fencing"].Token)
 	w.must(err, contains(w.kubectl(kubeconfig, "get", "virtualmachines").stdout, "database-0"))
 	w.failed(w.kubectl(kubeconfig, "get", "virtualmachines", "-n", "default"), "Forbidden")
 	w.failed(w.kubectl(kubeconfig, "get", "secrets"), "Forbidden")

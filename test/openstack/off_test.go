@@ -13,6 +13,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/kubectl-grove/grove/test/harness"
 )
 
 func TestOffThePluginCostsNothing(t *testing.T) {
@@ -29,10 +31,10 @@ func TestOffThePluginCostsNothing(t *testing.T) {
 // watchesOfAgent runs an agent behind a proxy until it reconciles, and returns the URLs that it has watched.
 func (w *world) watchesOfAgent(flags ...string) string {
 	w.Helper()
-	server, err := url.Parse(suite.config.Host)
+	server, err := url.Parse(suite.Config.Host)
 	w.must(err)
 	proxy := httputil.NewSingleHostReverseProxy(server)
-	proxy.Transport, err = rest.TransportFor(suite.config)
+	proxy.Transport, err = rest.TransportFor(suite.Config)
 	w.must(err)
 	proxy.ErrorHandler = func(rw http.ResponseWriter, _ *http.Request, _ error) { rw.WriteHeader(http.StatusBadGateway) }
 	var mu sync.Mutex
@@ -52,11 +54,11 @@ func (w *world) watchesOfAgent(flags ...string) string {
 		Contexts: map[string]*clientcmdapi.Context{"proxy": {Cluster: "proxy"}}, CurrentContext: "proxy",
 	}, kubeconfig))
 
-	agent := &process{Cmd: agentCommand(kubeconfig, flags...)}
-	w.must(agent.start())
-	defer func() { _ = agent.Process.Kill() }() // after a failure, or the proxy would wait for it
-	w.eventually(func() error { return contains(agent.output(), `"msg":"reconciling"`) })
-	w.must(agent.stop())
+	agent, err := harness.Start(agentCommand(kubeconfig, flags...))
+	w.must(err)
+	defer agent.Kill() // after a failure, or the proxy would wait for it
+	w.eventually(func() error { return contains(agent.Output(), `"msg":"reconciling"`) })
+	w.must(stop(agent))
 	mu.Lock()
 	defer mu.Unlock()
 	return strings.Join(watches, "\n")

@@ -147,7 +147,7 @@ func (p *players) arrive(ctx context.Context) error {
 	}
 	p.stop()
 	ctx, p.stop = context.WithCancel(context.WithoutCancel(ctx))
-	factory := dynamicinformer.NewDynamicSharedInformerFactory(dynamic.NewForConfigOrDie(suite.config), 0)
+	factory := dynamicinformer.NewDynamicSharedInformerFactory(dynamic.NewForConfigOrDie(suite.Config), 0)
 	for resource, play := range map[schema.GroupVersionResource]func(context.Context, *unstructured.Unstructured) error{
 		foreign.NodePolicy().GroupVersionResource:      p.playNMState,
 		foreign.BareMetalHost().GroupVersionResource:   p.playMetal3,

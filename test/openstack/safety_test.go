@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -183,16 +182,13 @@ func TestKillingTheAgentMovesNothing(t *testing.T) {
 		for {
 			agent, err := startAgent(func(log string) bool { return strings.Count(log, `"namespace":"`+w.ns+`"`) >= writes+kills%3 })
 			w.must(err)
-			var dead atomic.Bool
-			go func() { _ = agent.wait(); dead.Store(true) }()
 			settled := false
 			w.eventually(func() error {
 				vms, metal := get[vmSet](w, "db"), get[metalSet](w, "compute")
 				settled = director.StateOf(vms) == api.Provisioned && director.StateOf(metal) == api.Provisioned && len(vms.Status.VMHosts)+len(metal.Status.BaremetalHosts) == 2*count
-				return same("the agent is dead or done", settled || dead.Load(), true)
+				return same("the agent is dead or done", settled || agent.Exited(), true)
 			})
-			_ = agent.Process.Kill()
-			_ = agent.wait()
+			agent.Kill()
 			if check(); settled {
 				return
 			}
@@ -238,7 +234,7 @@ func TestCredentialsAreKeptAndNeverShown(t *testing.T) {
 	}
 	w.must(yaml.Unmarshal(get[corev1.Secret](w, secret.Name).Data[key], &file), same[any]("the user's password", file.Defaults["AdminPassword"], "hunter2hunter2"))
 	identity := strings.Split(string(get[corev1.Secret](w, "osp-controlplane-ssh-keys").Data["identity"]), "\n")
-	shown := suite.agent.output() + w.kubectl(suite.Kubeconfig, "get", "events,osctlplane,osvmset,osclient,osipset,osnetcfg,virtualmachines,pods,configmaps", "-o", "yaml").stdout
+	shown := suite.agent.Output() + w.kubectl(suite.Kubeconfig, "get", "events,osctlplane,osvmset,osclient,osipset,osnetcfg,virtualmachines,pods,configmaps", "-o", "yaml").stdout
 	w.must(contains(shown, "PasswordsUnreadable", "controller-0"))
 	for _, value := range []string{"hunter2", "r00t", identity[5], fmt.Sprint(file.Defaults["NovaPassword"]), fmt.Sprint(file.Defaults["CephClientKey"])} {
 		w.must(same("a credential is shown", strings.Contains(shown, value), false))

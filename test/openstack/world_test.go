@@ -17,7 +17,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
@@ -25,11 +24,11 @@ import (
 	"github.com/kubectl-grove/grove/plugins/openstack/api"
 	"github.com/kubectl-grove/grove/plugins/openstack/director"
 	"github.com/kubectl-grove/grove/plugins/openstack/foreign"
+	"github.com/kubectl-grove/grove/test/harness"
 )
 
 const (
-	// patience bounds every wait. Only a failing test uses it up.
-	patience = 90 * time.Second
+	patience = harness.Patience
 	tick     = 100 * time.Millisecond
 )
 
@@ -90,9 +89,9 @@ func (w *world) ownAgent() {
 	w.Helper()
 	agent, err := startAgent(nil)
 	w.must(err)
-	w.Cleanup(func() { w.must(agent.stop()) })
+	w.Cleanup(func() { w.must(stop(agent)) })
 	// The Lease may still be that of an agent which was killed.
-	w.eventually(func() error { return contains(agent.output(), `"msg":"reconciling"`) })
+	w.eventually(func() error { return contains(agent.Output(), `"msg":"reconciling"`) })
 }
 
 func (w *world) must(errs ...error) {
@@ -104,12 +103,8 @@ func (w *world) must(errs ...error) {
 
 func (w *world) eventually(check func() error) {
 	w.Helper()
-	var last error
-	if wait.PollUntilContextTimeout(w.Context(), tick, patience, true, func(context.Context) (bool, error) {
-		last = check()
-		return last == nil, nil
-	}) != nil {
-		w.Fatalf("waited in vain: %v", last)
+	if err := harness.Eventually(w.Context(), tick, check); err != nil {
+		w.Fatalf("waited in vain: %v", err)
 	}
 }
 

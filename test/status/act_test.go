@@ -77,7 +77,7 @@ func TestAnUpdateShowsItsProgress(t *testing.T) {
 	s.see(`2 of 2 pods`)
 	// With nobody to reconcile, the update stands at its start.
 	set := &cliquesapi.PodCliqueSet{ObjectMeta: metav1.ObjectMeta{Namespace: "update", Name: "web"}}
-	must(t, c.client.Patch(t.Context(), set, client.RawPatch(types.JSONPatchType,
+	must(t, c.Client.Patch(t.Context(), set, client.RawPatch(types.JSONPatchType,
 		[]byte(`[{"op":"replace","path":"/spec/template/cliques/0/spec/podSpec/containers/0/image","value":"registry.example/server:2"}]`))))
 	s.see(`Update +·+ +0 of 2 up to date`, `podclique/web-0-worker .*2 outdated`)
 	s.press("R")

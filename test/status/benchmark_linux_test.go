@@ -120,7 +120,7 @@ func report(b *testing.B, name string, times []time.Duration) {
 func populate(b *testing.B, c *cluster) {
 	ctx := b.Context()
 	var nodes corev1.NodeList
-	must(b, c.client.List(ctx, &nodes))
+	must(b, c.Client.List(ctx, &nodes))
 	names, sizes := []string{"all"}, map[string]int{"all": 5000}
 	for i := range 50 {
 		name := fmt.Sprintf("team-%02d", i)
@@ -144,8 +144,8 @@ func populate(b *testing.B, c *cluster) {
 	for _, name := range names {
 		first := c.pods(b, benchNamespace, name)[0]
 		clique, gang := &cliquesapi.PodClique{}, &gangapi.PodGang{}
-		must(b, c.client.Get(ctx, client.ObjectKey{Namespace: benchNamespace, Name: name + "-0-worker"}, clique))
-		must(b, c.client.Get(ctx, client.ObjectKey{Namespace: benchNamespace, Name: name + "-0"}, gang))
+		must(b, c.Client.Get(ctx, client.ObjectKey{Namespace: benchNamespace, Name: name + "-0-worker"}, clique))
+		must(b, c.Client.Get(ctx, client.ObjectKey{Namespace: benchNamespace, Name: name + "-0"}, gang))
 		for index := 1; index < sizes[name]; index++ {
 			for held[next[0].Name] >= 8 {
 				next = next[1:]
@@ -160,13 +160,13 @@ func populate(b *testing.B, c *cluster) {
 			gang.Spec.PodGroups[0].PodReferences = append(gang.Spec.PodGroups[0].PodReferences, gangapi.NamespacedName{Namespace: benchNamespace, Name: pod.Name})
 		}
 		clique.Spec.Replicas = int32(sizes[name])
-		must(b, c.client.Update(ctx, clique))
-		must(b, c.client.Update(ctx, gang))
+		must(b, c.Client.Update(ctx, clique))
+		must(b, c.Client.Update(ctx, gang))
 	}
-	must(b, kube.Each(copies, func(pod *corev1.Pod) error { return c.client.Create(ctx, pod) }))
+	must(b, kube.Each(copies, func(pod *corev1.Pod) error { return c.Client.Create(ctx, pod) }))
 	must(b, wait.PollUntilContextTimeout(ctx, 2*time.Second, 20*time.Minute, true, func(ctx context.Context) (bool, error) {
 		var pending corev1.PodList
-		err := c.client.List(ctx, &pending, client.MatchingFields{"status.phase": "Pending"})
+		err := c.Client.List(ctx, &pending, client.MatchingFields{"status.phase": "Pending"})
 		return len(pending.Items) == 0, err
 	}))
 	c.grove(b, "job create big --image %s --pods 64 --gpus 8", image)

@@ -44,7 +44,7 @@ func TestTheHeaderFollowsTheAgent(t *testing.T) {
 	s := c.open(t, "-n demo")
 	s.see(`○ no agent`, `› big`)
 
-	agent, err := lease.NewCandidate(c.config, lease.Agent, clock.RealClock{})
+	agent, err := lease.NewCandidate(c.Config, lease.Agent, clock.RealClock{})
 	must(t, err)
 	must(t, agent.Hold(t.Context(), func(context.Context, bool) error {
 		s.see(`● agent running`)
@@ -59,7 +59,7 @@ func TestAUserOfOneNamespaceSeesWhatThatAllows(t *testing.T) {
 	s := c.open(t, "-n demo -A --as viewer")
 	s.see(`namespace demo`, `✗ .*forbidden`, `administrator for that permission`)
 
-	must(t, c.client.Create(t.Context(), &rbacv1.RoleBinding{
+	must(t, c.Client.Create(t.Context(), &rbacv1.RoleBinding{
 		ObjectMeta: metav1.ObjectMeta{Namespace: demo, Name: "viewer"},
 		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: "view"},
 		Subjects:   []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: "viewer"}},
@@ -89,10 +89,10 @@ func TestAnEmptyListSaysThatSomeKindsWereRefused(t *testing.T) {
 	c := demoCluster(t)
 	c.withNamespace(t, "partial")
 	name := metav1.ObjectMeta{Namespace: "partial", Name: "services"}
-	must(t, c.client.Create(t.Context(), &rbacv1.Role{ObjectMeta: name, Rules: []rbacv1.PolicyRule{
+	must(t, c.Client.Create(t.Context(), &rbacv1.Role{ObjectMeta: name, Rules: []rbacv1.PolicyRule{
 		{APIGroups: []string{"", "grove.io", "scheduler.grove.io"}, Resources: []string{"*"}, Verbs: []string{"list", "watch"}},
 	}}))
-	must(t, c.client.Create(t.Context(), &rbacv1.RoleBinding{
+	must(t, c.Client.Create(t.Context(), &rbacv1.RoleBinding{
 		ObjectMeta: name, RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: name.Name},
 		Subjects: []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: "server"}},
 	}))

@@ -96,7 +96,7 @@ func TestTheMapLightsUpTheSelectedJob(t *testing.T) {
 func TestTheQueueIsInOrderOfPriority(t *testing.T) {
 	c := demoCluster(t)
 	c.withJob(t, "queue")
-	must(t, c.client.Create(t.Context(), &schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: "urgent"}, Value: 100, PreemptionPolicy: ptr.To(corev1.PreemptNever)}))
+	must(t, c.Client.Create(t.Context(), &schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: "urgent"}, Value: 100, PreemptionPolicy: ptr.To(corev1.PreemptNever)}))
 	s := c.open(t, "-n queue --tab queue")
 	s.see(`1 +demo/big-0 +0 +6 +\w+ +Capacity +32 nvidia.com/gpu`)
 
@@ -141,12 +141,12 @@ func TestChangesArriveByWatchAndTheCursorKeepsToItsJob(t *testing.T) {
 // crash takes a pod's status over from the simulator.
 func crash(t *testing.T, c *cluster, pod *corev1.Pod, reason, message string) {
 	t.Helper()
-	must(t, c.client.Patch(t.Context(), pod, client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"annotations":{"sandbox.grove.io/status":"manual"}}}`))))
+	must(t, c.Client.Patch(t.Context(), pod, client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"annotations":{"sandbox.grove.io/status":"manual"}}}`))))
 	before := pod.DeepCopy()
 	pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionFalse, LastTransitionTime: metav1.Now()}}
 	pod.Status.ContainerStatuses[0].Ready = false
 	pod.Status.ContainerStatuses[0].State = corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: reason, Message: message}}
-	must(t, c.client.Status().Patch(t.Context(), pod, client.MergeFrom(before)))
+	must(t, c.Client.Status().Patch(t.Context(), pod, client.MergeFrom(before)))
 }
 
 func TestLogsFollowAndPause(t *testing.T) {
@@ -187,7 +187,7 @@ func TestTextFromTheClusterIsNeverObeyed(t *testing.T) {
 	const hostile = "\x1b]0;title\x07\x1b[5m\u009b\u202eEND"
 	pods := c.pods(t, "text", "web")
 	crash(t, c, pods[0], "Bad\x1b[5m", hostile)
-	must(t, c.client.Create(t.Context(), &corev1.Event{
+	must(t, c.Client.Create(t.Context(), &corev1.Event{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "text", Name: "hostile"}, Type: corev1.EventTypeWarning, Reason: "Odd\x1b[5m", Message: hostile,
 		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: "text", Name: pods[0].Name, UID: pods[0].UID},
 	}))
@@ -251,7 +251,7 @@ func TestEightTabsFitAndAPluginsTabIsLive(t *testing.T) {
 	s.see(`1 Jobs +2 Topology +3 Queue +4 Backups +5 Storage +6 Node +7 OpenStack +8 ConfigMaps`, `nothing to show`)
 	s.press("R")
 	s.see(`✓ reconcile`)
-	must(t, c.client.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: demo, Name: "settings", Labels: map[string]string{"shown": "yes"}}}))
+	must(t, c.Client.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: demo, Name: "settings", Labels: map[string]string{"shown": "yes"}}}))
 	s.see(`› my-settings`)
 	s.press("y")
 	s.see(`kind: ConfigMap`)

@@ -21,8 +21,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -44,7 +42,7 @@ import (
 	"github.com/kubectl-grove/grove/plugins/training"
 	"github.com/kubectl-grove/grove/plugins/training/aimaster"
 	trainingcli "github.com/kubectl-grove/grove/plugins/training/cli"
-	"github.com/kubectl-grove/grove/test/sandbox"
+	"github.com/kubectl-grove/grove/test/harness"
 )
 
 const (
@@ -79,31 +77,16 @@ func TestMain(m *testing.M) {
 }
 
 // cluster is a sandbox with Grove and no agent, and an administrator's client.
-type cluster struct {
-	*sandbox.Cluster
-	config *rest.Config
-	client client.Client
-}
+type cluster struct{ *harness.Cluster }
 
 func startCluster(ctx context.Context, size ...string) (*cluster, error) {
-	box, err := sandbox.Start(ctx, size...)
+	started, err := harness.StartCluster(ctx, deps().Plugins, size...)
 	if err != nil {
 		return nil, err
 	}
-	c := &cluster{Cluster: box}
-	scheme, err := engine.Scheme(deps().Plugins)
-	if err == nil {
-		c.config, err = clientcmd.BuildConfigFromFlags("", box.Kubeconfig)
-	}
-	if err == nil {
-		c.config.QPS, c.config.WarningHandler = -1, rest.NoWarnings{}
-		c.client, err = client.New(c.config, client.Options{Scheme: scheme})
-	}
-	if err == nil {
-		_, err = c.run(ctx, "install --no-agent --image registry.example/grove-agent:test")
-	}
-	if err != nil {
-		return nil, errors.Join(err, box.Stop())
+	c := &cluster{started}
+	if _, err := c.run(ctx, "install --no-agent --image registry.example/grove-agent:test"); err != nil {
+		return nil, errors.Join(err, c.Stop())
 	}
 	return c, nil
 }
@@ -117,7 +100,7 @@ func demoCluster(t *testing.T) *cluster {
 		if shared.cluster, shared.err = startCluster(t.Context()); shared.err != nil {
 			return
 		}
-		shared.err = shared.cluster.client.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: demo}})
+		shared.err = shared.cluster.Client.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: demo}})
 		for _, line := range []string{
 			"topology create default --detect",
 			"job create --wait -n demo -f " + repoRoot + "/examples/inference.yaml",
@@ -169,7 +152,7 @@ func (c *cluster) grove(tb testing.TB, format string, args ...any) string {
 
 func (c *cluster) withNamespace(t *testing.T, name string) {
 	t.Helper()
-	must(t, c.client.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}))
+	must(t, c.Client.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}))
 }
 
 // withJob makes a namespace, with a job web of two small pods.
@@ -182,7 +165,7 @@ func (c *cluster) withJob(t *testing.T, namespace string) {
 func (c *cluster) pods(tb testing.TB, namespace, job string) []*corev1.Pod {
 	tb.Helper()
 	var list corev1.PodList
-	must(tb, c.client.List(tb.Context(), &list, client.InNamespace(namespace), client.MatchingLabels(kube.JobLabels(job))))
+	must(tb, c.Client.List(tb.Context(), &list, client.InNamespace(namespace), client.MatchingLabels(kube.JobLabels(job))))
 	return kube.Pointers(list.Items)
 }
 

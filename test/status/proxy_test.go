@@ -36,11 +36,11 @@ type proxy struct {
 
 func (c *cluster) proxy(t *testing.T) *proxy {
 	t.Helper()
-	target, err := url.Parse(c.config.Host)
+	target, err := url.Parse(c.Config.Host)
 	must(t, err)
 	forward := httputil.NewSingleHostReverseProxy(target)
 	forward.FlushInterval, forward.ErrorLog = -1, log.New(io.Discard, "", 0)
-	forward.Transport, err = rest.TransportFor(c.config)
+	forward.Transport, err = rest.TransportFor(c.Config)
 	must(t, err)
 
 	p := &proxy{kubeconfig: filepath.Join(t.TempDir(), "kubeconfig"), logs: make(chan string, 1)}

@@ -19,7 +19,7 @@ func TestTheBackupsAndStorageTabs(t *testing.T) {
 	c, folder := demoCluster(t), t.TempDir()
 	c.withJob(t, "tabs")
 	c.grove(t, "backup create %s/monday.tar.gz -n tabs", folder)
-	must(t, c.client.Create(t.Context(), &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: "tabs", Name: "backup"}}))
+	must(t, c.Client.Create(t.Context(), &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: "tabs", Name: "backup"}}))
 	c.grove(t, "backup schedule create nightly s3://backups/tabs --cron @daily --service-account backup -n tabs --image %s", image)
 	d := deps()
 	d.Tabs = append(d.Tabs, backupcli.Tab(), storagecli.Tab())
@@ -32,14 +32,14 @@ func TestTheBackupsAndStorageTabs(t *testing.T) {
 	s.press("5")
 	s.see(`No volumes are in use`)
 	size, modes := corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}, []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}
-	must(t, c.client.Create(t.Context(), &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: "pv-data"}, Spec: corev1.PersistentVolumeSpec{
+	must(t, c.Client.Create(t.Context(), &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: "pv-data"}, Spec: corev1.PersistentVolumeSpec{
 		Capacity: size, AccessModes: modes, ClaimRef: &corev1.ObjectReference{Namespace: "tabs", Name: "data"},
 		PersistentVolumeSource: corev1.PersistentVolumeSource{CSI: &corev1.CSIPersistentVolumeSource{Driver: "csi.example", VolumeHandle: "array.data"}},
 	}}))
-	must(t, c.client.Create(t.Context(), &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: "tabs", Name: "data"}, Spec: corev1.PersistentVolumeClaimSpec{
+	must(t, c.Client.Create(t.Context(), &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: "tabs", Name: "data"}, Spec: corev1.PersistentVolumeClaimSpec{
 		AccessModes: modes, Resources: corev1.VolumeResourceRequirements{Requests: size}, VolumeName: "pv-data", StorageClassName: ptr.To(""),
 	}}))
-	must(t, c.client.Create(t.Context(), &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "tabs", Name: "reader"}, Spec: corev1.PodSpec{
+	must(t, c.Client.Create(t.Context(), &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "tabs", Name: "reader"}, Spec: corev1.PodSpec{
 		Containers: []corev1.Container{{Name: "main", Image: image}},
 		Volumes:    []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}}}},
 	}}))

@@ -40,14 +40,14 @@ func supervised(namespace string) *aimasterapi.TFJob {
 func (c *cluster) start(t *testing.T, j client.Object) {
 	t.Helper()
 	c.withNamespace(t, j.GetNamespace())
-	must(t, c.client.Create(t.Context(), j))
+	must(t, c.Client.Create(t.Context(), j))
 	c.grove(t, "reconcile -n %s", j.GetNamespace())
 }
 
 func (c *cluster) firstWorker(t *testing.T, namespace string) *corev1.Pod {
 	t.Helper()
 	pod := &corev1.Pod{}
-	must(t, c.client.Get(t.Context(), client.ObjectKey{Namespace: namespace, Name: "train-worker-0"}, pod))
+	must(t, c.Client.Get(t.Context(), client.ObjectKey{Namespace: namespace, Name: "train-worker-0"}, pod))
 	return pod
 }
 
@@ -99,7 +99,7 @@ func TestAFailedJobIsMarkedAndCanOnlyBeDeleted(t *testing.T) {
 	crash(t, c, pod, "Error", "")
 	pod.Status.Phase = corev1.PodFailed
 	pod.Status.ContainerStatuses[0].State = corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 1, Reason: "Error"}}
-	must(t, c.client.Status().Update(t.Context(), pod))
+	must(t, c.Client.Status().Update(t.Context(), pod))
 	c.grove(t, "reconcile -n failed")
 	s.see(`tfjob/train +✗ Failed .* 1 failure`, `not ~`, `not s scale`)
 	if tree := c.grove(t, "job get train -n failed"); !regexp.MustCompile(`tfjob/train +Failed .* 1 failure`).MatchString(tree) {
@@ -125,7 +125,7 @@ func TestASupervisedJob(t *testing.T) {
 
 	s.press("l")
 	s.see(`hello from train-aimaster`)
-	must(t, c.client.Patch(t.Context(), wrapper, client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"annotations":{"deeprecmaster":"ready"}}}`))))
+	must(t, c.Client.Patch(t.Context(), wrapper, client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"annotations":{"deeprecmaster":"ready"}}}`))))
 	c.grove(t, "reconcile -n supervised")
 	s.see(`\[train-worker-1\] hello`, `\[train-ps-0\] hello`)
 
@@ -142,8 +142,8 @@ func TestASupervisedJobDoesNotOwnThePodsOfANamesake(t *testing.T) {
 	t.Parallel()
 	c := demoCluster(t)
 	c.start(t, tfJob("namesake", map[trainingapi.ReplicaType]int32{trainingapi.Worker: 1}))
-	must(t, c.client.Create(t.Context(), supervised("namesake")))
-	j, err := deps().Jobs.Get(t.Context(), c.client, "namesake", "aimaster/train")
+	must(t, c.Client.Create(t.Context(), supervised("namesake")))
+	j, err := deps().Jobs.Get(t.Context(), c.Client, "namesake", "aimaster/train")
 	must(t, err)
 	if j.Has(c.firstWorker(t, "namesake")) {
 		t.Error("it takes the other job's pod for its own")
@@ -159,7 +159,7 @@ func TestAPodThatWasReplacedIsNotReportedDeleted(t *testing.T) {
 	s.press("G", "ctrl+d", "tab")
 	s.see(`Delete pod train-worker-0`, `\[ Delete \]`)
 
-	must(t, c.client.Delete(t.Context(), c.firstWorker(t, "replaced"), &client.DeleteOptions{GracePeriodSeconds: ptr.To[int64](0)}))
+	must(t, c.Client.Delete(t.Context(), c.firstWorker(t, "replaced"), &client.DeleteOptions{GracePeriodSeconds: ptr.To[int64](0)}))
 	c.grove(t, "reconcile -n replaced")
 	successor := c.firstWorker(t, "replaced")
 	s.press("enter")
