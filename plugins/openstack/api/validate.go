@@ -34,6 +34,8 @@ func Validate(obj Object) field.ErrorList {
 		return slices.Concat(errs, o.Spec.Machine.validate(spec), o.Spec.Boot.validate(spec))
 	case *OpenStackBaremetalSet:
 		return append(errs, o.Spec.validate(spec)...)
+	case *OpenStackDeploy:
+		return append(errs, o.validate(spec)...)
 	case *OpenStackProvisionServer:
 		return append(errs, imageURL(spec.Child("baseImageUrl"), o.Spec.BaseImageURL)...)
 	case *OpenStackClient:
