@@ -13,9 +13,12 @@ CONTROLLER_GEN := $(TOOLS)/v0.23.0/controller-gen
 GOLANGCI_LINT  := $(TOOLS)/v2.15.0/golangci-lint
 RCLONE         := $(TOOLS)/rclone-1.73.3/bin/rclone
 SANDBOX        := go run -C hack/sandbox .
+KUBERNETES     ?= 1.37
+# The packages whose tests start a sandbox.
+SUITES         := ./test/... ./plugins/cliques/takeover
 APIS           := $(wildcard plugins/*/api plugins/training/*/api)
 
-.PHONY: help build install demo test lint generate reference verify-generated sandbox-up sandbox-down
+.PHONY: help build install demo test test-units lint generate reference verify-generated sandbox-up sandbox-down
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-17s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -30,9 +33,18 @@ install: ## Put kubectl-grove and its completion in BINDIR, by default Go's
 demo: build ## Start the sandbox, install Grove and run some jobs
 	@hack/demo.sh "$$($(SANDBOX) up)"
 
-test: ## Run all tests, against a sandbox of their own
-	@$(SANDBOX) build
-	go test -timeout 40m ./...
+# The suites often wait for their cluster, so all parts run side by side.
+test: ## Run all tests, on sandboxes of each version in KUBERNETES
+	@for version in $(KUBERNETES); do $(SANDBOX) build --kubernetes $$version || exit; done
+	go build ./...
+	@$(MAKE) --no-print-directory -j -k test-units $(KUBERNETES:%=test-on-%)
+
+# Never cached: go test cannot see that the binaries or the cluster have changed.
+test-on-%:
+	GROVE_KUBERNETES=$* go test -count=1 -timeout 40m $(SUITES)
+
+test-units:
+	go test -p 1 $(filter-out $(shell go list $(SUITES)),$(shell go list ./...))
 	go test -C hack/sandbox .
 	go test -C hack/image ./...
 

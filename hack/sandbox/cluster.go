@@ -14,7 +14,7 @@ import (
 const readyTimeout = 3 * time.Minute
 
 // start brings up a new control plane in the cluster's folder, in place of whatever was there.
-func (c *cluster) start(ctx context.Context, build string) error {
+func (c *cluster) start(ctx context.Context, r release, p programs) error {
 	if err := c.stop(ctx); err != nil {
 		return err
 	}
@@ -25,11 +25,11 @@ func (c *cluster) start(ctx context.Context, build string) error {
 	if err != nil {
 		return err
 	}
-	c.ID, c.Ports, c.Processes = rand.Text(), free, map[string]process{}
+	c.ID, c.Release, c.Ports, c.Processes = rand.Text(), r, free, map[string]process{}
 	if err := c.save(); err != nil {
 		return err
 	}
-	if err := c.writeFiles(build); err != nil {
+	if err := c.writeFiles(p); err != nil {
 		return err
 	}
 	for _, group := range c.startOrder() {

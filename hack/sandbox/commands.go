@@ -16,6 +16,7 @@ const startAttempts = 3
 type launcher struct {
 	cache, dir        string
 	size              size
+	release           release
 	results, progress *log.Logger
 }
 
@@ -25,13 +26,13 @@ func newLauncher(opts options, results, progress *log.Logger) (launcher, error) 
 		return launcher{}, err
 	}
 	dir, err := stateDir(opts.dir, cache)
-	return launcher{cache: cache, dir: dir, size: opts.size, results: results, progress: progress}, err
+	return launcher{cache: cache, dir: dir, size: opts.size, release: opts.release, results: results, progress: progress}, err
 }
 
 func (l launcher) build(ctx context.Context) error {
-	build, err := ensureBuild(ctx, l.cache, l.progress)
+	p, err := ensurePrograms(ctx, l.cache, l.release, l.progress)
 	if err == nil {
-		l.results.Print(build)
+		l.results.Print(p.build)
 	}
 	return err
 }
@@ -58,6 +59,9 @@ func (l launcher) reuseOrCreate(ctx context.Context, c *cluster) error {
 		l.progress.Printf("Replacing the sandbox in %s: %v", l.dir, problem)
 		return l.create(ctx, c)
 	}
+	if c.Release != l.release {
+		return fmt.Errorf("the sandbox in %s runs Kubernetes %s, not %s; stop it with down, or give another --dir", l.dir, c.Release, l.release)
+	}
 	l.progress.Printf("Reusing the sandbox in %s", l.dir)
 	if err := c.populate(ctx, l.size); err != nil {
 		return fmt.Errorf("%w\nTo start afresh, run down and then up", err)
@@ -67,13 +71,13 @@ func (l launcher) reuseOrCreate(ctx context.Context, c *cluster) error {
 
 // create leaves no process behind if it fails, but keeps the logs.
 func (l launcher) create(ctx context.Context, c *cluster) error {
-	build, err := ensureBuild(ctx, l.cache, l.progress)
+	p, err := ensurePrograms(ctx, l.cache, l.release, l.progress)
 	if err != nil {
 		return err
 	}
-	l.progress.Printf("Starting Kubernetes %s in %s", kubernetesVersion, l.dir)
+	l.progress.Printf("Starting Kubernetes %s in %s", l.release, l.dir)
 	for range startAttempts {
-		if err = c.start(ctx, build); err == nil || !strings.Contains(err.Error(), "address already in use") {
+		if err = c.start(ctx, l.release, p); err == nil || !strings.Contains(err.Error(), "address already in use") {
 			break
 		}
 	}

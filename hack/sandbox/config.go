@@ -47,17 +47,17 @@ func serverKubeconfig(server string) string {
 }
 
 // writeFiles fills the state folder with all that the servers read.
-func (c *cluster) writeFiles(build string) error {
+func (c *cluster) writeFiles(p programs) error {
 	if err := c.writePKI(); err != nil {
 		return err
 	}
-	stages, err := loadStages(os.DirFS(filepath.Join(build, "stages")), fastStages())
+	stages, err := loadStages(os.DirFS(filepath.Join(p.build, "stages")), fastStages())
 	if err != nil {
-		return fmt.Errorf("read kwok's stages: %w; remove %s to build it again", err, build)
+		return fmt.Errorf("read kwok's stages: %w; remove %s to build it again", err, p.build)
 	}
 	return errors.Join(
 		os.Mkdir(c.path("logs"), 0o700),
-		c.linkPrograms(build),
+		c.linkPrograms(p),
 		c.write(stagesFile, []byte(stages)),
 		c.write(auditPolicyFile, []byte(auditPolicy)),
 		c.writeKubeconfig(adminKubeconfig, adminUser),
@@ -67,17 +67,17 @@ func (c *cluster) writeFiles(build string) error {
 	)
 }
 
-// linkPrograms gives the multi-call binary the names by which it chooses a program.
-func (c *cluster) linkPrograms(build string) error {
+// linkPrograms also gives the multi-call binary the names by which it chooses a program.
+func (c *cluster) linkPrograms(p programs) error {
 	if err := os.Mkdir(c.path("bin"), 0o700); err != nil {
 		return err
 	}
-	for _, name := range []string{etcd, apiServer, controllerManager, scheduler, "kubectl"} {
-		if err := os.Symlink(filepath.Join(build, "controlplane"), c.programPath(name)); err != nil {
+	for _, name := range []string{etcd, apiServer, controllerManager, scheduler, kwok, "kubectl"} {
+		if err := os.Symlink(p.path(name), c.programPath(name)); err != nil {
 			return err
 		}
 	}
-	return os.Symlink(filepath.Join(build, "kwok"), c.programPath(kwok))
+	return nil
 }
 
 func (c *cluster) programPath(name string) string {

@@ -44,6 +44,7 @@ func TestUsageErrors(t *testing.T) {
 		"up --nodes many":                `invalid value "many"`,
 		"up --nodes -1":                  "--nodes is -1; give a number from 0 to 5000",
 		"run --blocks 0":                 "--blocks is 0; give a number from 1",
+		"build --kubernetes 1.30":        `no Kubernetes "1.30"`,
 		"up --gpus 129":                  "--gpus is 129",
 		"up --racks 4611686018427387904": "--racks is 4611686018427387904",
 		"up --racks 50 --nodes 51":       "make 5100 nodes, and the limit is 5000",

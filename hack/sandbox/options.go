@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
@@ -31,12 +32,16 @@ Flags of up and run:
   --nodes N   Nodes per rack; 0 for a cluster with no nodes (default 2)
   --gpus N    GPUs per node (default 8)
 
+Flags of build, up and run:
+  --kubernetes V  ` + string(newest) + `, or ` + string(oldest) + `, which needs micromamba (default: $GROVE_KUBERNETES, or else the first)
+
 The cache is $GROVE_CACHE, or else grove in the user's cache folder.`
 
 type options struct {
 	command string
 	dir     string
 	size    size
+	release release
 }
 
 func parseOptions(args []string) (options, error) {
@@ -44,14 +49,16 @@ func parseOptions(args []string) (options, error) {
 	if len(args) == 0 {
 		return options{}, errors.New("name a command: " + commands)
 	}
-	opts := options{command: args[0], size: size{blocks: 2, racks: 2, nodes: 2, gpus: 8}}
+	opts := options{command: args[0], size: size{blocks: 2, racks: 2, nodes: 2, gpus: 8}, release: cmp.Or(release(os.Getenv("GROVE_KUBERNETES")), newest)}
 	flags := flag.NewFlagSet(opts.command, flag.ContinueOnError)
 	flags.SetOutput(io.Discard)
 	switch opts.command {
 	case "help", "-h", "-help", "--help":
 		return options{}, flag.ErrHelp
 	case "build":
+		flags.StringVar((*string)(&opts.release), "kubernetes", string(opts.release), "")
 	case "up", "run":
+		flags.StringVar((*string)(&opts.release), "kubernetes", string(opts.release), "")
 		flags.IntVar(&opts.size.blocks, "blocks", opts.size.blocks, "")
 		flags.IntVar(&opts.size.racks, "racks", opts.size.racks, "")
 		flags.IntVar(&opts.size.nodes, "nodes", opts.size.nodes, "")
@@ -75,7 +82,7 @@ func parseOptions(args []string) (options, error) {
 	if flags.NArg() > 0 {
 		return options{}, fmt.Errorf("%s takes only flags, but got %q", opts.command, flags.Arg(0))
 	}
-	return opts, opts.size.validate()
+	return opts, errors.Join(opts.size.validate(), opts.release.validate())
 }
 
 func cacheDir() (string, error) {

@@ -72,7 +72,6 @@ func (c *cluster) apiServer() server {
 		"--authorization-mode=Node,RBAC",
 		"--enable-admission-plugins=NodeRestriction,OwnerReferencesPermissionEnforcement",
 		"--allow-privileged",
-		"--runtime-config=scheduling.k8s.io/v1beta1=true",
 		"--service-account-issuer=https://kubernetes.default.svc.cluster.local",
 		"--service-account-key-file="+c.keyPath(tokenPair),
 		"--service-account-signing-key-file="+c.keyPath(tokenPair),
@@ -116,9 +115,14 @@ func (c *cluster) kwok() server {
 }
 
 func (c *cluster) kubernetesServer(name string, port int, readyPath string, args ...string) server {
+	// For native PodGroups, which the oldest release lacks. They change nothing for a pod that names none.
+	if c.Release != oldest {
+		args = append(args, "--feature-gates=GenericWorkload=true")
+		if name == apiServer {
+			args = append(args, "--runtime-config=scheduling.k8s.io/v1beta1=true")
+		}
+	}
 	return server{name: name, readyURL: localURL(port) + readyPath, authority: clusterCA, clientPair: userPair(adminUser), args: append(args,
-		// For native PodGroups. It changes nothing for a pod that names none.
-		"--feature-gates=GenericWorkload=true",
 		"--bind-address="+loopback,
 		"--secure-port="+strconv.Itoa(port),
 		"--tls-cert-file="+c.certPath(servingPair),

@@ -21,6 +21,7 @@ type cluster struct {
 
 	// ID tells this cluster from a later one in the same folder.
 	ID        string             `json:"id"`
+	Release   release            `json:"release"`
 	Ports     ports              `json:"ports"`
 	Processes map[string]process `json:"processes"`
 }
@@ -28,7 +29,7 @@ type cluster struct {
 // loadCluster returns a cluster with no ID for an empty folder. It refuses a
 // folder that holds anything else than a sandbox, since callers go on to clear it.
 func loadCluster(dir string) (*cluster, error) {
-	c := &cluster{dir: dir}
+	c := &cluster{dir: dir, Release: newest}
 	content, err := os.ReadFile(c.path(stateFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		return c, checkUnused(dir)

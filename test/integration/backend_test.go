@@ -9,8 +9,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	schedulingv1beta1 "k8s.io/api/scheduling/v1beta1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/podspec"
@@ -138,8 +140,36 @@ func TestKAIGetsTheTopology(t *testing.T) {
 	w.must(contains(events.stdout, topologyapi.ReasonInSync, topologyapi.ReasonDrift))
 }
 
+// servesPodGroups is false on Kubernetes 1.34.
+func (w *world) servesPodGroups() bool {
+	w.Helper()
+	err := w.Client.List(w.Context(), &schedulingv1beta1.PodGroupList{}, client.InNamespace(w.ns))
+	if !meta.IsNoMatchError(err) {
+		w.must(err)
+	}
+	return err == nil
+}
+
+func TestNativeBackendNamesTheAPIThatItLacks(t *testing.T) {
+	w := withAgent(t)
+	if w.servesPodGroups() {
+		t.Skip("this Kubernetes has native PodGroups")
+	}
+	w.addNodes(2)
+	set := w.wholeNodes("s", 2)
+	set.Annotations = map[string]string{podspec.KeyBackend: "native"}
+	w.create(set)
+	w.eventually("job why names the API", func() error {
+		return contains(w.grove("job", "why", "s").stdout, "podgroups.scheduling.k8s.io", "Kubernetes 1.37 or later")
+	})
+	w.must(want("bound pods", w.tally("s").bound, 0))
+}
+
 func TestNativeBackendPlacesCompetingGangsWhole(t *testing.T) {
 	w := withAgent(t)
+	if !w.servesPodGroups() {
+		t.Skip("this Kubernetes has no native PodGroups")
+	}
 	w.addNodes(4)
 	for _, name := range []string{"a", "b"} {
 		set := w.wholeNodes(name, 3)
@@ -180,6 +210,9 @@ func TestUnknownSchedulerGetsThePodsAsTheyAre(t *testing.T) {
 
 func TestGroupThatCannotBeWrittenIsReported(t *testing.T) {
 	w := withAgent(t)
+	if !w.servesPodGroups() {
+		t.Skip("this Kubernetes has no native PodGroups")
+	}
 	theirs := &schedulingv1beta1.PodGroup{ObjectMeta: metav1.ObjectMeta{Name: "taken"}}
 	theirs.Spec.SchedulingPolicy.Basic = &schedulingv1beta1.BasicSchedulingPolicy{}
 	w.create(theirs)
