@@ -20,6 +20,7 @@ import (
 	"github.com/kubectl-grove/grove/plugins/gang"
 	"github.com/kubectl-grove/grove/plugins/node"
 	"github.com/kubectl-grove/grove/plugins/openstack"
+	"github.com/kubectl-grove/grove/plugins/openstack/task"
 	"github.com/kubectl-grove/grove/plugins/storage"
 	"github.com/kubectl-grove/grove/plugins/topology"
 	"github.com/kubectl-grove/grove/plugins/training"
@@ -50,6 +51,7 @@ func main() {
 		newBackupCommand(),
 		newNodeCommand(),
 		newProvisionCommand(),
+		newOpenStackCommand(),
 	)
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
@@ -59,6 +61,9 @@ func main() {
 	context.AfterFunc(ctx, stop)
 	if err := root.ExecuteContext(ctx); err != nil {
 		fmt.Fprintln(os.Stderr, "error:", kube.Explain(err))
+		if task.IsFinal(err) {
+			os.Exit(task.ExitFinal)
+		}
 		os.Exit(1)
 	}
 }

@@ -70,6 +70,7 @@ func Kinds() []Kind {
 		kind("v1beta1", "openstackbaremetalsets", "osp-baremetalset", &OpenStackBaremetalSet{}, &OpenStackBaremetalSetList{}),
 		kind("v1beta1", "openstackephemeralheats", "openstackephemeralheat", &OpenStackEphemeralHeat{}, &OpenStackEphemeralHeatList{}),
 		kind("v1beta1", "openstackconfiggenerators", "osp-openstackconfiggenerator", &OpenStackConfigGenerator{}, &OpenStackConfigGeneratorList{}),
+		kind("v1beta1", "openstackconfigversions", "", &OpenStackConfigVersion{}, &OpenStackConfigVersionList{}),
 		kind("v1beta1", "openstackdeploys", "osp-openstackdeploy", &OpenStackDeploy{}, &OpenStackDeployList{}),
 	}
 }
