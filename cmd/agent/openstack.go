@@ -19,6 +19,7 @@ func newOpenStackCommand() *cobra.Command {
 	}
 	cmd.AddCommand(
 		newCopyCommand(),
+		newGenerateCommand(),
 	)
 	return cmd
 }
