@@ -1,7 +1,7 @@
 // Command trimcrds drops from generated CRDs the descriptions of the Kubernetes
 // types that they embed. Those are nine tenths of the text, kubectl explain has
 // them elsewhere, and with them a CRD is too large for a client-side apply. It
-// also lets quantities be fractions, as they may be in a pod.
+// also lets quantities be fractions, as they may be in a pod, and bounds their digits.
 package main
 
 import (
@@ -12,6 +12,10 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/yaml"
 )
+
+// quantityPattern is Kubernetes' own, with bounds on the digits. The API server does not parse a
+// custom resource's quantities, and the agent would spend hours on one such as 1e-999999999.
+const quantityPattern = `^(\+|-)?(([0-9]{1,32}(\.[0-9]{0,32})?)|(\.[0-9]{1,32}))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]{1,2}(\.[0-9]*)?)|(\.[0-9]+))))?$`
 
 func main() {
 	for _, path := range os.Args[1:] {
@@ -57,6 +61,7 @@ func trim(schema *apiextensionsv1.JSONSchemaProps, embedded bool) {
 	if schema.XIntOrString && schema.Pattern != "" {
 		// A schema cannot say "number or string", and would refuse cpu: 0.5. The pattern still binds strings.
 		schema.XIntOrString, schema.AnyOf, schema.XPreserveUnknownFields = false, nil, ptr.To(true)
+		schema.Pattern = quantityPattern
 	}
 	if values := schema.AdditionalProperties; values != nil && values.Schema != nil {
 		trim(values.Schema, embedded)
