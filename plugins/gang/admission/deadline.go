@@ -18,6 +18,9 @@ const (
 	// RefusedTimeout replaces it once the scheduler has turned down a pod's promised node.
 	RefusedTimeout = 10 * time.Second
 
+	// maxSkew is how far the clock of the last reconciler may be ahead of this one's.
+	maxSkew = 10 * time.Minute
+
 	firstBackoff = 10 * time.Second
 	lastBackoff  = 5 * time.Minute
 )
@@ -53,7 +56,11 @@ func (g *gang) enforceDeadline(now time.Time) {
 	for _, pod := range g.members(ungated) {
 		if promise, ok := promiseOf(pod.Object); ok && !kube.Paused(pod.Object) {
 			ours = append(ours, pod)
-			progress = latest(progress, promise.at, boundAt(pod.Object))
+			// Whoever may edit the pod can write any time here, and must not keep a node or the turn by it.
+			if promise.at.Before(now.Add(maxSkew)) {
+				progress = latest(progress, promise.at)
+			}
+			progress = latest(progress, boundAt(pod.Object))
 		}
 	}
 	switch {
@@ -116,7 +123,8 @@ func (g *gang) backOff(now time.Time, message string) {
 // deadline is when an unbound pod is late, given the last time that its gang made progress.
 func deadline(pod *corev1.Pod, progress time.Time) time.Time {
 	promise, _ := promiseOf(pod)
-	if !promise.roomBy.IsZero() {
+	// Nothing is evicted for a gang that is not judged, and only one such has its turn at a time.
+	if !promise.roomBy.IsZero() && promise.notJudged == "" {
 		return latest(progress, promise.roomBy).Add(BindTimeout)
 	}
 	// A pod that is not pinned may be waiting for its peers, and a nominated one for its victims.

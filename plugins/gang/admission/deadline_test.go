@@ -25,6 +25,12 @@ func TestDeadlines(t *testing.T) {
 		"a late gang loses its bound pods too, and keeps its gated ones": {func(j *job) {
 			j.bound(0, "n0", BindTimeout).promised(1, "n0", BindTimeout)
 		}, "RolledBack -0 -1", 0},
+		"a release that is dated in the future buys no time": {func(j *job) {
+			j.bound(0, "n0", BindTimeout).promised(1, "n0", -time.Hour)
+		}, "RolledBack -0 -1", 0},
+		"nor do victims that a gang without pins cannot have": {func(j *job) {
+			j.unjudged().bound(0, "n0", BindTimeout).promised(1, "n0", BindTimeout).pods[1].Annotations[api.AnnotationRoomBy] = "2999-01-01T00:00:00Z"
+		}, "RolledBack -0 -1", 0},
 		"each binding buys more time": {func(j *job) {
 			bind(j.promised(0, "n0", time.Hour).promised(1, "n0", time.Hour).pods[0], "n0", j.world.Now)
 		}, "Released", BindTimeout},
