@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -56,6 +57,15 @@ func Shorten(message string) string {
 		return message
 	}
 	return strings.ToValidUTF8(message[:maxMessage-len("...")], "") + "..."
+}
+
+// maxFieldErrors is more than a message has room for.
+const maxFieldErrors = 16
+
+// FirstErrors joins the first few of an object's errors, or returns nil. The time that
+// it takes to join them grows with the square of their number, which the object's author chooses.
+func FirstErrors(errs field.ErrorList) error {
+	return errs[:min(len(errs), maxFieldErrors)].ToAggregate()
 }
 
 // Some joins the first few names, and counts the rest.

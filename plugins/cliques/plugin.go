@@ -56,6 +56,10 @@ func Plugin() engine.Plugin {
 			kube.Rule(api.Group, "podcliquesets", "create update patch delete deletecollection"),
 			kube.Rule(api.Group, "podcliquesets/scale podcliquescalinggroups/scale podcliques/scale", "get update patch"),
 		},
+		Options: []engine.Option{{
+			Name: optionSharedNamespaces, Check: engine.CheckNamespaces,
+			Help: "the namespaces whose ResourceClaimTemplates the sets of all namespaces may copy, separated by commas, or * for all",
+		}},
 		Controllers: controllers,
 	}
 }

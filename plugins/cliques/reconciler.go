@@ -8,8 +8,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	resourcev1 "k8s.io/api/resource/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -121,27 +119,6 @@ func (r *reconciler) convergeSurroundings(ctx context.Context, l *plan.Layout) e
 		kube.Converge(ctx, c, live.Roles, l.WantedRoles(), plan.UpdateRole),
 		kube.Converge(ctx, c, live.Bindings, l.WantedBindings(), plan.UpdateBinding),
 	)
-}
-
-// convergeClaims copies an external template's spec once, when its claim is created.
-func (r *reconciler) convergeClaims(ctx context.Context, l *plan.Layout) error {
-	var wanted []*resourcev1.ResourceClaim
-	templates := map[client.ObjectKey]*resourcev1.ResourceClaimTemplate{}
-	for _, claim := range l.WantedClaims() {
-		if key := claim.External; key.Name != "" && l.Observed.Claims[claim.Name] == nil {
-			if templates[key] == nil {
-				templates[key] = &resourcev1.ResourceClaimTemplate{}
-				if err := r.env.Live.Get(ctx, key, templates[key]); apierrors.IsNotFound(err) {
-					return fmt.Errorf("ResourceClaimTemplate %s, which resourceSharing names, %w", key, plan.ErrMissing)
-				} else if err != nil {
-					return fmt.Errorf("read ResourceClaimTemplate %s: %w", key, err)
-				}
-			}
-			claim.Spec = *templates[key].Spec.Spec.DeepCopy()
-		}
-		wanted = append(wanted, claim.ResourceClaim)
-	}
-	return kube.Converge(ctx, r.env.Client, l.Observed.Claims, wanted, plan.UpdateClaim)
 }
 
 func (r *reconciler) result(l *plan.Layout, status api.PodCliqueSetStatus, problems plan.Problems) engine.Result {

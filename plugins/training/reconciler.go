@@ -64,7 +64,7 @@ func (r *reconciler) reconcile(ctx context.Context, key engine.Key) (result engi
 	if err != nil {
 		return result, err
 	}
-	if err := job.Validate().ToAggregate(); err != nil {
+	if err := kube.FirstErrors(job.Validate()); err != nil {
 		keep = true
 		return r.reportInvalid(ctx, job, observed, err)
 	}

@@ -49,7 +49,6 @@ func (w *world) claimsAre(host string, names ...string) {
 
 func TestSharedClaimsAtThreeLevels(t *testing.T) {
 	w := withAgent(t)
-	elsewhere := newWorld(t, w.cluster)
 	share := func(name string, scope api.SharingScope) api.ResourceSharing {
 		return api.ResourceSharing{Name: name, Scope: scope}
 	}
@@ -63,12 +62,14 @@ func TestSharedClaimsAtThreeLevels(t *testing.T) {
 	template.Group("g").ResourceSharing = []api.GroupResourceSharing{
 		{ResourceSharing: share("x", api.PerReplica), Filter: &api.GroupSharingFilter{ChildCliqueNames: []string{"c"}}},
 	}
-	template.Clique("a").ResourceSharing = []api.ResourceSharing{share("x", api.PerReplica), {Name: "ext", Namespace: elsewhere.ns, Scope: api.AllReplicas}}
+	template.Clique("a").ResourceSharing = []api.ResourceSharing{share("x", api.PerReplica), {Name: "ext", Namespace: sharedNamespace, Scope: api.AllReplicas}}
 	w.create(set)
 
-	w.setSays("s", api.ConditionChildrenCreated, metav1.ConditionFalse, api.ReasonMissingReference, elsewhere.ns+"/ext")
+	w.setSays("s", api.ConditionChildrenCreated, metav1.ConditionFalse, api.ReasonMissingReference, sharedNamespace+"/ext")
 	w.must(errors.Join(want("pods", len(w.pods("s")), 0), contains(w.grove("job", "why", "s").stdout, "Misconfigured", "ResourceClaimTemplate")))
-	elsewhere.create(&resourcev1.ResourceClaimTemplate{ObjectMeta: metav1.ObjectMeta{Name: "ext"}, Spec: deviceRequest("external")})
+	external := &resourcev1.ResourceClaimTemplate{ObjectMeta: metav1.ObjectMeta{Namespace: sharedNamespace, Name: "ext"}, Spec: deviceRequest("external")}
+	w.must(w.Client.Create(w.Context(), external))
+	defer func() { w.must(w.Client.Delete(w.Context(), external)) }()
 
 	claims := &resourcev1.ResourceClaimList{}
 	w.holds(claims, "s-all-y", "s-0-x", "s-0-g-0-x", "s-0-g-1-x", "s-0-a-all-ext", "s-0-a-0-x", "s-0-a-1-x")

@@ -10,6 +10,8 @@ const (
 	MaxCliques = 64
 	// MaxGroups bounds the scaling groups of a template.
 	MaxGroups = 32
+	// MaxSharing bounds each resourceSharing list, and each list of an entry's filter.
+	MaxSharing = 64
 	// NameBudget is how many characters the names of a set, a scaling group and
 	// a clique may have together. The rest of a hostname is dashes and indexes.
 	NameBudget = 45

@@ -43,6 +43,8 @@ const (
 	ReasonRefused = "Refused"
 	// ReasonMissingReference: the set refers to an object that does not exist.
 	ReasonMissingReference = "MissingReference"
+	// ReasonNotAllowed: the set refers to an object that it may not use.
+	ReasonNotAllowed = "NotAllowed"
 	// ReasonWaitingForQuota: a ResourceQuota has too little left.
 	ReasonWaitingForQuota = "WaitingForQuota"
 	// ReasonOverQuota: a gang needs more than a ResourceQuota allows in all.

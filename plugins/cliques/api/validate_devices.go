@@ -9,6 +9,9 @@ import (
 const mnnvlOptOut = "none"
 
 func (v *validator) checkSharing() {
+	if !v.checkSharingLengths() {
+		return
+	}
 	inline := v.checkClaimTemplates()
 	seen := map[string]bool{}
 	for i, entry := range v.template.ResourceSharing {
@@ -40,6 +43,22 @@ func (v *validator) checkSharing() {
 			v.checkSharingEntry(cliquePath(c).Child("resourceSharing").Index(i), entry, seen, inline)
 		}
 	}
+}
+
+// checkSharingLengths reports whether the lists are short enough. Every pod and container gets each entry.
+func (v *validator) checkSharingLengths() bool {
+	fit := true
+	check := func(declarer *field.Path, entries int) {
+		fit = v.atMost(declarer.Child("resourceSharing"), entries, MaxSharing, "ask for several devices in one template") && fit
+	}
+	check(templatePath(), len(v.template.ResourceSharing))
+	for i := range v.template.ScalingGroups {
+		check(groupPath(i), len(v.template.ScalingGroups[i].ResourceSharing))
+	}
+	for i := range v.template.Cliques {
+		check(cliquePath(i), len(v.template.Cliques[i].ResourceSharing))
+	}
+	return fit
 }
 
 // checkClaimTemplates returns their names.
@@ -85,6 +104,9 @@ func (v *validator) checkFilterNotEmpty(path *field.Path, children int) {
 }
 
 func (v *validator) checkReferences(path *field.Path, names []string, what string, known []string) {
+	if !v.atMost(path, len(names), MaxSharing, "list each name once") {
+		return
+	}
 	for i, name := range names {
 		v.checkReference(path.Index(i), name, what, known)
 	}

@@ -41,12 +41,15 @@ func (v *validator) checkObjectName(path *field.Path, name, kind string) bool {
 	return valid
 }
 
+// maxListings bounds the errors that list all known names, which take kilobytes each.
+const maxListings = 100
+
 // checkReference reports whether name is among the known ones.
 func (v *validator) checkReference(path *field.Path, name, what string, known []string) bool {
 	switch {
 	case slices.Contains(known, name):
 		return true
-	case len(known) == 0:
+	case len(known) == 0 || len(v.errs) >= maxListings:
 		v.invalid(path, name, "names no %s; remove the entry", what)
 	default:
 		v.invalid(path, name, "names no %s; use one of %q", what, known)

@@ -160,6 +160,7 @@ func TestValidateLimits(t *testing.T) {
 			func(d draft) { d.Spec.Replicas, d.group.Replicas = 0, new(int32(50_000)) }, "spec.template", "100001 pods",
 		},
 		"product wraps 32 bits": {func(d draft) { d.Spec.Replicas, d.group.Replicas = 1<<16, new(int32(1<<15)) }, "spec.replicas", "4295032832 pods"},
+		"too much sharing":      {func(d draft) { d.group.ResourceSharing = make([]GroupResourceSharing, MaxSharing+1) }, "Groups[0].resourceSharing", "limit is 64"},
 		"huge set":              {func(d draft) { d.Spec.Replicas = math.MaxInt32 }, "spec.replicas", "at most 100000"},
 		"huge group":            {func(d draft) { d.group.Replicas = new(int32(math.MaxInt32)) }, "Groups[0].replicas", "at most 100000"},
 		"huge clique":           {func(d draft) { d.worker.Spec.Replicas = math.MaxInt32 }, "cliques[2].spec.replicas", "at most 10000"},

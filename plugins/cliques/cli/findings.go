@@ -76,6 +76,8 @@ func refusals(set *api.PodCliqueSet) []view.Finding {
 		f = view.RefusedFinding()
 	case api.ReasonMissingReference:
 		f = view.Finding{Cause: view.Misconfigured, Remedy: "create it; the job looks for it again"}
+	case api.ReasonNotAllowed:
+		f = view.Finding{Cause: view.Misconfigured, Remedy: "resourceSharing cannot be edited, so to name another template, delete the job and create it again"}
 	case api.ReasonWaitingForQuota, api.ReasonOverQuota:
 		f = view.QuotaFinding(set.Namespace, c.Reason == api.ReasonOverQuota)
 	default:

@@ -34,6 +34,7 @@ type Layout struct {
 	hashes     map[string]string
 	generation string
 	pods       int64
+	scales     scales
 }
 
 // Replica is one copy of the set's template.
@@ -98,11 +99,13 @@ type Gang struct {
 	Cliques []*Clique
 
 	pods int64
+	// byTemplate lists the cliques of each template, if the set has a start order.
+	byTemplate map[string][]*Clique
 }
 
-// NewLayout expands a valid set, and decides what its updates and breaches call for. It fails if scaling has taken the set past a limit.
+// NewLayout expands a valid set, and decides what its updates and breaches call for. It fails if the set, as it has been scaled, is past a limit.
 func NewLayout(set *api.PodCliqueSet, observed *Observed, now time.Time) (*Layout, error) {
-	l := &Layout{Set: set, Observed: observed, now: now, hashes: map[string]string{}}
+	l := &Layout{Set: set, Observed: observed, now: now, hashes: map[string]string{}, scales: newScales(set)}
 	template := &set.Spec.Template
 	for i := range template.Cliques {
 		l.hashes[template.Cliques[i].Name] = TemplateHash(set, &template.Cliques[i])
@@ -112,6 +115,7 @@ func NewLayout(set *api.PodCliqueSet, observed *Observed, now time.Time) (*Layou
 		replica := &Replica{Name: api.ReplicaName(set.Name, index), Index: index}
 		replica.Base = l.addGang(replica.Name, nil)
 		l.Replicas = append(l.Replicas, replica)
+		l.scales.total += l.scales.replica
 		for i := range template.Cliques {
 			if t := &template.Cliques[i]; template.GroupOf(t.Name) == nil {
 				clique := &Clique{Name: api.ChildName(replica.Name, t.Name), Replica: replica, Template: t, Gang: replica.Base}
@@ -130,6 +134,9 @@ func NewLayout(set *api.PodCliqueSet, observed *Observed, now time.Time) (*Layou
 	if err := l.planUpdate(); err != nil {
 		return nil, err
 	}
+	if err := l.weighOrder(); err != nil {
+		return nil, err
+	}
 	l.planTermination()
 	return l, nil
 }
@@ -142,13 +149,18 @@ func (l *Layout) recheckAt(t time.Time) {
 
 func (l *Layout) addGang(name string, base *Gang) *Gang {
 	gang := &Gang{Name: name, Base: base}
+	if order := l.Set.Spec.Template.StartupType; order == api.InOrder || order == api.Explicit {
+		gang.byTemplate = map[string][]*Clique{}
+	}
 	l.Gangs = append(l.Gangs, gang)
+	l.scales.total += l.scales.gang
 	return gang
 }
 
 func (l *Layout) addGroup(replica *Replica, template *api.GroupTemplate) error {
 	group := &Group{Name: api.ChildName(replica.Name, template.Name), Replica: replica, Template: template}
 	replica.Groups, l.Groups = append(replica.Groups, group), append(l.Groups, group)
+	l.scales.total += l.scales.groups[template].own
 	size := template.Size()
 	if live := l.Observed.Groups[group.Name]; live != nil {
 		size = live.Spec.Replicas
@@ -172,6 +184,7 @@ func (l *Layout) addCopy(g *Group, index int32) ([]*Clique, error) {
 	if index >= g.Template.BaseCopies() {
 		gang = l.addGang(api.ReplicaName(g.Name, index-g.Template.BaseCopies()), gang)
 	}
+	l.scales.total += l.scales.groups[g.Template].each
 	var members []*Clique
 	for _, name := range g.Template.CliqueNames {
 		clique := &Clique{
@@ -201,6 +214,9 @@ func (l *Layout) addClique(c *Clique) error {
 	l.survey(c)
 	l.measureClique(c)
 	l.Cliques, c.Gang.Cliques = append(l.Cliques, c), append(c.Gang.Cliques, c)
+	if c.Gang.byTemplate != nil {
+		c.Gang.byTemplate[c.Template.Name] = append(c.Gang.byTemplate[c.Template.Name], c)
+	}
 	// An empty clique is an object too, and so counts.
 	l.pods += int64(max(c.Size, 1))
 	c.Gang.pods += int64(max(c.Size, 1))
@@ -210,7 +226,7 @@ func (l *Layout) addClique(c *Clique) error {
 	case l.pods > api.MaxPodsPerJob:
 		return fmt.Errorf("at PodClique %s the job exceeds the limit of %d pods; scale its groups or cliques down", c.Name, api.MaxPodsPerJob)
 	}
-	return nil
+	return l.weighClique(c)
 }
 
 // survey sets the clique's Pods to those that exist, in order of index.
@@ -271,11 +287,7 @@ func (g *Group) Minimum() int {
 func (l *Layout) Parents(c *Clique) []*Clique {
 	var parents []*Clique
 	for _, name := range l.Set.Spec.Template.Parents(c.Template.Name) {
-		for _, peer := range c.Gang.Cliques {
-			if peer.Template.Name == name {
-				parents = append(parents, peer)
-			}
-		}
+		parents = append(parents, c.Gang.byTemplate[name]...)
 	}
 	return parents
 }

@@ -16,6 +16,9 @@ const maxLastErrors = 5
 // ErrMissing means that the set refers to an object that does not exist.
 var ErrMissing = errors.New("does not exist")
 
+// ErrNotShared means that the set refers to another namespace's object without an administrator's consent.
+var ErrNotShared = errors.New("is in a namespace that is not shared")
+
 // Problem is a child that cannot be written, and that trying again at once would not fix.
 type Problem struct {
 	Reason, Code, Message string
@@ -40,6 +43,8 @@ func SortErrors(err error) (Problems, error) {
 			problems = append(problems, Problem{Reason: api.ReasonWaitingForQuota, Code: "ERR_CREATE_POD", Message: err.Error()})
 		case errors.Is(err, ErrMissing):
 			problems = append(problems, Problem{Reason: api.ReasonMissingReference, Code: "ERR_CREATE_RESOURCECLAIM", Message: err.Error()})
+		case errors.Is(err, ErrNotShared), errors.Is(err, ErrOverweight):
+			problems = append(problems, Problem{Reason: api.ReasonNotAllowed, Code: "ERR_CREATE_RESOURCECLAIM", Message: err.Error()})
 		case errors.As(err, &refusal) && kube.Rejected(err):
 			problem := Problem{Reason: api.ReasonRefused, Code: refusal.Code(), Message: err.Error(), child: refusal.Name}
 			if quota.Exceeded(err) {
@@ -58,10 +63,13 @@ func SortErrors(err error) (Problems, error) {
 }
 
 // about picks the problems with a clique's own pods.
-func (p Problems) about(c *Clique) Problems {
-	return slices.DeleteFunc(slices.Clone(p), func(problem Problem) bool {
-		return !slices.ContainsFunc(c.Missing, func(slot Slot) bool { return slot.Name == problem.child })
-	})
+func (p Problems) about(c *Clique) (own Problems) {
+	for _, problem := range p {
+		if problem.child != "" && slices.ContainsFunc(c.Missing, func(slot Slot) bool { return slot.Name == problem.child }) {
+			own = append(own, problem)
+		}
+	}
+	return own
 }
 
 // lastErrors keeps the time at which each problem was first seen, so that an unchanged one causes no write.

@@ -167,8 +167,5 @@ func Check(set *api.PodCliqueSet) error {
 	if set.Unreadable != "" {
 		return fmt.Errorf("spec: %s; kubectl grove job lint names the field", set.Unreadable)
 	}
-	if errs := set.Validate(); len(errs) > 0 {
-		return errs.ToAggregate()
-	}
-	return nil
+	return kube.FirstErrors(set.Validate())
 }

@@ -98,7 +98,7 @@ func (r Reconciler[T]) run(ctx context.Context, p *Pass, obj T) (Verdict, error)
 			obj.GetNamespace(), OptionNamespaces), nil
 	}
 	if errs := api.Validate(obj); len(errs) > 0 {
-		return In(api.Error, "InvalidSpec", "%v", errs.ToAggregate()), nil
+		return In(api.Error, "InvalidSpec", "%v", kube.FirstErrors(errs)), nil
 	}
 	if r.Finalizer != "" {
 		if err := p.editOwner(ctx, func(owner client.Object) { controllerutil.AddFinalizer(owner, r.Finalizer) }); err != nil {

@@ -4,9 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
-
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/kubectl-grove/grove/internal/engine"
 	"github.com/kubectl-grove/grove/plugins/openstack/api"
@@ -25,30 +22,14 @@ const (
 func Options() []engine.Option {
 	return []engine.Option{
 		{
-			Name: OptionNamespaces, Default: "openstack", Check: checkNamespaces,
+			Name: OptionNamespaces, Default: "openstack", Check: engine.CheckNamespaces,
 			Help: "the namespaces whose OpenStack objects may change the nodes' networks and claim bare metal, separated by commas, or * for all",
 		},
-		{Name: OptionBaremetalNamespace, Default: "openshift-machine-api", Help: "the namespace of the BareMetalHosts", Check: checkNamespace},
-		{Name: OptionSRIOVNamespace, Default: "openshift-sriov-network-operator", Help: "the namespace of the SR-IOV network operator", Check: checkNamespace},
+		{Name: OptionBaremetalNamespace, Default: "openshift-machine-api", Help: "the namespace of the BareMetalHosts", Check: engine.CheckNamespace},
+		{Name: OptionSRIOVNamespace, Default: "openshift-sriov-network-operator", Help: "the namespace of the SR-IOV network operator", Check: engine.CheckNamespace},
 		{Name: OptionClientImage, Help: "the image of an OpenStackClient that names none"},
 		{Name: OptionRelease, Default: string(api.Release162), Help: "the release of an OpenStackControlPlane that names none", Check: checkRelease},
 	}
-}
-
-func checkNamespace(name string) error {
-	if len(validation.IsDNS1123Label(name)) > 0 {
-		return fmt.Errorf("%q is not the name of a namespace", name)
-	}
-	return nil
-}
-
-func checkNamespaces(list string) error {
-	for name := range strings.SplitSeq(list, ",") {
-		if err := checkNamespace(name); err != nil && list != "*" {
-			return err
-		}
-	}
-	return nil
 }
 
 func checkRelease(name string) error {
@@ -69,6 +50,5 @@ func (s Settings) Get(name string) string {
 
 // Allows reports whether an administrator has opened the plugin to a namespace.
 func (s Settings) Allows(namespace string) bool {
-	allowed := s.Get(OptionNamespaces)
-	return allowed == "*" || slices.Contains(strings.Split(allowed, ","), namespace)
+	return engine.Namespaces(s.Get(OptionNamespaces)).Has(namespace)
 }

@@ -65,7 +65,7 @@ func decide(job *api.TFJob, native *trainingapi.TFJob, pod *corev1.Pod, service 
 		s.status.Conditions.Remove(trainingapi.Invalid)
 		s.status.Conditions.Remove(trainingapi.Waiting)
 	}
-	if err := job.Validate().ToAggregate(); err != nil {
+	if err := kube.FirstErrors(job.Validate()); err != nil {
 		plan.MarkInvalid(&s.status.JobStatus, api.Kind, job.Generation, err, now)
 		s.keepTimes(trainingapi.Invalid)
 		return s

@@ -9,11 +9,16 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
+
+	"github.com/kubectl-grove/grove/internal/kube"
 )
 
 // Validate applies every rule that needs no cluster.
 func (j *PyTorchJob) Validate() field.ErrorList {
-	errs := validate(j, j.Unreadable)
+	errs := validate(j, j.Unreadable, func(role *Role) int64 {
+		// Every container gets these, as variables.
+		return int64(len(role.Template.Spec.Containers)) * kube.Weigh(j.Spec.ElasticPolicy, j.Spec.NprocPerNode)
+	})
 	for _, role := range RolesOf(j) {
 		switch {
 		case role.Key != Master && role.Key != Worker:

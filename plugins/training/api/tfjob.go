@@ -93,8 +93,10 @@ func (j *TFJob) UnmarshalJSON(data []byte) (err error) {
 
 // Validate applies every rule that needs no cluster.
 func (j *TFJob) Validate() field.ErrorList {
-	errs := validate(j, j.Unreadable)
 	roles := RolesOf(j)
+	// A larger one has an error of its own.
+	config := min(j.configSize(roles), maxVariableBytes)
+	errs := validate(j, j.Unreadable, func(*Role) int64 { return int64(config) })
 	if master := roles.Find(Master); master != nil && roles.Find(Chief) != nil {
 		errs = append(errs, field.Forbidden(master.Path, "is the old name of Chief; keep one of them"))
 	}
@@ -102,16 +104,21 @@ func (j *TFJob) Validate() field.ErrorList {
 	return append(errs, j.validateConfigSize(roles)...)
 }
 
-// validateConfigSize refuses a TF_CONFIG with which no container could start.
-func (j *TFJob) validateConfigSize(roles Roles) field.ErrorList {
+// configSize is about the bytes of the largest TF_CONFIG.
+func (j *TFJob) configSize(roles Roles) (size int) {
 	// The namespace may not be known yet, and the cluster's domain never is.
 	const perAddress = len(`"..svc.cluster.local:65535",`)
-	size := 0
 	for _, role := range roles {
 		if !j.Spec.EnableDynamicWorker || role.Type == PS {
 			size += int(role.Size) * (len(role.PodName(role.Size)) + len(j.Namespace) + perAddress)
 		}
 	}
+	return size
+}
+
+// validateConfigSize refuses a TF_CONFIG with which no container could start.
+func (j *TFJob) validateConfigSize(roles Roles) field.ErrorList {
+	size := j.configSize(roles)
 	if size <= maxVariableBytes {
 		return nil
 	}

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/podspec"
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
 )
@@ -19,8 +20,6 @@ const (
 	MaxPods = 10_000
 	// maxTypes is the schema's limit too.
 	maxTypes = 8
-	// maxPodBytes bounds the templates of all pods together, so that one job cannot fill the agent's memory.
-	maxPodBytes = 256 << 20
 	// maxVariableBytes is Linux's MAX_ARG_STRLEN.
 	maxVariableBytes = 128 << 10
 	maxProcesses     = 4096
@@ -47,13 +46,13 @@ func notNegative[T int32 | int64](path *field.Path, value *T) field.ErrorList {
 
 func annotationPath(key string) *field.Path { return field.NewPath("metadata", "annotations").Key(key) }
 
-// validate applies the rules that all frameworks share.
-func validate(job Job, unreadable string) field.ErrorList {
+// validate applies the rules that all frameworks share. Told is the size of what the framework tells a pod of its peers.
+func validate(job Job, unreadable string, told func(*Role) int64) field.ErrorList {
 	if unreadable != "" {
 		return field.ErrorList{field.Invalid(field.NewPath("spec"), field.OmitValueType{}, "cannot be read: "+unreadable)}
 	}
 	roles := RolesOf(job)
-	errs := slices.Concat(validateName(job, roles), validateSize(job, roles), validatePolicy(job.Policy()), validateScheduling(job, roles))
+	errs := slices.Concat(validateName(job, roles), validateSize(job, roles, told), validatePolicy(job.Policy()), validateScheduling(job, roles))
 	for i, role := range roles {
 		if slices.ContainsFunc(roles[:i], func(other *Role) bool { return other.Name == role.Name }) {
 			errs = append(errs, field.Duplicate(role.Path, role.Type))
@@ -90,12 +89,8 @@ func validateName(job Job, roles Roles) field.ErrorList {
 	return nil
 }
 
-func validateSize(job Job, roles Roles) field.ErrorList {
+func validateSize(job Job, roles Roles, told func(*Role) int64) field.ErrorList {
 	path := field.NewPath("spec", job.Framework().ReplicasField)
-	var bytes int64
-	for _, role := range roles {
-		bytes += int64(role.Size) * int64(role.Template.Size())
-	}
 	switch {
 	case len(roles) == 0:
 		return field.ErrorList{field.Required(path, "add a replica type, such as Worker")}
@@ -103,10 +98,24 @@ func validateSize(job Job, roles Roles) field.ErrorList {
 		return field.ErrorList{field.TooMany(path, len(roles), maxTypes)}
 	case roles.Size() > MaxPods:
 		return field.ErrorList{invalidf(path, roles.Size(), "pods are more than the %d that a job may have; use fewer and larger ones", MaxPods)}
-	case bytes > maxPodBytes:
-		return field.ErrorList{invalidf(path, roles.Size(), "pods would take %d MiB, where %d are allowed; move the templates' long texts to a ConfigMap", bytes>>20, maxPodBytes>>20)}
+	case roles.weight(told) > kube.MaxJobWeight:
+		return field.ErrorList{invalidf(path, roles.Size(), "pods of this size %s", kube.Overweight())}
 	}
 	return nil
+}
+
+// weight counts a pod and a Service for each replica. The Service repeats the main container's ports.
+func (rs Roles) weight(told func(*Role) int64) (total int64) {
+	for _, role := range rs {
+		pod := &role.Template.Spec
+		copied := kube.Weigh(role.Template)
+		if main := role.Main(pod); main != nil {
+			copied += int64(len(main.Ports)) * kube.Weigh(corev1.ServicePort{})
+		}
+		containers := int64(len(pod.InitContainers) + len(pod.Containers))
+		total += int64(role.Size) * (kube.PodWeight + kube.ObjectWeight + kube.Copies*copied + containers*kube.ContainerWeight + told(role))
+	}
+	return total
 }
 
 func validatePolicy(policy *RunPolicy) field.ErrorList {

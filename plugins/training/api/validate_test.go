@@ -19,6 +19,7 @@ func decode(t *testing.T, text string) Job {
 		text += "\nmetadata: {name: j}"
 	}
 	text = strings.NewReplacer(
+		"LONG", strings.Repeat("x", 64<<10),
 		"TF", "template: {spec: {containers: [{name: tensorflow, image: i}]}}", "TORCH", "template: {spec: {containers: [{name: pytorch, image: i}]}}",
 	).Replace(text)
 	if err := yaml.Unmarshal([]byte(text), job); err != nil {
@@ -31,28 +32,32 @@ func TestValidate(t *testing.T) {
 	const worker = "spec: {tfReplicaSpecs: {Worker: {TF}}}\n"
 	for text, want := range map[string]string{
 		worker: "",
-		"spec: {tfReplicaSpecs: {ps: {replicas: 0, TF}, GraphLearn: {TF}}}":                                        "",
-		"spec: {tfReplicaSpecs: {}}":                                                                               "add a replica type",
-		"spec: {tfReplicaSpecs: {Worker: {TF}, worker: {TF}}}":                                                     "Duplicate value",
-		"spec: {tfReplicaSpecs: {chief: {TF}, MASTER: {TF}}}":                                                      "tfReplicaSpecs.MASTER: Forbidden",
-		"spec: {tfReplicaSpecs: {a_b: {TF}}}":                                                                      "part of its pods' names",
-		"spec: {tfReplicaSpecs: {Worker: {TORCH}}}":                                                                "name the container that trains tensorflow",
-		"spec: {tfReplicaSpecs: {Worker: {template: {spec: {containers: [{name: tensorflow}]}}}}}":                 "containers[0].image: Required",
-		"spec: {tfReplicaSpecs: {Worker: {replicas: 2000000000, TF}}, enableDynamicWorker: true}":                  "more than the 10000",
-		"spec: {tfReplicaSpecs: {Worker: {replicas: 10000, TF}}, enableDynamicWorker: true}":                       "",
-		"spec: {tfReplicaSpecs: {Worker: {replicas: 4000, TF}}}":                                                   "Linux starts no program",
-		"spec: {tfReplicaSpecs: {Worker: {TF}}, runPolicy: {backoffLimit: -1}}":                                    "backoffLimit",
-		"spec: {tfReplicaSpecs: {Worker: {TF}}, runPolicy: {schedulingPolicy: {minResources: {cpu: '1e1.5'}}}}":    "cannot be read",
-		worker + "metadata: {name: " + strings.Repeat("a", 54) + "}":                                               "",
-		worker + "metadata: {name: " + strings.Repeat("a", 55) + "}":                                               "has 55 characters, and with the 9 of -worker-0 makes a hostname of 64",
-		worker + "metadata: {name: j, annotations: {grove.io/pack: Rack 1}}":                                       "not the name of a level",
-		worker + "metadata: {name: j, annotations: {grove.io/pack: rack, grove.io/gang-admission: 'off'}}":         "leaves nothing to enforce",
-		worker + "metadata: {name: j, annotations: {grove.io/gang-backend: other}}":                                "make it kai, volcano",
-		"spec: {pytorchReplicaSpecs: {Master: {TORCH}}}":                                                           "a job has one Master",
-		"spec: {pytorchReplicaSpecs: {Worker: {TORCH}}, nprocPerNode: '0'}":                                        "nprocPerNode",
-		"spec: {pytorchReplicaSpecs: {Worker: {TORCH}}, elasticPolicy: {minReplicas: 3, maxReplicas: 2}}":          "no more than maxReplicas (2)",
-		"spec: {pytorchReplicaSpecs: {Worker: {TORCH}}, elasticPolicy: {minReplicas: 1, rdzvPort: 70000}}":         "is not a port",
-		"spec: {tfReplicaSpecs: {PS: {TF}, Worker: {template: {spec: {schedulerName: volcano, containers: []}}}}}": "one scheduler must place the whole gang",
+		"spec: {tfReplicaSpecs: {ps: {replicas: 0, TF}, GraphLearn: {TF}}}":                                           "",
+		"spec: {tfReplicaSpecs: {}}":                                                                                  "add a replica type",
+		"spec: {tfReplicaSpecs: {Worker: {TF}, worker: {TF}}}":                                                        "Duplicate value",
+		"spec: {tfReplicaSpecs: {chief: {TF}, MASTER: {TF}}}":                                                         "tfReplicaSpecs.MASTER: Forbidden",
+		"spec: {tfReplicaSpecs: {a_b: {TF}}}":                                                                         "part of its pods' names",
+		"spec: {tfReplicaSpecs: {Worker: {TORCH}}}":                                                                   "name the container that trains tensorflow",
+		"spec: {tfReplicaSpecs: {Worker: {template: {spec: {containers: [{name: tensorflow}]}}}}}":                    "containers[0].image: Required",
+		"spec: {tfReplicaSpecs: {Worker: {replicas: 2000000000, TF}}, enableDynamicWorker: true}":                     "more than the 10000",
+		"spec: {tfReplicaSpecs: {Worker: {replicas: 10000, TF}}, enableDynamicWorker: true}":                          "",
+		"spec: {tfReplicaSpecs: {Worker: {replicas: 2500, TF}}}":                                                      "",
+		"spec: {tfReplicaSpecs: {PS: {replicas: 2500, TF}, Worker: {replicas: 7500, TF}}, enableDynamicWorker: true}": "512 MiB",
+		"spec: {pytorchReplicaSpecs: {Worker: {replicas: 10000, TORCH}}, elasticPolicy: {rdzvId: short}}":             "",
+		"spec: {pytorchReplicaSpecs: {Worker: {replicas: 10000, TORCH}}, elasticPolicy: {rdzvId: LONG}}":              "512 MiB",
+		"spec: {tfReplicaSpecs: {Worker: {replicas: 4000, TF}}}":                                                      "Linux starts no program",
+		"spec: {tfReplicaSpecs: {Worker: {TF}}, runPolicy: {backoffLimit: -1}}":                                       "backoffLimit",
+		"spec: {tfReplicaSpecs: {Worker: {TF}}, runPolicy: {schedulingPolicy: {minResources: {cpu: '1e1.5'}}}}":       "cannot be read",
+		worker + "metadata: {name: " + strings.Repeat("a", 54) + "}":                                                  "",
+		worker + "metadata: {name: " + strings.Repeat("a", 55) + "}":                                                  "has 55 characters, and with the 9 of -worker-0 makes a hostname of 64",
+		worker + "metadata: {name: j, annotations: {grove.io/pack: Rack 1}}":                                          "not the name of a level",
+		worker + "metadata: {name: j, annotations: {grove.io/pack: rack, grove.io/gang-admission: 'off'}}":            "leaves nothing to enforce",
+		worker + "metadata: {name: j, annotations: {grove.io/gang-backend: other}}":                                   "make it kai, volcano",
+		"spec: {pytorchReplicaSpecs: {Master: {TORCH}}}":                                                              "a job has one Master",
+		"spec: {pytorchReplicaSpecs: {Worker: {TORCH}}, nprocPerNode: '0'}":                                           "nprocPerNode",
+		"spec: {pytorchReplicaSpecs: {Worker: {TORCH}}, elasticPolicy: {minReplicas: 3, maxReplicas: 2}}":             "no more than maxReplicas (2)",
+		"spec: {pytorchReplicaSpecs: {Worker: {TORCH}}, elasticPolicy: {minReplicas: 1, rdzvPort: 70000}}":            "is not a port",
+		"spec: {tfReplicaSpecs: {PS: {TF}, Worker: {template: {spec: {schedulerName: volcano, containers: []}}}}}":    "one scheduler must place the whole gang",
 	} {
 		if errs := decode(t, text).Validate(); (want == "") != (len(errs) == 0) || !strings.Contains(fmt.Sprint(errs), want) {
 			t.Errorf("%s\ngot %v, want %q", text, errs, want)

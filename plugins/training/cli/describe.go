@@ -37,7 +37,7 @@ func describe(job api.Job, observed *plan.Observed, now time.Time) *view.Job {
 		j.Topology = gang.Annotations[gangapi.AnnotationTopologyName]
 	}
 
-	if err := job.Validate().ToAggregate(); err != nil && !j.Foreign && !stored.Finished() {
+	if err := kube.FirstErrors(job.Validate()); err != nil && !j.Foreign && !stored.Finished() {
 		j.State, j.Run = view.Invalid, runOf(job, stored)
 		j.Add(invalid(j.Name, err))
 		for _, pod := range slices.SortedFunc(maps.Values(observed.Pods), kube.ComparePods) {

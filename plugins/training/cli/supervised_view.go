@@ -98,7 +98,7 @@ func describeUnstarted(j *view.Job, wrapper *aimasterapi.TFJob, pod *corev1.Pod)
 		j.Add(failure(wrapper, stored)...)
 		return
 	}
-	if err := wrapper.Validate().ToAggregate(); err != nil {
+	if err := kube.FirstErrors(wrapper.Validate()); err != nil {
 		j.State = view.Invalid
 		j.Add(invalid(j.Name, err))
 		return

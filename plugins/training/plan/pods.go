@@ -130,12 +130,14 @@ func (p *Plan) WantedServices() []*corev1.Service {
 // servicePorts meets the rules that a Service has and a container has not: every port is named, and listed once.
 func servicePorts(ports []corev1.ContainerPort) []corev1.ServicePort {
 	var listed []corev1.ServicePort
+	seen := map[corev1.ContainerPort]bool{}
 	for _, named := range []bool{true, false} {
 		for _, port := range ports {
-			protocol := cmp.Or(port.Protocol, corev1.ProtocolTCP)
-			if (port.Name != "") == named && !slices.ContainsFunc(listed, func(p corev1.ServicePort) bool { return p.Port == port.ContainerPort && p.Protocol == protocol }) {
+			key := corev1.ContainerPort{ContainerPort: port.ContainerPort, Protocol: cmp.Or(port.Protocol, corev1.ProtocolTCP)}
+			if (port.Name != "") == named && !seen[key] {
+				seen[key] = true
 				listed = append(listed, corev1.ServicePort{
-					Name: cmp.Or(port.Name, "port-"+itoa(int32(len(listed)))), Protocol: protocol, Port: port.ContainerPort, TargetPort: intstr.FromInt32(port.ContainerPort),
+					Name: cmp.Or(port.Name, "port-"+itoa(int32(len(listed)))), Protocol: key.Protocol, Port: port.ContainerPort, TargetPort: intstr.FromInt32(port.ContainerPort),
 				})
 			}
 		}
