@@ -18,6 +18,7 @@ func newOpenStackCommand() *cobra.Command {
 		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	cmd.AddCommand(
+		newDeployCommand(),
 		newCopyCommand(),
 		newGenerateCommand(),
 	)

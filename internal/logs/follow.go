@@ -60,10 +60,7 @@ func (r *Reader) follow(ctx context.Context, deleted func(context.Context) (bool
 		return err
 	}
 	ctx, abort := context.WithCancelCause(ctx)
-	f := &follower{
-		Reader: r, out: &output{reader: r, abort: abort}, began: r.Clock.Now(),
-		slots: make(chan struct{}, r.MaxStreams), tails: map[tailKey]*tail{},
-	}
+	f := r.newFollower(abort)
 	if len(pods) == 0 {
 		f.out.note("There are no pods to read yet; see %s", r.Why)
 	}
@@ -76,6 +73,13 @@ func (r *Reader) follow(ctx context.Context, deleted func(context.Context) (bool
 	}
 	f.out.note("The job was deleted")
 	return errors.Join(f.failures...)
+}
+
+func (r *Reader) newFollower(abort context.CancelCauseFunc) *follower {
+	return &follower{
+		Reader: r, out: &output{reader: r, abort: abort}, began: r.Clock.Now(),
+		slots: make(chan struct{}, r.MaxStreams), tails: map[tailKey]*tail{},
+	}
 }
 
 // checkStreams refuses at once what would otherwise leave some pods unheard for good.

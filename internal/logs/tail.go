@@ -3,6 +3,7 @@ package logs
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -29,6 +30,8 @@ type tail struct {
 	mu     sync.Mutex
 	source source
 	gone   bool
+	// drained says that a run has ended and been read.
+	drained atomic.Bool
 
 	// The rest belongs to the goroutine that follows.
 
@@ -134,6 +137,7 @@ func (t *tail) readRun(ctx context.Context, s source, current run) {
 		// The end of a stream alone proves nothing: a proxy or the kubelet may have closed it.
 		t.readUpTo, t.failures, t.failure = current.number, 0, nil
 		t.release()
+		t.drained.Store(true)
 	case err == nil:
 		t.failures, t.failure = 0, nil
 	default:

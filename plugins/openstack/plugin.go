@@ -16,6 +16,7 @@ import (
 	"github.com/kubectl-grove/grove/plugins/openstack/baremetal"
 	"github.com/kubectl-grove/grove/plugins/openstack/clientpod"
 	"github.com/kubectl-grove/grove/plugins/openstack/controlplane"
+	"github.com/kubectl-grove/grove/plugins/openstack/deploy"
 	"github.com/kubectl-grove/grove/plugins/openstack/director"
 	"github.com/kubectl-grove/grove/plugins/openstack/network"
 	"github.com/kubectl-grove/grove/plugins/openstack/provision"
@@ -30,7 +31,7 @@ func Plugin() engine.Plugin {
 		CRDs:        api.CRDs,
 		AddToScheme: api.AddToScheme,
 		Options:     director.Options(),
-		AgentRules: slices.Concat(network.Rules(), vmset.Rules(), baremetal.Rules(), provision.Rules(), []rbacv1.PolicyRule{
+		AgentRules: slices.Concat(network.Rules(), vmset.Rules(), baremetal.Rules(), provision.Rules(), deploy.Rules(), []rbacv1.PolicyRule{
 			kube.Rule(api.Group, resources(""), "get list watch create patch delete"),
 			kube.Rule(api.Group, resources("/status"), "patch"),
 			kube.Rule(api.Group, resources("/finalizers"), "update"),
@@ -54,6 +55,7 @@ func Plugin() engine.Plugin {
 				clientpod.Controller(env),
 				provision.Controller(env),
 				baremetal.Controller(env),
+				deploy.Controller(env),
 			)
 		},
 	}

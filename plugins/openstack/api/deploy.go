@@ -183,6 +183,17 @@ const (
 	StepRecording RunStep = "Recording"
 )
 
+// Aftermath says what a run that stopped in this step has left behind.
+func (s RunStep) Aftermath() string {
+	switch s {
+	case StepFetching, StepProbing:
+		return "no host was changed"
+	case StepRecording:
+		return "the playbooks succeeded, but the tag latest and the exports may be out of date"
+	}
+	return "the hosts may be partly configured, and only a new Deploy runs the playbooks again"
+}
+
 // RunResult is how a run ended.
 type RunResult string
 
@@ -214,6 +225,16 @@ type DeployRun struct {
 
 // Open reports whether there is a run, and it has not ended.
 func (r *DeployRun) Open() bool { return r != nil && r.Result == "" }
+
+// Activity says what an open run is doing.
+func (r *DeployRun) Activity() string {
+	return map[RunStep]string{
+		StepFetching:  "fetching",
+		StepProbing:   "checking the hosts for",
+		StepPlaying:   "running the playbooks of",
+		StepRecording: "writing the tag and the exports of",
+	}[r.Step] + " version " + r.ConfigVersion
+}
 
 func (o *OpenStackDeploy) validate(path *field.Path) (errs field.ErrorList) {
 	if most := validation.DNS1123LabelMaxLength - len(deployJobPrefix); len(o.Name) > most {

@@ -53,6 +53,9 @@ func (all cloud) tree(everyHost bool) []*node {
 	roots := []*node{}
 	for _, obj := range all {
 		n := nodes[obj.GetUID()]
+		if d, ok := obj.(*api.OpenStackDeploy); ok {
+			all.describeDeploy(n, d)
+		}
 		if all.passesOn(n, nodes) {
 			n.Blocker = ""
 		}

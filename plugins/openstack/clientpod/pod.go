@@ -18,12 +18,13 @@ const (
 	// inputs has a folder for each Secret and ConfigMap, under the names that client.sh expects.
 	inputs     = "/mnt/grove"
 	scriptName = "client.sh"
+	kollaSrc   = "/var/lib/kolla/src"
 )
 
 type claim struct{ name, size, path string }
 
 func claims() []claim {
-	return []claim{{"hosts", "1G", inputs + "/hosts"}, {"cloud-admin", "4G", home}, {"kolla-src", "1G", "/var/lib/kolla/src"}}
+	return []claim{{"hosts", "1G", inputs + "/hosts"}, {"cloud-admin", "4G", home}, {"kolla-src", "1G", kollaSrc}}
 }
 
 // attachment is an item of Multus's annotation.
@@ -34,26 +35,7 @@ type attachment struct {
 }
 
 func podTemplate(c *api.OpenStackClient, image string, networks roster.Networks, host api.Host) (corev1.PodTemplateSpec, error) {
-	var attachments []attachment
-	for _, subnet := range networks.Subnets {
-		attachments = append(attachments, attachment{networks.Nets[subnet].Name + "-static", c.Namespace, []string{host.IPAddresses[subnet]}})
-	}
-	attached, err := json.Marshal(attachments)
-	if err != nil {
-		return corev1.PodTemplateSpec{}, err
-	}
-
-	config := &networks.Config.Spec
-	env := []corev1.EnvVar{
-		{Name: "HOME", Value: home},
-		{Name: "OS_CLOUD", Value: strings.ReplaceAll(c.Spec.CloudName, "$", "$$")}, // Kubernetes would expand $(NAME)
-		{Name: "FQDN", Value: c.Name + "." + config.DomainName},
-	}
-	if c.Spec.CAConfigMap != "" {
-		for _, name := range []string{"OS_CACERT", "REQUESTS_CA_BUNDLE", "SSL_CERT_FILE"} {
-			env = append(env, corev1.EnvVar{Name: name, Value: home + "/.ca-bundle.pem"})
-		}
-	}
+	env := environment(c, networks)
 	volumes, mounts := volumesOf(c)
 	container := func(name, step string, mounts []corev1.VolumeMount) corev1.Container {
 		return corev1.Container{
@@ -63,7 +45,7 @@ func podTemplate(c *api.OpenStackClient, image string, networks roster.Networks,
 	}
 	// The IdM administrator's password is for the enrolment only.
 	lasting := slices.DeleteFunc(slices.Clone(mounts), func(m corev1.VolumeMount) bool { return m.Name == "idm" || m.Name == "hosts" })
-	lasting = append(lasting, corev1.VolumeMount{Name: "hosts", MountPath: "/etc/hosts", SubPath: "hosts"})
+	lasting = append(lasting, hostsFile())
 
 	template := corev1.PodTemplateSpec{Spec: corev1.PodSpec{
 		ServiceAccountName: account, AutomountServiceAccountToken: ptr.To(false), EnableServiceLinks: ptr.To(false),
@@ -72,15 +54,50 @@ func podTemplate(c *api.OpenStackClient, image string, networks roster.Networks,
 		Containers:      []corev1.Container{container("openstackclient", "stay", lasting)},
 		Volumes:         volumes,
 	}}
+	err := attach(&template, networks, host)
+	director.Annotate(&template, director.AnnotationHash, director.Hash(&template))
+	return template, err
+}
+
+func environment(c *api.OpenStackClient, networks roster.Networks) []corev1.EnvVar {
+	env := []corev1.EnvVar{
+		{Name: "HOME", Value: home},
+		{Name: "OS_CLOUD", Value: strings.ReplaceAll(c.Spec.CloudName, "$", "$$")}, // Kubernetes would expand $(NAME)
+		{Name: "FQDN", Value: c.Name + "." + networks.Config.Spec.DomainName},
+	}
+	if c.Spec.CAConfigMap != "" {
+		for _, name := range []string{"OS_CACERT", "REQUESTS_CA_BUNDLE", "SSL_CERT_FILE"} {
+			env = append(env, corev1.EnvVar{Name: name, Value: home + "/.ca-bundle.pem"})
+		}
+	}
+	return env
+}
+
+func hostsFile() corev1.VolumeMount {
+	return corev1.VolumeMount{Name: "hosts", MountPath: "/etc/hosts", SubPath: "hosts"}
+}
+
+// attach puts a pod on the cloud's networks, with a host's addresses and the cloud's name servers.
+func attach(template *corev1.PodTemplateSpec, networks roster.Networks, host api.Host) error {
+	var attachments []attachment
+	for _, subnet := range networks.Subnets {
+		net := networks.Nets[subnet]
+		attachments = append(attachments, attachment{net.Name + "-static", net.Namespace, []string{host.IPAddresses[subnet]}})
+	}
+	attached, err := json.Marshal(attachments)
+	if err != nil {
+		return err
+	}
+	director.Annotate(template, "k8s.v1.cni.cncf.io/networks", string(attached))
+
+	config := &networks.Config.Spec
 	if len(config.DNSServers)+len(config.DNSSearchDomains) > 0 {
 		template.Spec.DNSConfig = roster.PodDNS(config.DNSServers, config.DNSSearchDomains)
 	}
 	if len(config.DNSServers) > 0 {
 		template.Spec.DNSPolicy = corev1.DNSNone
 	}
-	director.Annotate(&template, "k8s.v1.cni.cncf.io/networks", string(attached))
-	director.Annotate(&template, director.AnnotationHash, director.Hash(&template))
-	return template, nil
+	return nil
 }
 
 func volumesOf(c *api.OpenStackClient) (volumes []corev1.Volume, mounts []corev1.VolumeMount) {
