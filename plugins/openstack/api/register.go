@@ -72,6 +72,8 @@ func Kinds() []Kind {
 		kind("v1beta1", "openstackconfiggenerators", "osp-openstackconfiggenerator", &OpenStackConfigGenerator{}, &OpenStackConfigGeneratorList{}),
 		kind("v1beta1", "openstackconfigversions", "", &OpenStackConfigVersion{}, &OpenStackConfigVersionList{}),
 		kind("v1beta1", "openstackdeploys", "osp-openstackdeploy", &OpenStackDeploy{}, &OpenStackDeployList{}),
+		kind("v1beta2", "openstackbackups", "", &OpenStackBackup{}, &OpenStackBackupList{}),
+		kind("v1beta1", "openstackbackuprequests", "", &OpenStackBackupRequest{}, &OpenStackBackupRequestList{}),
 	}
 }
 

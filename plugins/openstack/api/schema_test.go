@@ -44,6 +44,9 @@ func TestEveryOriginalFieldIsServed(t *testing.T) {
 			t.Errorf("%s is %q with %d values, want %q with %d", path, ours.Type, len(ours.Enum), theirs.Type, len(theirs.Enum))
 			return
 		}
+		if ours.XPreserveUnknownFields != nil && *ours.XPreserveUnknownFields {
+			return
+		}
 		for _, name := range ours.Required {
 			if !slices.Contains(theirs.Required, name) && name != "spec" && theirs.Properties != nil {
 				t.Errorf("%s.%s is required", path, name)

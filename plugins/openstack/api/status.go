@@ -31,11 +31,13 @@ const (
 
 // Ready reports whether nothing is left to do.
 func (s State) Ready() bool {
-	return slices.Contains([]State{Configured, Created, Empty, Provisioned, Finished}, s)
+	return slices.Contains([]State{Configured, Created, Empty, Provisioned, Finished, Saved, Restored}, s)
 }
 
 // Failed reports whether somebody must act.
-func (s State) Failed() bool { return s == Error || s == Insufficient }
+func (s State) Failed() bool {
+	return slices.Contains([]State{Error, Insufficient, SaveError, RestoreError}, s)
+}
 
 // Condition is a state that the object is in, or has been in.
 type Condition struct {

@@ -36,6 +36,8 @@ func Validate(obj Object) field.ErrorList {
 		return append(errs, o.Spec.validate(spec)...)
 	case *OpenStackDeploy:
 		return append(errs, o.validate(spec)...)
+	case *OpenStackBackupRequest:
+		return append(errs, o.Spec.validate(spec)...)
 	case *OpenStackProvisionServer:
 		return append(errs, imageURL(spec.Child("baseImageUrl"), o.Spec.BaseImageURL)...)
 	case *OpenStackClient:

@@ -47,3 +47,19 @@ type OpenStackControlPlane struct {
 	Spec   api.ControlPlaneSpec   `json:"spec"`
 	Status api.ControlPlaneStatus `json:"status,omitzero"`
 }
+
+// OpenStackBackup is the objects of a deployment at one moment. It holds the deployment's Secrets, unencrypted.
+//
+// +kubebuilder:storageversion
+// +kubebuilder:subresource:status
+// +kubebuilder:resource:shortName=osbackup;osbackups
+// +kubebuilder:printcolumn:name="Status",type=string,JSONPath=`.status.conditions[?(@.status=="True")].type`
+// +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.status=="True")].message`
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+type OpenStackBackup struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	Spec   api.BackupSpec   `json:"spec"`
+	Status api.BackupStatus `json:"status,omitzero"`
+}
