@@ -49,6 +49,9 @@ func (a *app) runUninstall(ctx context.Context, o uninstallOptions) error {
 	if err != nil {
 		return err
 	}
+	if err := removal.Consult(ctx, c, a.Plugins); err != nil {
+		return err
+	}
 	if removal.NamespaceInUse {
 		a.note("The namespace %s is kept, because it holds other pods or jobs.", kube.SystemNamespace)
 	}

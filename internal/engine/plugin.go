@@ -40,6 +40,12 @@ type Plugin struct {
 	AddToScheme func(*runtime.Scheme) error
 	// Finalizers are those that the controllers put on objects of these kinds. With the agent gone, uninstall --crds lifts them.
 	Finalizers []string
+	// Release, if set, lifts those that they put on other kinds. uninstall --crds calls it again and again while the CRDs go.
+	Release func(context.Context, client.Client) error
+	// RefuseRemoval, if set, fails while deleting the CRDs would destroy more than their objects and pods. The error has the remedy.
+	RefuseRemoval func(context.Context, client.Reader) error
+	// Confidential names the resources whose objects hold Secrets. The standard view role does not gain them.
+	Confidential []string
 	// AgentRules is all that the controllers may do.
 	AgentRules []rbacv1.PolicyRule
 	// EditRules is what the standard edit role gains. Reading the CRDs' kinds goes without saying.

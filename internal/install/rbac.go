@@ -24,7 +24,9 @@ func userRoles(plugins []engine.Plugin) []client.Object {
 	for _, plugin := range plugins {
 		for _, name := range crdNames(plugin) {
 			plural, group, _ := strings.Cut(name, ".")
-			view = append(view, kube.Rule(group, plural, "get list watch"))
+			if !slices.Contains(plugin.Confidential, plural) {
+				view = append(view, kube.Rule(group, plural, "get list watch"))
+			}
 		}
 		edit = append(edit, plugin.EditRules...)
 	}

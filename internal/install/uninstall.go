@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -21,6 +22,8 @@ type Removal struct {
 	Lost map[string]int64
 	// NamespaceInUse says that our namespace stays, because deleting it would take somebody's jobs or pods along.
 	NamespaceInUse bool
+
+	releases []func(context.Context, client.Client) error
 }
 
 // PlanRemoval lists what install wrote. CRDs, and with them all jobs, are included only if asked for.
@@ -86,17 +89,54 @@ func (i Installer) Remove(ctx context.Context, r Removal) error {
 			return err
 		}
 	}
+	if i.DryRun {
+		return removeOrphans(ctx, i.Client, r.Objects)
+	}
 	for _, obj := range r.Objects {
-		err := wait.PollUntilContextCancel(ctx, pollEvery, true, func(ctx context.Context) (bool, error) {
-			live, err := get(ctx, i.Client, obj)
-			if i.DryRun || live == nil || live.GetUID() != obj.GetUID() {
-				return true, err
-			}
-			return false, liftFinalizers(ctx, i.Client, live)
-		})
-		if err != nil {
-			return fmt.Errorf("wait for %s to go: %w; see kubectl describe %[1]s", kube.Ref(obj), err)
+		if err := i.awaitGone(ctx, &r, obj); err != nil {
+			return err
 		}
 	}
+	if err := wait.PollUntilContextCancel(ctx, pollEvery, true, func(ctx context.Context) (bool, error) { return r.release(ctx, i.Client) }); err != nil {
+		return fmt.Errorf("release the jobs' pods: %w", err)
+	}
 	return removeOrphans(ctx, i.Client, r.Objects)
+}
+
+func (i Installer) awaitGone(ctx context.Context, r *Removal, obj *unstructured.Unstructured) error {
+	var held []string
+	err := wait.PollUntilContextCancel(ctx, pollEvery, true, func(ctx context.Context) (bool, error) {
+		live, err := get(ctx, i.Client, obj)
+		switch {
+		case live == nil || live.GetUID() != obj.GetUID():
+			return true, err
+		case obj.GetKind() != kindCRD:
+			return false, nil
+		}
+		if _, err := r.release(ctx, i.Client); err != nil {
+			return false, err
+		}
+		still, err := liftFinalizers(ctx, i.Client, live)
+		if err == nil {
+			held = still
+		}
+		return false, err
+	})
+	switch {
+	case err == nil:
+		return nil
+	case !outOfTime(ctx):
+		return fmt.Errorf("wait for %s to go: %w; see kubectl describe %[1]s", kube.Ref(obj), err)
+	case len(held) > 0:
+		return fmt.Errorf("timed out while %s is being deleted, because %s; run the controller that lifts it, or remove it with kubectl edit, and then uninstall again",
+			kube.Ref(obj), kube.Some(held))
+	}
+	return fmt.Errorf("timed out while %s is being deleted; see kubectl describe %[1]s, and uninstall again", kube.Ref(obj))
+}
+
+// outOfTime does not go by the last error. A request that the deadline cuts off looks like an
+// unreachable cluster, and the client refuses one a moment early if it would have to wait past that.
+func outOfTime(ctx context.Context) bool {
+	deadline, limited := ctx.Deadline()
+	return limited && time.Until(deadline) < pollEvery
 }

@@ -38,8 +38,15 @@ func uninstallKeepsJobs(w *world) {
 	w.must(contains(w.grove("uninstall").stderr, "Nothing to remove"))
 
 	lookalike := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "unowned", Labels: kube.JobLabels("other")}, Spec: w.podSpec(0)}
-	w.create(lookalike)
-	w.grove("uninstall", "--crds", "--yes")
+	w.create(lookalike, w.supervisedJob())
+	// With the agent gone, nobody else would lift the finalizers of an AIMaster job's native job and pods.
+	w.grove("install", "--image", agentImage, "--no-agent")
+	native := w.superviseToStart()
+	w.must(want("its pods are protected", len(native.children()["j-worker-0"].Finalizers) > 0, true))
+	w.grove("uninstall", "--crds", "--yes", "--timeout=80s")
+	w.eventually("the AIMaster job's pods are gone", func() error {
+		return want("pods", w.kubectl("", "get", "pods", "-o", "name").stdout, "pod/unowned\n")
+	})
 	w.must(same("what is installed", w.installedVersions(), nil))
 	w.must(errors.Join(
 		want("pods", len(w.pods("s")), 0), want("Services and roles", w.succeeded(w.kubectl("", "get", "services,roles,rolebindings", "-o", "name")).stdout, ""),

@@ -21,10 +21,10 @@ func groveKind(kind string) schema.GroupVersionKind {
 	return schema.GroupVersionKind{Group: "grove.io", Version: "v1alpha1", Kind: kind}
 }
 
-func isUpstreamFinalizer(name string) bool {
-	return slices.Contains([]string{
+func upstreamFinalizers() []string {
+	return []string{
 		"grove.io/podcliqueset.grove.io", "grove.io/podcliquescalinggroup.grove.io", "grove.io/podclique.grove.io", "grove.io/computedomain-finalizer",
-	}, name)
+	}
 }
 
 // retirement is one call of Retire.
@@ -57,7 +57,7 @@ func (Upstream) Retire(ctx context.Context, c client.Client, report func(obj cli
 			return err
 		}
 	}
-	sets, err := listMetadata(ctx, c, groveKind("PodCliqueSet"))
+	sets, err := kube.ListMetadata(ctx, c, groveKind("PodCliqueSet"))
 	if err != nil {
 		return fmt.Errorf("list PodCliqueSets: %w", err)
 	}
@@ -70,7 +70,7 @@ func (Upstream) Retire(ctx context.Context, c client.Client, report func(obj cli
 }
 
 func (r *retirement) removeFinalizers(ctx context.Context, kind schema.GroupVersionKind) error {
-	objects, err := listMetadata(ctx, r.client, kind)
+	objects, err := kube.ListMetadata(ctx, r.client, kind)
 	if err != nil {
 		return fmt.Errorf("list %ss: %w", kind.Kind, err)
 	}
@@ -83,10 +83,9 @@ func (r *retirement) removeFinalizers(ctx context.Context, kind schema.GroupVers
 		outcomes[i].obj = obj
 	}
 	err = kube.Each(kube.Pointers(outcomes), func(o *outcome) (err error) {
-		o.changed, err = r.edit(ctx, o.obj, func(obj *metav1.PartialObjectMetadata) bool {
-			before := len(obj.Finalizers)
-			obj.Finalizers = slices.DeleteFunc(obj.Finalizers, isUpstreamFinalizer)
-			return len(obj.Finalizers) < before
+		held := func(obj *metav1.PartialObjectMetadata) bool { return kube.Bears(obj, upstreamFinalizers()...) }
+		o.changed, err = r.persist(ctx, o.obj, held, func(obj *metav1.PartialObjectMetadata) (bool, error) {
+			return kube.Lift(ctx, r.client, obj, upstreamFinalizers()...)
 		})
 		if err != nil {
 			return fmt.Errorf("remove the finalizer of %s in namespace %s: %w", kube.Ref(o.obj), o.obj.Namespace, err)
@@ -133,9 +132,22 @@ func ownedBy(obj, owner metav1.Object) bool {
 	return slices.ContainsFunc(obj.GetOwnerReferences(), func(ref metav1.OwnerReference) bool { return ref.UID == owner.GetUID() })
 }
 
-// edit patches an object, which may be nil, if change says so. It starts again from the
-// stored one after a conflict, and while an API server has yet to learn that the webhooks are gone.
+// edit patches an object, which may be nil, if change says so.
 func (r *retirement) edit(ctx context.Context, obj *metav1.PartialObjectMetadata, change func(*metav1.PartialObjectMetadata) bool) (changed bool, err error) {
+	due := func(obj *metav1.PartialObjectMetadata) bool { return change(obj.DeepCopy()) }
+	return r.persist(ctx, obj, due, func(obj *metav1.PartialObjectMetadata) (bool, error) {
+		edited := obj.DeepCopy()
+		change(edited)
+		err := r.client.Patch(ctx, edited, client.MergeFromWithOptions(obj, client.MergeFromWithOptimisticLock{}))
+		return err == nil, client.IgnoreNotFound(err)
+	})
+}
+
+// persist makes a write that is due. It starts again from the stored object after
+// a conflict, and while an API server has yet to learn that the webhooks are gone.
+func (r *retirement) persist(ctx context.Context, obj *metav1.PartialObjectMetadata,
+	due func(*metav1.PartialObjectMetadata) bool, write func(*metav1.PartialObjectMetadata) (bool, error),
+) (changed bool, err error) {
 	var refusal error
 	// About ten seconds in all.
 	backoff := wait.Backoff{Duration: 20 * time.Millisecond, Factor: 2, Steps: 10}
@@ -145,18 +157,16 @@ func (r *retirement) edit(ctx context.Context, obj *metav1.PartialObjectMetadata
 				return false, err
 			}
 		}
-		edited := obj.DeepCopy()
-		if obj == nil || !change(edited) {
+		if obj == nil || !due(obj) {
 			return true, nil
 		}
-		if !r.webhooksStay {
-			refusal = r.client.Patch(ctx, edited, client.MergeFromWithOptions(obj, client.MergeFromWithOptimisticLock{}))
+		if changed = true; !r.webhooksStay {
+			changed, refusal = write(obj)
 		}
 		if apierrors.IsConflict(refusal) || fromUpstreamWebhook(refusal) {
 			return false, nil
 		}
-		changed = refusal == nil
-		return true, client.IgnoreNotFound(refusal)
+		return true, refusal
 	})
 	switch {
 	case ctx.Err() != nil || !wait.Interrupted(err):

@@ -54,7 +54,7 @@ func (Upstream) Running(ctx context.Context, reader client.Reader, now time.Time
 
 func operatorDeployments(ctx context.Context, reader client.Reader) ([]*appsv1.Deployment, error) {
 	var found []*appsv1.Deployment
-	err := eachPage(ctx, reader, &appsv1.DeploymentList{}, func(page *appsv1.DeploymentList) {
+	err := kube.EachPage(ctx, reader, &appsv1.DeploymentList{}, func(page *appsv1.DeploymentList) {
 		for _, d := range kube.Pointers(page.Items) {
 			if isOperator(d.Spec.Template.Labels, &d.Spec.Template.Spec) {
 				found = append(found, d)

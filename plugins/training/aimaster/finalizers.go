@@ -18,21 +18,11 @@ import (
 // longestHold bounds how long a deleted pod is kept for the supervisor to see, since its replacement needs its name.
 const longestHold = 2 * time.Minute
 
-func protectsPod(finalizer string) bool {
-	return finalizer == api.FinalizerPod || finalizer == api.FinalizerPodOld
-}
+func podFinalizers() []string { return []string{api.FinalizerPod, api.FinalizerPodOld} }
 
-func protectsJob(finalizer string) bool { return finalizer == api.FinalizerJob }
-
-// release removes the finalizers that match.
-func (r *reconciler) release(ctx context.Context, obj client.Object, matches func(string) bool) error {
-	if !slices.ContainsFunc(obj.GetFinalizers(), matches) {
-		return nil
-	}
-	released := kube.Copy(obj)
-	released.SetFinalizers(slices.DeleteFunc(released.GetFinalizers(), matches))
-	err := r.env.Client.Patch(engine.As(ctx, "released"), released, client.MergeFromWithOptions(obj, client.MergeFromWithOptimisticLock{}))
-	return kube.Refused("release", obj, client.IgnoreNotFound(err))
+func (r *reconciler) release(ctx context.Context, obj client.Object, finalizers ...string) error {
+	_, err := kube.Lift(engine.As(ctx, "released"), r.env.Client, obj, finalizers...)
+	return err
 }
 
 // releasePods lets go of the protected pods that nobody will look at any more. Native is
@@ -56,17 +46,17 @@ func (r *reconciler) releasePods(ctx context.Context, key engine.Key, native *tr
 		result.RequeueWithin(left)
 		return true
 	}
-	return kube.Each(slices.DeleteFunc(kube.Pointers(pods.Items), held), func(pod *corev1.Pod) error { return r.release(ctx, pod, protectsPod) })
+	return kube.Each(slices.DeleteFunc(kube.Pointers(pods.Items), held), func(pod *corev1.Pod) error { return r.release(ctx, pod, podFinalizers()...) })
 }
 
 // abandon leaves a native job and its pods to the garbage collector. The pods go first, since the job's going may be the last event.
 func (r *reconciler) abandon(ctx context.Context, key engine.Key, native *trainingapi.TFJob) error {
 	keeps := native
-	if native != nil && (kube.Deleting(native) || slices.ContainsFunc(native.Finalizers, protectsJob)) {
+	if native != nil && (kube.Deleting(native) || kube.Bears(native, api.FinalizerJob)) {
 		keeps = nil
 	}
 	if err := r.releasePods(ctx, key, keeps, false, &engine.Result{}); err != nil || native == nil {
 		return err
 	}
-	return r.release(ctx, native, protectsJob)
+	return r.release(ctx, native, api.FinalizerJob)
 }

@@ -4,7 +4,6 @@ package aimaster
 import (
 	"context"
 	"errors"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -27,6 +26,8 @@ func Plugin() engine.Plugin {
 		AddToScheme: func(scheme *runtime.Scheme) error {
 			return errors.Join(api.AddToScheme(scheme), trainingapi.AddToScheme(scheme))
 		},
+		Finalizers: []string{api.FinalizerJob},
+		Release:    releaseAll,
 		AgentRules: []rbacv1.PolicyRule{
 			kube.Rule(api.Group, "tfjobs", "get list watch patch delete"),
 			kube.Rule(api.Group, "tfjobs/status", "patch"),
@@ -62,7 +63,7 @@ func owner(_ context.Context, obj client.Object) []engine.Key {
 
 // podKeys also names the job of a protected training pod, which may be all that is left of it.
 func podKeys(ctx context.Context, pod client.Object) []engine.Key {
-	if job := pod.GetLabels()[trainingapi.LabelJob]; job != "" && slices.ContainsFunc(pod.GetFinalizers(), protectsPod) {
+	if job := pod.GetLabels()[trainingapi.LabelJob]; job != "" && kube.Bears(pod, podFinalizers()...) {
 		return []engine.Key{{Namespace: pod.GetNamespace(), Name: job}}
 	}
 	return owner(ctx, pod)

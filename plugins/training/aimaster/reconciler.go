@@ -120,7 +120,7 @@ func (r *reconciler) apply(ctx context.Context, job *api.TFJob, native *training
 		}
 	}
 	if native != nil && job.Status.AIMaster.Recreates(native) {
-		return errors.Join(r.release(ctx, native, func(string) bool { return true }), kube.Delete(ctx, r.env.Client, native))
+		return errors.Join(r.release(ctx, native, native.Finalizers...), kube.Delete(ctx, r.env.Client, native))
 	}
 	if !s.createNative {
 		return nil
