@@ -20,6 +20,7 @@ import (
 	"github.com/kubectl-grove/grove/plugins/openstack/director"
 	"github.com/kubectl-grove/grove/plugins/openstack/network"
 	"github.com/kubectl-grove/grove/plugins/openstack/provision"
+	"github.com/kubectl-grove/grove/plugins/openstack/recovery"
 	"github.com/kubectl-grove/grove/plugins/openstack/vmset"
 )
 
@@ -31,7 +32,7 @@ func Plugin() engine.Plugin {
 		CRDs:        api.CRDs,
 		AddToScheme: api.AddToScheme,
 		Options:     director.Options(),
-		AgentRules: slices.Concat(network.Rules(), vmset.Rules(), baremetal.Rules(), provision.Rules(), deploy.Rules(), []rbacv1.PolicyRule{
+		AgentRules: slices.Concat(network.Rules(), vmset.Rules(), baremetal.Rules(), provision.Rules(), deploy.Rules(), recovery.Rules(), []rbacv1.PolicyRule{
 			kube.Rule(api.Group, resources(""), "get list watch create patch delete"),
 			kube.Rule(api.Group, resources("/status"), "patch"),
 			kube.Rule(api.Group, resources("/finalizers"), "update"),
@@ -41,6 +42,9 @@ func Plugin() engine.Plugin {
 			kube.Rule(rbacv1.GroupName, "roles rolebindings", "get create patch"),
 			kube.Rule("", "events", "create"),
 		}),
+		Finalizers:    []string{recovery.Finalizer},
+		RefuseRemoval: refuseRemoval,
+		Confidential:  []string{api.KindOf(&api.OpenStackBackup{}).Resource},
 		// These objects reach beyond their namespace, so the right to write them is no part of the standard edit role.
 		Install: func(engine.Installation) ([]client.Object, error) {
 			return []client.Object{&rbacv1.ClusterRole{
@@ -49,7 +53,7 @@ func Plugin() engine.Plugin {
 			}}, nil
 		},
 		Controllers: func(env engine.Env) []engine.Controller {
-			return append(network.Controllers(env),
+			return append(slices.Concat(network.Controllers(env), recovery.Controllers(env)),
 				controlplane.Controller(env),
 				vmset.Controller(env),
 				clientpod.Controller(env),

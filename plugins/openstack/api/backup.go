@@ -1,6 +1,8 @@
 package api
 
 import (
+	"encoding/json"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 )
@@ -65,6 +67,12 @@ type SavedKinds struct {
 // +kubebuilder:pruning:PreserveUnknownFields
 type SavedList struct {
 	Items []runtime.RawExtension `json:"items,omitempty"`
+}
+
+// UnmarshalJSON passes over the kind and metadata that the original operator gives a list.
+func (l *SavedList) UnmarshalJSON(data []byte) error {
+	type plain SavedList
+	return json.Unmarshal(data, (*plain)(l))
 }
 
 // BackupStatus says whether the backup is whole.

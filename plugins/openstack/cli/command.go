@@ -26,6 +26,7 @@ func Command(host root.Host) *cobra.Command {
 		"  kubectl grove openstack lint -f cloud/\n  kubectl grove openstack status -n openstack\n  kubectl grove openstack scale Compute --replicas 5",
 		newStatus(host), newAddresses(host), newScale(host), newRemoveHost(host), newLint(host),
 		newDeploy(host),
+		newBackup(host), newRestore(host),
 	)
 }
 
@@ -49,6 +50,10 @@ func readCloud(ctx context.Context, reader client.Reader, namespace string) (clo
 	var all cloud
 	for _, kind := range api.Kinds() {
 		objects, err := director.List(ctx, reader, kind.Object, namespace)
+		// Backups hold Secrets, so whoever may only view the rest may not read them.
+		if _, confidential := kind.Object.(*api.OpenStackBackup); confidential && apierrors.IsForbidden(err) {
+			continue
+		}
 		if meta.IsNoMatchError(err) || apierrors.IsNotFound(err) {
 			return nil, errNotServed
 		}

@@ -132,6 +132,8 @@ func nodeOf(obj api.Object) *node {
 		n.Ready, n.Detail = ratio(o.Status.ProvisioningStatus.ReadyCount, o.Spec.VMCount), "role "+o.Spec.RoleName
 	case *api.OpenStackBaremetalSet:
 		n.Ready, n.Detail = ratio(o.Status.ProvisioningStatus.ReadyCount, o.Spec.Count), "role "+o.Spec.RoleName
+	case *api.OpenStackBackup, *api.OpenStackBackupRequest:
+		describeBackup(n)
 	case *api.OpenStackProvisionServer:
 		n.Detail = o.Status.LocalImageURL
 	}

@@ -20,9 +20,9 @@ import (
 
 // The names of the children, of which a namespace has one each.
 const (
-	passwordsSecret = "tripleo-passwords"
-	passwordsKey    = "tripleo-overcloud-passwords.yaml"
-	sshSecret       = "osp-controlplane-ssh-keys"
+	passwordsSecret = api.PasswordsSecret
+	passwordsKey    = api.PasswordsKey
+	sshSecret       = api.SSHSecret
 	clientName      = "openstackclient"
 	vipRole         = "ControlPlane"
 )

@@ -46,6 +46,7 @@ func (r Reconciler[T]) Controller(env engine.Env) engine.Controller {
 		Watches:   []engine.Watch{{Object: r.Kind, Keys: engine.OwnKey}, {Object: r.Kind, Keys: neighbours, Changed: engine.SpecChanged}},
 		Reconcile: func(ctx context.Context, key engine.Key) (engine.Result, error) { return r.reconcile(ctx, env, key) },
 	}
+	controller.Watches = append(controller.Watches, holdChanges(neighbours))
 	for _, other := range r.Reads {
 		controller.Watches = append(controller.Watches, engine.Watch{Object: other, Keys: neighbours})
 	}
@@ -96,6 +97,9 @@ func (r Reconciler[T]) run(ctx context.Context, p *Pass, obj T) (Verdict, error)
 	case !p.Settings.Allows(obj.GetNamespace()):
 		return In(api.Error, "NamespaceNotAllowed", "an administrator must first add namespace %s to the option %s, with kubectl grove install --set",
 			obj.GetNamespace(), OptionNamespaces), nil
+	}
+	if rests, err := held(ctx, p.Client, obj); rests || err != nil {
+		return Verdict{}, err
 	}
 	if errs := api.Validate(obj); len(errs) > 0 {
 		return In(api.Error, "InvalidSpec", "%v", kube.FirstErrors(errs)), nil

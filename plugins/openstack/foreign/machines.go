@@ -9,6 +9,9 @@ import (
 	"github.com/kubectl-grove/grove/plugins/openstack/api"
 )
 
+// AnnotationImportPhase on a PersistentVolumeClaim is how far CDI has come with its image.
+const AnnotationImportPhase = "cdi.kubevirt.io/storage.pod.phase"
+
 // Metal reads a BareMetalHost on behalf of a set.
 func Metal(host *unstructured.Unstructured, set *api.OpenStackBaremetalSet) alloc.Metal {
 	consumer := func(field string) string { return Text(host, "spec", "consumerRef", field) }

@@ -89,7 +89,7 @@ func buildOne(ctx context.Context, p *director.Pass, b *blueprint, secrets roste
 	vm, err := director.Put(ctx, p, have, func(vm *unstructured.Unstructured) {
 		// The other strategies start the machine by themselves, or say that it is not to run.
 		if !director.Exists(vm) && b.set.Spec.RunStrategy == "Manual" {
-			director.Annotate(vm, annotationStartPending, "true")
+			director.Annotate(vm, api.AnnotationStartPending, "true")
 		}
 		b.shape(vm)
 	})
@@ -101,7 +101,7 @@ func buildOne(ctx context.Context, p *director.Pass, b *blueprint, secrets roste
 
 func start(ctx context.Context, p *director.Pass, vm *unstructured.Unstructured) error {
 	// A dry run stores no machine that could be started.
-	if vm.GetAnnotations()[annotationStartPending] == "" || !director.Exists(vm) || kube.Paused(vm) {
+	if vm.GetAnnotations()[api.AnnotationStartPending] == "" || !director.Exists(vm) || kube.Paused(vm) {
 		return nil
 	}
 	// A pass that died may have started it already.
@@ -116,7 +116,7 @@ func start(ctx context.Context, p *director.Pass, vm *unstructured.Unstructured)
 	}
 	// Unconditional, since KubeVirt has just written the machine's status.
 	started := kube.Copy(vm)
-	unstructured.RemoveNestedField(started.Object, "metadata", "annotations", annotationStartPending)
+	unstructured.RemoveNestedField(started.Object, "metadata", "annotations", api.AnnotationStartPending)
 	return kube.Refused("update", vm, p.Client.Patch(ctx, started, client.MergeFrom(vm)))
 }
 
@@ -133,8 +133,8 @@ func checkImage(ctx context.Context, p *director.Pass, set *api.OpenStackVMSet) 
 	if err := p.Need(ctx, claim); err != nil {
 		return err
 	}
-	if phase := claim.Annotations[annotationImportPhase]; phase != string(corev1.PodSucceeded) {
-		return director.Missing("BaseImageNotReady", "CDI has not finished importing PersistentVolumeClaim %s: its %s is %q", claim.Name, annotationImportPhase, phase)
+	if phase := claim.Annotations[foreign.AnnotationImportPhase]; phase != string(corev1.PodSucceeded) {
+		return director.Missing("BaseImageNotReady", "CDI has not finished importing PersistentVolumeClaim %s: its %s is %q", claim.Name, foreign.AnnotationImportPhase, phase)
 	}
 	return nil
 }

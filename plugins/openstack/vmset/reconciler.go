@@ -21,12 +21,7 @@ import (
 	"github.com/kubectl-grove/grove/plugins/openstack/roster"
 )
 
-const (
-	actionsGroup = "subresources.kubevirt.io"
-	// annotationStartPending is on a machine from its creation until it has been started, so that it is started once.
-	annotationStartPending = "grove.io/start-pending"
-	annotationImportPhase  = "cdi.kubevirt.io/storage.pod.phase"
-)
+const actionsGroup = "subresources.kubevirt.io"
 
 // Rules is what the controller does outside this API, besides Secrets and accounts.
 func Rules() []rbacv1.PolicyRule {

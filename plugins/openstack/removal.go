@@ -1,0 +1,44 @@
+package openstack
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/plugins/openstack/api"
+	"github.com/kubectl-grove/grove/plugins/openstack/director"
+)
+
+// refuseRemoval keeps the CRDs while a deployment exists. Its finalizers would wait for an agent that has gone,
+// and without them the garbage collector would destroy the machines, and leave the hosts claimed and the bridges up.
+func refuseRemoval(ctx context.Context, reader client.Reader) error {
+	var namespaces, resources []string
+	for _, kind := range []api.Object{
+		&api.OpenStackControlPlane{}, &api.OpenStackBaremetalSet{}, &api.OpenStackVMSet{}, &api.OpenStackClient{},
+		&api.OpenStackNetConfig{}, &api.OpenStackNet{}, &api.OpenStackNetAttachment{}, &api.OpenStackMACAddress{},
+	} {
+		objects, err := director.List(ctx, reader, kind, "")
+		if err != nil && !meta.IsNoMatchError(err) && !apierrors.IsNotFound(err) {
+			return err
+		}
+		for _, obj := range objects {
+			namespaces = append(namespaces, obj.GetNamespace())
+		}
+		if len(objects) > 0 {
+			resources = append(resources, api.KindOf(kind).Resource)
+		}
+	}
+	if len(namespaces) == 0 {
+		return nil
+	}
+	slices.Sort(namespaces)
+	return fmt.Errorf("an OpenStack deployment exists in namespace %s, so nothing was removed. To keep it, leave out --crds. "+
+		"To destroy it with its machines, first run this while the plugin is on (without an agent, also kubectl grove reconcile): kubectl delete -n %s --all %s",
+		kube.Some(slices.Compact(slices.Clone(namespaces))), namespaces[0], strings.Join(resources, ","))
+}
