@@ -22,6 +22,7 @@ const (
 	whyRemade     = "its owner makes it again"
 	whyBuiltIn    = "every cluster makes its own"
 	whyFinished   = "it has finished, and would run again"
+	whyRequest    = "it is a request, and would be carried out again"
 	whyDeleting   = "it was being deleted"
 	whyDisposable = "its reclaim policy is Delete, so its storage goes with its claim"
 )
@@ -55,6 +56,8 @@ func Derived(item Item) string {
 		return whyDeleting
 	case owner != nil && remade(item, owner):
 		return whyRemade
+	case isCloudRequest(item.Type):
+		return whyRequest
 	case builtIn(item):
 		return whyBuiltIn
 	case finished(item):
@@ -74,6 +77,9 @@ func GroupOf(apiVersion string) string {
 }
 
 func remade(item Item, owner *metav1.OwnerReference) bool {
+	if remadeByCloud(item, owner) {
+		return true
+	}
 	switch item.Type.ID() {
 	case Pods, "controllerrevisions.apps":
 		return true

@@ -119,6 +119,8 @@ func (r *run) body(ctx context.Context, t task) (object.Item, error) {
 	case t.Resource == object.Claims:
 		claim := body.Copy()
 		return claim, r.bindClaim(ctx, t, claim)
+	case object.AwaitsStart(t.saved):
+		body = object.WithStartPending(body)
 	case object.IsSchedule(body) && !object.Suspended(body):
 		body = body.Copy()
 		object.Suspend(body)

@@ -21,12 +21,14 @@ const annotationVeleroStatus = "velero.io/restore-status"
 
 // pauses reports whether the object is created paused: a job must not start before it has its sizes
 // and its memory, and the mark lets a second restore know that a status is still to be written.
-func (r *run) pauses(t task) bool { return object.IsJob(t.Resource) || r.restoresStatus(t) }
+func (r *run) pauses(t task) bool {
+	return object.IsJob(t.Resource) || object.IsCloud(t.saved.Type) || r.restoresStatus(t)
+}
 
 func (r *run) restoresStatus(t task) bool {
 	wish := t.saved.GetAnnotations()[annotationVeleroStatus]
 	return t.saved.Object["status"] != nil &&
-		(object.IsTraining(t.Resource) || wish == "true" || (wish != "false" && t.saved.Type.Among(r.WithStatus)))
+		(object.IsTraining(t.Resource) || object.CloudRemembers(t.saved.Type) || wish == "true" || (wish != "false" && t.saved.Type.Among(r.WithStatus)))
 }
 
 // paused returns a copy with the restore's pause.
@@ -94,6 +96,7 @@ func (p *Plan) jobOf(s *step) *step {
 // release lifts the restore's pauses, children first. A job of which a part failed stays
 // paused: it would start at the wrong size, or train again what has finished.
 func (r *run) release(ctx context.Context) error {
+	r.holdBrokenClouds()
 	var steps []*step
 	for _, s := range slices.Backward(r.steps) {
 		if job := r.jobOf(s); s.Action == Failed && job != nil && job.paused && job.Action != Failed {
