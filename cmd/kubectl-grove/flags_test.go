@@ -74,6 +74,7 @@ func TestBadCommandLinesAreRefusedWithoutACluster(t *testing.T) {
 		create + "--pods 4294967297":                 "whole number",
 		create + "--pods 10001":                      "at most 10000 pods",
 		create + "--pods 1000 --replicas 101":        "the limit is 100000",
+		create + "--replicas 90000":                  "512 MiB of the agent's memory",
 		create + "--pods 2 --min 3":                  "could never start",
 		create + "--gpus 0.5":                        "whole number",
 		create + "--memory 64GB":                     "such as 2, 500m or 64Gi",

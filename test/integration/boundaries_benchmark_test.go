@@ -65,11 +65,7 @@ func BenchmarkHeaviestJob(b *testing.B) {
 
 func accepted(job client.Object) bool {
 	if set, ok := job.(*api.PodCliqueSet); ok {
-		if plan.Check(set) != nil {
-			return false
-		}
-		_, err := plan.NewLayout(set, plan.Observe(set, plan.Labelled{}), time.Time{})
-		return err == nil
+		return plan.Check(set) == nil && plan.CheckWeight(set) == nil
 	}
 	trainer, ok := job.(training.Job)
 	return ok && len(trainer.Validate()) == 0

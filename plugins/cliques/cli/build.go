@@ -10,6 +10,7 @@ import (
 
 	"github.com/kubectl-grove/grove/internal/job"
 	"github.com/kubectl-grove/grove/plugins/cliques/api"
+	"github.com/kubectl-grove/grove/plugins/cliques/plan"
 )
 
 // Build makes a set with one clique for each role.
@@ -39,6 +40,11 @@ func Build(sketch job.Sketch) (obj client.Object, warnings []string, err error) 
 	var errs []error
 	for _, invalid := range set.ValidateNew() {
 		errs = append(errs, invalid)
+	}
+	if len(errs) == 0 {
+		if heavy := plan.CheckWeight(set); heavy != nil {
+			errs = append(errs, heavy)
+		}
 	}
 	for _, warning := range set.Warnings() {
 		warnings = append(warnings, warning.Path.String()+": "+warning.Text)

@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/job"
@@ -58,9 +57,7 @@ func (Kind) Lint(doc manifest.Document, stored *unstructured.Unstructured) (warn
 		errs = append(errs, doc.Locate(invalid))
 	}
 	if len(errs) == 0 {
-		if _, err := plan.NewLayout(&set, plan.Observe(&set, plan.Labelled{}), time.Time{}); err != nil {
-			errs = append(errs, doc.Locate(field.Forbidden(field.NewPath("spec"), err.Error())))
-		}
+		errs = append(errs, doc.Locate(plan.CheckWeight(&set)))
 	}
 	for _, warning := range remarks {
 		warnings = append(warnings, doc.At(warning.Path, warning.Text))

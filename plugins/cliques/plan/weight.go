@@ -2,8 +2,10 @@ package plan
 
 import (
 	"errors"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/plugins/cliques/api"
@@ -96,6 +98,14 @@ func groupSharing(group *api.GroupTemplate) (entries []api.ResourceSharing) {
 		entries = append(entries, entry.ResourceSharing)
 	}
 	return entries
+}
+
+// CheckWeight returns why a valid set is too heavy at the sizes that its template gives, or nil.
+func CheckWeight(set *api.PodCliqueSet) *field.Error {
+	if _, err := NewLayout(set, Observe(set, Labelled{}), time.Time{}); err != nil {
+		return field.Forbidden(field.NewPath("spec"), err.Error())
+	}
+	return nil
 }
 
 // Carry adds to the set's weight, and fails once that is past the limit.
