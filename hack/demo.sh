@@ -40,7 +40,7 @@ cat <<EOT
 export KUBECONFIG="$KUBECONFIG"
 export PATH="$tools:\$PATH"
 kubectl get pods -o wide
-kubectl grove job delete llm    # and big starts, whole
+kubectl grove job suspend llm    # and big starts, whole; docs/quickstart.md goes on from here
 
 # To stop it:
 make sandbox-down

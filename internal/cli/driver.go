@@ -79,7 +79,7 @@ func (d *driver) close() {
 	lines := slices.Compact(d.unfinished)
 	d.app.warn(lines[:min(len(lines), maxUnfinished)]...)
 	if more := len(lines) - maxUnfinished; more > 0 {
-		d.app.note("warning: and %d more; see kubectl grove job list", more)
+		d.app.note("warning: and %d more, which their statuses give", more)
 	}
 	d.app.warn("no agent is running, so nothing moves until you run kubectl grove reconcile or job wait")
 }

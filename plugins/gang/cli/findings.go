@@ -18,11 +18,11 @@ import (
 
 // autoscalerNotes offers the opt-out only to a gang that may take it.
 func autoscalerNotes(w wait) []string {
-	const note = "Node autoscalers do not see gated pods, and are asked by ProvisioningRequest where that is served"
+	const note = "A node autoscaler adds nodes for it only if it takes ProvisioningRequests"
 	if w.gang.Annotations[api.AnnotationTopologyName] != "" {
 		return []string{note}
 	}
-	return []string{note + "; elsewhere, annotation " + api.AnnotationAdmission + "=" + api.AdmissionOff + " on the job lifts the gates, and the guarantee"}
+	return []string{note + ", or if the job gives up starting whole with " + api.AnnotationAdmission + "=" + api.AdmissionOff}
 }
 
 type wait struct {
