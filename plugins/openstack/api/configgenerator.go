@@ -1,7 +1,20 @@
 package api
 
 import (
+	"slices"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+const (
+	// LabelGeneratorInput is put on the ConfigMaps that a generator reads, so that they are watched and saved.
+	LabelGeneratorInput = "playbook-generator-input"
+	// LabelGeneratorSecret is put on the Secrets that a generator reads, so that they are watched.
+	LabelGeneratorSecret = "grove.io/generator-input"
+	// AnnotationRegenerate on a generator counts as an input: each new value gives a new version.
+	AnnotationRegenerate = "grove.io/regenerate"
+	// GeneratorJobPrefix and a generator's name make that of its Job.
+	GeneratorJobPrefix = "generate-config-"
 )
 
 // OpenStackConfigGenerator turns the cloud's hosts, networks and Heat environments into Ansible playbooks in a git repository.
@@ -60,15 +73,23 @@ type ConfigGeneratorSpec struct {
 	// On 17.1, for each role, some hosts that TripleO is to see in another role.
 	// +kubebuilder:validation:MaxProperties=64
 	TripleoRoleOverride map[string]RoleOverride `json:"tripleoRoleOverride,omitempty"`
-	// The image that holds the templates and TripleO's programs. If empty, the installation's option openstack.client-image.
+	// The image that holds the templates and TripleO's programs. If empty, that of the control plane's client.
 	ImageURL string `json:"imageURL,omitempty"`
 	// The Job waits beside its Heat, for somebody to run it by hand.
 	// +kubebuilder:default=false
 	Interactive bool `json:"interactive,omitempty"`
 	// The Heat that is started for each run.
 	EphemeralHeatSettings EphemeralHeatSpec `json:"ephemeralHeatSettings,omitzero"`
+	// When a result was last asked for. A change runs a Job that has failed once more, and is otherwise without effect.
+	RequestedAt string `json:"requestedAt,omitempty"`
 	// Ways to generate without a whole cloud.
 	Debug GeneratorDebug `json:"debug,omitzero"`
+}
+
+// Includes reports whether TripleO is told of a role of machines.
+func (s *ConfigGeneratorSpec) Includes(role string) bool {
+	moved, overridden := s.TripleoRoleOverride[role]
+	return len(s.Roles) == 0 || slices.Contains(s.Roles, role) || (overridden && slices.Contains(s.Roles, moved.RoleName))
 }
 
 // RoleOverride moves hosts to another role, and leaves their names and addresses as they are.

@@ -40,6 +40,10 @@ func Validate(obj Object) field.ErrorList {
 		return append(errs, o.Spec.validate(spec)...)
 	case *OpenStackProvisionServer:
 		return append(errs, imageURL(spec.Child("baseImageUrl"), o.Spec.BaseImageURL)...)
+	case *OpenStackEphemeralHeat:
+		return o.validate()
+	case *OpenStackConfigGenerator:
+		return o.validate(spec)
 	case *OpenStackClient:
 		return slices.Concat(errs, distinct(spec.Child("networks"), o.Spec.Networks),
 			invalid(field.NewPath("metadata", "name"), o.Name, validation.IsDNS1123Label(o.Name)))

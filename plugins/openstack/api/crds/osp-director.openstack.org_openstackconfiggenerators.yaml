@@ -112,13 +112,17 @@ spec:
                 type: array
               imageURL:
                 description: The image that holds the templates and TripleO's programs.
-                  If empty, the installation's option openstack.client-image.
+                  If empty, that of the control plane's client.
                 type: string
               interactive:
                 default: false
                 description: The Job waits beside its Heat, for somebody to run it
                   by hand.
                 type: boolean
+              requestedAt:
+                description: When a result was last asked for. A change runs a Job
+                  that has failed once more, and is otherwise without effect.
+                type: string
               roles:
                 default: []
                 description: The roles that TripleO is told of. If empty, all.
