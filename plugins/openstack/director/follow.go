@@ -20,6 +20,8 @@ type Follow struct {
 	source engine.Source
 	// controller is the label of those that concern every object of their namespace.
 	controller string
+	// inputs concern every object of their namespace, whoever made them.
+	inputs bool
 }
 
 // Children follows the objects that the reconciler has made. Others of the resource are not even sent.
@@ -32,6 +34,11 @@ func ChildrenOf(owner api.Object, resource schema.GroupVersionResource) Follow {
 	return Follow{source: Children(resource).source, controller: api.KindOf(owner).Controller}
 }
 
+// Inputs follows the objects that a label selector picks, on behalf of all in their namespace.
+func Inputs(resource schema.GroupVersionResource, selector string) Follow {
+	return Follow{source: engine.Source{Resource: resource, Selector: selector}, inputs: true}
+}
+
 // Pool follows all of a resource, whose objects concern everybody until they are claimed.
 func Pool(resource schema.GroupVersionResource, namespace string) Follow {
 	return Follow{source: engine.Source{Resource: resource, Namespace: namespace}}
@@ -41,6 +48,9 @@ func (f Follow) trigger(env engine.Env, kind api.Object) engine.Trigger {
 	own := api.KindOf(kind).Controller
 	all := func(ctx context.Context) []engine.Key { return keys(ctx, env, kind, "") }
 	return engine.Trigger{Source: f.source, Started: all, Keys: func(ctx context.Context, obj client.Object) []engine.Key {
+		if f.inputs {
+			return keys(ctx, env, kind, obj.GetNamespace())
+		}
 		switch labels := obj.GetLabels(); labels[api.LabelController] {
 		case "":
 			return all(ctx)

@@ -108,7 +108,7 @@ func Write[T client.Object](ctx context.Context, p *Pass, have T, shape func(T))
 // Put is Write for a child that has been read. It never changes an object that is somebody else's.
 func Put[T client.Object](ctx context.Context, p *Pass, have T, shape func(T)) (T, error) {
 	if Exists(have) && !api.Owns(p.Owner, have) {
-		return have, NotOurs(have)
+		return have, p.Foreign(have)
 	}
 	return Write(ctx, p, have, func(child T) {
 		Label(child, p.OwnerLabels())
@@ -125,6 +125,16 @@ func Own[T client.Object](ctx context.Context, p *Pass, child T, shape func(T)) 
 		return child, err
 	}
 	return Put(ctx, p, child, shape)
+}
+
+// Foreign is NotOurs, unless the child is that of an earlier owner of the same name, and so about to be collected.
+func (p *Pass) Foreign(child client.Object) error {
+	if kube.ControllerName(child, api.KindOf(p.Owner).GroupVersionKind) != p.Owner.GetName() {
+		return NotOurs(child)
+	}
+	verdict := In(api.Waiting, "PredecessorLeaving", "%s %s is left from an earlier %s of this name, and has yet to go", kube.KindOf(child), child.GetName(), ShortKind(p.Owner))
+	verdict.Retry = time.Second
+	return &Obstacle{verdict}
 }
 
 // NotOurs is the obstacle of a child whose name is taken.

@@ -16,6 +16,10 @@ const (
 	OptionSRIOVNamespace     = "openstack.sriov-namespace"
 	OptionClientImage        = "openstack.client-image"
 	OptionRelease            = "openstack.release"
+	OptionHeatAPIImage       = "openstack.heat-api-image"
+	OptionHeatEngineImage    = "openstack.heat-engine-image"
+	OptionMariaDBImage       = "openstack.mariadb-image"
+	OptionRabbitMQImage      = "openstack.rabbitmq-image"
 )
 
 // Options are set by whoever may install, which is what makes them an administrator's word.
@@ -29,6 +33,10 @@ func Options() []engine.Option {
 		{Name: OptionSRIOVNamespace, Default: "openshift-sriov-network-operator", Help: "the namespace of the SR-IOV network operator", Check: engine.CheckNamespace},
 		{Name: OptionClientImage, Help: "the image of an OpenStackClient that names none"},
 		{Name: OptionRelease, Default: string(api.Release162), Help: "the release of an OpenStackControlPlane that names none", Check: checkRelease},
+		{Name: OptionHeatAPIImage, Help: "the image of heat-api for an OpenStackEphemeralHeat that names none"},
+		{Name: OptionHeatEngineImage, Help: "the image of heat-engine for an OpenStackEphemeralHeat that names none"},
+		{Name: OptionMariaDBImage, Help: "the image of MariaDB for an OpenStackEphemeralHeat that names none"},
+		{Name: OptionRabbitMQImage, Help: "the image of RabbitMQ for an OpenStackEphemeralHeat that names none"},
 	}
 }
 
