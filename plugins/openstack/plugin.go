@@ -18,6 +18,8 @@ import (
 	"github.com/kubectl-grove/grove/plugins/openstack/controlplane"
 	"github.com/kubectl-grove/grove/plugins/openstack/deploy"
 	"github.com/kubectl-grove/grove/plugins/openstack/director"
+	"github.com/kubectl-grove/grove/plugins/openstack/generator"
+	"github.com/kubectl-grove/grove/plugins/openstack/heat"
 	"github.com/kubectl-grove/grove/plugins/openstack/network"
 	"github.com/kubectl-grove/grove/plugins/openstack/provision"
 	"github.com/kubectl-grove/grove/plugins/openstack/recovery"
@@ -32,7 +34,7 @@ func Plugin() engine.Plugin {
 		CRDs:        api.CRDs,
 		AddToScheme: api.AddToScheme,
 		Options:     director.Options(),
-		AgentRules: slices.Concat(network.Rules(), vmset.Rules(), baremetal.Rules(), provision.Rules(), deploy.Rules(), recovery.Rules(), []rbacv1.PolicyRule{
+		AgentRules: slices.Concat(network.Rules(), vmset.Rules(), baremetal.Rules(), provision.Rules(), heat.Rules(), generator.Rules(), deploy.Rules(), recovery.Rules(), []rbacv1.PolicyRule{
 			kube.Rule(api.Group, resources(""), "get list watch create patch delete"),
 			kube.Rule(api.Group, resources("/status"), "patch"),
 			kube.Rule(api.Group, resources("/finalizers"), "update"),
@@ -59,6 +61,8 @@ func Plugin() engine.Plugin {
 				clientpod.Controller(env),
 				provision.Controller(env),
 				baremetal.Controller(env),
+				heat.Controller(env),
+				generator.Controller(env),
 				deploy.Controller(env),
 			)
 		},

@@ -52,6 +52,11 @@ func VirtualMachine() Kind {
 	return kind("kubevirt.io", "v1", "virtualmachines", "VirtualMachine", "KubeVirt")
 }
 
+// VirtualMachineInstance is a VirtualMachine while it runs.
+func VirtualMachineInstance() Kind {
+	return kind("kubevirt.io", "v1", "virtualmachineinstances", "VirtualMachineInstance", "KubeVirt")
+}
+
 // DataVolume is a machine's disk. KubeVirt makes it from the machine's template.
 func DataVolume() Kind {
 	return kind("cdi.kubevirt.io", "v1beta1", "datavolumes", "DataVolume", "CDI")
