@@ -99,13 +99,13 @@ func (p *players) close() {
 func foreignKinds() []foreign.Kind {
 	return []foreign.Kind{
 		foreign.NodePolicy(), foreign.AttachmentDefinition(), foreign.SRIOVNetwork(), foreign.SRIOVPolicy(),
-		foreign.VirtualMachine(), foreign.DataVolume(), foreign.BareMetalHost(),
+		foreign.VirtualMachine(), foreign.VirtualMachineInstance(), foreign.DataVolume(), foreign.BareMetalHost(),
 	}
 }
 
 func crdOf(kind foreign.Kind) (*apiextensionsv1.CustomResourceDefinition, error) {
 	crd := &apiextensionsv1.CustomResourceDefinition{}
-	if suite.shared && kind != foreign.Provisioning() {
+	if suite.shared && kind != foreign.Provisioning() && kind != foreign.VirtualMachineInstance() {
 		data, err := os.ReadFile(fmt.Sprintf("%s/foreign-crds/%s_%s.yaml", sharedData, kind.Group, kind.Resource))
 		return crd, errors.Join(err, yaml.Unmarshal(data, crd))
 	}
@@ -222,6 +222,10 @@ func (p *players) playMetal3(ctx context.Context, host *unstructured.Unstructure
 func playPod(ctx context.Context, pod *unstructured.Unstructured) error {
 	labels, meta := pod.GetLabels(), metav1.ObjectMeta{Namespace: pod.GetNamespace(), Name: pod.GetName()}
 	if labels[api.LabelController] == "" || foreign.Text(pod, "spec", "nodeName") != "" || pod.GetDeletionTimestamp() != nil {
+		return nil
+	}
+	// A test ends a generator's pod itself, which kwok would do at once.
+	if labels[api.LabelController] == "osp-openstackconfiggenerator" {
 		return nil
 	}
 	if name := labels[api.LabelName]; labels[api.LabelController] == "osp-provisionserver" && !strings.Contains(name, byHand) {

@@ -25,6 +25,7 @@ func Command(host root.Host) *cobra.Command {
 	return root.Group("openstack", "Inspect and scale an OpenStack deployment",
 		"  kubectl grove openstack lint -f cloud/\n  kubectl grove openstack status -n openstack\n  kubectl grove openstack scale Compute --replicas 5",
 		newStatus(host), newAddresses(host), newScale(host), newRemoveHost(host), newLint(host),
+		newGenerate(host),
 		newDeploy(host),
 		newBackup(host), newRestore(host),
 	)

@@ -203,6 +203,8 @@ func (in input) ignoredFields() (warnings []string) {
 	case *api.OpenStackControlPlane:
 		ignored(o.Spec.DomainName != "", "the NetConfig has the domain", "domainName")
 		ignored(o.Spec.EnableFencing, "fencing is a setting of the generated configuration", "enableFencing")
+	case *api.OpenStackConfigGenerator:
+		ignored(o.Spec.EphemeralHeatSettings.ConfigHash != "", "the generator fills in the hash of its inputs", "ephemeralHeatSettings", "configHash")
 	case *api.OpenStackProvisionServer:
 		const why = "the server is Grove's agent"
 		ignored(o.Spec.AgentImageURL != "", why, "agentImageUrl")

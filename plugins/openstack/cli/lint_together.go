@@ -111,6 +111,7 @@ func (s *site) check(inputs []input) {
 			s.claim(in, spec.Child("port"), fmt.Sprintf("port %d", o.Spec.Port))
 		}
 	}
+	s.checkGenerators(sound)
 	for _, name := range slices.Sorted(maps.Keys(s.subnets)) {
 		net := s.subnets[name]
 		if _, unserved, _ := alloc.IPs(*net.request); len(unserved) > 0 { // with nothing on record, nothing can conflict

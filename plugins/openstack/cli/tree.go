@@ -84,7 +84,7 @@ func owns(parent, child *node) bool {
 		return false
 	}
 	rank := func(n *node) int {
-		return map[string]int{"NetConfig": 1, "ControlPlane": 1, "BaremetalSet": 1, "VMSet": 2, "Client": 2}[n.Kind]
+		return map[string]int{"NetConfig": 1, "ControlPlane": 1, "BaremetalSet": 1, "ConfigGenerator": 1, "VMSet": 2, "Client": 2}[n.Kind]
 	}
 	return rank(parent) > 0 && (rank(child) == 0 || rank(child) > rank(parent))
 }
@@ -136,6 +136,14 @@ func nodeOf(obj api.Object) *node {
 		describeBackup(n)
 	case *api.OpenStackProvisionServer:
 		n.Detail = o.Status.LocalImageURL
+	case *api.OpenStackConfigGenerator:
+		if o.Status.ConfigHash != "" {
+			n.Detail = "version " + o.Status.ConfigHash
+		}
+	case *api.OpenStackEphemeralHeat:
+		if o.Spec.ConfigHash != "" {
+			n.Detail = "for " + o.Spec.ConfigHash
+		}
 	}
 	return n
 }

@@ -17,8 +17,6 @@ import (
 	"github.com/kubectl-grove/grove/plugins/openstack/task"
 )
 
-const passwordsSecret = "tripleo-passwords"
-
 // inputs is everything that a run is made from.
 type inputs struct {
 	release  api.Release
@@ -86,7 +84,7 @@ func (in *inputs) readFiles(ctx context.Context, p *director.Pass, spec *api.Con
 		return config
 	}
 	in.custom, in.tarballs, in.rendered = configMap(spec.HeatEnvConfigMap), configMap(spec.TarballConfigMap), configMap(spec.Debug.TripleoDeployConfigOverride)
-	in.git, in.passwords = &corev1.Secret{ObjectMeta: p.Meta(spec.GitSecret)}, &corev1.Secret{ObjectMeta: p.Meta(passwordsSecret)}
+	in.git, in.passwords = &corev1.Secret{ObjectMeta: p.Meta(spec.GitSecret)}, &corev1.Secret{ObjectMeta: p.Meta(api.PasswordsSecret)}
 	errs = append(errs, needAndLabel(ctx, p, in.git, api.LabelGeneratorSecret))
 	if spec.Debug.SkipWaiting {
 		// There may be no control plane to make them.

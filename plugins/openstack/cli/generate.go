@@ -1,0 +1,233 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	root "github.com/kubectl-grove/grove/internal/cli"
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/view"
+	"github.com/kubectl-grove/grove/plugins/openstack/api"
+	"github.com/kubectl-grove/grove/plugins/openstack/director"
+	"github.com/kubectl-grove/grove/plugins/openstack/task"
+)
+
+type generateOptions struct {
+	root.Host
+	flags                  *pflag.FlagSet
+	environments, tarballs []string
+	// spec holds the flags that set a field. Only those that were given count.
+	spec               api.ConfigGeneratorSpec
+	prune, force, wait bool
+	timeout            time.Duration
+	dryRun             *root.DryRun
+}
+
+func newGenerate(host root.Host) *cobra.Command {
+	o := generateOptions{Host: host}
+	cmd := &cobra.Command{
+		Use:   "generate [NAME]",
+		Short: "Generate the playbooks of a new version of the configuration",
+		Long: `Create or update a ConfigGenerator and the ConfigMaps of its files. It generates a version if these inputs have none yet, and tries again if its last run has failed.
+NAME may be left out unless the namespace has several. What no flag states stays as it is. Nothing is deployed.`,
+		Example: `  kubectl grove openstack generate --git-secret git-secret -e environments/ --wait
+  kubectl grove openstack generate -e environments/storage.yaml --tarball nic-configs.tar.gz
+  kubectl grove openstack generate --force --wait`,
+		Args:              arguments("generator", 0, 1),
+		ValidArgsFunction: completeWith(host, 1, namesIn[*api.OpenStackConfigGenerator]),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return o.run(cmd.Context(), append(args, "")[0])
+		},
+	}
+	o.flags, o.dryRun = cmd.Flags(), root.NewDryRun(cmd)
+	o.flags.StringArrayVarP(&o.environments, "environment", "e", nil, "a Heat environment file, or a folder of them, to add or replace; may be repeated. They apply in the order of their names")
+	o.flags.StringArrayVar(&o.tarballs, "tarball", nil, "a tar archive to unpack over the templates, to add or replace; may be repeated")
+	o.flags.BoolVar(&o.prune, "prune", false, "with -e or --tarball, drop the earlier files of that kind")
+	o.flags.StringVar(&o.spec.GitSecret, "git-secret", "", "the Secret with the repository's URL and keys; a new generator needs it")
+	o.flags.StringVar(&o.spec.ImageURL, "image", "", "the image with the templates and TripleO's programs, if not that of the client")
+	o.flags.StringSliceVar(&o.spec.HeatEnvs, "heat-envs", nil, "environments that come with the templates, as paths below environments/")
+	o.flags.StringSliceVar(&o.spec.Roles, "roles", nil, "the roles to include; empty for all")
+	o.flags.BoolVar(&o.spec.EnableFencing, "fencing", false, "let Pacemaker power off the virtual machines of a role that has three")
+	o.flags.BoolVar(&o.force, "force", false, "make a new version although no input has changed, as when an image's tag has moved")
+	o.flags.BoolVar(&o.wait, "wait", false, "wait for the version, and name it")
+	o.flags.DurationVar(&o.timeout, "timeout", time.Hour, "with --wait, give up after this long; 0 for never")
+	return cmd
+}
+
+// revision is an object as it is, which may be absent, and as it is to be.
+type revision struct{ have, want client.Object }
+
+// run checks everything before it writes anything.
+func (o *generateOptions) run(ctx context.Context, name string) error {
+	switch {
+	case o.timeout < 0:
+		return errors.New("give a --timeout such as 90s or 10m, or 0 for no limit")
+	case o.prune && len(o.environments)+len(o.tarballs) == 0:
+		return errors.New("--prune needs the files that are to stay; give them with -e or --tarball")
+	case o.wait && o.dryRun.On():
+		return errors.New("a dry run generates nothing to wait for; leave out --wait")
+	}
+	environments, environmentsErr := readInputs(o.environments, checkEnvironment)
+	tarballs, tarballsErr := readInputs(o.tarballs, checkTarball)
+	if err := errors.Join(environmentsErr, tarballsErr); err != nil {
+		return err
+	}
+	c, err := o.Connect(ctx)
+	if err != nil {
+		return err
+	}
+	have, err := findGenerator(ctx, c, name)
+	if err != nil {
+		return err
+	}
+	want, err := o.revise(have)
+	if err != nil {
+		return err
+	}
+	revisions, err := o.reviseFiles(ctx, c, have, want, environments, tarballs)
+	if err != nil {
+		return err
+	}
+	// The generator comes last: once its status is about this spec, it is about these files too.
+	for _, r := range append(revisions, revision{have, want}) {
+		if err := o.write(ctx, c, r); err != nil {
+			return err
+		}
+	}
+	if o.wait {
+		return o.await(ctx, c, want)
+	}
+	if !o.dryRun.On() {
+		c.Reconcile(ctx, c.Namespace)
+	}
+	return nil
+}
+
+// findGenerator returns one that has only its name, if it does not exist.
+func findGenerator(ctx context.Context, c *root.Connection, name string) (*api.OpenStackConfigGenerator, error) {
+	all, err := readCloud(ctx, c, c.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	names := namesIn[*api.OpenStackConfigGenerator](all)
+	if name == "" && len(names) > 1 {
+		return nil, fmt.Errorf("namespace %s has the generators %s; name one", c.Namespace, view.Some(names))
+	}
+	name = cmp.Or(name, append(names, "default")[0])
+	if i := slices.Index(names, name); i >= 0 {
+		return only[*api.OpenStackConfigGenerator](all)[i], nil
+	}
+	return &api.OpenStackConfigGenerator{ObjectMeta: metav1.ObjectMeta{Namespace: c.Namespace, Name: name}}, nil
+}
+
+func (o *generateOptions) revise(have *api.OpenStackConfigGenerator) (*api.OpenStackConfigGenerator, error) {
+	want := kube.Copy(have)
+	spec := &want.Spec
+	for flag, set := range map[string]func(){
+		"git-secret": func() { spec.GitSecret = o.spec.GitSecret },
+		"image":      func() { spec.ImageURL = o.spec.ImageURL },
+		"heat-envs":  func() { spec.HeatEnvs = o.spec.HeatEnvs },
+		"roles":      func() { spec.Roles = o.spec.Roles },
+		"fencing":    func() { spec.EnableFencing = o.spec.EnableFencing },
+	} {
+		if o.flags.Changed(flag) {
+			set()
+		}
+	}
+	if !director.Exists(have) && spec.GitSecret == "" {
+		return nil, fmt.Errorf("namespace %s has no generator %s; to create it, give --git-secret", have.Namespace, have.Name)
+	}
+	if spec.HeatEnvConfigMap = cmp.Or(spec.HeatEnvConfigMap, "heat-env-config-"+want.Name); len(o.tarballs) > 0 {
+		spec.TarballConfigMap = cmp.Or(spec.TarballConfigMap, "tripleo-tarball-config-"+want.Name)
+	}
+	if spec.RequestedAt = o.Now().UTC().Format(time.RFC3339Nano); o.force {
+		director.Annotate(want, api.AnnotationRegenerate, spec.RequestedAt)
+	}
+	if errs := api.Validate(want); len(errs) > 0 {
+		return nil, fmt.Errorf("generator %s: %w", want.Name, kube.FirstErrors(errs))
+	}
+	return want, nil
+}
+
+func (o *generateOptions) reviseFiles(ctx context.Context, c *root.Connection, have, want *api.OpenStackConfigGenerator, environments, tarballs task.Files) ([]revision, error) {
+	var revisions []revision
+	revise := func(name string, files task.Files, binary bool) error {
+		config := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: c.Namespace, Name: name}}
+		if err := c.Get(ctx, client.ObjectKeyFromObject(config), config); client.IgnoreNotFound(err) != nil {
+			return fmt.Errorf("read ConfigMap %s: %w", name, err)
+		}
+		revised := kube.Copy(config)
+		revisions = append(revisions, revision{config, revised})
+		return store(revised, files, binary, o.prune && len(files) > 0)
+	}
+	var errs []error
+	// A new generator needs its ConfigMap of environments, even an empty one.
+	if len(environments) > 0 || !director.Exists(have) {
+		errs = append(errs, revise(want.Spec.HeatEnvConfigMap, environments, false))
+	}
+	if len(tarballs) > 0 {
+		errs = append(errs, revise(want.Spec.TarballConfigMap, tarballs, true))
+	}
+	return revisions, errors.Join(errs...)
+}
+
+func (o *generateOptions) write(ctx context.Context, c *root.Connection, r revision) (err error) {
+	done := "configured"
+	switch writer := o.dryRun.Writer(c); {
+	case !director.Exists(r.have):
+		if done = "created"; !o.dryRun.Local() {
+			err = kube.Refused("create", r.want, writer.Create(ctx, r.want))
+		}
+	case equality.Semantic.DeepEqual(r.have, r.want):
+		done = "unchanged"
+	case !o.dryRun.Local():
+		// Without a lock, since only the changed fields are sent, and a reconciler may be writing others.
+		err = kube.Refused("update", r.want, writer.Patch(ctx, r.want, client.MergeFrom(r.have)))
+	}
+	if err == nil {
+		o.Say("%s/%s %s%s", strings.ToLower(kube.KindOf(r.have)), r.have.GetName(), done, o.dryRun.Suffix())
+	}
+	return err
+}
+
+func (o *generateOptions) await(ctx context.Context, c *root.Connection, generator *api.OpenStackConfigGenerator) error {
+	key, standing := client.ObjectKeyFromObject(generator), "not yet reconciled"
+	err := c.Await(ctx, c.Namespace, o.timeout, func(ctx context.Context) (bool, error) {
+		generator = &api.OpenStackConfigGenerator{}
+		if err := c.Get(ctx, key, generator); err != nil {
+			return false, fmt.Errorf("read generator %s: %w", key.Name, err)
+		}
+		current := generator.Status.Current()
+		switch line := fmt.Sprintf("%s: %s", current.Type, current.Message); {
+		case kube.Paused(generator):
+			return false, fmt.Errorf("generator %s has the annotation %s; take it off", key.Name, kube.AnnotationPaused)
+		case !api.Observed(generator):
+			return false, nil
+		case current.Type.Failed():
+			return false, fmt.Errorf("generator %s: %s", key.Name, current.Message)
+		case line != standing:
+			standing = line
+			o.Note("%s", line)
+		}
+		return current.Type == api.Finished, nil
+	})
+	if errors.Is(err, root.ErrTimedOut) {
+		return fmt.Errorf("timed out after %s, and generator %s goes on: %s; see kubectl grove openstack status -n %s", o.timeout, key.Name, standing, key.Namespace)
+	}
+	if err == nil {
+		o.Say("openstackconfigversion/%s is ready", generator.Status.ConfigHash)
+	}
+	return err
+}
