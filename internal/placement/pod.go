@@ -8,6 +8,10 @@ import (
 	resourcehelper "k8s.io/component-helpers/resource"
 )
 
+// maxRepulsions bounds the work that one pod can cause, which grows with the square of
+// their number, in the one search that all namespaces share. Its ports still keep others away.
+const maxRepulsions = 256
+
 // Volumes resolves the volume claims of pods.
 type Volumes interface {
 	// NodeAffinity returns the required node affinity of the volume bound to a
@@ -47,11 +51,15 @@ func NewPod(pod *corev1.Pod, volumes Volumes) *Pod {
 		InPlacePodLevelResourcesVerticalScalingEnabled: true,
 	}))
 	p.requests[corev1.ResourcePods] = 1
-	for _, port := range p.ports {
-		p.repulsions = append(p.repulsions, port.repulsion())
-	}
-	p.repulsions = append(p.repulsions, antiAffinity(pod)...)
 	p.unjudged = unjudgedRules(&pod.Spec)
+	if terms := antiAffinity(pod); len(p.ports)+len(terms) <= maxRepulsions {
+		for _, port := range p.ports {
+			p.repulsions = append(p.repulsions, port.repulsion())
+		}
+		p.repulsions = append(p.repulsions, terms...)
+	} else {
+		p.unjudged = append(p.unjudged, fmt.Sprintf("more than %d host ports and anti-affinity terms", maxRepulsions))
+	}
 	p.resolveClaims(volumes)
 	if pod.Spec.NodeName == "" {
 		p.demands = p.asMember()

@@ -44,6 +44,23 @@ func TestRequests(t *testing.T) {
 	}
 }
 
+func TestAPodWithTooManyPortsIsNotJudgedAndStillHoldsThem(t *testing.T) {
+	listening := func(count int32) *Pod {
+		return testPod("p", "cpu=1", func(p *corev1.Pod) {
+			for port := range count {
+				p.Spec.Containers[0].Ports = append(p.Spec.Containers[0].Ports, corev1.ContainerPort{HostPort: port + 1})
+			}
+		})
+	}
+	most, more := listening(maxRepulsions), listening(maxRepulsions+1)
+	if len(most.Unjudged()) != 0 || len(more.Unjudged()) != 1 || len(more.repulsions) != 0 {
+		t.Errorf("not judged at the limit: %q, and past it: %q", most.Unjudged(), more.Unjudged())
+	}
+	if !listening(1).repulsions[0].repels(more) {
+		t.Error("another pod could have one of its ports")
+	}
+}
+
 func TestUnjudged(t *testing.T) {
 	spreading := func(when corev1.UnsatisfiableConstraintAction) podOption {
 		return func(p *corev1.Pod) {
