@@ -8,6 +8,8 @@ import (
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/kubectl-grove/grove/internal/kube"
 )
 
 // Validate applies the rules about one object that go beyond types and ranges.
@@ -31,9 +33,9 @@ func Validate(obj Object) field.ErrorList {
 	case *OpenStackControlPlane:
 		return append(errs, o.Spec.validate(spec)...)
 	case *OpenStackVMSet:
-		return slices.Concat(errs, o.Spec.Machine.validate(spec), o.Spec.Boot.validate(spec))
+		return slices.Concat(errs, o.Spec.Machine.validate(spec), o.Spec.Boot.validate(spec), weigh(spec, o.Spec.VMCount, kube.Weigh(o.Spec)))
 	case *OpenStackBaremetalSet:
-		return append(errs, o.Spec.validate(spec)...)
+		return slices.Concat(errs, o.Spec.validate(spec), weigh(spec, o.Spec.Count, kube.Weigh(o.Spec)))
 	case *OpenStackDeploy:
 		return append(errs, o.validate(spec)...)
 	case *OpenStackBackupRequest:
@@ -49,6 +51,16 @@ func Validate(obj Object) field.ErrorList {
 			invalid(field.NewPath("metadata", "name"), o.Name, validation.IsDNS1123Label(o.Name)))
 	}
 	return errs
+}
+
+// weigh refuses a set whose hosts would fill the agent's memory with copies of its spec.
+func weigh(path *field.Path, hosts int, each int64) field.ErrorList {
+	// Machines are held as unstructured maps, which are several times as large as structs.
+	const copies = 4 * kube.Copies
+	if int64(hosts)*copies*each <= kube.MaxJobWeight {
+		return nil
+	}
+	return field.ErrorList{field.Invalid(path, hosts, "hosts with so large a spec would take too much of the agent's memory; shorten its lists and texts")}
 }
 
 func (s *ControlPlaneSpec) validate(path *field.Path) field.ErrorList {

@@ -135,11 +135,17 @@ func (s Snapshot) Encode() (spec api.BackupSpec, err error) {
 	return spec, nil
 }
 
+// maxItems bounds a list, since an item of two bytes decodes to a whole object. A real Backup outgrows the API server first.
+const maxItems = 2000
+
 // Decode returns a Backup's objects in the order of loading, for the namespace that the Backup is in now.
 func Decode(backup *api.OpenStackBackup) (Snapshot, error) {
 	var s Snapshot
 	var errs []error
 	for _, shelf := range shelves(&backup.Spec) {
+		if count := len(shelf.list.Items); count > maxItems {
+			return nil, fmt.Errorf("it has %d objects of one kind, and the limit is %d", count, maxItems)
+		}
 		for i, item := range shelf.list.Items {
 			obj := kube.Copy(shelf.kind)
 			decoder := json.NewDecoder(bytes.NewReader(item.Raw))
