@@ -20,6 +20,17 @@ func (e *ExitError) Error() string {
 
 func (e *ExitError) Unwrap() error { return e.Err }
 
+// ExitDiffers is the code of a diff that has found differences.
+const ExitDiffers = 1
+
+// Trouble keeps a diff's error from being taken for a difference.
+func Trouble(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &ExitError{Code: ExitDiffers + 1, Err: err}
+}
+
 // exitOf splits a command's error into its exit code and what is to be printed.
 func exitOf(err error) (int, error) {
 	if exit := (*ExitError)(nil); errors.As(err, &exit) {

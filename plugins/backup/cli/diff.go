@@ -16,12 +16,8 @@ import (
 	"github.com/kubectl-grove/grove/plugins/backup/pick"
 )
 
-const (
-	exitDiffers = 1
-	exitTrouble = 2
-	// widestValue keeps a change on one line. JSON output has the whole value.
-	widestValue = 100
-)
+// widestValue keeps a change on one line. JSON output has the whole value.
+const widestValue = 100
 
 type diffCommand struct {
 	root.Host
@@ -42,7 +38,7 @@ fills in, and the values of Secrets are left out.
 Exit 0 if nothing differs, 1 if something does, and 2 on an error.`,
 		Example: "  kubectl grove backup diff team.tar.gz\n  kubectl grove backup diff monday.tar.gz tuesday.tar.gz --kinds configmaps",
 		Args: func(cmd *cobra.Command, args []string) error {
-			return trouble(arguments(1, 2, aBackup)(cmd, args))
+			return root.Trouble(arguments(1, 2, aBackup)(cmd, args))
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			differences, err := o.compare(cmd, args)
@@ -50,24 +46,16 @@ Exit 0 if nothing differs, 1 if something does, and 2 on an error.`,
 				err = o.print(differences)
 			}
 			if err == nil && len(differences) > 0 {
-				return &root.ExitError{Code: exitDiffers}
+				return &root.ExitError{Code: root.ExitDiffers}
 			}
-			return trouble(err)
+			return root.Trouble(err)
 		},
 	}
-	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return trouble(cmd.Parent().FlagErrorFunc()(cmd, err)) })
+	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return root.Trouble(cmd.Parent().FlagErrorFunc()(cmd, err)) })
 	o.source = newSource(host, cmd, "")
 	o.choice.addTo(cmd)
 	o.data = root.NewData(cmd)
 	return cmd
-}
-
-// trouble keeps an error from being taken for a difference.
-func trouble(err error) error {
-	if err == nil {
-		return nil
-	}
-	return &root.ExitError{Code: exitTrouble, Err: err}
 }
 
 func (o *diffCommand) compare(cmd *cobra.Command, addresses []string) ([]diff.Difference, error) {

@@ -26,6 +26,7 @@ func Command(host root.Host) *cobra.Command {
 		"  kubectl grove openstack lint -f cloud/\n  kubectl grove openstack status -n openstack\n  kubectl grove openstack scale Compute --replicas 5",
 		newStatus(host), newAddresses(host), newScale(host), newRemoveHost(host), newLint(host),
 		newGenerate(host),
+		newVersions(host), newDiff(host),
 		newDeploy(host),
 		newBackup(host), newRestore(host),
 	)

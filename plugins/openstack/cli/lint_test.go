@@ -55,8 +55,8 @@ func TestLintAcceptsTheOriginalSamples(t *testing.T) {
 	}
 	for _, file := range files {
 		_, _, err := lint([]string{file}, nil, false)
-		// The original refuses these two as well.
-		bad := strings.HasSuffix(file, "net_sriov.yaml") || strings.HasSuffix(file, "multi_subnet.yaml")
+		// The original refuses these as well.
+		bad := strings.HasSuffix(file, "net_sriov.yaml") || strings.HasSuffix(file, "multi_subnet.yaml") || strings.HasSuffix(file, "configversion.yaml")
 		if (err != nil) != bad && !strings.Contains(fmt.Sprint(err), "does not serve the kind") {
 			t.Errorf("%s: got %v", filepath.Base(file), err)
 		}

@@ -52,6 +52,9 @@ func (all cloud) tree(everyHost bool) []*node {
 	}
 	roots := []*node{}
 	for _, obj := range all {
+		if _, hungLater := obj.(*api.OpenStackConfigVersion); hungLater {
+			continue
+		}
 		n := nodes[obj.GetUID()]
 		if d, ok := obj.(*api.OpenStackDeploy); ok {
 			all.describeDeploy(n, d)
@@ -74,6 +77,7 @@ func (all cloud) tree(everyHost bool) []*node {
 	for _, n := range nodes {
 		n.Children = append(n.Children, hostNodes(n.object, everyHost)...)
 	}
+	roots = append(roots, all.hangVersions(nodes, everyHost)...)
 	slices.SortStableFunc(roots, func(a, b *node) int { return cmp.Compare(a.Namespace, b.Namespace) })
 	return roots
 }

@@ -1,15 +1,11 @@
 package deploy
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"errors"
-	"io"
 	"slices"
 	"strconv"
 
-	"golang.org/x/crypto/ssh"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
@@ -158,7 +154,7 @@ func syncKnownHosts(ctx context.Context, p *director.Pass, d *api.OpenStackDeplo
 	if err := p.Read(ctx, config); err != nil {
 		return err
 	}
-	switch keys, badLine := countKeys(task.FilesOf(config)[api.KnownHostsKey]); {
+	switch keys, badLine := task.CountHostKeys(task.FilesOf(config)[api.KnownHostsKey]); {
 	case badLine > 0:
 		return director.Missing("HostKeysInvalid", "line %d of %s in ConfigMap %s is not as ssh-keyscan prints it: HOST TYPE KEY", badLine, api.KnownHostsKey, config.Name)
 	case keys == 0 && d.Spec.HostKeyPolicy != api.HostKeysAcceptNew:
@@ -169,21 +165,6 @@ func syncKnownHosts(ctx context.Context, p *director.Pass, d *api.OpenStackDeplo
 		director.Label(config, map[string]string{api.LabelController: api.KindOf(d).Controller})
 	})
 	return err
-}
-
-// countKeys also returns the number of the first line that is neither a key nor a comment, which ssh would pass over in silence.
-func countKeys(knownHosts []byte) (keys, badLine int) {
-	for i, line := range bytes.Split(bytes.TrimPrefix(knownHosts, []byte("\ufeff")), []byte("\n")) {
-		// The parser allows a comment of one word only.
-		fields := bytes.Fields(line)
-		switch _, _, _, _, _, err := ssh.ParseKnownHosts(bytes.Join(fields[:min(len(fields), 4)], []byte(" "))); {
-		case err == nil:
-			keys++
-		case !errors.Is(err, io.EOF):
-			return keys, i + 1
-		}
-	}
-	return keys, 0
 }
 
 // queuedBefore names an older Deploy that waits only for its turn.
@@ -243,4 +224,3 @@ func jobSpec(p *director.Pass, d *api.OpenStackDeploy, in inputs) (batchv1.JobSp
 	err = in.companion.Shape(&template)
 	return batchv1.JobSpec{Template: template, BackoffLimit: ptr.To[int32](0), PodReplacementPolicy: ptr.To(batchv1.Failed)}, err
 }
-

@@ -1,8 +1,11 @@
 package gitrepo
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"regexp"
+	"strconv"
 	"strings"
 
 	"github.com/go-git/go-git/v5/plumbing/format/diff"
@@ -42,11 +45,35 @@ func (r *Repo) Diff(ctx context.Context, from, to Version, options DiffOptions) 
 		if !options.All && change.From.Name == change.To.Name && isNoise(change.To.Name, patch) {
 			continue
 		}
-		if err := diff.NewUnifiedEncoder(&out, options.Context).Encode(patch); err != nil {
+		var text strings.Builder
+		if err := diff.NewUnifiedEncoder(&text, options.Context).Encode(patch); err != nil {
 			return "", err
+		}
+		if options.Context == 0 {
+			out.WriteString(renumber(text.String()))
+		} else {
+			out.WriteString(text.String())
 		}
 	}
 	return out.String(), nil
+}
+
+// renumber corrects the hunks of one file. Without context, go-git counts a replacement's new lines from one too early.
+func renumber(patch string) string {
+	header := regexp.MustCompile(`(?m)^@@ -(\d+)(,\d+)? \+\d+(,\d+)? @@`)
+	length := func(text string) int {
+		n, _ := strconv.Atoi(strings.TrimPrefix(cmp.Or(text, "1"), ","))
+		return n
+	}
+	grown := 0
+	return header.ReplaceAllStringFunc(patch, func(hunk string) string {
+		parts := header.FindStringSubmatch(hunk)
+		before, after := length(parts[2]), length(parts[3])
+		// An empty range is named by the line before it.
+		start := length(parts[1]) + grown - min(before, 1) + min(after, 1)
+		grown += after - before
+		return fmt.Sprintf("@@ -%s%s +%d%s @@", parts[1], parts[2], start, parts[3])
+	})
 }
 
 // isNoise reports whether a file differs only because Heat draws new IDs for the servers of every stack.

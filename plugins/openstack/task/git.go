@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"regexp"
 	"strconv"
 	"strings"
@@ -59,10 +60,25 @@ func ParseGit(secret Files) (Git, error) {
 	if len(git.KnownHosts) == 0 {
 		return Git{}, fmt.Errorf("has no key %s; put the git server's host keys there, as ssh-keyscan prints them, or set %s to true", KeyGitKnownHosts, KeyGitInsecure)
 	}
-	if _, _, _, _, _, err := ssh.ParseKnownHosts(git.KnownHosts); err != nil {
-		return Git{}, fmt.Errorf("has a %s that does not begin with a line as ssh-keyscan prints it: HOST TYPE KEY", KeyGitKnownHosts)
+	if keys, badLine := CountHostKeys(git.KnownHosts); keys == 0 || badLine > 0 {
+		return Git{}, fmt.Errorf("has a %s whose line %d is not as ssh-keyscan prints it: HOST TYPE KEY", KeyGitKnownHosts, max(badLine, 1))
 	}
 	return git, nil
+}
+
+// CountHostKeys also returns the number of the first line that is neither a key nor a comment, which ssh would pass over in silence.
+func CountHostKeys(knownHosts []byte) (keys, badLine int) {
+	for i, line := range bytes.Split(bytes.TrimPrefix(knownHosts, []byte("\ufeff")), []byte("\n")) {
+		// The parser allows a comment of one word only.
+		fields := bytes.Fields(line)
+		switch _, _, _, _, _, err := ssh.ParseKnownHosts(bytes.Join(fields[:min(len(fields), 4)], []byte(" "))); {
+		case err == nil:
+			keys++
+		case !errors.Is(err, io.EOF):
+			return keys, i + 1
+		}
+	}
+	return keys, 0
 }
 
 // Git reads the mounted git Secret.
