@@ -84,6 +84,7 @@ func TestACleanRestoreChecksFirstAndKeepsTheGaps(t *testing.T) {
 	refuses("unfit", name, "the base image of VMSet controller", "of compute-1, is paused")
 	w.patch(image, `{metadata: {annotations: {%s: Succeeded}}}`, foreign.AnnotationImportPhase)
 	w.patch(w.metal("b"), `{metadata: {annotations: null}}`)
+	w.must(same("the deployment", w.identity(), before))
 
 	t.Log("what would be lost is said first")
 	w.delete(extra)
@@ -92,7 +93,7 @@ func TestACleanRestoreChecksFirstAndKeepsTheGaps(t *testing.T) {
 	losses := []string{"the disks of VMSet controller (controller-1)", "IPSet later, which the backup lacks", "the changes to Secret extra", "ConfigMap junk, which"}
 	w.failed(w.run("openstack", "restore", name, "--clean", "--configmap=junk"), append(losses, "--yes")...)
 	w.failed(w.run("uninstall", "--crds", "--dry-run=server"), "an OpenStack deployment exists", "kubectl delete")
-	w.must(same("the machine", w.vm("controller-1").GetUID(), machine), same("the deployment", w.identity(), before))
+	w.must(same("the machine", w.vm("controller-1").GetUID(), machine))
 
 	t.Log("the source outlasts its own deletion until the restore has ended")
 	w.patch(w.vm("controller-1"), `{metadata: {finalizers: [test.grove.io/shutdown]}}`)

@@ -236,6 +236,9 @@ func describeBackup(n *node) {
 		return
 	}
 	n.Detail = strings.TrimSpace(string(r.Spec.Mode) + " " + r.Spec.RestoreSource + r.Status.Backup)
+	if r.Begun() && current.Type != r.Status.CurrentState {
+		n.Detail += ", held up while " + string(r.Status.CurrentState)
+	}
 	if r.Ended() && (n.State.Failed() || current.Reason == recovery.ReasonDifferences) {
 		n.Blocker, n.Detail = "", n.Detail+": "+current.Message
 	}

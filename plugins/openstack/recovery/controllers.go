@@ -26,7 +26,11 @@ type request = api.OpenStackBackupRequest
 
 // Rules is what the controllers do outside this API, besides what all of the plugin's may.
 func Rules() []rbacv1.PolicyRule {
-	return []rbacv1.PolicyRule{kube.Rule("", "configmaps", "delete"), kube.Rule("", "persistentvolumeclaims", "list")}
+	return []rbacv1.PolicyRule{
+		kube.Rule("", "configmaps", "delete"),
+		// No claim is deleted, but some clusters, OpenShift among them, ask for that right of whoever changes an object's owners.
+		kube.Rule("", "persistentvolumeclaims", "list delete"),
+	}
 }
 
 // Controllers returns the two controllers.
