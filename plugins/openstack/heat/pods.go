@@ -84,7 +84,11 @@ func frontend(name string, spec api.EphemeralHeatSpec) part {
 }
 
 func engines(name string, spec api.EphemeralHeatSpec) part {
-	return part{app: "heat-engine", name: name, main: container("heat-engine", spec.HeatEngineImageURL, "512Mi", heatCommand("heat-engine"))}
+	main := container("heat-engine", spec.HeatEngineImageURL, "512Mi", heatCommand("heat-engine"))
+	// A request that comes before any engine listens is lost, and its sender waits ten minutes. An engine enters itself in the database once it listens.
+	listed := append([]string{"/bin/sh", "-c", `"$@" service list | grep -q "^$(uname -n) "`, "sh"}, heatCommand("heat-manage")...)
+	main.StartupProbe = &corev1.Probe{ProbeHandler: corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: listed}}, PeriodSeconds: 5, TimeoutSeconds: 60, FailureThreshold: 60}
+	return part{app: "heat-engine", name: name, main: main}
 }
 
 func launch(program, otherName string, args ...string) []string {
