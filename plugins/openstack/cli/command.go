@@ -22,7 +22,7 @@ var errNotServed = errors.New("this cluster does not serve the OpenStack kinds; 
 
 // Command is kubectl grove openstack.
 func Command(host root.Host) *cobra.Command {
-	return root.Group("openstack", "Inspect and scale an OpenStack deployment",
+	return root.Group("openstack", "Inspect, scale, configure and deploy an OpenStack cloud",
 		"  kubectl grove openstack lint -f cloud/\n  kubectl grove openstack status -n openstack\n  kubectl grove openstack scale Compute --replicas 5",
 		newStatus(host), newAddresses(host), newScale(host), newRemoveHost(host), newLint(host),
 		newGenerate(host),

@@ -8,8 +8,8 @@ import (
 	"testing"
 )
 
-func TestLintChecksFilesTogether(t *testing.T) {
-	var examples string
+func readExamples(t *testing.T) (examples string) {
+	t.Helper()
 	for _, name := range []string{"networks", "controlplane", "compute"} {
 		data, err := os.ReadFile("../../../examples/openstack/" + name + ".yaml")
 		if err != nil {
@@ -17,6 +17,11 @@ func TestLintChecksFilesTogether(t *testing.T) {
 		}
 		examples += string(data) + "---\n"
 	}
+	return examples
+}
+
+func TestLintChecksFilesTogether(t *testing.T) {
+	examples := readExamples(t)
 	const server = "apiVersion: osp-director.openstack.org/v1beta1\nkind: OpenStackProvisionServer\nmetadata: {name: %s, namespace: %s}\nspec: {port: 6190, baseImageUrl: http://a.example/b.qcow2}\n---\n"
 	tests := map[string]struct{ from, to, extra, want string }{
 		"the examples":             {},

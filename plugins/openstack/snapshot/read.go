@@ -14,9 +14,6 @@ import (
 	"github.com/kubectl-grove/grove/plugins/openstack/director"
 )
 
-// labelGeneratorInput is the original operator's mark on a ConfigGenerator's inputs.
-const labelGeneratorInput = "playbook-generator-input"
-
 // Read returns a namespace's objects of the kinds that are saved.
 func Read(ctx context.Context, reader client.Reader, namespace string) (Snapshot, error) {
 	var s Snapshot
@@ -66,7 +63,7 @@ func (s Snapshot) WithData(ctx context.Context, reader client.Reader, namespace 
 		wanted = append(wanted, configMaps(spec.HeatEnvConfigMap, spec.TarballConfigMap, spec.Debug.TripleoDeployConfigOverride)...)
 	}
 	var inputs corev1.ConfigMapList
-	if err := reader.List(ctx, &inputs, client.InNamespace(namespace), client.HasLabels{labelGeneratorInput}); err != nil {
+	if err := reader.List(ctx, &inputs, client.InNamespace(namespace), client.HasLabels{api.LabelGeneratorInput}); err != nil {
 		return nil, nil, fmt.Errorf("list ConfigMaps: %w", err)
 	}
 	for _, input := range inputs.Items {
