@@ -224,8 +224,8 @@ func playPod(ctx context.Context, pod *unstructured.Unstructured) error {
 	if labels[api.LabelController] == "" || foreign.Text(pod, "spec", "nodeName") != "" || pod.GetDeletionTimestamp() != nil {
 		return nil
 	}
-	// A test ends a generator's pod itself, which kwok would do at once.
-	if labels[api.LabelController] == "osp-openstackconfiggenerator" {
+	// A test ends a Job's pod itself, which kwok would do at once.
+	if labels[api.LabelController] == "osp-openstackconfiggenerator" || labels[api.LabelController] == "osp-openstackdeploy" {
 		return nil
 	}
 	if name := labels[api.LabelName]; labels[api.LabelController] == "osp-provisionserver" && !strings.Contains(name, byHand) {

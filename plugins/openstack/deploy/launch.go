@@ -202,7 +202,10 @@ func jobSpec(p *director.Pass, d *api.OpenStackDeploy, in inputs) (batchv1.JobSp
 	template, err := task.Pod{
 		Body: "deploy", Account: d.JobName(), UID: tools.RunUID, GID: tools.RunGID,
 		AgentImage: p.AgentImage, ToolImage: cmp.Or(d.Spec.ImageURL, tools.ImageURL, p.Settings.Get(director.OptionClientImage)),
-		Mounts: []task.Mount{{Input: task.InputGit, Secret: in.gitSecret}, {Input: task.InputSSH, Secret: tools.DeploymentSSHSecret}},
+		Mounts: []task.Mount{
+			{Input: task.InputGit, Secret: in.gitSecret}, {Input: task.InputSSH, Secret: tools.DeploymentSSHSecret},
+			{Input: task.InputPasswords, Secret: api.PasswordsSecret}, // to be hidden in the log
+		},
 		Settings: task.Deploy{
 			Namespace: d.Namespace, Name: d.Name, UID: d.UID, Generation: d.Generation,
 			Release: in.plane.Status.OSPVersion, Enrolment: in.companion.Enrolment(),
@@ -219,6 +222,8 @@ func jobSpec(p *director.Pass, d *api.OpenStackDeploy, in inputs) (batchv1.JobSp
 	pod.ShareProcessNamespace = ptr.To(true)
 	// TripleO's playbooks use sudo on the machine that runs them, as they may in the client's pod.
 	pod.Containers[0].SecurityContext = nil
+	// The client's user may be root, as which the agent's image does not run.
+	pod.InitContainers[0].SecurityContext.RunAsUser = ptr.To[int64](task.User)
 	// The kubelet would otherwise open the client's SSH key to the group, and ssh would refuse it.
 	pod.SecurityContext.FSGroupChangePolicy = ptr.To(corev1.FSGroupChangeOnRootMismatch)
 	err = in.companion.Shape(&template)

@@ -8,11 +8,9 @@ import (
 	"path"
 	"path/filepath"
 
+	"github.com/kubectl-grove/grove/plugins/openstack/render"
 	"github.com/kubectl-grove/grove/plugins/openstack/task"
 )
-
-// placeholder stands for the deploy identifier in a version, which would otherwise differ each time that it is generated.
-const placeholder = "OSP_DIRECTOR_OPERATOR_DEPLOY_IDENTIFIER"
 
 // check finds a playbook that is missing before the ones ahead of it have run.
 func (c *checkout) check(playbooks []string) error {
@@ -35,9 +33,9 @@ func (c *checkout) identify(identifier string) error {
 			return err
 		}
 		data, err := os.ReadFile(name)
-		if err != nil || !bytes.Contains(data, []byte(placeholder)) {
+		if err != nil || !bytes.Contains(data, []byte(render.DeployIdentifier)) {
 			return err
 		}
-		return os.WriteFile(name, bytes.ReplaceAll(data, []byte(placeholder), []byte(identifier)), 0o600)
+		return os.WriteFile(name, bytes.ReplaceAll(data, []byte(render.DeployIdentifier), []byte(identifier)), 0o600)
 	})
 }

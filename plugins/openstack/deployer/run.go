@@ -41,6 +41,14 @@ type Deployer struct {
 
 // Run returns nil only if it has deployed the version. The end of ctx stops Ansible.
 func (d *Deployer) Run(ctx context.Context) error {
+	passwords, err := d.Root.Read(task.InputPasswords)
+	if err != nil {
+		return err
+	}
+	log := &maskedLog{out: d.Out, mask: task.Mask(passwords)}
+	defer log.flush()
+	d.Out = log
+
 	if err := d.claim(ctx); err != nil {
 		return err
 	}
