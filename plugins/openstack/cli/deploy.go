@@ -153,7 +153,7 @@ func (o *deployRequest) compose(ctx context.Context, c *root.Connection, name st
 	d.Namespace, d.Name = c.Namespace, cmp.Or(o.name, all.freeDeployName(o.spec.Mode, o.Now()))
 	d.Spec.ConfigVersion, d.Spec.ConfigGenerator = version.Name, version.Spec.ConfigGeneratorName
 	if errs := api.Validate(d); len(errs) > 0 {
-		return nil, errs.ToAggregate()
+		return nil, kube.FirstErrors(errs)
 	}
 	if o.dryRun.Local() {
 		return d, nil
@@ -185,22 +185,7 @@ func (all cloud) versionToDeploy(name, namespace string) (*api.OpenStackConfigVe
 			name = generators[0].Status.ConfigHash
 		}
 	}
-	var matches []*api.OpenStackConfigVersion
-	for _, version := range only[*api.OpenStackConfigVersion](all) {
-		if version.Name == name {
-			return version, nil
-		}
-		if strings.HasPrefix(version.Name, name) {
-			matches = append(matches, version)
-		}
-	}
-	if len(matches) > 1 {
-		return nil, fmt.Errorf("%d versions begin with %q; give more of the name", len(matches), name)
-	}
-	if len(matches) == 0 {
-		return nil, unknown("version", name, namespace, namesIn[*api.OpenStackConfigVersion](all))
-	}
-	return matches[0], nil
+	return all.version(name)
 }
 
 func (all cloud) freeDeployName(mode api.DeployMode, now time.Time) string {
