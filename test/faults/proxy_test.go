@@ -18,6 +18,7 @@ import (
 	"path"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -67,6 +68,8 @@ type proxy struct {
 	history *history
 	// writing is held for reading by each write that is under way.
 	writing sync.RWMutex
+	// writes counts those that were passed on, but for the Lease's.
+	writes atomic.Int64
 
 	mu       sync.Mutex
 	random   *rand.Rand
@@ -153,6 +156,9 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 
+	if resource != "leases" {
+		p.writes.Add(1)
+	}
 	// A write goes through although its sender has been killed, and drain waits for it.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), time.Minute)
 	defer cancel()
@@ -216,6 +222,12 @@ func (p *proxy) refuseWrites(duration time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.refuseUntil = time.Now().Add(duration)
+}
+
+func (p *proxy) refusing() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return time.Now().Before(p.refuseUntil)
 }
 
 func (p *proxy) counts() map[fault]int {

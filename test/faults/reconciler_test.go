@@ -140,9 +140,13 @@ func (r *reconciler) judgeExit(ctx context.Context, binary string, process *harn
 	return abandoned(process.Output(), now)
 }
 
+// denial excuses an exit, since an API server that has just started denies what it will allow in a moment.
+// A right that is really missing keeps the jobs from converging.
+const denial = `" cannot `
+
 // gaveUp: only an agent's first requests may end it.
 func gaveUp(output string) error {
-	if strings.Contains(output, "waiting for the Lease") {
+	if strings.Contains(output, "waiting for the Lease") && !strings.Contains(output, denial) {
 		return fmt.Errorf("the agent gave up: %s", output[max(len(output)-500, 0):])
 	}
 	return nil
@@ -150,8 +154,7 @@ func gaveUp(output string) error {
 
 // abandoned: the plugin stays until a pod that it has released is bound or taken back, unless it may not.
 func abandoned(output string, now objects) error {
-	// An API server that has just started denies what it will allow in a moment.
-	if strings.Contains(output, lease.ErrLost.Error()) || strings.Contains(output, `" cannot `) {
+	if strings.Contains(output, lease.ErrLost.Error()) || strings.Contains(output, denial) {
 		return nil
 	}
 	for _, gang := range all[*gangapi.PodGang](now) {

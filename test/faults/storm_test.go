@@ -3,6 +3,7 @@
 package faults
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -40,8 +41,8 @@ func (r *run) storm(first, second string) {
 			r.killSoon(binary)
 		}
 		for _, step := range half {
+			r.letWrite(r.random.Int64N(30))
 			step()
-			pause(r.Context(), time.Duration(r.random.IntN(400))*time.Millisecond)
 		}
 		r.awaitAmbushes()
 		r.killSoon(second)
@@ -51,6 +52,17 @@ func (r *run) storm(first, second string) {
 	r.proxy.setStorming(false)
 	r.history.setCalm(time.Now())
 	r.note("the storm is over")
+}
+
+// letWrite keeps the storm from outrunning the reconciler, unless that has nothing to do.
+func (r *run) letWrite(writes int64) {
+	enough, limit := r.proxy.writes.Load()+writes, 500*time.Millisecond
+	if *long {
+		limit = 3 * time.Second
+	}
+	for since := time.Now(); r.proxy.writes.Load() < enough && time.Since(since) < limit; {
+		pause(r.Context(), 10*time.Millisecond)
+	}
 }
 
 // atRelease lets so many releases pass, and has the mishap befall the node of the next, before the scheduler hears of the pod.
@@ -84,12 +96,14 @@ func (r *run) awaitAmbushes() {
 	defer func() { r.random = script }()
 	baited := time.Now()
 	r.await("the ambushes have sprung", func(now objects) error {
-		if r.proxy.unsprung() == 0 {
+		switch {
+		case r.proxy.refusing():
+			return errors.New("writes are being refused")
+		case r.proxy.unsprung() == 0:
 			return nil
 		}
 		if bait := r.jobs[len(r.jobs)-1]; time.Since(baited) > time.Second && !awaitsRelease(now, bait.GetName()) {
-			job := r.pyTorch(1)
-			r.submit(job)
+			r.submit(r.pyTorch(1))
 			baited = time.Now()
 		}
 		return fmt.Errorf("%d are left", r.proxy.unsprung())
