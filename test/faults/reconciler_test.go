@@ -144,10 +144,12 @@ func (r *reconciler) judgeExit(ctx context.Context, binary string, process *harn
 // A right that is really missing keeps the jobs from converging.
 const denial = `" cannot `
 
+func lastWords(output string) string { return output[max(len(output)-500, 0):] }
+
 // gaveUp: only an agent's first requests may end it.
 func gaveUp(output string) error {
-	if strings.Contains(output, "waiting for the Lease") && !strings.Contains(output, denial) {
-		return fmt.Errorf("the agent gave up: %s", output[max(len(output)-500, 0):])
+	if strings.Contains(output, "waiting for the Lease") && !strings.Contains(lastWords(output), denial) {
+		return fmt.Errorf("the agent gave up: %s", lastWords(output))
 	}
 	return nil
 }
@@ -160,7 +162,7 @@ func abandoned(output string, now objects) error {
 	for _, gang := range all[*gangapi.PodGang](now) {
 		for _, pod := range filter(now.members(gang.Spec.PodGroups...), awaitsPromise) {
 			if regexp.MustCompile(`(?m)^pod/` + pod.Name + ` released`).MatchString(output) {
-				return fmt.Errorf("the plugin exited while %s, which it had released, had no node: %s", pod.Name, output[max(len(output)-500, 0):])
+				return fmt.Errorf("the plugin exited while %s, which it had released, had no node: %s", pod.Name, lastWords(output))
 			}
 		}
 	}
