@@ -84,6 +84,12 @@ sandbox-up: ## Start the local cluster; size it with SANDBOX_FLAGS
 sandbox-down: ## Stop the local cluster and delete its data
 	@$(SANDBOX) down
 
+.PHONY: faults
+faults: ## Run the fault suite at length; set SEED, SEEDS, LENGTH, and RACE=1 for the race detector
+	@$(SANDBOX) build
+	go test -v -count=1 -timeout 0 ./test/faults -run TestFaults -long $(if $(filter 1,$(RACE)),-race-detector) \
+		-seed $(or $(SEED),$$(date +%s)) -seeds $(or $(SEEDS),10) -length $(or $(LENGTH),2)
+
 .PHONY: s3-server
 s3-server: $(RCLONE) ## Install the S3 server of the backup tests, and print its path
 	@echo '$(RCLONE)'

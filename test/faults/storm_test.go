@@ -48,6 +48,11 @@ func (r *run) storm(first, second string) {
 		r.killSoon(second)
 		r.awaitAmbushes()
 	}
+	if *long {
+		// One gang is left for the calm to decide.
+		r.atRelease(r.random.IntN(2), r.replaceNode)
+		r.awaitAmbushes()
+	}
 
 	r.proxy.setStorming(false)
 	r.history.setCalm(time.Now())
