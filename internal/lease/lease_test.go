@@ -199,6 +199,18 @@ func TestAWaitThatCannotSucceedEnds(t *testing.T) {
 	}
 }
 
+func TestAClaimWhoseReplyWasLostIsGivenBack(t *testing.T) {
+	simulate(t, "plugin", func(ctx context.Context, t *testing.T, s *server) {
+		s.lostReply = apierrors.NewTimeoutError("late", 0)
+		if err := s.candidate(t, Plugin).Hold(ctx, nothing); !apierrors.IsTimeout(err) {
+			t.Errorf("got %v, want the timeout", err)
+		}
+		if holder := s.holder(); holder != "" {
+			t.Errorf("%s keeps the next command waiting", holder)
+		}
+	})
+}
+
 func TestUnbroken(t *testing.T) {
 	simulate(t, "only if nobody came between", func(ctx context.Context, t *testing.T, s *server) {
 		me, other := s.candidate(t, Plugin), s.candidate(t, Plugin)

@@ -19,7 +19,8 @@ type lock struct {
 	candidate *Candidate
 	abort     context.CancelCauseFunc
 
-	held        bool
+	// tried says that a claim was sent, which may have been stored although held is false.
+	held, tried bool
 	transitions atomic.Int64
 	// agentRenewal is the first renewal seen of an agent that our clock calls dead.
 	agentRenewal time.Time
@@ -65,6 +66,7 @@ func (l *lock) Update(ctx context.Context, record resourcelock.LeaderElectionRec
 }
 
 func (l *lock) stored(record resourcelock.LeaderElectionRecord, err error) error {
+	l.tried = true
 	switch {
 	case err == nil:
 		l.held = true
@@ -84,7 +86,7 @@ func (l *lock) failed(err error) {
 
 // release spares the next holder the wait for the Lease to expire, which is all that a failure here costs.
 func (l *lock) release(ctx context.Context) {
-	if !l.held {
+	if !l.tried {
 		return
 	}
 	// A renewal that was cancelled in flight may still land, and cause one conflict.

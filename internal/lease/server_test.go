@@ -27,6 +27,8 @@ type server struct {
 	version int
 	// refusal, if set, answers every request.
 	refusal *apierrors.StatusError
+	// lostReply, if set, answers every write that is stored.
+	lostReply *apierrors.StatusError
 }
 
 func (s *server) RoundTrip(r *http.Request) (*http.Response, error) {
@@ -66,7 +68,7 @@ func (s *server) serve(r *http.Request) *apierrors.StatusError {
 		return apierrors.NewConflict(leases, Name, nil)
 	}
 	s.store(sent.Spec)
-	return nil
+	return s.lostReply
 }
 
 func (s *server) store(spec coordinationv1.LeaseSpec) {
