@@ -76,13 +76,18 @@ func (c trackedClient) Delete(ctx context.Context, obj client.Object, opts ...cl
 func (c trackedClient) deleteWatched(ctx context.Context, obj client.Object, opts []client.DeleteOption) error {
 	c.engine.tracker.expectDeletion(obj.GetUID())
 	// Asked afterwards, the cache could show the deletion before its event has queued any key.
-	cached := kube.Copy(obj)
-	alive := c.Get(ctx, client.ObjectKeyFromObject(obj), cached) == nil && cached.GetUID() == obj.GetUID() && !kube.Deleting(cached)
+	alive := cachedAlive(ctx, c, obj)
 	err := c.Client.Delete(ctx, obj, opts...)
 	if err != nil || c.engine.opts.DryRun || !alive {
 		c.engine.tracker.forgetDeletion(obj.GetUID())
 	}
+	c.engine.doubt(ctx, obj, err)
 	return err
+}
+
+func cachedAlive(ctx context.Context, cache client.Reader, obj client.Object) bool {
+	cached := kube.Copy(obj)
+	return cache.Get(ctx, client.ObjectKeyFromObject(obj), cached) == nil && cached.GetUID() == obj.GetUID() && !kube.Deleting(cached)
 }
 
 func (c trackedClient) Status() client.SubResourceWriter {
@@ -100,6 +105,7 @@ func (s trackedStatus) Patch(ctx context.Context, obj client.Object, patch clien
 
 func (e *Engine) written(ctx context.Context, obj client.Object, action string, err error) error {
 	if err != nil {
+		e.doubt(ctx, obj, err)
 		return err
 	}
 	if !e.opts.DryRun && e.caches(obj) {

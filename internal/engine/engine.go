@@ -58,6 +58,8 @@ type Engine struct {
 	watched     map[reflect.Type][]subscription
 	queue       *queue
 	tracker     *tracker
+	live        client.Client
+	cached      client.Reader
 	synced      atomic.Bool
 	reporting   sync.Mutex
 	durations   *prometheus.HistogramVec
@@ -90,6 +92,7 @@ func Start(ctx context.Context, opts Options) (*Engine, error) {
 	if err != nil {
 		return nil, err
 	}
+	e.live, e.cached = live, cached
 	raw, err := discovery.NewDiscoveryClientForConfig(opts.Config)
 	if err != nil {
 		return nil, err
@@ -213,6 +216,8 @@ func (e *Engine) dispatch(ctx context.Context, done func() bool) {
 func (e *Engine) pass(ctx context.Context, controller Controller, key Key) outcome {
 	log := e.opts.Log.With("controller", controller.Name, "namespace", key.Namespace, "name", key.Name)
 	var wrote atomic.Bool
+	var unsure doubts
+	ctx = context.WithValue(ctx, doubtsKey{}, &unsure)
 	started := e.opts.Clock.Now()
 	result, err := reconcile(context.WithValue(ctx, wroteKey{}, &wrote), controller, key)
 	e.durations.WithLabelValues(controller.Name).Observe(e.opts.Clock.Since(started).Seconds())
@@ -222,9 +227,10 @@ func (e *Engine) pass(ctx context.Context, controller Controller, key Key) outco
 		log.ErrorContext(ctx, "reconciliation failed and will be retried", "error", err)
 	}
 
-	if wrote.Load() {
+	if wrote.Load() || len(unsure.objects) > 0 {
 		limited, cancel := context.WithTimeout(ctx, catchUpLimit)
 		defer cancel()
+		e.resolve(limited, unsure.objects)
 		if !e.tracker.catchUp(limited) && ctx.Err() == nil {
 			log.WarnContext(ctx, "the cache has not caught up with our writes; going on")
 		}

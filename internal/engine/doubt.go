@@ -1,0 +1,76 @@
+package engine
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubectl-grove/grove/internal/kube"
+)
+
+const inquireEvery = 200 * time.Millisecond
+
+type doubtsKey struct{}
+
+// doubts holds the objects whose writes in one pass may have been stored although they failed, as when
+// the reply is lost. A pass over a cache that lacks such a write would repeat it, or promise its room again.
+type doubts struct {
+	mu      sync.Mutex
+	objects []client.Object
+}
+
+// doubt notes a failed write, unless the API server has clearly refused it.
+func (e *Engine) doubt(ctx context.Context, obj client.Object, err error) {
+	d, inPass := ctx.Value(doubtsKey{}).(*doubts)
+	if !inPass || e.opts.DryRun || !e.caches(obj) || !kube.Transient(err) || kube.Rejected(err) || apierrors.IsConflict(err) || apierrors.IsTooManyRequests(err) {
+		return
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.objects = append(d.objects, obj)
+}
+
+// resolve has the tracker expect each object as the API server has it now. It asks until ctx ends.
+func (e *Engine) resolve(ctx context.Context, objects []client.Object) {
+	for _, obj := range objects {
+		_ = wait.PollUntilContextCancel(ctx, inquireEvery, true, func(ctx context.Context) (bool, error) {
+			return !kube.Transient(e.inquire(ctx, obj)), nil
+		})
+	}
+}
+
+func (e *Engine) inquire(ctx context.Context, obj client.Object) error {
+	kind, err := e.live.GroupVersionKindFor(obj)
+	if err != nil {
+		return err
+	}
+	// Whoever watches a kind may list it, but not always get it.
+	found, err := kube.ListMetadata(ctx, e.live, kind, client.InNamespace(obj.GetNamespace()), client.MatchingFields{metav1.ObjectNameField: obj.GetName()})
+	if err != nil {
+		return err
+	}
+	if len(found) == 0 {
+		e.expectDeletion(ctx, obj)
+		return nil
+	}
+	stored := kube.Copy(obj)
+	stored.SetResourceVersion(found[0].ResourceVersion)
+	stored.SetLabels(found[0].Labels)
+	if e.caches(stored) {
+		e.tracker.wrote(stored)
+	}
+	return nil
+}
+
+// expectDeletion is for an object that is gone from the API server, and perhaps from the cache as well.
+func (e *Engine) expectDeletion(ctx context.Context, obj client.Object) {
+	e.tracker.expectDeletion(obj.GetUID())
+	if !cachedAlive(ctx, e.cached, obj) {
+		e.tracker.forgetDeletion(obj.GetUID())
+	}
+}
