@@ -88,8 +88,28 @@ func TestSettle(t *testing.T) {
 			wantPasses: 4,
 		},
 		"reports an error that outlasts the retries": {
-			controller: func(context.Context, *Engine, int) (Result, error) { return flying, broken },
+			controller: func(context.Context, *Engine, int) (Result, error) { return Result{}, broken },
 			wantPasses: settleRetries, wantErr: broken,
+		},
+		"stays for what is in flight through many errors": {
+			controller: func(_ context.Context, _ *Engine, pass int) (Result, error) {
+				if pass < 5*settleRetries {
+					return flying, broken
+				}
+				return Result{}, nil
+			},
+			wantPasses: 5 * settleRetries,
+		},
+		"gives up on what is in flight in the end": {
+			controller: func(context.Context, *Engine, int) (Result, error) { return flying, broken },
+			// Eight passes fall into the first two periods, while the pauses are still doubling.
+			wantPasses: 8 + int(inFlightPatience/inFlightRetry) - 2, wantErr: broken,
+		},
+		"outlasts the denials of an API server that is coming back": {
+			controller: func(_ context.Context, _ *Engine, pass int) (Result, error) {
+				return Result{InFlight: pass < 3}, []error{apierrors.NewServiceUnavailable("down"), denied, nil}[pass-1]
+			},
+			wantPasses: 3,
 		},
 		"does not retry a missing permission": {
 			controller: func(context.Context, *Engine, int) (Result, error) { return flying, denied },

@@ -15,6 +15,10 @@ const (
 	lastRetry  = time.Minute
 	// settleRetries is how often an on-demand run retries a key before it reports the error.
 	settleRetries = 6
+	// What is in flight is retried at least every inFlightRetry, and an on-demand run stays for it
+	// through inFlightPatience of errors: time enough for a gang to be bound or rolled back.
+	inFlightRetry    = 2 * time.Second
+	inFlightPatience = 2 * time.Minute
 	// idlePasses in a row that write nothing make a key count as settled although
 	// it is queued again: a busy cluster never stops sending events.
 	idlePasses = 10
@@ -36,7 +40,33 @@ type entry struct {
 	queued, running bool
 	timer           clock.Timer
 	last            outcome
-	failures        int
+	failures        streak
+}
+
+// streak is the passes in a row that have failed.
+type streak struct {
+	count int
+	since time.Time
+	// outage says that the API server was in trouble. As it comes back, it denies everything for a moment.
+	outage bool
+}
+
+func (s *streak) add(err error, now time.Time) {
+	if s.count++; s.count == 1 {
+		s.since = now
+	}
+	s.outage = s.outage || (kube.Transient(err) && !apierrors.IsConflict(err))
+}
+
+// retrying reports whether an on-demand run stays for another attempt after a pass that failed.
+func (e *entry) retrying(now time.Time) bool {
+	switch err := e.last.err; {
+	case err == nil, !e.failures.outage && (kube.Denied(err) || apierrors.IsUnauthorized(err)):
+		return false
+	case e.last.InFlight:
+		return now.Sub(e.failures.since) < inFlightPatience
+	}
+	return e.failures.count < settleRetries
 }
 
 // queue holds the work of all controllers. Unlike client-go's, it can tell when none is left.
@@ -129,10 +159,13 @@ func (q *queue) finish(t task, o outcome) {
 		q.idle[t]++
 	}
 	if o.err == nil {
-		e.failures = 0
+		e.failures = streak{}
 	} else {
-		e.failures++
-		o.RequeueWithin(min(firstRetry<<min(e.failures-1, 16), lastRetry))
+		e.failures.add(o.err, q.clock.Now())
+		o.RequeueWithin(min(firstRetry<<min(e.failures.count-1, 16), lastRetry))
+		if o.InFlight {
+			o.RequeueWithin(inFlightRetry)
+		}
 	}
 	switch {
 	case e.queued:
@@ -157,9 +190,9 @@ func (q *queue) progress() progress {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	var p progress
+	now := q.clock.Now()
 	for t, e := range q.entries {
-		failing := e.last.err != nil
-		retrying := failing && e.failures < settleRetries && !kube.Denied(e.last.err) && !apierrors.IsUnauthorized(e.last.err)
+		failing, retrying := e.last.err != nil, e.retrying(now)
 		waiting := e.last.InFlight && (!failing || retrying)
 		if !q.once && (waiting || retrying) {
 			p.busy = true

@@ -48,6 +48,11 @@ func (r *reconciler) reconcile(ctx context.Context, _ engine.Key) (engine.Result
 			result.RequeueWithin(d.Recheck.Sub(snapshot.Now))
 		}
 		result.InFlight = result.InFlight || d.InFlight
+		if len(d.Delete) > 0 {
+			// A rollback that is left half done keeps nodes from everybody.
+			result.InFlight = true
+			result.RequeueWithin(time.Second)
+		}
 		if d.Wait != nil && !d.InFlight && needsReconciler(d.Wait.Reason) {
 			result.Unfinished = append(result.Unfinished, fmt.Sprintf("gang %s/%s waits: %s", d.Gang.Namespace, d.Gang.Name, d.Wait.Message))
 		}
