@@ -22,7 +22,6 @@ import (
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
-	"sigs.k8s.io/yaml"
 
 	"github.com/kubectl-grove/grove/plugins/openstack/api"
 	"github.com/kubectl-grove/grove/plugins/openstack/gitrepo/gittest"
@@ -38,7 +37,7 @@ const (
   ControllerHostnameFormat: controller-%index%
   ComputeCount: 0
   ComputeHostnameFormat: compute-%index%
-  HostnameMap: {controller-1: controller-7}
+  HostnameMap: {}
   DeployedServerPortMap:
     controller-0-ctlplane: {fixed_ips: [{ip_address: 192.0.2.1}]}
     controller-7-ctlplane: {fixed_ips: [{ip_address: 192.0.2.7}]}
@@ -82,8 +81,8 @@ func (h *fakeHeat) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case call == "GET "+address && h.exists:
 		fmt.Fprint(w, `{"stack": {"stack_status": "CREATE_COMPLETE"}}`)
 	case call == "GET "+address+"/environment":
-		data, _ := yaml.YAMLToJSON([]byte(h.request.Environment))
-		_, _ = w.Write(data)
+		// It has only what the templates declare.
+		fmt.Fprint(w, `{"parameter_defaults": {"HostnameMap": {"controller-1": "controller-7"}, "CephClientUserName": "******"}}`)
 	case known:
 		fmt.Fprintf(w, `{"output": {%s}}`, output)
 	default:
@@ -181,6 +180,11 @@ func (b *bench) environments() (names []string) {
 		names = append(names, strings.TrimPrefix(name, fmt.Sprintf("environment:///%d/", i)))
 	}
 	return names
+}
+
+// sent reports whether any file that Heat was given has this text.
+func (b *bench) sent(text string) bool {
+	return strings.Contains(fmt.Sprint(b.heat.request.Files), text)
 }
 
 // fails checks the failure of a run, and that it has left nothing behind.

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -108,10 +109,12 @@ func (j *Job) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	defaults, err := j.Heat.Defaults(ctx, created)
+	merged, err := j.Heat.Defaults(ctx, created)
 	if err != nil {
 		return err
 	}
+	defaults := request.Defaults
+	maps.Copy(defaults, merged)
 	j.say("Writing the playbooks")
 	if err := kind.export(ctx, created, defaults); err != nil {
 		return err

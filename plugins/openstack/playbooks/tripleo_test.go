@@ -70,8 +70,8 @@ func TestTripleO17(t *testing.T) {
 	})
 	b.same("the roles", b.git.Git("show", "one:source-templates/"+rolesFile), "- name: Controller\n  tags:\n    - primary")
 	b.same("the playbooks' folder", strings.Fields(b.git.Git("ls-tree", "-r", "--name-only", "one:"+task.PlaybookDir)), []string{"bond.j2", "nic.j2", "nics/bond.j2", "tripleo-ansible-inventory.yaml"})
-	b.same("the stock path is ours", strings.Contains(b.heat.request.Environment, "Nics: ./nics/bond.j2"), true)
-	b.same("maps are merged", strings.Contains(b.heat.request.Environment, "parameter_merge_strategies"), false)
+	b.same("the stock path is ours", b.sent("Nics: ./nics/bond.j2"), true)
+	b.same("maps are merged", b.sent("parameter_merge_strategies"), false)
 }
 
 func TestTripleO162(t *testing.T) {
@@ -86,7 +86,7 @@ func TestTripleO162(t *testing.T) {
 	})
 	b.same("the network's environments", b.environments()[5:7], []string{"environments/network-isolation.yaml", "environments/network-environment.yaml"})
 	b.same("the script", b.git.Git("show", "one:source-templates/network/scripts/run-os-net-config.sh"), "#!/bin/bash\nset -eux\ndisable_configure_safe_defaults=true\nrun")
-	b.same("maps are merged", strings.Contains(b.heat.request.Environment, `HostnameMap: "merge"`), true)
+	b.same("maps are merged", b.sent(`HostnameMap: "merge"`), true)
 }
 
 func TestTripleOFailures(t *testing.T) {

@@ -3,6 +3,7 @@ package stack
 import (
 	"bytes"
 	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,6 +13,7 @@ import (
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
+	yamljson "sigs.k8s.io/yaml"
 )
 
 // scheme begins the name under which Heat knows a file.
@@ -26,9 +28,7 @@ type Bundle struct {
 	// MergeMaps makes a later environment add to a parameter that is a map, rather than replace it.
 	MergeMaps bool
 
-	files  map[string]string
-	order  []string
-	merged yaml.Node
+	request Request
 }
 
 // Environment is one file of parameters and resource types.
@@ -45,9 +45,10 @@ type Environment struct {
 type Request struct {
 	Template string            `json:"template"`
 	Files    map[string]string `json:"files"`
-	// Heat merges these files only for the parameters of the top template. For all others it needs Environment.
+	// EnvironmentFiles are keys of Files, which Heat merges in this order.
 	EnvironmentFiles []string `json:"environment_files"`
-	Environment      string   `json:"environment"`
+	// Defaults has the last value that a section parameter_defaults gives each name. Heat forgets those that no template declares.
+	Defaults map[string]json.RawMessage `json:"-"`
 }
 
 // IsTemplate reports whether a file is a Heat template.
@@ -61,7 +62,7 @@ func IsTemplate(data []byte) bool {
 
 // Request applies the environments in order.
 func (b Bundle) Request(template string, environments []Environment) (Request, error) {
-	b.files, b.merged = map[string]string{}, yaml.Node{Kind: yaml.MappingNode}
+	b.request = Request{Files: map[string]string{}, Defaults: map[string]json.RawMessage{}}
 	for _, env := range environments {
 		if err := b.addEnvironment(env); err != nil {
 			return Request{}, err
@@ -70,10 +71,9 @@ func (b Bundle) Request(template string, environments []Environment) (Request, e
 	if err := b.addFile(template, true); err != nil {
 		return Request{}, err
 	}
-	top := b.files[scheme+template]
-	delete(b.files, scheme+template)
-	merged, err := Encode(&b.merged)
-	return Request{Template: top, Files: b.files, EnvironmentFiles: b.order, Environment: string(merged)}, err
+	b.request.Template = b.request.Files[scheme+template]
+	delete(b.request.Files, scheme+template)
+	return b.request, nil
 }
 
 func (b *Bundle) addEnvironment(env Environment) (err error) {
@@ -98,12 +98,20 @@ func (b *Bundle) addEnvironment(env Environment) (err error) {
 	if b.MergeMaps {
 		mergeMaps(root)
 	}
-	overlay(&b.merged, root)
-	// An environment has a name of its own, since a template may also read the file as text.
-	name := fmt.Sprintf("environment:///%d/%s", len(b.order), env.Name)
 	data, err := Encode(root)
-	b.files[name], b.order = string(data), append(b.order, name)
-	return err
+	if err != nil {
+		return err
+	}
+	// An environment has a name of its own, since a template may also read the file as text.
+	name := fmt.Sprintf("environment:///%d/%s", len(b.request.EnvironmentFiles), env.Name)
+	b.request.Files[name], b.request.EnvironmentFiles = string(data), append(b.request.EnvironmentFiles, name)
+	sections := struct {
+		Defaults map[string]json.RawMessage `json:"parameter_defaults"`
+	}{b.request.Defaults}
+	if err := yamljson.Unmarshal(data, &sections); err != nil {
+		return fmt.Errorf("%s: %w", env.Name, err)
+	}
+	return nil
 }
 
 func checkSections(name string, root *yaml.Node) error {
@@ -125,14 +133,15 @@ func checkSections(name string, root *yaml.Node) error {
 
 func mergeMaps(env *yaml.Node) {
 	const section = "parameter_merge_strategies"
-	strategies := &yaml.Node{Kind: yaml.MappingNode}
+	strategies := Field(env, section)
+	if strategies == nil {
+		strategies = &yaml.Node{Kind: yaml.MappingNode}
+		env.Content = append(env.Content, text(section), strategies)
+	}
 	for key, value := range Entries(Field(env, "parameter_defaults")) {
-		if isMapping(value) && Field(Field(env, section), key.Value) == nil {
+		if isMapping(value) && Field(strategies, key.Value) == nil {
 			strategies.Content = append(strategies.Content, key, text("merge"))
 		}
-	}
-	if len(strategies.Content) > 0 {
-		overlay(env, &yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{text(section), strategies}})
 	}
 }
 
@@ -201,7 +210,7 @@ func (b *Bundle) read(name string) ([]byte, error) {
 }
 
 func (b *Bundle) addFile(name string, template bool) error {
-	if _, known := b.files[scheme+name]; known {
+	if _, known := b.request.Files[scheme+name]; known {
 		return nil
 	}
 	data, err := b.read(name)
@@ -210,22 +219,22 @@ func (b *Bundle) addFile(name string, template bool) error {
 		return err
 	case template || IsTemplate(data):
 	case utf8.Valid(data):
-		b.files[scheme+name] = string(data)
+		b.request.Files[scheme+name] = string(data)
 		return nil
 	default:
-		b.files[scheme+name] = base64.StdEncoding.EncodeToString(data)
+		b.request.Files[scheme+name] = base64.StdEncoding.EncodeToString(data)
 		return nil
 	}
 	root, err := Parse(name, data)
 	if err != nil {
 		return err
 	}
-	b.files[scheme+name] = "" // templates may name each other in a circle
+	b.request.Files[scheme+name] = "" // templates may name each other in a circle
 	if err := b.followAll(name, root); err != nil {
 		return err
 	}
 	data, err = Encode(root)
-	b.files[scheme+name] = string(data)
+	b.request.Files[scheme+name] = string(data)
 	return err
 }
 

@@ -53,22 +53,25 @@ func TestEveryNamedFileIsSent(t *testing.T) {
 		t.Errorf("got script %q and blob %q", script, blob)
 	}
 	sameYAML(t, request.Template, header+"resources: {a: {type: 'file:///roles/a.yaml'}, b: {type: OS::Heat::None}}\nparameters: {type: {type: string}}")
-	sameYAML(t, request.Environment, "resource_registry: {A::B: 'file:///ports/p.yaml', A::C: OS::Heat::None, resources: {r: {hooks: pre-create, A::D: 'file:///ports/q.yaml'}}}")
+	sameYAML(t, request.Files[want[0]], "resource_registry: {A::B: 'file:///ports/p.yaml', A::C: OS::Heat::None, resources: {r: {hooks: pre-create, A::D: 'file:///ports/q.yaml'}}}")
 }
 
 func TestLaterEnvironmentsWin(t *testing.T) {
 	request, err := Bundle{Tree: tree(nil), MergeMaps: true}.Request("top.yaml", []Environment{
-		{Name: "a", Data: []byte("parameter_defaults: {M: &m {a: 1, deep: {x: 1}}, N: {<<: *m, a: 2}, L: [1], S: a}")},
-		{Name: "b", Data: []byte("\ufeffparameter_defaults:\r\n  M: {deep: {z: 2}}\r\n  N:\r\n  L: [2]\r\nresource_registry:\r\nparameter_merge_strategies: {M: overwrite}\r\n---\r\n")},
+		{Name: "a", Data: []byte("parameter_defaults: {M: &m {a: 1, deep: {x: 1}}, O: {<<: *m, a: 2}, L: [1], S: a}")},
+		{Name: "b", Data: []byte("\ufeffparameter_defaults:\r\n  M: {deep: {z: 2}}\r\n  L: [2]\r\nresource_registry:\r\nparameter_merge_strategies: {M: overwrite}\r\n---\r\n")},
 		{Name: "c", Data: []byte("# nothing yet\n")},
 		{Name: "d", Data: []byte("resource_registry: {A::B: absent.yaml, A::C: OS::Heat::None}"), Lenient: true},
 	})
 	if err != nil {
 		t.Fatal(err)
 	}
-	sameYAML(t, request.Environment, `{parameter_defaults: {M: {a: 1, deep: {x: 1, z: 2}}, N: {a: 2, deep: {x: 1}}, L: [2], S: a},
-parameter_merge_strategies: {M: overwrite, N: merge}, resource_registry: {A::C: OS::Heat::None}}`)
-	sameYAML(t, request.Files[request.EnvironmentFiles[0]], `{parameter_defaults: {M: {a: 1, deep: {x: 1}}, N: {a: 2, deep: {x: 1}}, L: [1], S: a}, parameter_merge_strategies: {M: merge, N: merge}}`)
+	if got, want := fmt.Sprintf("%s", request.Defaults), `map[L:[2] M:{"deep":{"z":2}} O:{"a":2,"deep":{"x":1}} S:"a"]`; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+	sameYAML(t, request.Files[request.EnvironmentFiles[1]], "{parameter_defaults: {M: {deep: {z: 2}}, L: [2]}, parameter_merge_strategies: {M: overwrite}}")
+	sameYAML(t, request.Files[request.EnvironmentFiles[3]], "{resource_registry: {A::C: OS::Heat::None}, parameter_merge_strategies: {}}")
+	sameYAML(t, request.Files[request.EnvironmentFiles[0]], `{parameter_defaults: {M: {a: 1, deep: {x: 1}}, O: {a: 2, deep: {x: 1}}, L: [1], S: a}, parameter_merge_strategies: {M: merge, O: merge}}`)
 }
 
 func TestScalarsReachHeatAsWritten(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"strings"
@@ -23,6 +24,8 @@ const (
 	// stackMinutes is the time that Heat is given for a stack.
 	stackMinutes = 120
 	maxAnswer    = 64 << 20
+	// glance bounds a question that needs no work. One that is asked while the engines restart is never answered.
+	glance = time.Minute
 )
 
 // Client talks to one Heat. Its errors are task.Failures.
@@ -85,11 +88,13 @@ func (c Client) call(ctx context.Context, method, path string, body []byte, answ
 	return json.Unmarshal(data, answer)
 }
 
-// get tries again for as long as Heat is starting or busy.
-func (c Client) get(ctx context.Context, path string, answer any) error {
+// get gives each try a time limit, and tries again for as long as Heat is starting or busy.
+func (c Client) get(ctx context.Context, path string, limit time.Duration, answer any) error {
 	var last error
 	err := wait.PollUntilContextTimeout(ctx, c.Poll, c.Patience, true, func(ctx context.Context) (bool, error) {
-		if err := c.call(ctx, http.MethodGet, path, nil, answer); last == nil || ctx.Err() == nil {
+		try, cancel := context.WithTimeout(ctx, limit)
+		defer cancel()
+		if err := c.call(try, http.MethodGet, path, nil, answer); last == nil || ctx.Err() == nil {
 			last = err
 		}
 		return last == nil || hasCode(last, isOurFault), nil
@@ -106,7 +111,7 @@ func (c Client) get(ctx context.Context, path string, answer any) error {
 // Clear waits for Heat to answer, and deletes the stack that an earlier attempt has left.
 func (c Client) Clear(ctx context.Context, name string) error {
 	var list struct{ Stacks []Stack }
-	if err := c.get(ctx, "/stacks?name="+url.QueryEscape(name), &list); err != nil {
+	if err := c.get(ctx, "/stacks?name="+url.QueryEscape(name), glance, &list); err != nil {
 		return fmt.Errorf("list Heat's stacks: %w", err)
 	}
 	for _, old := range list.Stacks {
@@ -148,7 +153,7 @@ func (c Client) Create(ctx context.Context, name string, request Request) (Stack
 func (c Client) await(ctx context.Context, s Stack, action string) error {
 	err := wait.PollUntilContextCancel(ctx, c.Poll, true, func(ctx context.Context) (bool, error) {
 		var now struct{ Stack Stack }
-		if err := c.get(ctx, s.path()+"?resolve_outputs=false", &now); err != nil {
+		if err := c.get(ctx, s.path()+"?resolve_outputs=false", glance, &now); err != nil {
 			return false, err
 		}
 		if now.Stack.Status == action+"_FAILED" {
@@ -170,7 +175,7 @@ func (c Client) Output(ctx context.Context, s Stack, name string) (json.RawMessa
 			Error string          `json:"output_error"`
 		}
 	}
-	switch err := c.get(ctx, s.path()+"/outputs/"+url.PathEscape(name), &answer); {
+	switch err := c.get(ctx, s.path()+"/outputs/"+url.PathEscape(name), c.Patience, &answer); {
 	case hasCode(err, isGone):
 		return nil, nil
 	case err != nil:
@@ -181,13 +186,14 @@ func (c Client) Output(ctx context.Context, s Stack, name string) (json.RawMessa
 	return answer.Output.Value, nil
 }
 
-// Defaults returns the section parameter_defaults, as Heat has merged it.
+// Defaults returns the parameters that the templates declare and do not hide, as Heat has merged them.
 func (c Client) Defaults(ctx context.Context, s Stack) (map[string]json.RawMessage, error) {
 	var answer struct {
 		Defaults map[string]json.RawMessage `json:"parameter_defaults"`
 	}
-	if err := c.get(ctx, s.path()+"/environment", &answer); err != nil {
+	if err := c.get(ctx, s.path()+"/environment", c.Patience, &answer); err != nil {
 		return nil, fmt.Errorf("read the stack's environment: %w", err)
 	}
+	maps.DeleteFunc(answer.Defaults, func(_ string, value json.RawMessage) bool { return string(value) == `"******"` })
 	return answer.Defaults, nil
 }

@@ -132,28 +132,3 @@ func deleteEntries(n *yaml.Node, unwanted func(key, value *yaml.Node) bool) {
 		}
 	}
 }
-
-// overlay merges mappings at every depth, as Heat's own client does, and changes only old.
-func overlay(old, over *yaml.Node) {
-	places := map[string]int{}
-	for i := 0; i < len(old.Content); i += 2 {
-		places[old.Content[i].Value] = i + 1
-	}
-	for key, value := range Entries(over) {
-		place, known := places[key.Value]
-		if !known {
-			old.Content = append(old.Content, key, nil)
-			place = len(old.Content) - 1
-			places[key.Value] = place
-		}
-		switch held := &old.Content[place]; {
-		case isMapping(value):
-			if !isMapping(*held) {
-				*held = &yaml.Node{Kind: yaml.MappingNode}
-			}
-			overlay(*held, value)
-		case !isNull(value) || !isMapping(*held):
-			*held = value
-		}
-	}
-}
