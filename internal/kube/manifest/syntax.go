@@ -29,6 +29,14 @@ func parseSyntax(text string) (*yaml.Node, error) {
 	}
 }
 
+// CheckSyntax finds what is wrong with a YAML file that another program is to interpret. The text is that of Text.
+func CheckSyntax(name, text string) error {
+	if err := yaml.Unmarshal([]byte(text), new(yaml.Node)); err != nil {
+		return explainSyntax(section{text: text, firstLine: 1}, err).errorAt(position{file: name})
+	}
+	return nil
+}
+
 // explainSyntax adds the right line and a remedy to the library's error.
 func explainSyntax(s section, err error) *remark {
 	if pasted := pastedText(s); pasted != nil {

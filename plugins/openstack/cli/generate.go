@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -83,6 +84,11 @@ func (o *generateOptions) run(ctx context.Context, name string) error {
 	tarballs, tarballsErr := readInputs(o.tarballs, checkTarball)
 	if err := errors.Join(environmentsErr, tarballsErr); err != nil {
 		return err
+	}
+	for _, file := range slices.Sorted(maps.Keys(environments)) {
+		if len(task.Text(environments[file])) == 0 {
+			o.Warn(file + " is empty, and so takes away whatever it has set until now")
+		}
 	}
 	c, err := o.Connect(ctx)
 	if err != nil {

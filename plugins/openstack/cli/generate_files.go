@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -91,11 +90,9 @@ func checkEnvironment(path string, data []byte) ([]byte, error) {
 		return nil, err
 	}
 	if extension := filepath.Ext(path); (extension == ".yaml" || extension == ".yml") && !strings.Contains(filepath.Base(path), ".j2") {
-		if err := yaml.Unmarshal([]byte(text), new(yaml.Node)); err != nil {
-			return nil, fmt.Errorf("%s: %w", path, err)
-		}
+		err = manifest.CheckSyntax(path, text)
 	}
-	return []byte(text), nil
+	return []byte(text), err
 }
 
 func checkTarball(path string, data []byte) ([]byte, error) {

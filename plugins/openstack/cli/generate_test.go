@@ -23,7 +23,7 @@ func TestReadingEnvironments(t *testing.T) {
 		"the same file twice": {map[string]string{"d/a.yaml": "A: 1\n"}, "d ./d/a.yaml", `map["a.yaml":"A: 1\n"] <nil>`},
 		"Jinja":               {map[string]string{"a.j2.yaml": "{% if a %}\n"}, "a.j2.yaml", "<nil>"},
 		"one name twice":      {map[string]string{"d/a.yaml": "", "e/a.yaml": ""}, "d e", "would both become the key a.yaml"},
-		"broken YAML":         {map[string]string{"a.yaml": "A: 1\nB: [\n"}, "a.yaml", "a.yaml: yaml: line 2"},
+		"broken YAML":         {map[string]string{"a.yaml": "A:\n\tB: 1\n"}, "a.yaml", "indent with spaces, not tabs"},
 		"a nested folder":     {map[string]string{"d/e/a.yaml": ""}, "d", "use --tarball"},
 		"an empty folder":     {map[string]string{"d/.keep": ""}, "d", "holds no file"},
 		"a name for no key":   {map[string]string{"a+b.yaml": ""}, "a+b.yaml", "rename the file"},
