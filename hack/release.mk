@@ -41,6 +41,7 @@ e2e: build $(if $(E2E_KUBECONFIG),,e2e-node-images) ## Test with real containers
 	E2E_KUBECONFIG="$(if $(E2E_KUBECONFIG),$$(realpath '$(E2E_KUBECONFIG)' || echo '$(E2E_KUBECONFIG)'))" \
 		go test -tags e2e -count=1 -p 1 -timeout 45m -v ./test/e2e/... $(E2E_FLAGS)
 	go test -tags e2e -count=1 -timeout 15m -v ./test/openstack -run '^TestAnsible'
+	go test -tags e2e -count=1 -timeout 15m -v ./plugins/openstack/heat
 
 e2e-images: image ## Like image, and also IMAGE-workload, for make e2e on your cluster
 	@$(call test-image,workload) -name '$(IMAGE)-workload' $(call destination,grove-workload)
