@@ -12,7 +12,7 @@ KREW           := $(TOOLS)/v0.4.3/krew
 
 OCI_LABEL   := -label org.opencontainers.image
 IMAGE_TOOL   = go run -C hack/image . -platforms '$(PLATFORMS)'
-AGENT_IMAGE  = $(IMAGE_TOOL) -source '$(CURDIR)/cmd/agent' -tags $(TAGS) -ldflags '$(LDFLAGS)' -license '$(CURDIR)/LICENSE' \
+AGENT_IMAGE  = $(IMAGE_TOOL) -source '$(CURDIR)/cmd/agent' -beside '$(CURDIR)/cmd/agent-wait' -tags $(TAGS) -ldflags '$(LDFLAGS)' -license '$(CURDIR)/LICENSE' \
 	$(OCI_LABEL).title=grove-agent \
 	$(OCI_LABEL).description='The agent and init container of kubectl grove' \
 	$(OCI_LABEL).source=https://github.com/kubectl-grove/grove \

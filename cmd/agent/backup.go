@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/kubectl-grove/grove/internal/launch"
 	"github.com/kubectl-grove/grove/plugins/backup"
 	"github.com/kubectl-grove/grove/plugins/backup/cluster"
 )
@@ -26,7 +27,7 @@ func newBackupCommand() *cobra.Command {
 			if err := run.Check(); err != nil {
 				return err
 			}
-			config, namespace, err := connect()
+			config, namespace, err := launch.Connect()
 			if err != nil {
 				return err
 			}

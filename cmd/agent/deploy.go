@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/engine"
+	"github.com/kubectl-grove/grove/internal/launch"
 	"github.com/kubectl-grove/grove/plugins/openstack"
 	"github.com/kubectl-grove/grove/plugins/openstack/deployer"
 	"github.com/kubectl-grove/grove/plugins/openstack/task"
@@ -17,7 +18,7 @@ import (
 
 func newDeployCommand() *cobra.Command {
 	return newTaskCommand("deploy", "Run the playbooks of an OpenStackDeploy, unless they have been begun before", func(cmd *cobra.Command, root task.Root, settings task.Deploy) error {
-		config, _, err := connect()
+		config, _, err := launch.Connect()
 		if err != nil {
 			return err
 		}

@@ -16,6 +16,7 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
+	"github.com/kubectl-grove/grove/internal/launch"
 	"github.com/kubectl-grove/grove/plugins/node"
 	"github.com/kubectl-grove/grove/plugins/node/daemon"
 )
@@ -55,7 +56,7 @@ kubectl grove install --enable node runs it on every node, with the node's files
 				d.Log = slog.New(slog.DiscardHandler)
 			}
 			klog.SetSlogLogger(d.Log)
-			if d.Config, _, err = connect(); err != nil {
+			if d.Config, _, err = launch.Connect(); err != nil {
 				return err
 			}
 			if f.print {

@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kubectl-grove/grove/internal/launch"
 	"github.com/kubectl-grove/grove/plugins/openstack/api"
 	"github.com/kubectl-grove/grove/plugins/openstack/playbooks"
 	"github.com/kubectl-grove/grove/plugins/openstack/stack"
@@ -28,7 +29,7 @@ func newGenerateCommand() *cobra.Command {
 			<-cmd.Context().Done()
 			return context.Cause(cmd.Context())
 		}
-		config, _, err := connect()
+		config, _, err := launch.Connect()
 		if err != nil {
 			return err
 		}

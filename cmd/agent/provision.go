@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 
+	"github.com/kubectl-grove/grove/internal/launch"
 	"github.com/kubectl-grove/grove/plugins/openstack/api"
 	"github.com/kubectl-grove/grove/plugins/openstack/imageserver"
 )
@@ -105,7 +106,7 @@ func reportTo(target string) (func(context.Context, netip.Addr) error, error) {
 	if namespace == "" || name == "" {
 		return nil, fmt.Errorf("--report-to=%q: want NAMESPACE/NAME", target)
 	}
-	config, _, err := connect()
+	config, _, err := launch.Connect()
 	if err != nil {
 		return nil, err
 	}

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
+	"runtime/debug"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
@@ -13,9 +15,13 @@ import (
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/kubectl-grove/grove/internal/engine"
+	"github.com/kubectl-grove/grove/internal/launch"
 	"github.com/kubectl-grove/grove/internal/lease"
 	"github.com/kubectl-grove/grove/internal/runner"
 )
+
+// runGCPercent lets the heap grow to half as much again as the cache, rather than to twice.
+const runGCPercent = 50
 
 func newRunCommand(plugins []engine.Plugin) *cobra.Command {
 	var (
@@ -42,7 +48,10 @@ func newRunCommand(plugins []engine.Plugin) *cobra.Command {
 			klog.SetSlogLogger(log)
 			ctrllog.SetLogger(logr.FromSlogHandler(log.Handler()))
 
-			config, _, err := connect()
+			if os.Getenv("GOGC") == "" {
+				debug.SetGCPercent(runGCPercent)
+			}
+			config, _, err := launch.Connect()
 			if err != nil {
 				return err
 			}

@@ -187,3 +187,14 @@ func TestPlatformsAndDateCanBeChosen(t *testing.T) {
 		t.Errorf("the image is dated %s", config.Created)
 	}
 }
+
+func TestFurtherProgramsGoBesideTheEntrypoint(t *testing.T) {
+	output, helper := filepath.Join(t.TempDir(), "image.tar"), filepath.Join(t.TempDir(), "hello-wait")
+	check(t, os.Rename(writeProgram(t), helper))
+	build(t, "-source", writeProgram(t), "-beside", helper, "-name=hello:v1", "-output", output,
+		"-platforms=linux/amd64", "-ldflags=-X main.release=stamped-v1", "-label=version=v1")
+	_, index := readArchive(t, output)
+	image := imagesByPlatform(t, index)["linux/amd64"]
+	checkConfig(t, image, "linux/amd64")
+	checkProgram(t, readTar(t, mutate.Extract(image))["hello-wait"], elf.EM_X86_64)
+}

@@ -6,7 +6,7 @@ import (
 	"context"
 	"errors"
 	"io"
-	"strings"
+	"path/filepath"
 	"time"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -24,11 +24,15 @@ func buildIndex(ctx context.Context, o options, progress io.Writer) (v1.ImageInd
 	}
 	var images []mutate.IndexAddendum
 	for _, architecture := range o.architectures {
-		binary, err := compile(ctx, o, architecture, progress)
-		if err != nil {
-			return nil, err
+		var programs []file
+		for _, source := range append([]string{o.source}, o.beside...) {
+			binary, err := compile(ctx, o, source, architecture, progress)
+			if err != nil {
+				return nil, err
+			}
+			programs = append(programs, file{filepath.Base(source), 0o755, binary})
 		}
-		program, err := newLayer([]file{{strings.TrimPrefix(o.entrypoint(), "/"), 0o755, binary}}, o.created)
+		program, err := newLayer(programs, o.created)
 		if err != nil {
 			return nil, err
 		}

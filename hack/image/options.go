@@ -15,7 +15,9 @@ import (
 
 type options struct {
 	// source is the absolute path of a main package's folder.
-	source  string
+	source string
+	// beside has the folders of further programs, which go next to the entrypoint.
+	beside  []string
 	tags    string
 	ldflags string
 	name    imageName
@@ -45,6 +47,11 @@ func parseOptions(args []string, usage io.Writer) (options, error) {
 	flags.StringVar(&o.ldflags, "ldflags", "", "flags for the Go linker")
 	flags.BoolVar(&o.push, "push", false, "push the image to the registry in its name")
 	flags.StringVar(&o.output, "output", "", "`file` to write the image to, as a tar archive")
+	flags.Func("beside", "`folder` of a further main package, to put next to the entrypoint; may be repeated", func(folder string) error {
+		folder, err := filepath.Abs(folder)
+		o.beside = append(o.beside, folder)
+		return err
+	})
 	flags.Func("label", "`KEY=VALUE`; may be repeated; an empty value is left out", o.addLabel)
 	if err := flags.Parse(args); err != nil {
 		return o, err

@@ -1,28 +1,16 @@
 package kube
 
 import (
-	"errors"
-	"fmt"
-
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/kubectl-grove/grove/internal/kube/kubeconfig"
 )
 
 // ErrNoCluster means that neither a kubeconfig nor a pod's identity names a cluster.
-var ErrNoCluster = errors.New("no cluster is configured; set KUBECONFIG, or choose a context with kubectl config use-context")
+var ErrNoCluster = kubeconfig.ErrNoCluster
 
-// Config reads the connection and its namespace. Unlike kubectl it does not try
-// localhost:8080 when nothing is configured, which only ever confuses.
+// Config is kubeconfig.Load.
 func Config(loader clientcmd.ClientConfig) (config *rest.Config, namespace string, err error) {
-	config, err = loader.ClientConfig()
-	if clientcmd.IsEmptyConfig(err) {
-		return nil, "", ErrNoCluster
-	}
-	if err == nil {
-		namespace, _, err = loader.Namespace()
-	}
-	if err != nil {
-		return nil, "", fmt.Errorf("read the kubeconfig: %w", err)
-	}
-	return config, namespace, nil
+	return kubeconfig.Load(loader)
 }

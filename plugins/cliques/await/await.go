@@ -16,14 +16,18 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
+)
 
-	"github.com/kubectl-grove/grove/internal/kube"
-	"github.com/kubectl-grove/grove/internal/podspec"
-	"github.com/kubectl-grove/grove/plugins/cliques/api"
+// These repeat the API's names. Importing them would link all of Kubernetes' types into agent-wait.
+const (
+	apiGroup   = "grove.io"
+	apiVersion = "v1alpha1"
+	labelGang  = "grove.io/podgang"
 )
 
 // watchSeconds ends each watch now and then, which renews the log line and gets past a silently dead connection.
@@ -71,7 +75,7 @@ type clique struct {
 // One list and one watch cover all parents, so each state that it judges did exist at one moment.
 func (c Cliques) Wait(ctx context.Context) error {
 	config := rest.CopyConfig(c.Config)
-	version, scheme := api.GroupVersion(), runtime.NewScheme()
+	version, scheme := schema.GroupVersion{Group: apiGroup, Version: apiVersion}, runtime.NewScheme()
 	metav1.AddToGroupVersion(scheme, metav1.Unversioned)
 	config.APIPath, config.GroupVersion = "/apis", &version
 	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
@@ -81,7 +85,7 @@ func (c Cliques) Wait(ctx context.Context) error {
 	}
 	return retry(ctx, c.Log, func(report func(string)) (bool, error) {
 		done, err := c.follow(ctx, client, report)
-		if kube.Denied(err) {
+		if apierrors.IsForbidden(err) {
 			err = fmt.Errorf("%w; the Role grove.io:pcs:JOB grants this once the job has been reconciled", err)
 		}
 		return done, err
@@ -95,7 +99,7 @@ func (c Cliques) request(client rest.Interface) *rest.Request {
 		return request.Param("fieldSelector", metav1.ObjectNameField+"="+c.Parents[0].Name)
 	}
 	if c.Gang != "" {
-		return request.Param("labelSelector", podspec.LabelGang+"="+c.Gang)
+		return request.Param("labelSelector", labelGang+"="+c.Gang)
 	}
 	return request
 }

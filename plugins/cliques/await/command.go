@@ -1,4 +1,4 @@
-package main
+package await
 
 import (
 	"cmp"
@@ -12,13 +12,14 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/kubectl-grove/grove/plugins/cliques/await"
+	"github.com/kubectl-grove/grove/internal/launch"
 )
 
-func newWaitCommand() *cobra.Command {
+// Command is agent wait.
+func Command() *cobra.Command {
 	var (
 		pairs, names []string
-		cliques      await.Cliques
+		cliques      Cliques
 	)
 	cmd := &cobra.Command{
 		Use:     "wait",
@@ -41,7 +42,7 @@ func newWaitCommand() *cobra.Command {
 				return fmt.Errorf("--gang=%q is not the name of a PodGang", cliques.Gang)
 			}
 			for _, pair := range pairs {
-				parent, err := await.ParseParent(pair)
+				parent, err := ParseParent(pair)
 				if err != nil {
 					return err
 				}
@@ -49,12 +50,12 @@ func newWaitCommand() *cobra.Command {
 			}
 			cliques.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
 			for _, name := range names {
-				if err := await.Name(cmd.Context(), net.DefaultResolver, name, cliques.Log); err != nil {
+				if err := Name(cmd.Context(), net.DefaultResolver, name, cliques.Log); err != nil {
 					return fmt.Errorf("stopped before %s resolved: %w", name, err)
 				}
 			}
 			if len(pairs) > 0 {
-				config, namespace, err := connect()
+				config, namespace, err := launch.Connect()
 				if err != nil {
 					return err
 				}
