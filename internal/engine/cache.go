@@ -97,6 +97,9 @@ func (e *Engine) subscribe(ctx context.Context, c cache.Cache, subs []subscripti
 	}); err != nil {
 		return nil, fmt.Errorf("index %T: %w", kind, err)
 	}
+	if err := e.share(kind, informer); err != nil {
+		return nil, fmt.Errorf("index %T: %w", kind, err)
+	}
 	for _, sub := range subs {
 		for name, values := range sub.Indexes {
 			if err := c.IndexField(ctx, kind, name, values); err != nil {

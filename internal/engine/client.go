@@ -108,6 +108,8 @@ func (e *Engine) written(ctx context.Context, obj client.Object, action string, 
 		e.doubt(ctx, obj, err)
 		return err
 	}
+	// A pass may hold thousands of replies, of which this is the largest part.
+	obj.SetManagedFields(nil)
 	if !e.opts.DryRun && e.caches(obj) {
 		e.tracker.wrote(obj)
 	}

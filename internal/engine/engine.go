@@ -31,6 +31,9 @@ import (
 // catchUpLimit bounds the wait for the cache to show our own writes.
 const catchUpLimit = 30 * time.Second
 
+// maxSpacing bounds how long a change waits for its pass, however large the key.
+const maxSpacing = time.Second
+
 // Options says what to run, and where.
 type Options struct {
 	Config     *rest.Config
@@ -56,6 +59,7 @@ type Engine struct {
 	opts        Options
 	controllers []Controller
 	watched     map[reflect.Type][]subscription
+	stores      map[reflect.Type]toolscache.Indexer
 	queue       *queue
 	tracker     *tracker
 	live        client.Client
@@ -115,7 +119,7 @@ func Start(ctx context.Context, opts Options) (*Engine, error) {
 	if err := dropUnavailable(ctx, live, kinds); err != nil {
 		return nil, err
 	}
-	e.watched = kinds
+	e.watched, e.stores = kinds, map[reflect.Type]toolscache.Indexer{}
 	cacheOpts := e.cacheOptions(kinds, fail)
 	cacheOpts.Mapper = live.RESTMapper()
 	informers, err := cache.New(opts.Config, cacheOpts)
@@ -233,6 +237,14 @@ func (e *Engine) pass(ctx context.Context, controller Controller, key Key) outco
 		e.resolve(limited, unsure.objects)
 		if !e.tracker.catchUp(limited) && ctx.Err() == nil {
 			log.WarnContext(ctx, "the cache has not caught up with our writes; going on")
+		}
+	}
+	if rest := min(result.Spacing, maxSpacing) - e.opts.Clock.Since(started); rest > 0 {
+		rested := make(chan struct{})
+		defer e.opts.Clock.AfterFunc(rest, func() { close(rested) }).Stop()
+		select {
+		case <-ctx.Done():
+		case <-rested:
 		}
 	}
 	return outcome{Result: result, err: err, wrote: wrote.Load()}

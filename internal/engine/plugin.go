@@ -161,6 +161,9 @@ type Result struct {
 	InFlight bool
 	// Unfinished tells the user of an on-demand run what will need a reconciler later.
 	Unfinished []string
+	// Spacing is the least time from the start of this pass to that of the next. A key whose
+	// passes go through thousands of objects would otherwise keep a core busy for as long as events come.
+	Spacing time.Duration
 }
 
 // RequeueWithin brings the next pass forward to at most d from now.

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -27,6 +28,13 @@ func trim(event any) (any, error) {
 	case *corev1.PersistentVolumeClaim:
 		obj.Annotations = nil
 		obj.Spec = corev1.PersistentVolumeClaimSpec{VolumeName: obj.Spec.VolumeName}
+	case *resourcev1.ResourceSlice:
+		trimSlice(obj)
+	case *resourcev1.ResourceClaim:
+		obj.Status.Devices = nil
+		if obj.Status.Allocation != nil {
+			obj.Status.Allocation.Devices.Config = nil
+		}
 	}
 	return event, nil
 }
@@ -41,6 +49,21 @@ func trimVolume(volume *corev1.PersistentVolume) {
 	volume.Spec = corev1.PersistentVolumeSpec{NodeAffinity: volume.Spec.NodeAffinity, ClaimRef: volume.Spec.ClaimRef}
 	if csi != nil {
 		volume.Spec.CSI = &corev1.CSIPersistentVolumeSource{Driver: csi.Driver, VolumeHandle: csi.VolumeHandle}
+	}
+}
+
+// trimSlice keeps of a device's description only the texts, by which classes select it.
+func trimSlice(slice *resourcev1.ResourceSlice) {
+	slice.Spec.SharedCounters = nil
+	for i := range slice.Spec.Devices {
+		device := &slice.Spec.Devices[i]
+		texts := map[resourcev1.QualifiedName]resourcev1.DeviceAttribute{}
+		for name, attribute := range device.Attributes {
+			if attribute.StringValue != nil {
+				texts[name] = attribute
+			}
+		}
+		device.Attributes, device.Capacity = texts, nil
 	}
 }
 
@@ -65,6 +88,9 @@ func trimPod(pod *corev1.Pod) {
 	pod.Spec.EphemeralContainers, pod.Spec.SecurityContext, pod.Spec.ImagePullSecrets = nil, nil, nil
 	if pod.Spec.NodeName != "" {
 		pod.Spec.Tolerations, pod.Spec.NodeSelector = nil, nil
+		if pod.Spec.Affinity != nil {
+			pod.Spec.Affinity.NodeAffinity = nil
+		}
 	}
 
 	for _, statuses := range [][]corev1.ContainerStatus{pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses} {

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/kubectl-grove/grove/internal/placement"
@@ -71,6 +72,7 @@ spec:
   priority: 5
   restartPolicy: Never
   tolerations: [{key: gpu}]
+  affinity: {nodeAffinity: {}}
   containers: [{name: c, image: i, env: [{name: A}]}]
 status:
   conditions: [{type: Initialized}, {type: Ready}, {type: PodScheduled}]
@@ -78,7 +80,7 @@ status:
 `)
 	expect(t, parse[corev1.Pod](t, `
 metadata: {labels: {a: b}, annotations: {grove.io/attempt: "1"}}
-spec: {nodeName: n0, priority: 5, restartPolicy: Never, containers: [{name: c}]}
+spec: {nodeName: n0, priority: 5, restartPolicy: Never, affinity: {}, containers: [{name: c}]}
 status:
   conditions: [{type: Ready}, {type: PodScheduled}]
   containerStatuses: [{name: c, state: {waiting: {reason: CrashLoopBackOff}}, lastState: {terminated: {exitCode: 1}}}]
@@ -113,4 +115,28 @@ spec: {claimRef: {name: a}, csi: {driver: d, volumeHandle: h}}
 metadata: {annotations: {grove.io/paused: "true", other: x}}
 spec: {claimRef: {name: a}, csi: {driver: d, volumeHandle: h, volumeAttributes: {a: b}}}
 `))
+}
+
+func TestTrimKeepsWhatCountsDevices(t *testing.T) {
+	slice := trimmed[resourcev1.ResourceSlice](t, `
+spec:
+  driver: d
+  nodeName: n0
+  pool: {name: p}
+  devices:
+  - {name: a, attributes: {type: {string: gpu}, index: {int: 0}}, capacity: {memory: {value: 80Gi}}}
+  - {name: b, attributes: {type: {string: nic}}}
+`)
+	claim := trimmed[resourcev1.ResourceClaim](t, `
+status:
+  allocation: {devices: {results: [{driver: d, pool: p, device: a}], config: [{source: FromClass}]}}
+  devices: [{driver: d, pool: p, device: a}]
+`)
+	class := parse[resourcev1.DeviceClass](t, `spec: {extendedResourceName: x/gpu, selectors: [{cel: {expression: 'device.attributes["d"].type == "gpu"'}}]}`)
+	offered, allocated := placement.Devices{
+		Classes: []resourcev1.DeviceClass{*class}, Slices: []resourcev1.ResourceSlice{*slice}, Claims: []resourcev1.ResourceClaim{*claim},
+	}.Usage()
+	expect(t, [2]int64{1, 1}, [2]int64{offered["n0"]["x/gpu"], allocated["n0"]["x/gpu"]})
+	first := slice.Spec.Devices[0]
+	expect(t, [4]int{1, 0, 0, 0}, [4]int{len(first.Attributes), len(first.Capacity), len(claim.Status.Devices), len(claim.Status.Allocation.Devices.Config)})
 }

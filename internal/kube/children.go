@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -71,16 +72,47 @@ func Delete(ctx context.Context, c client.Client, obj client.Object) error {
 	return Refused("delete", obj, err)
 }
 
+// DeleteEach deletes those of the objects that are not being deleted already.
+func DeleteEach[T client.Object](ctx context.Context, c client.Client, objects []T) error {
+	return Each(objects, func(obj T) error {
+		if Deleting(obj) {
+			return nil
+		}
+		return Delete(ctx, c, obj)
+	})
+}
+
+// TakeSurplus takes out of live, and returns in order, the children that are neither wanted nor paused.
+func TakeSurplus[T client.Object](live map[string]T, wanted []T) []T {
+	unwanted := maps.Clone(live)
+	for _, want := range wanted {
+		delete(unwanted, want.GetName())
+	}
+	var surplus []T
+	for _, name := range slices.Sorted(maps.Keys(unwanted)) {
+		if !Paused(live[name]) {
+			surplus = append(surplus, live[name])
+			delete(live, name)
+		}
+	}
+	return surplus
+}
+
+// Same is the API's equality, by which 1Gi is 1024Mi and an empty list is none.
+// Most values that it is asked about are identical, which is much quicker to see.
+func Same[T any](a, b T) bool {
+	return reflect.DeepEqual(a, b) || equality.Semantic.DeepEqual(a, b)
+}
+
 // Converge makes one kind of an owner's children match the wanted ones: it
 // deletes the surplus, creates the missing, and patches those that update changes.
 // Afterwards live, which is keyed by name, holds the results. Paused children are left as they are.
 func Converge[T client.Object](ctx context.Context, c client.Client, live map[string]T, wanted []T, update func(live, wanted T)) error {
-	surplus := maps.Clone(live)
+	surplus := TakeSurplus(live, wanted)
 	var missing []T
 	var changes []change[T]
 	for _, want := range wanted {
 		have, ok := live[want.GetName()]
-		delete(surplus, want.GetName())
 		if !ok {
 			missing = append(missing, want)
 			continue
@@ -90,11 +122,10 @@ func Converge[T client.Object](ctx context.Context, c client.Client, live map[st
 		}
 		changed := Copy(have)
 		update(changed, want)
-		if !equality.Semantic.DeepEqual(have, changed) {
+		if !Same(have, changed) {
 			changes = append(changes, change[T]{have, changed})
 		}
 	}
-	maps.DeleteFunc(surplus, func(_ string, obj T) bool { return Paused(obj) })
 
 	var mu sync.Mutex
 	store := func(verb string, obj T, err error) error {
@@ -105,16 +136,8 @@ func Converge[T client.Object](ctx context.Context, c client.Client, live map[st
 		}
 		return Refused(verb, obj, err)
 	}
-	for name := range surplus {
-		delete(live, name)
-	}
 	return errors.Join(
-		Each(slices.Sorted(maps.Keys(surplus)), func(name string) error {
-			if Deleting(surplus[name]) {
-				return nil
-			}
-			return Delete(ctx, c, surplus[name])
-		}),
+		DeleteEach(ctx, c, surplus),
 		Each(missing, func(obj T) error { return store("create", obj, nameTaken(c.Create(ctx, obj))) }),
 		Each(changes, func(ch change[T]) error {
 			return store("update", ch.to, client.IgnoreNotFound(c.Patch(ctx, ch.to, client.MergeFrom(ch.from))))

@@ -26,26 +26,24 @@ var errNoNVLink = errors.New("annotation " + api.AnnotationMNNVLGroup + " asks f
 	"install NVIDIA's DRA driver, or set the annotation to none")
 
 func (r *reconciler) observe(ctx context.Context, set *api.PodCliqueSet) (*plan.Observed, error) {
-	var (
-		groups      api.PodCliqueScalingGroupList
-		cliques     api.PodCliqueList
-		gangs       gangapi.PodGangList
-		pods        corev1.PodList
-		services    corev1.ServiceList
-		roles       rbacv1.RoleList
-		bindings    rbacv1.RoleBindingList
-		autoscalers autoscalingv2.HorizontalPodAutoscalerList
-		claims      resourcev1.ResourceClaimList
-		domains     nvlink.ComputeDomainList
-	)
-	for _, list := range []client.ObjectList{&groups, &cliques, &gangs, &pods, &services, &roles, &bindings, &autoscalers, &claims} {
-		if err := r.env.Client.List(ctx, list, engine.ChildrenOf(client.ObjectKeyFromObject(set))...); err != nil {
-			return nil, fmt.Errorf("list the children of %s: %w", set.Name, err)
-		}
+	var all plan.Labelled
+	if err := errors.Join(
+		children(ctx, r.env, set, &api.PodCliqueScalingGroupList{}, &all.Groups),
+		children(ctx, r.env, set, &api.PodCliqueList{}, &all.Cliques),
+		children(ctx, r.env, set, &gangapi.PodGangList{}, &all.Gangs),
+		children(ctx, r.env, set, &corev1.PodList{}, &all.Pods),
+		children(ctx, r.env, set, &corev1.ServiceList{}, &all.Services),
+		children(ctx, r.env, set, &rbacv1.RoleList{}, &all.Roles),
+		children(ctx, r.env, set, &rbacv1.RoleBindingList{}, &all.Bindings),
+		children(ctx, r.env, set, &autoscalingv2.HorizontalPodAutoscalerList{}, &all.Autoscalers),
+		children(ctx, r.env, set, &resourcev1.ResourceClaimList{}, &all.Claims),
+	); err != nil {
+		return nil, fmt.Errorf("list the children of %s: %w", set.Name, err)
 	}
 	// ComputeDomains are read from the server, so that the CRD may come and go without a watch to keep up.
 	wanted := plan.WantsDomains(set)
-	if wanted || slices.ContainsFunc(kube.Pointers(pods.Items), func(pod *corev1.Pod) bool { return plan.DomainOf(pod) != "" }) {
+	if wanted || slices.ContainsFunc(all.Pods, func(pod *corev1.Pod) bool { return plan.DomainOf(pod) != "" }) {
+		var domains nvlink.ComputeDomainList
 		err := r.env.Live.List(ctx, &domains, client.InNamespace(set.Namespace), client.MatchingLabels(kube.JobLabels(set.Name)))
 		switch unserved := meta.IsNoMatchError(err) || apierrors.IsNotFound(err); {
 		case unserved && wanted:
@@ -53,19 +51,14 @@ func (r *reconciler) observe(ctx context.Context, set *api.PodCliqueSet) (*plan.
 		case !unserved && err != nil:
 			return nil, fmt.Errorf("list the ComputeDomains of %s: %w", set.Name, err)
 		}
+		all.Domains = kube.Pointers(domains.Items)
 	}
-	return plan.Observe(set, plan.Labelled{
-		Groups:      kube.Pointers(groups.Items),
-		Cliques:     kube.Pointers(cliques.Items),
-		Gangs:       kube.Pointers(gangs.Items),
-		Pods:        kube.Pointers(pods.Items),
-		Services:    kube.Pointers(services.Items),
-		Roles:       kube.Pointers(roles.Items),
-		Bindings:    kube.Pointers(bindings.Items),
-		Autoscalers: kube.Pointers(autoscalers.Items),
-		Claims:      kube.Pointers(claims.Items),
-		Domains:     kube.Pointers(domains.Items),
-	}), nil
+	return plan.Observe(set, all), nil
+}
+
+func children[T client.Object](ctx context.Context, env engine.Env, set *api.PodCliqueSet, list client.ObjectList, into *[]T) (err error) {
+	*into, err = engine.Shared[T](ctx, env.Client, list, client.ObjectKeyFromObject(set))
+	return err
 }
 
 // adopt gives orphans their owner back, and with them the pods that they own.

@@ -28,6 +28,12 @@ const (
 // driverRetry is how often a set that needs a missing CRD looks for it.
 const driverRetry = 15 * time.Second
 
+// These space the passes of a large set at several times what one takes.
+const (
+	spacingPerClique = 400 * time.Microsecond
+	spacingPerPod    = 40 * time.Microsecond
+)
+
 type reconciler struct {
 	env   engine.Env
 	quota *quota.Gate
@@ -76,16 +82,13 @@ func (r *reconciler) reconcile(ctx context.Context, key engine.Key) (engine.Resu
 // apply writes owners before what they own. One refused child does not stop the others.
 func (r *reconciler) apply(ctx context.Context, l *plan.Layout) error {
 	c, live := r.env.Client, l.Observed
-	errs := []error{
-		kube.Each(live.Leftovers, func(obj client.Object) error {
-			if kube.Deleting(obj) {
-				return nil
-			}
-			return kube.Delete(ctx, c, obj)
-		}),
-		kube.Converge(ctx, c, live.Groups, l.WantedGroups(), plan.UpdateGroup),
-	}
-	errs = append(errs, kube.Converge(ctx, c, live.Cliques, l.WantedCliques(), plan.UpdateClique))
+	errs := []error{kube.DeleteEach(ctx, c, live.Leftovers)}
+	groups := l.WantedGroups()
+	oldGroups := kube.TakeSurplus(live.Groups, groups)
+	errs = append(errs, kube.Converge(ctx, c, live.Groups, groups, plan.UpdateGroup))
+	cliques := l.WantedCliques()
+	oldCliques := kube.TakeSurplus(live.Cliques, cliques)
+	errs = append(errs, kube.Converge(ctx, c, live.Cliques, cliques, plan.UpdateClique))
 	l.PlanPods()
 	errs = append(errs, kube.Converge(ctx, c, live.Autoscalers, l.WantedAutoscalers(), plan.UpdateAutoscaler))
 
@@ -96,6 +99,8 @@ func (r *reconciler) apply(ctx context.Context, l *plan.Layout) error {
 		err = r.deletePods(ctx, l)
 		errs = append(errs, err)
 	}
+	// Owners go after their pods, or the garbage collector would read and delete each pod as well.
+	errs = append(errs, kube.DeleteEach(ctx, c, oldCliques), kube.DeleteEach(ctx, c, oldGroups))
 	// A replacement has the hostname of the pod that it replaces, which must go first.
 	if err != nil {
 		l.Spare()
@@ -122,7 +127,10 @@ func (r *reconciler) convergeSurroundings(ctx context.Context, l *plan.Layout) e
 }
 
 func (r *reconciler) result(l *plan.Layout, status api.PodCliqueSetStatus, problems plan.Problems) engine.Result {
-	var result engine.Result
+	result := engine.Result{Spacing: time.Duration(len(l.Cliques)) * spacingPerClique}
+	for _, c := range l.Cliques {
+		result.Spacing += time.Duration(len(c.Pods)) * spacingPerPod
+	}
 	job := client.ObjectKeyFromObject(l.Set)
 	if !l.Recheck.IsZero() {
 		result.RequeueWithin(l.Recheck.Sub(r.env.Clock.Now()))

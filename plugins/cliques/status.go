@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -23,13 +22,15 @@ func (r *reconciler) writeStatuses(ctx context.Context, l *plan.Layout, problems
 	for _, termination := range l.Terminated {
 		r.env.Events.Record(ctx, l.Set, corev1.EventTypeWarning, "GangTerminated", termination.String())
 	}
+	due := slices.DeleteFunc(slices.Clone(l.Cliques), func(c *plan.Clique) bool {
+		if live := l.Live(c); live == nil || kube.Paused(live) {
+			return true
+		}
+		// An on-demand run would be over before the pods are ready.
+		return len(problems) == 0 && (l.AwaitsNodes(c) || (!r.env.OnDemand && l.AwaitsReadiness(c)))
+	})
 	err := errors.Join(
-		kube.Each(l.Cliques, func(c *plan.Clique) error {
-			if live := l.Live(c); live != nil && !kube.Paused(live) {
-				return r.writeCliqueStatus(ctx, c, live, l.CliqueStatus(c, problems))
-			}
-			return nil
-		}),
+		kube.Each(due, func(c *plan.Clique) error { return r.writeCliqueStatus(ctx, c, l.Live(c), l.CliqueStatus(c, problems)) }),
 		kube.Each(l.Groups, func(g *plan.Group) error {
 			if live := l.Observed.Groups[g.Name]; live != nil && !kube.Paused(live) {
 				return writeIfChanged(ctx, r.env.Client, live, live.Status, l.GroupStatus(g))
@@ -56,7 +57,7 @@ func (r *reconciler) writeCliqueStatus(ctx context.Context, c *plan.Clique, live
 }
 
 func writeIfChanged[Status any](ctx context.Context, c client.Client, obj client.Object, before, after Status) error {
-	if equality.Semantic.DeepEqual(before, after) {
+	if kube.Same(before, after) {
 		return nil
 	}
 	return kube.WriteStatus(ctx, c, obj, after)

@@ -16,6 +16,12 @@ import (
 	"github.com/kubectl-grove/grove/plugins/gang/api"
 )
 
+// In a large cluster passes are spaced at several times what one takes, within what a new gang can be made to wait.
+const (
+	spacingPerObject = 25 * time.Microsecond
+	maxSpacing       = 300 * time.Millisecond
+)
+
 type reconciler struct {
 	env      engine.Env
 	observer Observer
@@ -25,7 +31,7 @@ type reconciler struct {
 }
 
 func newReconciler(env engine.Env) *reconciler {
-	return &reconciler{env: env, metrics: newMetrics(env.Metrics), reports: &reports{}}
+	return &reconciler{env: env, metrics: newMetrics(env.Metrics), reports: &reports{prompt: env.OnDemand}}
 }
 
 func (r *reconciler) reconcile(ctx context.Context, _ engine.Key) (engine.Result, error) {
@@ -38,7 +44,7 @@ func (r *reconciler) reconcile(ctx context.Context, _ engine.Key) (engine.Result
 	decisions := admission.Plan(snapshot)
 	r.metrics.countWaiting(decisions)
 
-	var result engine.Result
+	result := engine.Result{Spacing: min(time.Duration(len(snapshot.Pods)+len(snapshot.Gangs))*spacingPerObject, maxSpacing)}
 	r.fitSince = map[types.UID]time.Time{}
 	for _, d := range decisions {
 		if !d.FitSince.IsZero() {

@@ -101,3 +101,61 @@ func TestNews(t *testing.T) {
 		})
 	}
 }
+
+func TestANewGangsFirstStatusWaitsWhileItsJobMakesProgress(t *testing.T) {
+	gang := func(reason api.Reason) admission.Decision {
+		d := statusChange(api.PodGangStatus{}, waitingStatus(reason, ""))
+		d.Gang.Name, d.Status.Phase, d.Wait = "job", api.PhasePending, &admission.Wait{Reason: reason}
+		return d
+	}
+	missing, released, full := gang(api.ReasonPodsMissing), gang(api.ReasonReleased), gang(api.ReasonWaitingForCapacity)
+	released.Release = []admission.Release{{}}
+	placed, told, undone := gang(api.ReasonPlaced), gang(api.ReasonReleased), gang(api.ReasonPodsMissing)
+	placed.Status.Phase, placed.Wait = api.PhaseStarting, nil
+	told.Gang.Status.Phase = api.PhasePending
+	undone.Delete = []*corev1.Pod{{}}
+
+	type pass struct {
+		at       time.Duration
+		gangs    []admission.Decision
+		statuses int
+		requeue  time.Duration
+	}
+	of := func(gangs ...admission.Decision) []admission.Decision { return gangs }
+	tests := map[string]struct {
+		prompt bool
+		passes []pass
+	}{
+		"one write for a gang that simply starts": {passes: []pass{
+			{0, of(missing), 0, startingGrace}, {time.Second, of(released), 0, startingGrace - time.Second}, {2 * time.Second, of(placed), 1, 0},
+		}},
+		"a gang that is slow says so":    {passes: []pass{{0, of(missing), 0, startingGrace}, {startingGrace, of(missing), 1, 0}}},
+		"a lack of room is told at once": {passes: []pass{{0, of(full), 1, 0}}},
+		"so is a later status":           {passes: []pass{{0, of(told), 1, 0}}},
+		"and one that precedes deletion": {passes: []pass{{0, of(undone), 1, 0}}},
+		"on demand nothing waits":        {prompt: true, passes: []pass{{0, of(missing), 1, 0}}},
+		"a sibling's progress prolongs the wait": {passes: []pass{
+			{0, of(missing, missing), 0, startingGrace}, {startingGrace, of(placed, missing), 1, startingGrace},
+		}},
+		"a sibling that comes and goes does not": {passes: []pass{
+			{0, of(placed, missing), 1, startingGrace}, {time.Second, of(told, missing), 1, startingGrace - time.Second}, {startingGrace, of(placed, missing), 2, 0},
+		}},
+	}
+	for name, tc := range tests {
+		t.Run(name, func(t *testing.T) {
+			r := reports{prompt: tc.prompt}
+			for _, want := range tc.passes {
+				var result engine.Result
+				statuses := 0
+				for _, w := range r.due(want.gangs, time.Unix(0, 0).Add(want.at), &result) {
+					if w.status {
+						statuses++
+					}
+				}
+				if statuses != want.statuses || result.RequeueAfter != want.requeue {
+					t.Errorf("at %s: %d statuses and a pass after %s, want %d and %s", want.at, statuses, result.RequeueAfter, want.statuses, want.requeue)
+				}
+			}
+		})
+	}
+}

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kubectl-grove/grove/internal/engine"
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/placement"
 	"github.com/kubectl-grove/grove/plugins/gang/admission"
@@ -23,20 +24,20 @@ type Observer struct {
 
 // Snapshot reads all that admission depends on, from a cache or from the API server.
 func (o *Observer) Snapshot(ctx context.Context, reader client.Reader) (admission.Snapshot, error) {
-	var gangs api.PodGangList
-	if err := reader.List(ctx, &gangs); err != nil {
+	gangs, err := engine.Shared[*api.PodGang](ctx, reader, &api.PodGangList{}, engine.Key{})
+	if err != nil {
 		return admission.Snapshot{}, fmt.Errorf("list PodGangs: %w", err)
 	}
-	if len(gangs.Items) == 0 {
+	if len(gangs) == 0 {
 		o.digests = nil
 		return admission.Snapshot{}, nil
 	}
-	var pods corev1.PodList
-	if err := reader.List(ctx, &pods); err != nil {
+	pods, err := engine.Shared[*corev1.Pod](ctx, reader, &corev1.PodList{}, engine.Key{})
+	if err != nil {
 		return admission.Snapshot{}, fmt.Errorf("list pods: %w", err)
 	}
-	var nodes corev1.NodeList
-	if err := reader.List(ctx, &nodes); err != nil {
+	nodes, err := engine.Shared[*corev1.Node](ctx, reader, &corev1.NodeList{}, engine.Key{})
+	if err != nil {
 		return admission.Snapshot{}, fmt.Errorf("list nodes: %w", err)
 	}
 	var budgets policyv1.PodDisruptionBudgetList
@@ -45,19 +46,16 @@ func (o *Observer) Snapshot(ctx context.Context, reader client.Reader) (admissio
 	}
 
 	snapshot := admission.Snapshot{
-		Gangs: kube.Pointers(gangs.Items), Nodes: kube.Pointers(nodes.Items), Budgets: kube.Pointers(budgets.Items),
+		Gangs: gangs, Nodes: nodes, Pods: make([]*placement.Pod, 0, len(pods)), Budgets: kube.Pointers(budgets.Items),
 		MissingClaims: map[*placement.Pod]string{},
 	}
 	claims := &volumes{ctx: ctx, reader: reader}
-	digests := make(map[types.UID]*placement.Pod, len(pods.Items))
-	for i := range pods.Items {
-		pod := &pods.Items[i]
+	digests := make(map[types.UID]*placement.Pod, len(pods))
+	for _, pod := range pods {
 		digest := o.digests[pod.UID]
 		// A waiting pod's digest also depends on its volumes, which change apart from it.
 		if digest == nil || digest.Object.ResourceVersion != pod.ResourceVersion || (pod.Spec.NodeName == "" && len(pod.Spec.Volumes) > 0) {
-			// The copy keeps one long-lived digest from holding on to this whole list.
-			own := *pod
-			digest = placement.NewPod(&own, claims)
+			digest = placement.NewPod(pod, claims)
 		}
 		digests[pod.UID] = digest
 		snapshot.Pods = append(snapshot.Pods, digest)

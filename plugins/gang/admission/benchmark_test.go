@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -33,5 +34,25 @@ func BenchmarkPlan(b *testing.B) {
 				}
 			}
 		})
+	}
+}
+
+// BenchmarkPlanAmidRunningGangs is a pass that releases one gang of 2, while 5,000 run on 1,000 nodes.
+func BenchmarkPlanAmidRunningGangs(b *testing.B) {
+	w := newWorld(slices.Repeat([]int{11}, 1000)...)
+	for i := range 5000 {
+		node := w.Nodes[i%len(w.Nodes)].Name
+		w.gang(fmt.Sprint("g", i), 2, 2, 1).bound(0, node, time.Hour).bound(1, node, time.Hour)
+	}
+	for _, d := range w.plan() {
+		d.Gang.Status = d.Status
+	}
+	w.gang("new", 2, 2, 1)
+	snapshot := w.snapshot()
+	b.ReportAllocs()
+	for b.Loop() {
+		if last := Plan(snapshot)[5000]; len(last.Release) != 2 {
+			b.Fatalf("the new gang is not released: %+v", last.Wait)
+		}
 	}
 }

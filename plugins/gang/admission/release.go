@@ -84,7 +84,10 @@ func promiseOf(pod *corev1.Pod) (promise, bool) {
 	}
 	at, timeErr := time.Parse(time.RFC3339, pod.Annotations[api.AnnotationReleasedAt])
 	attempt, attemptErr := strconv.ParseInt(pod.Annotations[api.AnnotationAttempt], 10, 32)
-	roomBy, _ := time.Parse(time.RFC3339, pod.Annotations[api.AnnotationRoomBy]) // Most pods have none.
+	var roomBy time.Time
+	if text := pod.Annotations[api.AnnotationRoomBy]; text != "" {
+		roomBy, _ = time.Parse(time.RFC3339, text) // One that does not parse counts as none.
+	}
 	return promise{node, at, roomBy, int32(attempt), pod.Annotations[api.AnnotationNotJudged]}, timeErr == nil && attemptErr == nil
 }
 
