@@ -23,7 +23,7 @@ APIS           := $(wildcard plugins/*/api plugins/training/*/api)
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-17s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
-build: ## Write bin/kubectl-grove and bin/agent
+build: ## Write bin/kubectl-grove, bin/agent and bin/agent-wait
 	go build -tags $(TAGS) -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
 
 install: ## Put kubectl-grove and its completion in BINDIR, by default Go's
@@ -89,6 +89,10 @@ faults: ## Run the fault suite at length; set SEED, SEEDS, LENGTH, and RACE=1 fo
 	@$(SANDBOX) build
 	go test -v -count=1 -timeout 0 ./test/faults -run TestFaults -long $(if $(filter 1,$(RACE)),-race-detector) \
 		-seed $(or $(SEED),$$(date +%s)) -seeds $(or $(SEEDS),10) -length $(or $(LENGTH),2)
+
+.PHONY: bench
+bench: build ## Measure speed and memory against their targets; choose with BENCH_FLAGS='-rows start,stop'
+	@go run ./test/bench $(BENCH_FLAGS)
 
 .PHONY: s3-server
 s3-server: $(RCLONE) ## Install the S3 server of the backup tests, and print its path

@@ -1,11 +1,7 @@
 package integration
 
 import (
-	"bufio"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -244,26 +240,11 @@ func (w *world) setStatus(pod *corev1.Pod, status string) {
 	w.must(w.Client.Status().Patch(w.Context(), pod.DeepCopy(), client.RawPatch(types.StrategicMergePatchType, []byte(`{"status":`+status+`}`))))
 }
 
-// writes lists, from the audit log, what programs whose user agent has the prefix wrote in the test's namespace.
+// writes lists, from the audit log, what programs whose user agent contains the text wrote in the test's namespace.
 func (w *world) writes(userAgent string) []string {
 	w.Helper()
-	log, err := os.Open(w.AuditLog)
+	writes, err := w.Writes(w.ns, userAgent)
 	w.must(err)
-	var writes []string
-	lines := bufio.NewScanner(log)
-	for lines.Scan() {
-		var entry struct {
-			Verb, UserAgent, RequestURI string
-			ObjectRef                   struct{ Namespace, Resource, Subresource, Name string }
-		}
-		if !strings.Contains(lines.Text(), w.ns) || json.Unmarshal(lines.Bytes(), &entry) != nil {
-			continue
-		}
-		if ref := entry.ObjectRef; ref.Namespace == w.ns && strings.HasPrefix(entry.UserAgent, userAgent) && !strings.Contains(entry.RequestURI, "dryRun") {
-			writes = append(writes, strings.TrimSuffix(entry.Verb+" "+ref.Resource+"/"+ref.Subresource, "/"))
-		}
-	}
-	w.must(errors.Join(lines.Err(), log.Close()))
 	return writes
 }
 

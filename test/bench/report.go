@@ -1,0 +1,80 @@
+//go:build linux
+
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"text/tabwriter"
+	"time"
+)
+
+// figure is one line of the report.
+type figure struct {
+	row, work                  string
+	measured, baseline, target string
+	met                        bool
+}
+
+func (b *bench) add(f figure) {
+	if b.wants(f.row) {
+		b.figures = append(b.figures, f)
+	}
+}
+
+// addRatio judges a time by its baseline.
+func (b *bench) addRatio(row, work string, took, baseline time.Duration, baselineWork string, limit float64) {
+	ratio := took.Seconds() / baseline.Seconds()
+	b.add(figure{
+		row, work, fmt.Sprintf("%s, %.2f times", short(took), ratio), baselineWork + ": " + short(baseline),
+		fmt.Sprintf("%g times", limit), ratio <= limit,
+	})
+}
+
+// addTimes judges repeated times by their median.
+func (b *bench) addTimes(row, work string, times, baseline []time.Duration, baselineWork string, limit time.Duration) {
+	b.add(figure{
+		row, work, fmt.Sprintf("%s, worst of %d: %s", short(median(times)), len(times), short(slices.Max(times))),
+		baselineWork + ": " + short(median(baseline)), short(limit), median(times) <= limit,
+	})
+}
+
+func (b *bench) addMemory(row, work string, peak, baseline float64, baselineWork string, limit float64) {
+	b.add(figure{row, work, fmt.Sprintf("%.1f MiB", peak), fmt.Sprintf("%s: %.1f MiB", baselineWork, baseline), fmt.Sprintf("%g MiB", limit), peak <= limit})
+}
+
+// report prints the figures. A miss is no error, since times depend on the machine.
+func (b *bench) report(w io.Writer) error {
+	if len(b.figures) == 0 {
+		return nil
+	}
+	slices.SortStableFunc(b.figures, func(x, y figure) int {
+		return cmp.Compare(slices.Index(allRows(), x.row), slices.Index(allRows(), y.row))
+	})
+	table := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
+	fmt.Fprintln(table, "ROW\tWORK\tMEASURED\tBASELINE\tTARGET\tRESULT")
+	for _, f := range b.figures {
+		result := "MISSED"
+		switch {
+		case b.shrink > 1:
+			result = fmt.Sprintf("not judged at 1/%d of the size", b.shrink)
+		case f.met:
+			result = "met"
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", f.row, f.work, f.measured, f.baseline, f.target, result)
+	}
+	return table.Flush()
+}
+
+func median[T cmp.Ordered](values []T) T {
+	return slices.Sorted(slices.Values(values))[len(values)/2]
+}
+
+func short(d time.Duration) string {
+	if d < time.Second {
+		return fmt.Sprintf("%d ms", d.Milliseconds())
+	}
+	return fmt.Sprintf("%.1f s", d.Seconds())
+}

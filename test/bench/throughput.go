@@ -1,0 +1,175 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	cliquesapi "github.com/kubectl-grove/grove/plugins/cliques/api"
+)
+
+const (
+	agentUser = "grove-agent"
+	// settledFor outlasts the 30 s after which a gang's message may be reworded.
+	settledFor = 35 * time.Second
+)
+
+// startup is what starting and stopping one workload came to, in each round.
+type startup struct {
+	start, stop []time.Duration
+	writes      []int
+}
+
+// launch creates a workload in a new namespace, and waits until its pods are ready and the cluster is calm.
+func (b *bench) launch(ctx context.Context, c *cluster, workload client.Object, pods int, into *startup) (*census, error) {
+	namespace := workload.GetNamespace()
+	census, err := c.newCensus(ctx, namespace)
+	if err != nil {
+		return nil, err
+	}
+	took, err := b.step(ctx, c, fmt.Sprintf("%s, %d pods to Ready", namespace, pods), func() (time.Duration, error) {
+		return census.time(ctx, func() error { return c.Create(ctx, workload) }, ready(pods))
+	})
+	if err != nil {
+		return nil, err
+	}
+	// The ReplicaSet's controller does for a Deployment what the agent does for a set.
+	writer := "replicaset-controller"
+	if set, ok := workload.(*cliquesapi.PodCliqueSet); ok {
+		writer = agentUser
+		if err := eventually(ctx, "the set's status", func(ctx context.Context) (bool, error) {
+			err := c.Get(ctx, client.ObjectKeyFromObject(set), set)
+			return set.Status.AvailableReplicas == set.Spec.Replicas, err
+		}); err != nil {
+			return nil, err
+		}
+		if err := c.calm(ctx); err != nil {
+			return nil, err
+		}
+	}
+	written, err := c.writes(namespace, writer)
+	b.note("  %d writes: %s", written.total(), written)
+	into.start, into.writes = append(into.start, took), append(into.writes, written.total())
+	return census, err
+}
+
+func (b *bench) scaleToZero(ctx context.Context, c *cluster, workload client.Object, census *census, into *startup) error {
+	took, err := b.step(ctx, c, workload.GetNamespace()+", scaled to 0", func() (time.Duration, error) {
+		return census.time(ctx, func() error { return c.scale(ctx, workload, 0) }, exist(0))
+	})
+	into.stop = append(into.stop, took)
+	return err
+}
+
+func (b *bench) thousandPods(ctx context.Context, c *cluster) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	idle, err := peakMemory(c.agent.Cmd.Process.Pid)
+	if err = errors.Join(err, c.calm(ctx)); err != nil {
+		return err
+	}
+	pods := 1000 / b.shrink / 2 * 2
+	var plain startup
+	for round := range b.rounds {
+		// They take turns, so that a machine whose speed drifts treats both alike.
+		deployment, set := newDeployment(fmt.Sprint("deployment-", round), "bench", pods, 0), newSet(fmt.Sprint("set-", round), "bench", pods/2, 2, 0)
+		census, err := b.launch(ctx, c, deployment, pods, &plain)
+		if err == nil {
+			err = b.scaleToZero(ctx, c, deployment, census, &plain)
+		}
+		if err == nil {
+			census, err = b.launch(ctx, c, set, pods, &b.small)
+		}
+		if err == nil && round == 0 && b.wants("writes") {
+			err = b.settled(ctx, c, set.Namespace, b.small.writes[0])
+		}
+		if err == nil {
+			err = b.scaleToZero(ctx, c, set, census, &b.small)
+		}
+		if err != nil {
+			return err
+		}
+	}
+
+	b.addRatio("start", "1,000 pods in 500 gangs, apply to Ready", median(b.small.start), median(plain.start), "a Deployment", 3.5)
+	b.addRatio("stop", "Scale 1,000 pods to 0", median(b.small.stop), median(plain.stop), "a Deployment", 2)
+	perPod := func(s startup) float64 { return float64(slices.Max(s.writes)) / float64(pods) }
+	b.add(figure{
+		"writes", "API writes per pod, events included", fmt.Sprintf("%.2f", perPod(b.small)),
+		fmt.Sprintf("a ReplicaSet: %.2f", perPod(plain)), "5.5", perPod(b.small) <= 5.5,
+	})
+	peak, err := peakMemory(c.agent.Cmd.Process.Pid)
+	b.addMemory("memory", "Agent's peak at 1,000 pods", peak, idle, "with no job", 80)
+	return err
+}
+
+func (b *bench) settled(ctx context.Context, c *cluster, namespace string, before int) error {
+	if err := pause(ctx, settledFor); err != nil {
+		return err
+	}
+	after, err := c.writes(namespace, agentUser)
+	more := after.total() - before
+	b.add(figure{"writes", "API writes in " + short(settledFor) + " once settled", fmt.Sprint(more), "-", "0", more == 0})
+	return err
+}
+
+func (b *bench) tenThousandPods(ctx context.Context, c *cluster) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	idle, err := peakMemory(c.agent.Cmd.Process.Pid)
+	if err = errors.Join(err, c.calm(ctx)); err != nil {
+		return err
+	}
+	pods := 10000 / b.shrink / 2 * 2
+	set := newSet("large", "bench", pods/2, 2, 0)
+	var large startup
+	if _, err := b.launch(ctx, c, set, pods, &large); err != nil {
+		return err
+	}
+	if b.wants("growth") {
+		b.addRatio("growth", "10,000 pods in 5,000 gangs, apply to Ready", large.start[0], median(b.small.start), "1,000 pods", 12)
+	}
+	peak, err := peakMemory(c.agent.Cmd.Process.Pid)
+	b.addMemory("memory", "Agent's peak at 10,000 pods on 1,000 nodes", peak, idle, "with no job", 300)
+	if err != nil || !b.wants("read") {
+		return err
+	}
+	return b.read(ctx, c, set, pods, "in 5,000 gangs")
+}
+
+// read times the reading commands on a namespace whose pods are all ready.
+func (b *bench) read(ctx context.Context, c *cluster, set *cliquesapi.PodCliqueSet, pods int, shape string) error {
+	const runs = 5
+	repeat := func(shows string, run func() (string, error)) (times []time.Duration, err error) {
+		for range runs {
+			began := time.Now()
+			printed, err := run()
+			if err != nil {
+				return nil, err
+			}
+			if times = append(times, time.Since(began)); !strings.Contains(printed, shows) {
+				return nil, fmt.Errorf("%q is missing from:\n%s", shows, printed)
+			}
+		}
+		return times, nil
+	}
+	baseline, err := repeat("Running", func() (string, error) { return c.kubectl(ctx, "get", "pods", "--namespace", set.Namespace) })
+	if err != nil {
+		return err
+	}
+	for _, args := range [][]string{{"job", "list"}, {"job", "why", set.Name}} {
+		times, err := repeat(fmt.Sprintf("%d/%[1]d", pods), func() (string, error) { return c.grove(ctx, append(args, "--namespace", set.Namespace)...) })
+		if err != nil {
+			return err
+		}
+		b.addTimes("read", "job "+args[1]+" at 10,000 pods "+shape, times, baseline, "kubectl get pods", time.Second)
+	}
+	return nil
+}

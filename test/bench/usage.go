@@ -1,0 +1,120 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/prometheus/procfs"
+)
+
+// cpu holds the CPU seconds of the agent and of each server, by name.
+type cpu map[string]float64
+
+func (c *cluster) cpu() (cpu, error) {
+	var state struct{ Processes map[string]struct{ PID int } }
+	content, err := os.ReadFile(filepath.Join(c.Dir, "grove-sandbox.json"))
+	if err = errors.Join(err, json.Unmarshal(content, &state)); err != nil {
+		return nil, err
+	}
+	state.Processes["agent"] = struct{ PID int }{c.agent.Cmd.Process.Pid}
+	used := cpu{}
+	for name, process := range state.Processes {
+		proc, err := procfs.NewProc(process.PID)
+		if err != nil {
+			return nil, err
+		}
+		stat, err := proc.Stat()
+		if err != nil {
+			return nil, err
+		}
+		used[name] = stat.CPUTime()
+	}
+	return used, nil
+}
+
+func (now cpu) since(before cpu) (total float64, parts string) {
+	var each []string
+	for _, name := range slices.Sorted(maps.Keys(now)) {
+		total += now[name] - before[name]
+		each = append(each, fmt.Sprintf("%s %.1f", name, now[name]-before[name]))
+	}
+	return total, strings.Join(each, ", ")
+}
+
+// calm returns once the cluster has worked off its backlog, so that no step pays for the one before.
+func (c *cluster) calm(ctx context.Context) error {
+	const window, idleShare = 2 * time.Second, 0.15
+	return eventually(ctx, "the cluster to calm down", func(ctx context.Context) (bool, error) {
+		before, err := c.cpu()
+		if err = errors.Join(err, pause(ctx, window)); err != nil {
+			return false, err
+		}
+		after, err := c.cpu()
+		used, _ := after.since(before)
+		return used < idleShare*window.Seconds(), err
+	})
+}
+
+// step times one thing, waits for calm, and notes whose CPU it took.
+func (b *bench) step(ctx context.Context, c *cluster, what string, timed func() (time.Duration, error)) (time.Duration, error) {
+	before, err := c.cpu()
+	if err != nil {
+		return 0, err
+	}
+	took, err := timed()
+	if err != nil {
+		return 0, fmt.Errorf("%s: %w", what, err)
+	}
+	after, err := c.cpu()
+	total, parts := after.since(before)
+	b.note("%s: %s, and %.1f s of CPU (%s)", what, short(took), total, parts)
+	return took, errors.Join(err, c.calm(ctx))
+}
+
+// peakMemory is the most that a process has had resident, in MiB, the pages of its program included.
+func peakMemory(pid int) (float64, error) {
+	proc, err := procfs.NewProc(pid)
+	if err != nil {
+		return 0, err
+	}
+	status, err := proc.NewStatus()
+	return float64(status.VmHWM) / (1 << 20), err
+}
+
+// writes counts write requests, refused ones too, by verb and resource.
+type writes map[string]int
+
+// writes reads from the audit log what a program has sent to a namespace.
+func (c *cluster) writes(namespace, userAgent string) (writes, error) {
+	log, err := c.Writes(namespace, userAgent)
+	counts := writes{}
+	for _, write := range log {
+		counts[write]++
+	}
+	return counts, err
+}
+
+func (w writes) total() (total int) {
+	for _, count := range w {
+		total += count
+	}
+	return total
+}
+
+func (w writes) String() string {
+	var each []string
+	for _, write := range slices.Sorted(maps.Keys(w)) {
+		each = append(each, fmt.Sprintf("%s %d", write, w[write]))
+	}
+	return strings.Join(each, ", ")
+}
