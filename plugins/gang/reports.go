@@ -1,7 +1,6 @@
 package gang
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -20,9 +19,6 @@ const (
 	rewordEvery = 30 * time.Second
 	// maxReports bounds the status writes of a pass, so that they do not delay the next release.
 	maxReports = 128
-	// startingGrace is how long after a job's last progress its new gangs go without a status.
-	// Most have nodes by then, and so are spared a write for each step on the way.
-	startingGrace = 5 * time.Second
 )
 
 // write is a decision that needs the API server.
@@ -36,50 +32,16 @@ type write struct {
 type reports struct {
 	reworded map[types.UID]time.Time
 	// prompt puts off no first status, for a process that is about to exit.
-	prompt bool
-	// starting holds the jobs that have such gangs.
-	starting map[engine.Key]progress
-}
-
-// progress is the furthest that a job's gangs have come, and when they got there.
-type progress struct {
-	steps int
-	at    time.Time
-}
-
-// newborn reports whether a gang has no status yet, and would get one that only says that it is on its way.
-func newborn(d admission.Decision) bool {
-	passing := []api.Reason{api.ReasonPodsMissing, api.ReasonWaitingForBase, api.ReasonWaitingForTurn, api.ReasonReleased}
-	return d.Gang.Status.Phase == "" && d.Status.Phase == api.PhasePending &&
-		d.Wait != nil && slices.Contains(passing, d.Wait.Reason) && len(d.Delete)+len(d.Evict) == 0
-}
-
-func jobOf(g *api.PodGang) engine.Key {
-	return engine.Key{Namespace: g.Namespace, Name: cmp.Or(kube.JobOf(g), g.Name)}
-}
-
-// follow notes which jobs have newborn gangs, and when each last gained a gang or one was placed or found no room.
-func (r *reports) follow(decisions []admission.Decision, now time.Time) {
-	steps, starting := map[engine.Key]int{}, map[engine.Key]progress{}
-	for _, d := range decisions {
-		job := jobOf(d.Gang)
-		if steps[job]++; newborn(d) && !r.prompt {
-			starting[job] = r.starting[job]
-		} else if d.Wait == nil || d.Wait.Reason == api.ReasonWaitingForCapacity {
-			steps[job]++
-		}
-	}
-	for job, last := range starting {
-		if steps[job] > last.steps {
-			starting[job] = progress{steps[job], now}
-		}
-	}
-	r.starting = starting
+	prompt   bool
+	starting startingJobs
 }
 
 // due picks the decisions to apply in this pass, and asks for another if it puts any off.
 func (r *reports) due(decisions []admission.Decision, now time.Time, result *engine.Result) []write {
-	r.follow(decisions, now)
+	var putOff map[*api.PodGang]time.Time
+	if !r.prompt {
+		putOff = r.starting.follow(decisions, now)
+	}
 	reworded := map[types.UID]time.Time{}
 	var acting, reporting []write
 	for _, d := range decisions {
@@ -89,7 +51,7 @@ func (r *reports) due(decisions []admission.Decision, now time.Time, result *eng
 			reworded[d.Gang.UID] = last
 		}
 		changed := !kube.Same(&d.Gang.Status, &d.Status)
-		if until := r.starting[jobOf(d.Gang)].at.Add(startingGrace); now.Before(until) && newborn(d) {
+		if until := putOff[d.Gang]; now.Before(until) {
 			changed = false
 			result.RequeueWithin(until.Sub(now))
 		}

@@ -113,6 +113,8 @@ func TestANewGangsFirstStatusWaitsWhileItsJobMakesProgress(t *testing.T) {
 	placed, told, undone := gang(api.ReasonPlaced), gang(api.ReasonReleased), gang(api.ReasonPodsMissing)
 	placed.Status.Phase, placed.Wait = api.PhaseStarting, nil
 	told.Gang.Status.Phase = api.PhasePending
+	scaled := gang(api.ReasonWaitingForBase)
+	scaled.Gang.Name, scaled.Gang.Labels = "scaled", map[string]string{api.LabelBaseGang: "job"}
 	undone.Delete = []*corev1.Pod{{}}
 
 	type pass struct {
@@ -129,11 +131,12 @@ func TestANewGangsFirstStatusWaitsWhileItsJobMakesProgress(t *testing.T) {
 		"one write for a gang that simply starts": {passes: []pass{
 			{0, of(missing), 0, startingGrace}, {time.Second, of(released), 0, startingGrace - time.Second}, {2 * time.Second, of(placed), 1, 0},
 		}},
-		"a gang that is slow says so":    {passes: []pass{{0, of(missing), 0, startingGrace}, {startingGrace, of(missing), 1, 0}}},
-		"a lack of room is told at once": {passes: []pass{{0, of(full), 1, 0}}},
-		"so is a later status":           {passes: []pass{{0, of(told), 1, 0}}},
-		"and one that precedes deletion": {passes: []pass{{0, of(undone), 1, 0}}},
-		"on demand nothing waits":        {prompt: true, passes: []pass{{0, of(missing), 1, 0}}},
+		"a gang that is slow says so":       {passes: []pass{{0, of(missing), 0, startingGrace}, {startingGrace, of(missing), 1, 0}}},
+		"a lack of room is told at once":    {passes: []pass{{0, of(full), 1, 0}}},
+		"so is a later status":              {passes: []pass{{0, of(told), 1, 0}}},
+		"and one that precedes deletion":    {passes: []pass{{0, of(undone), 1, 0}}},
+		"a scaled gang waits with its base": {passes: []pass{{0, of(missing, scaled), 0, startingGrace}, {time.Second, of(full, scaled), 2, 0}}},
+		"on demand nothing waits":           {prompt: true, passes: []pass{{0, of(missing), 1, 0}}},
 		"a sibling's progress prolongs the wait": {passes: []pass{
 			{0, of(missing, missing), 0, startingGrace}, {startingGrace, of(placed, missing), 1, startingGrace},
 		}},
