@@ -86,6 +86,8 @@ type follower struct {
 	deadline time.Time
 	// reached is told of each job that gets there, with nil for a deleted one.
 	reached func(target, *view.Job)
+	// known holds the jobs that the caller has just read, until their first look or a pass that may change them.
+	known map[target]*view.Job
 
 	reported map[target]string
 	traces   map[target]*trace
@@ -148,6 +150,7 @@ func (f *follower) reconcile(ctx context.Context, overdue bool) error {
 	if f.driver == nil || overdue {
 		return nil
 	}
+	clear(f.known)
 	if err := f.driver.settle(ctx, f.deadline); !errors.Is(err, engine.ErrUnsettled) {
 		return err
 	}
@@ -158,8 +161,17 @@ func transient(err error) bool {
 	return errors.Is(err, lease.ErrLost) || kube.Transient(err)
 }
 
+// read returns what is known of a job, and else reads it.
+func (f *follower) read(ctx context.Context, t target) (*view.Job, error) {
+	if j := f.known[t]; j != nil {
+		return j, nil
+	}
+	return f.app.Jobs.Brief().Get(ctx, f.cluster, t.namespace, t.ref)
+}
+
 func (f *follower) look(ctx context.Context, t target, overdue bool) (done bool, err error) {
-	j, err := f.app.Jobs.Get(ctx, f.cluster, t.namespace, t.ref)
+	j, err := f.read(ctx, t)
+	delete(f.known, t)
 	if f.goal == goalDeleted && errors.Is(err, job.ErrNotFound) {
 		f.reached(t, nil)
 		return true, nil

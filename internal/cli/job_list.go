@@ -23,7 +23,7 @@ func (a *app) jobList() *cobra.Command {
 }
 
 func (a *app) listJobs(ctx context.Context, reader client.Reader, q ListQuery) (Listing, error) {
-	jobs, caveat, err := a.Jobs.Survey(ctx, reader, job.Query{Namespace: q.Namespace, Selector: q.Selector})
+	jobs, caveat, err := a.Jobs.Brief().Survey(ctx, reader, job.Query{Namespace: q.Namespace, Selector: q.Selector})
 	if err != nil {
 		return Listing{}, err
 	}

@@ -84,7 +84,7 @@ func (f *follower) traceExpiring(ctx context.Context, targets []target) {
 		return
 	}
 	for _, t := range targets {
-		if j, err := f.app.Jobs.Get(ctx, f.cluster, t.namespace, t.ref); err == nil && j.Run != nil && j.Run.Expires {
+		if j, err := f.read(ctx, t); err == nil && j.Run != nil && j.Run.Expires {
 			f.traces[t] = &trace{job: j.Object}
 		}
 	}

@@ -65,11 +65,13 @@ func (a *app) runJobWait(ctx context.Context, refs []string, jobs selection, wan
 		return errors.New("there is nothing to wait for; check the selector, or create the jobs first")
 	}
 	there := true
+	f.known = map[target]*view.Job{}
 	for _, j := range picked {
 		if wanted == goalSucceeded && j.Run == nil {
 			return fmt.Errorf("%s is a service, which never ends; wait --for available", j.Name)
 		}
 		there, targets = there && wanted.reachedBy(j), append(targets, targetOf(j.Object))
+		f.known[targetOf(j.Object)] = j
 	}
 	if there || wanted == goalDeleted {
 		return f.wait(ctx, targets)

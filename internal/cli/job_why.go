@@ -32,7 +32,7 @@ With the right to read all pods and nodes, the numbers are worked out now; other
 		}
 		subject := &watchedJob{app: a, ref: args[0]}
 		return watch.Reports(cmd.Context(), c, format, func(ctx context.Context, reader client.Reader) (Report, error) {
-			j, err := subject.same(a.Jobs.Explain(ctx, reader, c.Namespace, subject.ref, a.Clock.Now()))
+			j, err := subject.same(a.Jobs.Brief().Explain(ctx, reader, c.Namespace, subject.ref, a.Clock.Now()))
 			if err != nil {
 				return nil, err
 			}

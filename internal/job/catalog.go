@@ -35,6 +35,14 @@ type Catalog struct {
 	BuildTraining func(Sketch) (obj client.Object, warnings []string, err error)
 	// ChooseTopology names the topology that has a level: the one given, or else the only one.
 	ChooseTopology func(ctx context.Context, reader client.Reader, name, level string) (string, error)
+
+	brief bool
+}
+
+// Brief returns a catalog that reads less, for those who use no object of a job's tree.
+func (c Catalog) Brief() Catalog {
+	c.brief = true
+	return c
 }
 
 // List returns the matching jobs of all kinds that the cluster serves, by namespace and name.
@@ -58,6 +66,7 @@ func (c Catalog) Survey(ctx context.Context, reader client.Reader, q Query) (job
 // list passes over the kinds that the user may not read, unless that is all of them, and returns the first such refusal apart.
 func (c Catalog) list(ctx context.Context, reader client.Reader, kinds []Kind, q Query) (jobs []*view.Job, denied, err error) {
 	served := false
+	q.Brief = q.Brief || c.brief
 	wrapped := map[types.UID]bool{}
 	for _, kind := range kinds {
 		switch found, err := kind.View(ctx, reader, q, c.Clock.Now()); {

@@ -43,6 +43,8 @@ type Outliner interface {
 type Query struct {
 	Namespace, Name string
 	Selector        labels.Selector
+	// Brief lets a kind leave out the objects that it would read only to put them in the tree.
+	Brief bool
 }
 
 // ListOptions selects the jobs themselves.

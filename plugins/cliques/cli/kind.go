@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -75,7 +76,7 @@ func (k Kind) View(ctx context.Context, reader client.Reader, q job.Query, now t
 	if len(sets.Items) == 1 {
 		selector = kube.JobLabels(sets.Items[0].Name)
 	}
-	children, err := readChildren(ctx, reader, q.Namespace, selector)
+	children, err := readChildren(ctx, reader, q.Namespace, selector, !q.Brief || slices.ContainsFunc(kube.Pointers(sets.Items), updating))
 	if err != nil {
 		return nil, err
 	}
@@ -88,15 +89,24 @@ func (k Kind) View(ctx context.Context, reader client.Reader, q job.Query, now t
 	return jobs, nil
 }
 
+// updating reports whether the set's layout depends on its gangs' statuses.
+func updating(set *api.PodCliqueSet) bool {
+	return set.Status.UpdateProgress != nil && len(set.Status.UpdateProgress.CurrentlyUpdating) > 0
+}
+
 // readChildren returns what a view needs of each job's children.
-func readChildren(ctx context.Context, reader client.Reader, namespace string, selector client.MatchingLabels) (map[client.ObjectKey]plan.Labelled, error) {
+func readChildren(ctx context.Context, reader client.Reader, namespace string, selector client.MatchingLabels, withGangs bool) (map[client.ObjectKey]plan.Labelled, error) {
 	var (
 		groups  api.PodCliqueScalingGroupList
 		cliques api.PodCliqueList
 		gangs   gangapi.PodGangList
 		pods    corev1.PodList
 	)
-	if err := kube.All([]client.ObjectList{&groups, &cliques, &gangs, &pods}, func(list client.ObjectList) error {
+	lists := []client.ObjectList{&groups, &cliques, &pods}
+	if withGangs {
+		lists = append(lists, &gangs)
+	}
+	if err := kube.All(lists, func(list client.ObjectList) error {
 		return reader.List(ctx, list, client.InNamespace(namespace), selector)
 	}); err != nil {
 		return nil, fmt.Errorf("list the jobs' children: %w", kube.Flatten(err)[0])

@@ -27,7 +27,7 @@ func setOf(j *view.Job) *api.PodCliqueSet {
 // Scale resizes the set, or a role's clique or scaling group in each of its replicas.
 func (Kind) Scale(ctx context.Context, reader client.Reader, j *view.Job, to job.Scaling, now time.Time) (edits []job.Edit, warnings []string, err error) {
 	set := setOf(j).DeepCopy()
-	children, err := readChildren(ctx, reader, set.Namespace, kube.JobLabels(set.Name))
+	children, err := readChildren(ctx, reader, set.Namespace, kube.JobLabels(set.Name), true)
 	if err != nil {
 		return nil, nil, err
 	}
