@@ -75,12 +75,11 @@ func readInput(path string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer file.Close()
 	data, err := io.ReadAll(io.LimitReader(file, maxConfigMap+1))
 	if len(data) > maxConfigMap {
-		return nil, fmt.Errorf("%s is larger than the 1 MiB that a ConfigMap holds", path)
+		err = fmt.Errorf("%s is larger than the 1 MiB that a ConfigMap holds", path)
 	}
-	return data, err
+	return data, errors.Join(err, file.Close())
 }
 
 // checkEnvironment finds in a moment what Heat would take minutes to start for. However the file was saved, it gives the same version.
