@@ -59,7 +59,10 @@ func TestACleanRestoreChecksFirstAndKeepsTheGaps(t *testing.T) {
 	w := withAgent(t)
 	w.cloudWithGaps()
 	extra := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "extra"}, Immutable: new(true), StringData: map[string]string{"k": "saved"}}
-	w.create(extra)
+	// The generator lacks its git Secret, for which a save does not wait.
+	input := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "heat-env"}, Data: map[string]string{"env.yaml": "parameter_defaults: {}"}}
+	generator := ours("v1beta1", "ConfigGenerator", "default", "heatEnvConfigMap: heat-env, gitSecret: absent, enableFencing: false")
+	w.create(extra, input, generator)
 	before, name := w.identityWithGaps(), w.save("--secret=extra")
 	machine, home := w.vm("controller-1").GetUID(), get[corev1.PersistentVolumeClaim](w, "openstackclient-cloud-admin")
 
@@ -88,6 +91,7 @@ func TestACleanRestoreChecksFirstAndKeepsTheGaps(t *testing.T) {
 
 	t.Log("what would be lost is said first")
 	w.delete(extra)
+	w.delete(input)
 	w.create(ours("v1beta1", "IPSet", "later", `roleName: Later, hostCount: 1`), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "junk"}},
 		&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "extra"}, Immutable: new(true), StringData: map[string]string{"k": "changed"}})
 	losses := []string{"the disks of VMSet controller (controller-1)", "IPSet later, which the backup lacks", "the changes to Secret extra", "ConfigMap junk, which"}
@@ -106,9 +110,11 @@ func TestACleanRestoreChecksFirstAndKeepsTheGaps(t *testing.T) {
 	w.patch(w.vm("controller-1"), `{metadata: {finalizers: null}}`)
 	reaches[backupRequest](w, request, api.Restored, "4 hosts are as in Backup")
 	w.gone(source)
-	kept := get[corev1.PersistentVolumeClaim](w, home.Name)
+	kept, regenerator := get[corev1.PersistentVolumeClaim](w, home.Name), get[api.OpenStackConfigGenerator](w, generator.GetName())
 	w.must(same("the deployment", w.identity(), before), same("the machine is new", w.vm("controller-1").GetUID() != machine, true),
 		same("the added Secret", string(get[corev1.Secret](w, "extra").Data["k"]), "saved"),
+		same("the generator's input", get[corev1.ConfigMap](w, input.Name).Data, map[string]string{"env.yaml": "parameter_defaults: {}"}),
+		same("the generator is new", director.Exists(regenerator) && regenerator.UID != generator.GetUID(), true),
 		same("what came later is left", director.Exists(get[ipSet](w, "later")) || director.Exists(get[corev1.ConfigMap](w, "junk")), false),
 		same("the client's home", kept.UID, home.UID), same("it is the new client's", metav1.IsControlledBy(kept, get[api.OpenStackClient](w, "openstackclient")), true))
 }
