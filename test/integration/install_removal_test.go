@@ -10,6 +10,7 @@ import (
 
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/plugins/cliques/api"
+	aimaster "github.com/kubectl-grove/grove/plugins/training/aimaster/api"
 )
 
 func uninstallSparesUsedNamespace(w *world) {
@@ -22,11 +23,26 @@ func uninstallSparesUsedNamespace(w *world) {
 	w.succeeded(w.kubectl("", "delete", "replicasets,pods", "--all", system))
 }
 
+// startProtectedJob runs an AIMaster job, whose native job and pods have finalizers that only a reconciler would lift.
+func (w *world) startProtectedJob() {
+	w.Helper()
+	job := w.supervisedJob()
+	delete(job.Spec.TFReplicaSpecs, aimaster.AIMaster)
+	job.Spec.AIMasterSpec = aimaster.SupervisorSpec{Image: "registry.example/aimaster:1", JobMonitorPolicy: &aimaster.MonitorPolicy{}}
+	w.create(job)
+	native := w.superviseToStart()
+	w.must(errors.Join(
+		same("its finalizers", native.job.GetFinalizers(), []string{aimaster.FinalizerJob}),
+		same("a pod's finalizers", native.children()["j-worker-0"].Finalizers, []string{aimaster.FinalizerPod}),
+	))
+}
+
 func uninstallKeepsJobs(w *world) {
 	w.addNodes(1)
 	w.ensureInstalled()
 	w.create(w.orderedSet(api.InOrder, nil))
 	w.runs("s", 11, 0)
+	w.startProtectedJob()
 	pods, installed := w.podUIDsOfJobs("s"), w.installedVersions()
 	w.failed(w.run("uninstall"), "keep the jobs?", "--yes")
 	w.failed(w.run("uninstall", "--crds"), "1 podcliquesets.grove.io", "--yes")
@@ -38,11 +54,7 @@ func uninstallKeepsJobs(w *world) {
 	w.must(contains(w.grove("uninstall").stderr, "Nothing to remove"))
 
 	lookalike := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "unowned", Labels: kube.JobLabels("other")}, Spec: w.podSpec(0)}
-	w.create(lookalike, w.supervisedJob())
-	// With the agent gone, nobody else would lift the finalizers of an AIMaster job's native job and pods.
-	w.grove("install", "--image", agentImage, "--no-agent")
-	native := w.superviseToStart()
-	w.must(want("its pods are protected", len(native.children()["j-worker-0"].Finalizers) > 0, true))
+	w.create(lookalike)
 	w.grove("uninstall", "--crds", "--yes", "--timeout=80s")
 	w.eventually("the AIMaster job's pods are gone", func() error {
 		return want("pods", w.kubectl("", "get", "pods", "-o", "name").stdout, "pod/unowned\n")
