@@ -21,3 +21,12 @@ func TestAnOpenStackDeploymentsWorkIsNotRepeated(t *testing.T) {
 		}
 	}
 }
+
+func TestADiffHidesTheSecretsInAnOpenStackBackup(t *testing.T) {
+	backup := func(value string) Item {
+		return parse(t, "openstackbackups.osp-director.openstack.org OpenStackBackup {spec: {secrets: {items: [{data: {k: "+value+"}}]}}}")
+	}
+	if changes := Changes(backup("old"), backup("new")); len(changes) != 1 || changes[0].From != Hidden || changes[0].To != Hidden {
+		t.Errorf("got %v", changes)
+	}
+}
