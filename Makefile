@@ -36,7 +36,7 @@ demo: build ## Start the sandbox, install Grove and run some jobs
 # The suites often wait for their cluster, so all parts run side by side.
 test: ## Run all tests, on sandboxes of each version in KUBERNETES
 	@for version in $(KUBERNETES); do $(SANDBOX) build --kubernetes $$version || exit; done
-	go build ./...
+	@go list -export ./... >/dev/null # compiled once, rather than by each part
 	@$(MAKE) --no-print-directory -j -k test-units $(KUBERNETES:%=test-on-%)
 
 # Never cached: go test cannot see that the binaries or the cluster have changed.

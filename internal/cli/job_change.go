@@ -57,16 +57,22 @@ type change struct {
 	harmless bool
 }
 
-// runChange works out all edits before it makes the first.
-func (a *app) runChange(ctx context.Context, refs []string, verb change, o verbOptions) error {
+// beginVerb checks the flags, connects, and finds the jobs that the verb is to change.
+func (a *app) beginVerb(ctx context.Context, refs []string, o verbOptions) (*cluster, []*view.Job, error) {
 	if err := cmp.Or(o.jobs.check(refs), o.check()); err != nil {
-		return err
+		return nil, nil, err
 	}
 	c, err := a.connect(ctx)
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
 	jobs, err := a.pickUnfinished(ctx, c, refs, o.jobs)
+	return c, jobs, err
+}
+
+// runChange works out all edits before it makes the first.
+func (a *app) runChange(ctx context.Context, refs []string, verb change, o verbOptions) error {
+	c, jobs, err := a.beginVerb(ctx, refs, o)
 	if err != nil || len(jobs) == 0 {
 		return err
 	}

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -44,14 +43,7 @@ func (a *app) jobRestart() *cobra.Command {
 }
 
 func (a *app) restartNow(ctx context.Context, refs []string, o restartOptions) error {
-	if err := cmp.Or(o.jobs.check(refs), o.check()); err != nil {
-		return err
-	}
-	c, err := a.connect(ctx)
-	if err != nil {
-		return err
-	}
-	jobs, err := a.pickUnfinished(ctx, c, refs, o.jobs)
+	c, jobs, err := a.beginVerb(ctx, refs, o.verbOptions)
 	if err != nil || len(jobs) == 0 {
 		return err
 	}

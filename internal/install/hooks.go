@@ -5,18 +5,27 @@ import (
 	"fmt"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/engine"
 	"github.com/kubectl-grove/grove/internal/kube"
 )
 
+// installation is what the plugins' hooks are given. It points into the agent's Deployment, which is nil without an agent.
+func (s *Settings) installation(all, usable []engine.Plugin) (engine.Installation, *appsv1.Deployment) {
+	installation := engine.Installation{Image: s.AgentImage(), Options: s.Values(all)}
+	if s.Agents == 0 {
+		return installation, nil
+	}
+	agent := deployment(*s, usable)
+	installation.Agent = &agent.Spec.Template.Spec
+	return installation, agent
+}
+
 // Adapt lets the usable plugins fit their options to the cluster, ahead of Objects.
 func (s *Settings) Adapt(ctx context.Context, reader client.Reader, all, usable []engine.Plugin) (warnings []string, err error) {
-	installation := engine.Installation{Image: s.AgentImage(), Options: s.Values(all)}
-	if s.Agents > 0 {
-		installation.Agent = &deployment(*s, usable).Spec.Template.Spec
-	}
+	installation, _ := s.installation(all, usable)
 	for _, plugin := range usable {
 		if plugin.Adapt == nil {
 			continue

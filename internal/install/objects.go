@@ -26,10 +26,8 @@ func Objects(all, usable []engine.Plugin, s Settings) ([]*unstructured.Unstructu
 		}
 	}
 	objects = append(append(objects, s.record()), userRoles(usable)...)
-	installation := engine.Installation{Image: s.AgentImage(), Options: s.Values(all)}
-	if s.Agents > 0 {
-		agent := deployment(s, usable)
-		installation.Agent = &agent.Spec.Template.Spec
+	installation, agent := s.installation(all, usable)
+	if agent != nil {
 		objects = append(append(objects, agentRBAC(s.Enabled(all), usable)...), agent)
 	}
 	for _, plugin := range usable {

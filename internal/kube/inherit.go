@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -67,4 +68,12 @@ func Merge(layers ...map[string]string) map[string]string {
 		maps.Copy(merged, layer)
 	}
 	return merged
+}
+
+// UpdateAutoscaler keeps a behavior that the user has tuned, for which no job has a field.
+func UpdateAutoscaler(live, wanted *autoscalingv2.HorizontalPodAutoscaler) {
+	UpdateMeta(&live.ObjectMeta, &wanted.ObjectMeta)
+	behavior := live.Spec.Behavior
+	live.Spec = wanted.Spec
+	live.Spec.Behavior = behavior
 }

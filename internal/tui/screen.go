@@ -226,6 +226,10 @@ type update struct {
 // reload has the pane on show fed afresh.
 func (m *model) reload() { m.fed = nil }
 
+// paintFirst holds back the load of a pane that already has something to show. A load cannot be
+// interrupted, and those of the tabs that the user passes through would take the processor from the keys.
+const paintFirst = 100 * time.Millisecond
+
 // feedPane starts the feed of the pane on show, unless it runs.
 func (m *model) feedPane() tea.Cmd {
 	p, in := m.pane(), scope{namespace: m.namespace, selected: m.jobs().cursorID}
@@ -238,9 +242,16 @@ func (m *model) feedPane() tea.Cmd {
 	ctx, stop := context.WithCancel(m.showing)
 	updates := make(chan update)
 	m.fed, m.fedIn, m.updates, m.stopFeed = p, in, updates, stop
-	feed := p.feed
+	feed, hasContent := p.feed, p.content != nil
 	return tea.Batch(listen(updates), func() tea.Msg {
 		defer close(updates)
+		if hasContent {
+			select {
+			case <-m.cluster.Clock.After(paintFirst):
+			case <-ctx.Done():
+				return nil
+			}
+		}
 		feed(ctx, in, func(c *content, err error) {
 			if ctx.Err() == nil {
 				select {

@@ -90,7 +90,7 @@ func (r *reconciler) apply(ctx context.Context, l *plan.Layout) error {
 	oldCliques := kube.TakeSurplus(live.Cliques, cliques)
 	errs = append(errs, kube.Converge(ctx, c, live.Cliques, cliques, plan.UpdateClique))
 	l.PlanPods()
-	errs = append(errs, kube.Converge(ctx, c, live.Autoscalers, l.WantedAutoscalers(), plan.UpdateAutoscaler))
+	errs = append(errs, kube.Converge(ctx, c, live.Autoscalers, l.WantedAutoscalers(), kube.UpdateAutoscaler))
 
 	// No pod is made, and none given up, while a new one would find no peers, parents or devices.
 	err := r.convergeSurroundings(ctx, l)

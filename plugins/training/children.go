@@ -40,7 +40,7 @@ func (r *reconciler) apply(ctx context.Context, p *plan.Plan) error {
 	err := errors.Join(needed,
 		r.deletePods(ctx, p.Job, p.Doomed()),
 		kube.Each(p.Stops(), func(stop plan.Stop) error { return r.stop(ctx, stop) }),
-		kube.Converge(ctx, c, live.Autoscalers, p.WantedAutoscalers(), plan.UpdateAutoscaler),
+		kube.Converge(ctx, c, live.Autoscalers, p.WantedAutoscalers(), kube.UpdateAutoscaler),
 	)
 	// An earlier job's pods have the very names that this one's will.
 	namesakes := slices.ContainsFunc(live.Leftovers, func(obj client.Object) bool { _, pod := obj.(*corev1.Pod); return pod })

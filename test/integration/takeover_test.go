@@ -97,17 +97,7 @@ func (w *world) upstreamOperator() {
 
 // This test changes the CRDs, and so has a cluster of its own.
 func TestTakingOverFromUpstreamRestartsNoPod(t *testing.T) {
-	t.Parallel()
-	c, err := startCluster(t.Context())
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() {
-		if err := c.Stop(); err != nil {
-			t.Error(err)
-		}
-	})
-	w := newWorld(t, c)
+	w := newWorld(t, privateSandbox(t))
 	w.addNodes(1)
 	// Our own CRDs lack the label until install adds it, and so can stand in for upstream's.
 	crds := []string{"-f", filepath.Join(repoRoot, "plugins/cliques/api/crds"), "-f", filepath.Join(repoRoot, "plugins/gang/api/crds")}
@@ -129,7 +119,7 @@ func TestTakingOverFromUpstreamRestartsNoPod(t *testing.T) {
 	const settled = `{"observedGeneration":1,"currentGenerationHash":"7c9d5b8f6d4c9b7f5d8"}`
 	w.upstreamSet(manifest, settled)
 	// In one namespace the operator was stopped after an edit, and in another before it had written a status.
-	edited, fresh := newWorld(t, c), newWorld(t, c)
+	edited, fresh := newWorld(t, w.cluster), newWorld(t, w.cluster)
 	edited.upstreamSet(manifest, settled)
 	edited.release(2, "a")
 	fresh.upstreamSet(manifest, "{}")

@@ -23,6 +23,7 @@ import (
 	"github.com/kubectl-grove/grove/internal/kube"
 	cliquesapi "github.com/kubectl-grove/grove/plugins/cliques/api"
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
+	"github.com/kubectl-grove/grove/test/harness"
 )
 
 const (
@@ -34,15 +35,13 @@ const (
 // BenchmarkTenThousandPods runs the built plugin on a pseudo-terminal of 160x48, against 1,280 nodes,
 // one job of 5,000 pods, fifty of 100, and one that waits. Run it with -benchtime 1x.
 func BenchmarkTenThousandPods(b *testing.B) {
-	binary := filepath.Join(b.TempDir(), "kubectl-grove")
-	if output, err := exec.CommandContext(b.Context(), "go", "build", "-o", binary, repoRoot+"/cmd/kubectl-grove").CombinedOutput(); err != nil {
-		b.Fatalf("build: %v\n%s", err, output)
-	}
+	bin, err := harness.Build(b.Context())
+	must(b, err)
 	c, err := startCluster(b.Context(), "--blocks", "10", "--racks", "16", "--nodes", "8")
 	must(b, err)
 	b.Cleanup(func() { must(b, c.Stop()) })
 	populate(b, c)
-	measure(b, binary, c)
+	measure(b, filepath.Join(string(bin), "kubectl-grove"), c)
 }
 
 func measure(b *testing.B, binary string, c *cluster) {
@@ -77,6 +76,9 @@ func measure(b *testing.B, binary string, c *cluster) {
 		used, began := p.cpu(), time.Now()
 		p.press(key, patterns...)
 		keys, keysCPU = append(keys, time.Since(began)), keysCPU+p.cpu()-used
+		if took := keys[len(keys)-1]; took > 50*time.Millisecond {
+			b.Logf("key %d, %q, took %v", len(keys), key, took.Round(time.Millisecond))
+		}
 	}
 	for at := 2; at <= 30; at++ {
 		timed("j", fmt.Sprintf(` %d of 52`, at))

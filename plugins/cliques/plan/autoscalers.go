@@ -5,7 +5,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/plugins/cliques/api"
 )
 
@@ -46,12 +45,4 @@ func (l *Layout) autoscaler(kind, name string, config *api.AutoScalingConfig, si
 			Metrics:        config.Metrics,
 		},
 	}
-}
-
-// UpdateAutoscaler keeps a behavior that the user has tuned, for which the template has no field.
-func UpdateAutoscaler(live, wanted *autoscalingv2.HorizontalPodAutoscaler) {
-	kube.UpdateMeta(&live.ObjectMeta, &wanted.ObjectMeta)
-	behavior := live.Spec.Behavior
-	live.Spec = wanted.Spec
-	live.Spec.Behavior = behavior
 }

@@ -102,8 +102,7 @@ func (Gangs) Current(ctx context.Context, reader client.Reader, job *view.Job, n
 }
 
 func paused(g *api.PodGang) view.Finding {
-	return view.Finding{
-		Cause: view.Held, Subject: "gang " + g.Name, Detail: "it is annotated " + kube.AnnotationPaused,
-		Remedy: fmt.Sprintf("kubectl annotate -n %s podgang %s %s-", g.Namespace, g.Name, kube.AnnotationPaused),
-	}
+	finding := view.PausedFinding(g.Namespace, "podgang", g.Name)
+	finding.Subject = "gang " + g.Name
+	return finding
 }

@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/podspec"
 	"github.com/kubectl-grove/grove/plugins/training/api"
 )
@@ -116,11 +115,4 @@ func (p *Plan) WantedAutoscalers() []*autoscalingv2.HorizontalPodAutoscaler {
 			MinReplicas:    &least, MaxReplicas: most, Metrics: job.Spec.ElasticPolicy.DeepCopy().Metrics,
 		},
 	}}
-}
-
-// UpdateAutoscaler keeps a behavior that the user has tuned, for which the job has no field.
-func UpdateAutoscaler(live, wanted *autoscalingv2.HorizontalPodAutoscaler) {
-	kube.UpdateMeta(&live.ObjectMeta, &wanted.ObjectMeta)
-	wanted.Spec.Behavior = live.Spec.Behavior
-	live.Spec = wanted.Spec
 }
