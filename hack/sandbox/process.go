@@ -30,7 +30,8 @@ func startProcess(program string, args []string, home, logPath string) (process,
 	cmd := exec.Command(program, args...)
 	cmd.Dir = home
 	// Nothing is inherited: the servers would obey KUBECONFIG, ~/.kwok, KWOK_*, ETCD_* and proxy settings.
-	cmd.Env = []string{"HOME=" + home}
+	// At Go's default, the API server spends up to a third of its time collecting garbage.
+	cmd.Env = []string{"HOME=" + home, "GOGC=200"}
 	cmd.Stdout, cmd.Stderr = logFile, logFile
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err := cmd.Start(); err != nil {

@@ -3,6 +3,8 @@ package install
 import (
 	"context"
 	"fmt"
+	"maps"
+	"reflect"
 	"slices"
 	"time"
 
@@ -109,6 +111,9 @@ func (i Installer) apply(ctx context.Context, wanted *unstructured.Unstructured)
 	case before != nil && !ours(before) && wanted.GetKind() == kindNamespace:
 		// Without our label, uninstall will leave the user's namespace in place.
 		return "unchanged", nil
+	case before != nil && wanted.GetKind() == kindCRD && holdsCRD(before, wanted):
+		// The API server takes up to half a second to find that out.
+		return "unchanged", nil
 	}
 	after := wanted.DeepCopy()
 	err = i.Client.Apply(ctx, client.ApplyConfigurationFromUnstructured(after), client.FieldOwner(InstalledBy), client.ForceOwnership)
@@ -125,6 +130,20 @@ func (i Installer) apply(ctx context.Context, wanted *unstructured.Unstructured)
 	default:
 		return "configured", nil
 	}
+}
+
+// holdsCRD errs towards false. The annotations include the release, so an upgrade always applies.
+func holdsCRD(live, wanted *unstructured.Unstructured) bool {
+	spec := func(crd *unstructured.Unstructured) map[string]any {
+		fields, _ := crd.Object["spec"].(map[string]any)
+		// The server's default.
+		filled := map[string]any{"conversion": map[string]any{"strategy": "None"}}
+		maps.Copy(filled, fields)
+		return filled
+	}
+	return maps.Equal(live.GetLabels(), kube.Merge(live.GetLabels(), wanted.GetLabels())) &&
+		maps.Equal(live.GetAnnotations(), kube.Merge(live.GetAnnotations(), wanted.GetAnnotations())) &&
+		reflect.DeepEqual(spec(live), spec(wanted))
 }
 
 // get returns nil for an object that does not exist.

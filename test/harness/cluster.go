@@ -15,7 +15,6 @@ import (
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
@@ -100,11 +99,17 @@ func (c *Cluster) AwaitCRDs(ctx context.Context) error {
 }
 
 // Eventually repeats check until it returns nil, and returns its last error once Patience is used up.
+// A long wait looks less often, so as not to slow what it waits for.
 func Eventually(ctx context.Context, every time.Duration, check func() error) error {
-	var last error
-	_ = wait.PollUntilContextTimeout(ctx, every, Patience, true, func(context.Context) (bool, error) {
-		last = check()
-		return last == nil, nil
-	})
-	return last
+	for began := time.Now(); ; {
+		err, waited := check(), time.Since(began)
+		if err == nil || waited > Patience {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return err
+		case <-time.After(max(every, min(waited/5, 500*time.Millisecond))):
+		}
+	}
 }
