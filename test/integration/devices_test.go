@@ -16,12 +16,13 @@ func TestGangsCountClaimedDevices(t *testing.T) {
 	w := withAgent(t)
 	driver := w.ns + ".example.com"
 	extended := driver + "/gpu"
-	w.must(w.Client.Create(w.Context(), &resourcev1.DeviceClass{
+	class := &resourcev1.DeviceClass{
 		ObjectMeta: metav1.ObjectMeta{Name: driver},
 		Spec: resourcev1.DeviceClassSpec{ExtendedResourceName: &extended, Selectors: []resourcev1.DeviceSelector{
 			{CEL: &resourcev1.CELDeviceSelector{Expression: fmt.Sprintf("device.driver == %q", driver)}},
 		}},
-	}))
+	}
+	w.must(w.Client.Create(w.Context(), class))
 	for _, node := range w.addNodes(3) {
 		w.must(w.Client.Create(w.Context(), &resourcev1.ResourceSlice{
 			ObjectMeta: metav1.ObjectMeta{Name: node},
@@ -43,8 +44,14 @@ func TestGangsCountClaimedDevices(t *testing.T) {
 	// The second asks for the same devices as an extended resource.
 	second := newSet("second", w.clique("w", 2, 2, 0))
 	second.Spec.Template.Cliques[0].Spec.PodSpec.Containers[0].Resources.Limits = corev1.ResourceList{corev1.ResourceName(extended): resource.MustParse("2")}
+	lacks := []string{"needs 4 " + extended + ", and 2 are free"}
+	// Kubernetes 1.34 drops that field of the class, so there it claims them as the first does.
+	if get[resourcev1.DeviceClass](w, driver).Spec.ExtendedResourceName == nil {
+		second.Spec.Template.Cliques[0].Spec.PodSpec = first.Spec.Template.Cliques[0].Spec.PodSpec
+		lacks = []string{"needs 4 ", driver, ", and 2 are free"}
+	}
 	w.create(second)
-	w.gangWaits("second-0", gangapi.ReasonWaitingForCapacity, "needs 4 "+extended+", and 2 are free")
+	w.gangWaits("second-0", gangapi.ReasonWaitingForCapacity, lacks...)
 	w.runs("second", 0, 2)
 
 	w.must(w.Client.Delete(w.Context(), first))

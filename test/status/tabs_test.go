@@ -3,7 +3,10 @@
 package status
 
 import (
+	"fmt"
+	"os/exec"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -11,7 +14,12 @@ import (
 	"k8s.io/utils/ptr"
 
 	backupcli "github.com/kubectl-grove/grove/plugins/backup/cli"
+	"github.com/kubectl-grove/grove/plugins/node"
+	nodecli "github.com/kubectl-grove/grove/plugins/node/cli"
+	"github.com/kubectl-grove/grove/plugins/openstack"
+	openstackcli "github.com/kubectl-grove/grove/plugins/openstack/cli"
 	storagecli "github.com/kubectl-grove/grove/plugins/storage/cli"
+	"github.com/kubectl-grove/grove/test/harness"
 )
 
 func TestTheBackupsAndStorageTabs(t *testing.T) {
@@ -47,4 +55,36 @@ func TestTheBackupsAndStorageTabs(t *testing.T) {
 	t.Log(s.text())
 	s.press("enter")
 	s.see(`Handle: +array.data`, `Pods that use it`)
+}
+
+func TestTheNodesAndOpenStackTabs(t *testing.T) {
+	t.Parallel()
+	c, d := demoCluster(t), deps()
+	c.withNamespace(t, "cloud")
+	d.Plugins, d.Tabs = append(d.Plugins, node.Plugin(), openstack.Plugin()), append(d.Tabs, nodecli.Tab(), openstackcli.Tab())
+	s := open(t, d, c.Kubeconfig, "-n cloud --tab nodes")
+	s.see(`install --enable node`)
+	s.press("5")
+	s.see(`The OpenStack plugin is off`)
+	must(t, s.quit())
+
+	create := func(paths string) error {
+		cmd := exec.CommandContext(t.Context(), c.Kubectl, "--kubeconfig", c.Kubeconfig, "--cache-dir", t.TempDir(), "-n", "cloud", "create", "--validate=false", "-f", paths)
+		cmd.Dir = repoRoot
+		if output, err := cmd.CombinedOutput(); err != nil {
+			return fmt.Errorf("%w\n%s", err, output)
+		}
+		return nil
+	}
+	must(t, create("plugins/node/api/crds,plugins/openstack/api/crds"))
+	must(t, c.AwaitCRDs(t.Context()))
+	// Discovery follows a moment later.
+	must(t, harness.Eventually(t.Context(), 100*time.Millisecond, func() error { return create("examples/openstack/networks.yaml") }))
+
+	s = open(t, d, c.Kubeconfig, "-n cloud --tab nodes")
+	s.see(`› b1-r1-n1 .*never`)
+	s.press("5")
+	s.see(`› \S*/networks`)
+	s.press("y")
+	s.see(`kind: OpenStackNetConfig`)
 }
