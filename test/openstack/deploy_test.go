@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/plugins/openstack/api"
 	"github.com/kubectl-grove/grove/plugins/openstack/director"
@@ -93,6 +94,7 @@ func TestDeployStops(t *testing.T) {
 	s := w.newSite().standIns()
 	s.plainVersion("v1")
 	s.set("hold", true)
+	w.patch(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: w.ns}}, `{metadata: {labels: {pod-security.kubernetes.io/enforce: baseline}}}`)
 	playing := func(name string) *podRun {
 		t.Helper()
 		before := len(s.plays())
@@ -122,6 +124,11 @@ func TestDeployStops(t *testing.T) {
 	w.must(same("the exit code", run.exit(), 1))
 	s.stands("lost", api.Error, "Interrupted")
 
+	t.Log("when the Deploy is gone, although its Job stays")
+	run = playing("orphaned")
+	w.must(suite.client.Delete(t.Context(), get[deployment](w, "orphaned"), client.PropagationPolicy(metav1.DeletePropagationOrphan)))
+	w.must(same("the exit code", run.end(), 1), contains(run.Output(), "the Deploy was deleted"))
+
 	t.Log("before it begins, if the spec has changed, or the pod fails")
 	early := s.deploy("early", "v1", "")
 	outdated := s.pendingPod("early")
@@ -146,7 +153,7 @@ func TestDeployStops(t *testing.T) {
 	w.grove("openstack", "deploy", "cancel", "held", "--yes")
 	w.gone(pod)
 	s.stands("held", api.Error, "cancelled before it began")
-	w.must(same("the tag", s.latest(), ""), same("the plays", len(s.plays()), 3))
+	w.must(same("the tag", s.latest(), ""), same("the plays", len(s.plays()), 4))
 }
 
 func TestDeployWithoutALastingAgent(t *testing.T) {

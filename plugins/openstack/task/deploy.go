@@ -8,11 +8,11 @@ import (
 	"github.com/kubectl-grove/grove/plugins/openstack/api"
 )
 
-// InputSSH is the Secret whose KeyIdentity lets the deployer into the hosts.
-const (
-	InputSSH    Input = "ssh"
-	KeyIdentity       = "identity"
-)
+// InputSSH is the client's SSH Secret.
+const InputSSH Input = "ssh"
+
+// KeyIdentity in InputSSH is the private key that lets the deployer into the hosts.
+const KeyIdentity = "identity"
 
 // Deploy is the settings of the deployer's Job. What to run is in the Deploy itself.
 type Deploy struct {
