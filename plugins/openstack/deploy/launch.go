@@ -9,6 +9,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/plugins/openstack/api"
@@ -78,6 +79,11 @@ func launch(ctx context.Context, p *director.Pass, d *api.OpenStackDeploy, w wor
 			return director.Verdict{}, director.NotOurs(job)
 		}
 		return director.Verdict{}, director.Missing(reasonReplacing, "Job %s is left from an earlier Deploy of this name; delete it if it stays", job.Name)
+	}
+	// The cache may not show yet that a pod began the run before its Job was deleted. Another would only refuse, and delay the verdict.
+	live := &api.OpenStackDeploy{}
+	if err := p.Live.Get(ctx, client.ObjectKeyFromObject(d), live); err != nil || !live.Due() {
+		return director.Verdict{}, client.IgnoreNotFound(err)
 	}
 	_, err = director.Put(ctx, p, job, func(job *batchv1.Job) {
 		job.Annotations = map[string]string{annotationGeneration: strconv.FormatInt(d.Generation, 10), annotationVersion: d.Spec.ConfigVersion}
