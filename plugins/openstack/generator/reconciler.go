@@ -200,7 +200,7 @@ func (r run) watch(ctx context.Context, in *inputs) (director.Verdict, error) {
 		return director.Verdict{}, err
 	case failure == nil:
 		return r.generating(in, pod), nil
-	case kube.PodFinished(pod):
+	case kube.PodFinished(pod) && !failure.Final:
 		return director.In(api.Generating, "Retrying", "Job %s tries again after: %s", r.job.Name, failure.Message), nil
 	}
 	return director.In(api.Generating, failure.Reason, "%s", failure.Message), nil

@@ -98,7 +98,7 @@ func TestFailuresAreNamedAndLeaveNothing(t *testing.T) {
 		words  string
 	}{
 		"edited inputs":        {func(b *bench) { b.job.Digest = "other" }, "InputsChanged", false, "not those of version one"},
-		"a slip in YAML":       {custom("parameter_defaults:\n  a: [\n"), "InputInvalid", true, "site.yaml: line 2"},
+		"a slip in YAML":       {custom("parameter_defaults:\n  a: [\n"), "InputInvalid", true, "site.yaml:2"},
 		"a missing template":   {custom("resource_registry: {A::B: ports/port.yaml}"), "InputInvalid", true, "ports/port.yaml is not among the templates"},
 		"a count of one's own": {custom("parameter_defaults: {ComputeCount: 1}"), "InputInvalid", true, "no address for compute-0"},
 		"a path above":         {func(b *bench) { b.job.HeatEnvs = []string{"../x.yaml"} }, "InputInvalid", true, "spec.heatEnvs"},

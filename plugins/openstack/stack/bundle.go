@@ -123,9 +123,9 @@ func checkSections(name string, root *yaml.Node) error {
 		switch {
 		case slices.Contains(lists, key.Value):
 		case !slices.Contains(maps, key.Value):
-			return fmt.Errorf("%s: line %d: %.60q is no section of a Heat environment; a parameter belongs under parameter_defaults", name, key.Line, key.Value)
+			return fmt.Errorf("%s:%d: %.60q is no section of a Heat environment; a parameter belongs under parameter_defaults", name, key.Line, key.Value)
 		case !isMapping(value) && !isNull(value):
-			return fmt.Errorf("%s: line %d: %s must be a mapping", name, key.Line, key.Value)
+			return fmt.Errorf("%s:%d: %s must be a mapping", name, key.Line, key.Value)
 		}
 	}
 	return nil
@@ -151,7 +151,7 @@ func (b *Bundle) addRegistry(env Environment, registry *yaml.Node) error {
 		return isText(value) && !strings.Contains(value.Value, "::") && key.Value != "hooks" && key.Value != "restricted_actions"
 	}
 	if base := Field(registry, "base_url"); base != nil {
-		return fmt.Errorf("%s: line %d: base_url is not supported; put the templates in a tarball, and name them by relative paths", env.Name, base.Line)
+		return fmt.Errorf("%s:%d: base_url is not supported; put the templates in a tarball, and name them by relative paths", env.Name, base.Line)
 	}
 	deleteEntries(registry, func(key, value *yaml.Node) bool {
 		if !env.Lenient || !isFile(key, value) {
@@ -182,7 +182,7 @@ func (b *Bundle) follow(from string, reference *yaml.Node, template bool) error 
 		err = b.addFile(name, template)
 	}
 	if err != nil {
-		return fmt.Errorf("%s: line %d: %w", from, reference.Line, err)
+		return fmt.Errorf("%s:%d: %w", from, reference.Line, err)
 	}
 	*reference = *text(scheme + name)
 	return nil

@@ -104,13 +104,13 @@ func TestFaultsNameTheFileAndLine(t *testing.T) {
 		bomb += fmt.Sprintf(" a%d: &a%[1]d [%s]\n", i, strings.Repeat(fmt.Sprintf("*a%d,", i-1), 10))
 	}
 	for env, want := range map[string]string{
-		"\nNtpServer: x":                                        `env: line 2: "NtpServer" is no section`,
+		"\nNtpServer: x":                                        `env:2: "NtpServer" is no section`,
 		"- name: Controller":                                    "env is not a Heat environment",
-		"parameter_defaults: [a]":                               "env: line 1: parameter_defaults must be a mapping",
-		"parameter_defaults:\n\ta: 1":                           "env: line 2",
-		"parameters: {}\n---\nparameters: {}":                   "env: line 3: a second document",
-		"resource_registry: {A::B: absent.yaml}":                "env: line 1: absent.yaml is not among the templates",
-		"resource_registry: {A::B: nested.yaml}":                "nested.yaml: line 2: gone.sh is not among the templates",
+		"parameter_defaults: [a]":                               "env:1: parameter_defaults must be a mapping",
+		"parameter_defaults:\n\ta: 1":                           "indent with spaces",
+		"parameters: {}\n---\nparameters: {}":                   "env:3: a second document",
+		"resource_registry: {A::B: absent.yaml}":                "env:1: absent.yaml is not among the templates",
+		"resource_registry: {A::B: nested.yaml}":                "nested.yaml:2: gone.sh is not among the templates",
 		"resource_registry: {A::B: ../x.yaml}":                  "../x.yaml is outside the templates",
 		"resource_registry: {A::B: /srv/x.yaml}":                "/srv/x.yaml is outside the templates",
 		"resource_registry: {A::B: 'https://t.example/x.yaml'}": "x.yaml is outside the templates",

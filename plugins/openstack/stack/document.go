@@ -2,6 +2,7 @@ package stack
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -35,7 +36,7 @@ func Parse(name string, data []byte) (*yaml.Node, error) {
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			return nil, fmt.Errorf("%s: %s", name, strings.TrimPrefix(err.Error(), "yaml: "))
+			return nil, cmp.Or(manifest.CheckSyntax(name, text), fmt.Errorf("%s: %w", name, err))
 		}
 		if !isNull(document.Content[0]) {
 			documents = append(documents, document.Content[0])
@@ -51,7 +52,7 @@ func Parse(name string, data []byte) (*yaml.Node, error) {
 		}
 		return nil, fmt.Errorf("%s: with its aliases expanded, it has more than %d values or %d levels", name, maxNodes, maxDepth)
 	}
-	return nil, fmt.Errorf("%s: line %d: a second document begins; Heat reads one from each file", name, documents[1].Line)
+	return nil, fmt.Errorf("%s:%d: a second document begins; Heat reads one from each file", name, documents[1].Line)
 }
 
 // expand copies a tree in block style, without comments. It gives up once the budget is negative.
