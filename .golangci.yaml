@@ -84,6 +84,7 @@ linters:
           allow:
             - github.com/kubectl-grove/grove/plugins/backup
             - github.com/kubectl-grove/grove/plugins/gang/api
+            - github.com/kubectl-grove/grove/plugins/openstack/api
             - github.com/kubectl-grove/grove/plugins/training/api
           deny: *other-plugins
         openstack-imports-only-apis:
