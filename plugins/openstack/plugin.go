@@ -46,7 +46,7 @@ func Plugin() engine.Plugin {
 		}),
 		Finalizers:    []string{recovery.Finalizer},
 		RefuseRemoval: refuseRemoval,
-		Confidential:  []string{api.KindOf(&api.OpenStackBackup{}).Resource},
+		Confidential:  confidential(),
 		// These objects reach beyond their namespace, so the right to write them is no part of the standard edit role.
 		Install: func(engine.Installation) ([]client.Object, error) {
 			return []client.Object{&rbacv1.ClusterRole{
@@ -67,6 +67,16 @@ func Plugin() engine.Plugin {
 			)
 		},
 	}
+}
+
+func confidential() []string {
+	var names []string
+	for _, kind := range api.Kinds() {
+		if api.Confidential(kind.Object) {
+			names = append(names, kind.Resource)
+		}
+	}
+	return names
 }
 
 func resources(suffix string) string {

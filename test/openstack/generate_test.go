@@ -163,6 +163,14 @@ func TestAGeneratorFollowsItsInputs(t *testing.T) {
 	w.makeVersion(pod, again)
 	w.must(retry.Wait(), same("the hash of the second try", again.Hash, third.Hash), contains(retry.Output(), "openstackconfigversion/"+third.Hash+" is ready"))
 	w.generated(third.Hash)
+
+	// Heat does not outlast a run whose spec has been spoilt meanwhile.
+	w.patch(get[corev1.ConfigMap](w, "envs"), `{data: {c.yaml: "{}"}}`)
+	pod, _ = w.generating(third.Hash)
+	w.patch(get[configGenerator](w, "default"), `{spec: {heatEnvs: [../outside.yaml]}}`)
+	reaches[configGenerator](w, "default", api.Error, "InvalidSpec")
+	w.endGenerating(pod, corev1.PodSucceeded, 0, "")
+	w.gone(get[ephemeralHeat](w, "default"))
 }
 
 func TestTwoHeatsShareNothing(t *testing.T) {

@@ -132,6 +132,7 @@ func TestAPlainRestoreAndAnArchiveKeepEveryHost(t *testing.T) {
 		return contains(w.run("openstack", "status", "--as=viewer").stdout, "BackupRequest/save-")
 	})
 	w.failed(w.kubectl(suite.Kubeconfig, "get", "osbackup", name, "--as=viewer"), "Forbidden")
+	w.failed(w.run("openstack", "versions", "--as=viewer"), "openstackconfigversions")
 
 	t.Log("a deleted set comes back, also from a backup without IPSets, and what exists is left alone")
 	w.variant(name, "original", func(spec *api.BackupSpec) { spec.CRs.IPSets.Items = nil })

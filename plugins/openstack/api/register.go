@@ -97,3 +97,12 @@ func AddToScheme(scheme *runtime.Scheme) error {
 	}
 	return nil
 }
+
+// Confidential says that a kind holds passwords, so that whoever may only view the rest may not read it.
+func Confidential(obj Object) bool {
+	switch obj.(type) {
+	case *OpenStackBackup, *OpenStackConfigVersion:
+		return true
+	}
+	return false
+}

@@ -48,12 +48,13 @@ func arguments(noun string, least, most int) cobra.PositionalArgs {
 // cloud is the objects of this API, in the order of api.Kinds and then of their names.
 type cloud []api.Object
 
-func readCloud(ctx context.Context, reader client.Reader, namespace string) (cloud, error) {
+// readCloud leaves out the confidential kinds that the user may not read, unless they are needed.
+func readCloud(ctx context.Context, reader client.Reader, namespace string, needed ...api.Object) (cloud, error) {
 	var all cloud
 	for _, kind := range api.Kinds() {
 		objects, err := director.List(ctx, reader, kind.Object, namespace)
-		// Backups hold Secrets, so whoever may only view the rest may not read them.
-		if _, confidential := kind.Object.(*api.OpenStackBackup); confidential && apierrors.IsForbidden(err) {
+		isNeeded := slices.ContainsFunc(needed, func(obj api.Object) bool { return api.KindOf(obj).Kind == kind.Kind })
+		if api.Confidential(kind.Object) && !isNeeded && apierrors.IsForbidden(err) {
 			continue
 		}
 		if meta.IsNoMatchError(err) || apierrors.IsNotFound(err) {
@@ -96,7 +97,7 @@ func (l *listing) addTo(cmd *cobra.Command) {
 func (l *listing) wide() bool { return l.format.Value.String() == "wide" }
 
 // read also returns the words for where it looked.
-func (l *listing) read(ctx context.Context, host root.Host) (all cloud, where string, err error) {
+func (l *listing) read(ctx context.Context, host root.Host, needed ...api.Object) (all cloud, where string, err error) {
 	if !l.wide() {
 		if l.data, err = l.output.Chosen(); err != nil {
 			return nil, "", err
@@ -110,7 +111,7 @@ func (l *listing) read(ctx context.Context, host root.Host) (all cloud, where st
 	if l.allNamespaces {
 		namespace, where = "", "any namespace"
 	}
-	all, err = readCloud(ctx, c, namespace)
+	all, err = readCloud(ctx, c, namespace, needed...)
 	return all, where, err
 }
 

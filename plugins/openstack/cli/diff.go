@@ -69,7 +69,7 @@ func (o *diffCommand) compare(ctx context.Context, names ...string) (string, err
 	if err != nil {
 		return "", err
 	}
-	all, err := readCloud(ctx, c, c.Namespace)
+	all, err := readCloud(ctx, c, c.Namespace, &api.OpenStackConfigVersion{})
 	if err != nil {
 		return "", err
 	}

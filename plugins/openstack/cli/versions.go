@@ -154,7 +154,7 @@ ran it, and else Current if its generator's last run made it. CHANGES counts fro
 		Example: "  kubectl grove openstack versions -n openstack\n  kubectl grove openstack versions -o json",
 		Args:    arguments("", 0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			all, where, err := flags.read(cmd.Context(), host)
+			all, where, err := flags.read(cmd.Context(), host, &api.OpenStackConfigVersion{})
 			if err != nil {
 				return err
 			}

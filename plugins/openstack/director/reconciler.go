@@ -26,6 +26,8 @@ type Reconciler[T api.Object] struct {
 	Kind T
 	// Sync is given a copy of a valid object, whose status it fills in. The zero Verdict leaves the status as it was.
 	Sync func(context.Context, *Pass, T) (Verdict, error)
+	// Rest, if set, takes the place of Sync while the spec is invalid, and ends what must not outlast a run.
+	Rest func(context.Context, *Pass, T) error
 	// Finalize undoes what garbage collection cannot. Finalizer is lifted once it returns the zero Verdict.
 	Finalize  func(context.Context, *Pass, T) (Verdict, error)
 	Finalizer string
@@ -102,7 +104,11 @@ func (r Reconciler[T]) run(ctx context.Context, p *Pass, obj T) (Verdict, error)
 		return Verdict{}, err
 	}
 	if errs := api.Validate(obj); len(errs) > 0 {
-		return In(api.Error, "InvalidSpec", "%v", kube.FirstErrors(errs)), nil
+		var err error
+		if r.Rest != nil {
+			err = r.Rest(ctx, p, obj)
+		}
+		return In(api.Error, "InvalidSpec", "%v", kube.FirstErrors(errs)), err
 	}
 	if r.Finalizer != "" {
 		if err := p.editOwner(ctx, func(owner client.Object) { controllerutil.AddFinalizer(owner, r.Finalizer) }); err != nil {

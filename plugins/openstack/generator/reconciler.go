@@ -49,7 +49,7 @@ func Rules() []rbacv1.PolicyRule {
 func Controller(env engine.Env) engine.Controller {
 	core, versions := corev1.SchemeGroupVersion, api.KindOf(&api.OpenStackConfigVersion{})
 	return director.Reconciler[*api.OpenStackConfigGenerator]{
-		Kind: &api.OpenStackConfigGenerator{}, Sync: sync,
+		Kind: &api.OpenStackConfigGenerator{}, Sync: sync, Rest: rest,
 		Reads: roster.Reads(&api.OpenStackMACAddress{}, &api.OpenStackControlPlane{}, &api.OpenStackVMSet{}, &api.OpenStackBaremetalSet{}, &api.OpenStackEphemeralHeat{}),
 		Follows: []director.Follow{
 			director.Children(batchv1.SchemeGroupVersion.WithResource("jobs")),
@@ -72,9 +72,23 @@ type run struct {
 	heat      *api.OpenStackEphemeralHeat
 }
 
-func sync(ctx context.Context, p *director.Pass, generator *api.OpenStackConfigGenerator) (director.Verdict, error) {
+func readRun(ctx context.Context, p *director.Pass, generator *api.OpenStackConfigGenerator) (run, error) {
 	r := run{p, generator, &batchv1.Job{ObjectMeta: p.Meta(api.GeneratorJobPrefix + generator.Name)}, &api.OpenStackEphemeralHeat{ObjectMeta: p.Meta(generator.Name)}}
-	if err := director.Gather(p.Read(ctx, r.job), p.Read(ctx, r.heat)); err != nil {
+	return r, director.Gather(p.Read(ctx, r.job), p.Read(ctx, r.heat))
+}
+
+// rest removes Heat, which holds the passwords and asks for none, once no Job needs it.
+func rest(ctx context.Context, p *director.Pass, generator *api.OpenStackConfigGenerator) error {
+	r, err := readRun(ctx, p, generator)
+	if err != nil || active(r.job) {
+		return err
+	}
+	return r.remove(ctx, r.heat)
+}
+
+func sync(ctx context.Context, p *director.Pass, generator *api.OpenStackConfigGenerator) (director.Verdict, error) {
+	r, err := readRun(ctx, p, generator)
+	if err != nil {
 		return director.Verdict{}, err
 	}
 	if director.Exists(r.job) && !api.Owns(generator, r.job) {
@@ -207,7 +221,10 @@ func (r run) watch(ctx context.Context, in *inputs) (director.Verdict, error) {
 }
 
 func (r run) generating(in *inputs, pod *corev1.Pod) director.Verdict {
-	if r.generator.Spec.Interactive && pod != nil {
+	if pod == nil {
+		return director.In(api.Generating, "JobStarting", "Job %[1]s has no pod yet for version %[2]s; if that lasts, see kubectl describe job %[1]s -n %[3]s", r.job.Name, in.hash, r.job.Namespace)
+	}
+	if r.generator.Spec.Interactive {
 		return director.In(api.Generating, "Interactive", "pod %s waits for somebody to make version %s by hand; its log says how", pod.Name, in.hash)
 	}
 	return director.In(api.Generating, "JobRunning", "Job %s is making version %s", r.job.Name, in.hash)

@@ -57,6 +57,9 @@ func TestAnsibleCanExpandTheInterfaces(t *testing.T) {
 
 func TestTripleOCanExpandTheInterfaces(t *testing.T) {
 	template := filesOf(t, fullSite(api.Release162).cloud(t))[trainNICFile]
+	if !strings.Contains(template, "{{role.name}}") {
+		t.Fatal("TripleO would pass the role as a string, and no interface would match")
+	}
 	for role, want := range map[string]string{
 		"{name: Controller}": "5 interfaces, default via [ControlPlaneDefaultRoute]",
 		"{name: Controller, default_route_networks: [External]}": "5 interfaces, default via [ExternalInterfaceDefaultRoute]",

@@ -146,7 +146,8 @@ func (c *Cloud) wallabyNICs(role *Role) string {
 // networks, since TripleO passes those that the role has in roles_data.yaml.
 func (c *Cloud) trainNICs(roles []*Role) string {
 	var text strings.Builder
-	text.WriteString("heat_template_version: rocky\nparameters:\n")
+	// Only a template that holds {{role.name}}, spelt just so, is given more of the role than its name.
+	text.WriteString("heat_template_version: rocky\ndescription: Interfaces of {{role.name}}\nparameters:\n")
 	declare := func(prefix, kind, value string, names ...string) {
 		for _, name := range names {
 			fmt.Fprintf(&text, "  %s%s: {type: %s, default: %s}\n", prefix, name, kind, value)

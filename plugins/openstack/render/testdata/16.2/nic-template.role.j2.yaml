@@ -1,4 +1,5 @@
 heat_template_version: rocky
+description: Interfaces of {{role.name}}
 parameters:
   DnsServers: {type: comma_delimited_list, default: []}
   DnsSearchDomains: {type: comma_delimited_list, default: []}
