@@ -27,12 +27,15 @@ type deployment = api.OpenStackDeploy
 
 const adminPassword = "adm1n-passw0rd-of-the-cloud"
 
-// ansibleStandIn answers the probe, and notes each play. A play lasts while the file hold exists, and fails if fail does.
+// ansibleStandIn answers the probe for a deployed controller and a new compute host, and notes each play.
+// A play lasts while the file hold exists, and fails if fail does.
 const ansibleStandIn = `#!/bin/sh
 here=${0%/*}
 for last; do :; done
 case $last in */probe.yaml)
-	echo '{"name": "controller-0", "overcloud": true, "output": "grove-deployed"}' >"${last%.yaml}.json"
+	echo '{"name": "compute-7", "overcloud": true}' >"${last%.yaml}.json"
+	case $* in *--limit=Compute*) exit; esac
+	echo '{"name": "controller-0", "overcloud": true, "output": "grove-deployed"}' >>"${last%.yaml}.json"
 	exit
 esac
 echo "$*" >>"$here/plays"

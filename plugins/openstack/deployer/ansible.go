@@ -107,7 +107,7 @@ func (a *ansible) close() { _ = os.RemoveAll(a.sockets) }
 
 // play runs all playbooks in one call, which stops at the first that fails.
 func (a *ansible) play(ctx context.Context) error {
-	err := a.run(ctx, nil, playArguments(a.spec, a.source.path(task.PlaybookDir))...)
+	err := a.run(ctx, a.spec.AdvancedSettings.Limit, nil, playArguments(a.spec, a.source.path(task.PlaybookDir))...)
 	if err == nil {
 		return nil
 	}
@@ -134,13 +134,13 @@ func playArguments(spec *api.DeploySpec, dir string) []string {
 	return args
 }
 
-func (a *ansible) run(ctx context.Context, env []string, args ...string) error {
+func (a *ansible) run(ctx context.Context, limit string, env []string, args ...string) error {
 	vars, err := json.Marshal(a.vars)
 	if err != nil {
 		return err
 	}
 	common := []string{"--inventory=" + a.source.path(task.InventoryFile), "--extra-vars=" + string(vars)}
-	if limit := a.spec.AdvancedSettings.Limit; limit != "" {
+	if limit != "" {
 		common = append(common, "--limit="+limit)
 	}
 	cmd := exec.CommandContext(ctx, program, append(common, args...)...)

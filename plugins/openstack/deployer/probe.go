@@ -19,6 +19,12 @@ import (
 //go:embed probe.yaml
 var probePlaybook []byte
 
+// The values of stack_action.
+const (
+	stackCreate = "CREATE"
+	stackUpdate = "UPDATE"
+)
+
 // answer is what probe.yaml found out about one host.
 type answer struct {
 	Name        string `json:"name"`
@@ -31,14 +37,14 @@ type answer struct {
 
 type answers []answer
 
-func (a *ansible) probe(ctx context.Context) (answers, error) {
+func (a *ansible) probe(ctx context.Context, limit string) (answers, error) {
 	playbook := filepath.Join(a.work, "probe.yaml")
 	if err := os.WriteFile(playbook, probePlaybook, 0o600); err != nil {
 		return nil, err
 	}
 	// A host that is down is for the playbooks to wait for.
 	hasty := []string{"ANSIBLE_TIMEOUT=30", "ANSIBLE_SSH_RETRIES=0", "ANSIBLE_RETRY_FILES_ENABLED=false"}
-	if err := a.run(ctx, hasty, playbook); err != nil {
+	if err := a.run(ctx, limit, hasty, playbook); err != nil {
 		return nil, fmt.Errorf("the inventory is unreadable, or has no host within the limit (%w)", err)
 	}
 	data, err := os.ReadFile(filepath.Join(a.work, "probe.json"))
@@ -75,14 +81,27 @@ func (hosts answers) checkKeys() error {
 	return errors.Join(errs...)
 }
 
+// stackAction looks beyond the limit if it must, since a run that is limited to new hosts still adds to a cloud that exists.
+func (a *ansible) stackAction(ctx context.Context, withinLimit answers) (string, error) {
+	action, err := withinLimit.stackAction()
+	if err != nil || action == stackUpdate || a.spec.AdvancedSettings.Limit == "" {
+		return action, err
+	}
+	all, err := a.probe(ctx, "")
+	if err != nil {
+		return "", err
+	}
+	return all.stackAction()
+}
+
 // stackAction stands in for Heat, whose stack is always new, in telling 16.2's playbooks whether the cloud exists.
 func (hosts answers) stackAction() (string, error) {
 	overcloud := slices.DeleteFunc(slices.Clone(hosts), func(h answer) bool { return !h.Overcloud })
 	switch {
 	case slices.ContainsFunc(overcloud, func(h answer) bool { return strings.Contains(h.Output, "grove-deployed") }):
-		return "UPDATE", nil
+		return stackUpdate, nil
 	case len(overcloud) > 0 && !slices.ContainsFunc(overcloud, func(h answer) bool { return !h.Unreachable }):
 		return "", fmt.Errorf("no host of the overcloud answers, so it is unknown whether the cloud exists; %s: %s", overcloud[0].Name, strings.TrimSpace(overcloud[0].Complaint))
 	}
-	return "CREATE", nil
+	return stackCreate, nil
 }

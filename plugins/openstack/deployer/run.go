@@ -166,12 +166,12 @@ func (d *Deployer) play(ctx context.Context, source *checkout) (err error) {
 	if err := d.enter(ctx, api.StepProbing); err != nil {
 		return err
 	}
-	hosts, err := ansible.probe(ctx)
+	hosts, err := ansible.probe(ctx, d.spec.AdvancedSettings.Limit)
 	if err := errors.Join(err, d.saveHostKeys(ctx, keys), hosts.checkKeys()); err != nil {
 		return err
 	}
 	if d.Release == api.Release162 {
-		if ansible.vars["stack_action"], err = hosts.stackAction(); err != nil {
+		if ansible.vars["stack_action"], err = ansible.stackAction(ctx, hosts); err != nil {
 			return err
 		}
 	}
