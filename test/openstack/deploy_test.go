@@ -24,7 +24,14 @@ func TestDeployRunsAVersionOnce(t *testing.T) {
 	v1 := s.plainVersion("v1")
 	reaches[deployment](w, "first", api.Waiting, "HostKeysMissing")
 	w.failed(w.run("openstack", "deploy", "v"), "--host-keys accept-new")
+
+	t.Log("of two that have waited for the same thing, the older goes first")
+	younger := s.deploy("younger", "v1", "hostKeyPolicy: Strict")
+	reaches[deployment](w, "younger", api.Waiting, "HostKeysMissing")
 	w.create(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: api.KnownHostsConfigMap}, Data: map[string]string{api.KnownHostsKey: sshtest.NewKey(t).Known("172.22.0.9:22")}})
+	w.patch(younger, `{metadata: {labels: {nudge: now}}}`)
+	reaches[deployment](w, "younger", api.Waiting, "Queued")
+	w.delete(younger)
 	w.patch(first, `{metadata: {labels: {nudge: now}}}`)
 
 	t.Log("the pod stands beside the client, under an address of its own")
@@ -33,6 +40,7 @@ func TestDeployRunsAVersionOnce(t *testing.T) {
 	w.must(contains(address, "172.22.0."), contains(pod.Annotations["k8s.v1.cni.cncf.io/networks"], `"ctlplane-static"`, address),
 		same("it is the client's too", strings.Contains(get[corev1.Pod](w, "openstackclient").Annotations["k8s.v1.cni.cncf.io/networks"], address), false),
 		contains(pod.String(), "ClaimName:openstackclient-cloud-admin", "registry.example/tools:1", agentImage),
+		same("the source of its last words", pod.Spec.Containers[0].TerminationMessagePolicy, corev1.TerminationMessageReadFile),
 		same("its neighbour", pod.Spec.Affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution[0].LabelSelector.MatchLabels[api.LabelName], "openstackclient"))
 
 	t.Log("of two processes, one runs the playbooks, and another Deploy waits")

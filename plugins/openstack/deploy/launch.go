@@ -3,7 +3,6 @@ package deploy
 import (
 	"cmp"
 	"context"
-	"slices"
 	"strconv"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -23,13 +22,6 @@ import (
 // role names the IPSet of the one address that a namespace's deployers use in turn.
 const role = "OpenStackDeploy"
 
-// The reasons of a Deploy that keeps its place in the queue.
-const (
-	reasonQueued     = "Queued"
-	reasonAddressing = "Addressing"
-	reasonReplacing  = "Replacing"
-)
-
 // gracePeriod, in seconds, lets the pod stop Ansible and report.
 const gracePeriod = 90
 
@@ -46,12 +38,8 @@ func launch(ctx context.Context, p *director.Pass, d *api.OpenStackDeploy, w wor
 	if err != nil {
 		return director.Verdict{}, err
 	}
-	others, err := director.List(ctx, p.Client, d, d.Namespace)
-	if err != nil {
+	if err := checkTurn(ctx, p, d, w); err != nil {
 		return director.Verdict{}, err
-	}
-	if ahead := cmp.Or(w.busy, queuedBefore(d, others)); ahead != "" {
-		return director.Verdict{}, director.Missing(reasonQueued, "a namespace runs one deployment at a time, and %s comes first", ahead)
 	}
 	if in.companion.Host, err = address(ctx, p, in); err != nil {
 		return director.Verdict{}, err
@@ -78,7 +66,7 @@ func launch(ctx context.Context, p *director.Pass, d *api.OpenStackDeploy, w wor
 		if job.Labels[api.LabelName] != d.Name {
 			return director.Verdict{}, director.NotOurs(job)
 		}
-		return director.Verdict{}, director.Missing(reasonReplacing, "Job %s is left from an earlier Deploy of this name; delete it if it stays", job.Name)
+		return director.Verdict{}, director.Missing(reasonJobLeft, "Job %s is left from an earlier Deploy of this name; delete it if it stays", job.Name)
 	}
 	// The cache may not show yet that a pod began the run before its Job was deleted. Another would only refuse, and delay the verdict.
 	live := &api.OpenStackDeploy{}
@@ -173,18 +161,6 @@ func syncKnownHosts(ctx context.Context, p *director.Pass, d *api.OpenStackDeplo
 	return err
 }
 
-// queuedBefore names an older Deploy that waits only for its turn.
-func queuedBefore(d *api.OpenStackDeploy, all []*api.OpenStackDeploy) string {
-	for _, other := range all {
-		inLine := other.Due() && !kube.Paused(other) && !kube.Deleting(other) &&
-			slices.Contains([]string{"", reasonQueued, reasonAddressing}, other.Progress().Current().Reason)
-		if inLine && director.Precedes(other, d, func(*api.OpenStackDeploy) bool { return false }) {
-			return "Deploy " + other.Name
-		}
-	}
-	return ""
-}
-
 // address asks in the ControlPlane's name, so that the address stays the same from one Deploy to the next, and goes with the cloud.
 func address(ctx context.Context, p *director.Pass, in inputs) (api.Host, error) {
 	asPlane := &director.Pass{Env: p.Env, Settings: p.Settings, Owner: in.plane}
@@ -197,7 +173,7 @@ func address(ctx context.Context, p *director.Pass, in inputs) (api.Host, error)
 	}
 	if !hosts.Addressed() || len(hosts.Hostnames()) == 0 {
 		verdict := hosts.Wait()
-		verdict.Reason = reasonAddressing
+		verdict.Reason = "Addressing"
 		return api.Host{}, &director.Obstacle{Verdict: verdict}
 	}
 	return hosts.Hosts(nil)[hosts.Hostnames()[0]], nil
@@ -228,6 +204,8 @@ func jobSpec(p *director.Pass, d *api.OpenStackDeploy, in inputs) (batchv1.JobSp
 	pod.ShareProcessNamespace = ptr.To(true)
 	// TripleO's playbooks use sudo on the machine that runs them, as they may in the client's pod.
 	pod.Containers[0].SecurityContext = nil
+	// The log of a process that is killed ends with whatever a playbook printed, which must stay out of the status.
+	pod.Containers[0].TerminationMessagePolicy = corev1.TerminationMessageReadFile
 	// The client's user may be root, as which the agent's image does not run.
 	pod.InitContainers[0].SecurityContext.RunAsUser = ptr.To[int64](task.User)
 	// The kubelet would otherwise open the client's SSH key to the group, and ssh would refuse it.

@@ -23,6 +23,9 @@ const (
 	annotationVersion    = "grove.io/config-version"
 )
 
+// reasonReplacing is that of a Deploy between two Jobs.
+const reasonReplacing = "Replacing"
+
 // workers is what exists to run a namespace's Deploys.
 type workers struct {
 	// job and pods are those of the Deploy at hand. The pods may have outlived their Job.
@@ -56,7 +59,7 @@ func plan(d *api.OpenStackDeploy, w workers, now time.Time) step {
 
 	switch {
 	case d.Spec.Cancel:
-		return step{discard: w.job != nil && ending(w.job) == nil, verdict: director.In(api.Error, string(api.RunCancelled), "cancelled before it began; no host was changed")}
+		return step{discard: w.job != nil && ending(w.job) == nil, verdict: cancelled(d)}
 	case d.Spec.ConfigVersion == "":
 		return step{discard: w.job != nil && ending(w.job) == nil, verdict: director.In(api.Waiting, "NoVersion", "configVersion is empty; see kubectl grove openstack versions")}
 	case w.job == nil:
@@ -79,6 +82,14 @@ func plan(d *api.OpenStackDeploy, w workers, now time.Time) step {
 
 func starting(d *api.OpenStackDeploy) director.Verdict {
 	return director.In(api.Initializing, "Starting", "the pod of Job %s has yet to begin", d.JobName())
+}
+
+// cancelled is the state of a Deploy that may not begin its version. The same request may have stopped the run of another.
+func cancelled(d *api.OpenStackDeploy) director.Verdict {
+	if run := d.Status.Run; run != nil {
+		return director.In(api.Error, string(api.RunCancelled), "version %s was cancelled before it began; as for version %s, %s", d.Spec.ConfigVersion, run.ConfigVersion, run.Message)
+	}
+	return director.In(api.Error, string(api.RunCancelled), "cancelled before it began; no host was changed")
 }
 
 // abandon closes a run whose pod is gone.

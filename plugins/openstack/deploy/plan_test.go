@@ -150,17 +150,39 @@ func TestRecall(t *testing.T) {
 	}
 }
 
+func TestCancellingTheNextVersionDoesNotHideAStoppedRun(t *testing.T) {
+	d := deployOf("b", &api.DeployRun{ConfigVersion: "a", Result: api.RunCancelled, Message: api.StepPlaying.Aftermath()})
+	d.Spec.Cancel = true
+	if got := plan(d, workers{}, time.Unix(0, 0)).verdict.Message; !strings.Contains(got, "partly configured") || strings.Contains(got, "no host was changed") {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestQueueGoesByAge(t *testing.T) {
-	waiting := func(name string, created int64, reason string) *api.OpenStackDeploy {
+	var all []*api.OpenStackDeploy
+	waiting := func(name, reason string) *api.OpenStackDeploy {
 		d := deployOf("a", nil)
-		d.Name, d.CreationTimestamp = name, metav1.Unix(created, 0)
+		d.Name, d.CreationTimestamp, d.Spec.ConfigGenerator = name, metav1.Unix(int64(len(all)), 0), "default"
+		d.Progress().ObservedGeneration = d.Generation
 		d.Progress().Enter(api.Waiting, reason, "", time.Unix(0, 0))
+		all = append(all, d)
 		return d
 	}
-	stuck, paused, older, younger := waiting("stuck", 1, "HostKeysMissing"), waiting("paused", 2, reasonQueued), waiting("z", 3, reasonQueued), waiting("a", 4, reasonQueued)
-	paused.Annotations = map[string]string{kube.AnnotationPaused: "true"}
-	all := []*api.OpenStackDeploy{younger, paused, stuck, older}
-	if first, second := queuedBefore(older, all), queuedBefore(younger, all); first != "" || second != "Deploy z" {
-		t.Errorf("the older waits for %q, and the younger for %q", first, second)
+	waiting("stuck", reasonJobLeft)
+	waiting("paused", "Queued").Annotations = map[string]string{kube.AnnotationPaused: "true"}
+	waiting("cancelled", "Queued").Spec.Cancel = true
+	waiting("invalid", "Queued").Spec.Mode = "unknown"
+	waiting("done", "Queued").Status.Run = &api.DeployRun{ConfigVersion: "a", Result: api.RunSucceeded}
+	waiting("edited", reasonReplacing)
+	waiting("mended", "Refused").Generation++
+	waiting("released", "HostKeysMissing")
+	d := waiting("asking", "Queued")
+	waiting("a-younger", "Queued")
+	var names []string
+	for _, other := range queuedBefore(d, all) {
+		names = append(names, other.Name)
+	}
+	if got := strings.Join(names, " "); got != "edited mended released" {
+		t.Errorf("it lets %q go first", got)
 	}
 }
