@@ -52,8 +52,6 @@ func (b *bench) oneGang(ctx context.Context, c *cluster, row, work string, limit
 }
 
 func (b *bench) idleCluster(ctx context.Context, c *cluster) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
 	if b.wants("gang") {
 		if err := b.oneGang(ctx, c, "gang", "One 8-pod gang in an idle cluster, apply to bound", 300*time.Millisecond); err != nil {
 			return err
@@ -67,8 +65,6 @@ func (b *bench) idleCluster(ctx context.Context, c *cluster) error {
 
 // crowdedCluster leaves one GPU free on each node, and has gangs wait whose pods need two.
 func (b *bench) crowdedCluster(ctx context.Context, c *cluster) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
 	if err := b.addStrangers(ctx, c); err != nil {
 		return err
 	}

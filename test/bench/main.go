@@ -48,6 +48,7 @@ func scenarios() []scenario {
 	return []scenario{
 		{"1,000 pods", 100, []string{"start", "writes", "memory", "growth", "stop"}, (*bench).thousandPods},
 		{"10,000 pods", 1000, []string{"memory", "growth", "read"}, (*bench).tenThousandPods},
+		{"10,000 pods in large gangs", 1000, []string{"read"}, (*bench).largeGangs},
 		{"idle cluster", 100, []string{"gang", "wait"}, (*bench).idleCluster},
 		{"crowded cluster", 1000, []string{"crowd"}, (*bench).crowdedCluster},
 	}
@@ -90,15 +91,22 @@ func (b *bench) run(ctx context.Context) error {
 			continue
 		}
 		b.note("== %s", s.name)
-		c, err := startCluster(ctx, harness.Binaries(b.bin), s.nodes/b.shrink)
-		if err == nil {
-			err = errors.Join(s.run(b, ctx, c), c.stop())
-		}
-		if err != nil {
+		if err := b.play(ctx, s); err != nil {
 			return fmt.Errorf("%s: %w", s.name, err)
 		}
 	}
 	return nil
+}
+
+func (b *bench) play(ctx context.Context, s scenario) error {
+	c, err := startCluster(ctx, harness.Binaries(b.bin), s.nodes/b.shrink)
+	if err != nil {
+		return err
+	}
+	watching, stopWatching := context.WithCancel(ctx)
+	err = s.run(b, watching, c)
+	stopWatching()
+	return errors.Join(err, c.stop())
 }
 
 func (b *bench) wants(row string) bool { return slices.Contains(b.rows, row) }

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -69,8 +68,6 @@ func (b *bench) scaleToZero(ctx context.Context, c *cluster, workload client.Obj
 }
 
 func (b *bench) thousandPods(ctx context.Context, c *cluster) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
 	idle, err := peakMemory(c.agent.Cmd.Process.Pid)
 	if err = errors.Join(err, c.calm(ctx)); err != nil {
 		return err
@@ -121,8 +118,6 @@ func (b *bench) settled(ctx context.Context, c *cluster, namespace string, befor
 }
 
 func (b *bench) tenThousandPods(ctx context.Context, c *cluster) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
 	idle, err := peakMemory(c.agent.Cmd.Process.Pid)
 	if err = errors.Join(err, c.calm(ctx)); err != nil {
 		return err
@@ -142,34 +137,4 @@ func (b *bench) tenThousandPods(ctx context.Context, c *cluster) error {
 		return err
 	}
 	return b.read(ctx, c, set, pods, "in 5,000 gangs")
-}
-
-// read times the reading commands on a namespace whose pods are all ready.
-func (b *bench) read(ctx context.Context, c *cluster, set *cliquesapi.PodCliqueSet, pods int, shape string) error {
-	const runs = 5
-	repeat := func(shows string, run func() (string, error)) (times []time.Duration, err error) {
-		for range runs {
-			began := time.Now()
-			printed, err := run()
-			if err != nil {
-				return nil, err
-			}
-			if times = append(times, time.Since(began)); !strings.Contains(printed, shows) {
-				return nil, fmt.Errorf("%q is missing from:\n%s", shows, printed)
-			}
-		}
-		return times, nil
-	}
-	baseline, err := repeat("Running", func() (string, error) { return c.kubectl(ctx, "get", "pods", "--namespace", set.Namespace) })
-	if err != nil {
-		return err
-	}
-	for _, args := range [][]string{{"job", "list"}, {"job", "why", set.Name}} {
-		times, err := repeat(fmt.Sprintf("%d/%[1]d", pods), func() (string, error) { return c.grove(ctx, append(args, "--namespace", set.Namespace)...) })
-		if err != nil {
-			return err
-		}
-		b.addTimes("read", "job "+args[1]+" at 10,000 pods "+shape, times, baseline, "kubectl get pods", time.Second)
-	}
-	return nil
 }
