@@ -16,12 +16,6 @@ import (
 	"github.com/kubectl-grove/grove/plugins/gang/api"
 )
 
-// In a large cluster passes are spaced at several times what one takes, within what a new gang can be made to wait.
-const (
-	spacingPerObject = 25 * time.Microsecond
-	maxSpacing       = 300 * time.Millisecond
-)
-
 type reconciler struct {
 	env      engine.Env
 	observer Observer
@@ -44,7 +38,7 @@ func (r *reconciler) reconcile(ctx context.Context, _ engine.Key) (engine.Result
 	decisions := admission.Plan(snapshot)
 	r.metrics.countWaiting(decisions)
 
-	result := engine.Result{Spacing: min(time.Duration(len(snapshot.Pods)+len(snapshot.Gangs))*spacingPerObject, maxSpacing)}
+	result := engine.Result{Spacing: spacing(snapshot, decisions)}
 	r.fitSince = map[types.UID]time.Time{}
 	for _, d := range decisions {
 		if !d.FitSince.IsZero() {
@@ -66,6 +60,19 @@ func (r *reconciler) reconcile(ctx context.Context, _ engine.Key) (engine.Result
 
 	writes := r.reports.due(decisions, snapshot.Now, &result)
 	return result, kube.All(writes, func(w write) error { return r.apply(ctx, w, snapshot.Now) })
+}
+
+// spacing is several times what a pass takes, within what a lone new gang can be made to wait.
+// While gangs start by the dozen it is longer, since larger batches get them all there sooner.
+func spacing(s admission.Snapshot, decisions []admission.Decision) time.Duration {
+	const perObject, forOne, fewGangs = 25 * time.Microsecond, 300 * time.Millisecond, 4
+	admitted := 0
+	for i := range decisions {
+		if decisions[i].Admitted {
+			admitted++
+		}
+	}
+	return min(time.Duration(len(s.Pods)+len(s.Gangs))*perObject, forOne) * time.Duration(1+admitted/fewGangs)
 }
 
 // needsReconciler is false where the next step is somebody else's, or the job's kind reports it.

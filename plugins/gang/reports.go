@@ -17,6 +17,9 @@ const (
 	// rewordEvery spaces the writes that only change a message's numbers. Each
 	// pod that comes or goes changes what is free for every gang that waits.
 	rewordEvery = 30 * time.Second
+	// No more than maxRewordings of them are made in one rewordWindow, lest a long queue keep the API server busy.
+	maxRewordings = 32
+	rewordWindow  = 5 * time.Second
 	// maxReports bounds the status writes of a pass, so that they do not delay the next release.
 	maxReports = 128
 )
@@ -31,7 +34,10 @@ type write struct {
 // reports rations status writes.
 type reports struct {
 	reworded map[types.UID]time.Time
-	// prompt puts off no first status, for a process that is about to exit.
+	// rewordings counts those of the window that ends at windowEnd.
+	rewordings int
+	windowEnd  time.Time
+	// prompt puts off no first status and keeps no window, for a process that is about to exit.
 	prompt   bool
 	starting startingJobs
 }
@@ -41,6 +47,9 @@ func (r *reports) due(decisions []admission.Decision, now time.Time, result *eng
 	var putOff map[*api.PodGang]time.Time
 	if !r.prompt {
 		putOff = r.starting.follow(decisions, now)
+	}
+	if !now.Before(r.windowEnd) {
+		r.rewordings, r.windowEnd = 0, now.Add(rewordWindow)
 	}
 	reworded := map[types.UID]time.Time{}
 	var acting, reporting []write
@@ -65,7 +74,10 @@ func (r *reports) due(decisions []admission.Decision, now time.Time, result *eng
 			reporting = append(reporting, write{d, true})
 		case now.Before(next):
 			result.RequeueWithin(next.Sub(now))
+		case r.rewordings >= maxRewordings && !r.prompt:
+			result.RequeueWithin(r.windowEnd.Sub(now))
 		default:
+			r.rewordings++
 			reworded[d.Gang.UID] = now
 			reporting = append(reporting, write{d, true})
 		}

@@ -8,6 +8,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kubectl-grove/grove/internal/engine"
 	"github.com/kubectl-grove/grove/plugins/gang/admission"
@@ -160,5 +161,23 @@ func TestANewGangsFirstStatusWaitsWhileItsJobMakesProgress(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestALongQueueIsRewordedABatchAtATime(t *testing.T) {
+	var queue []admission.Decision
+	for i := range maxRewordings + 1 {
+		d := statusChange(waitingStatus(api.ReasonWaitingForCapacity, "1 is free"), waitingStatus(api.ReasonWaitingForCapacity, "2 are free"))
+		d.Gang.UID, queue = types.UID(fmt.Sprint(i)), append(queue, d)
+	}
+	var r reports
+	var got []string
+	for _, at := range []time.Duration{0, time.Second, rewordWindow} {
+		var result engine.Result
+		writes := r.due(queue, time.Unix(0, 0).Add(at), &result)
+		got, queue = append(got, fmt.Sprint(len(writes), " then ", result.RequeueAfter)), queue[len(writes):]
+	}
+	if diff := cmp.Diff([]string{"32 then 5s", "0 then 4s", "1 then 0s"}, got); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
 	}
 }

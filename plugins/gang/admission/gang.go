@@ -64,7 +64,7 @@ func assemble(objects []*api.PodGang, pods []*placement.Pod) []*gang {
 		}
 	}
 	var gangs []*gang
-	byName := map[types.NamespacedName]*gang{}
+	byName := make(map[types.NamespacedName]*gang, len(objects))
 	for _, object := range byAge(objects) {
 		g := &gang{Decision: Decision{Gang: object, Status: *object.Status.DeepCopy()}, promised: map[*placement.Pod]string{}}
 		for _, spec := range object.Spec.PodGroups {
@@ -84,7 +84,7 @@ func assemble(objects []*api.PodGang, pods []*placement.Pod) []*gang {
 		gangs = append(gangs, g)
 		byName[types.NamespacedName{Namespace: object.Namespace, Name: object.Name}] = g
 	}
-	replicas := map[types.NamespacedName]*[]*gang{}
+	replicas := make(map[types.NamespacedName]*[]*gang, len(gangs))
 	for _, g := range gangs {
 		g.base = byName[types.NamespacedName{Namespace: g.Gang.Namespace, Name: g.Gang.Labels[api.LabelBaseGang]}]
 		key := types.NamespacedName{Namespace: g.Gang.Namespace, Name: cmp.Or(g.Gang.Labels[api.LabelBaseGang], g.Gang.Name)}

@@ -91,7 +91,7 @@ func Plan(s Snapshot) []Decision {
 	}
 	q.run(active)
 
-	var decisions []Decision
+	decisions := make([]Decision, 0, len(active))
 	for _, g := range active {
 		if g.writable {
 			g.finish(s.Now)
