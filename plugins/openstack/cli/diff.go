@@ -30,7 +30,7 @@ func newDiff(host root.Host) *cobra.Command {
 		Use:   "diff [FROM] TO",
 		Short: "Show how two versions of the playbooks differ",
 		Long: `Show how two versions of the playbooks differ. Name each by the beginning of its name, or as latest for the one
-that was last deployed, which is also the default of FROM. Generated passwords are hidden.
+that was last deployed, which is also the default of FROM. What is recognised as a password is hidden.
 
 If one version was made while the other was deployed, the cluster has their diff. Otherwise, and for latest,
 --all and --unified, the command reads the generator's git Secret and fetches both from the repository.
@@ -144,7 +144,7 @@ func (o *diffCommand) fromGit(ctx context.Context, c *root.Connection, all cloud
 		}
 	}
 	patch, err = repo.Diff(ctx, ends[0], ends[1], o.options)
-	return task.Mask(passwords.Data).Replace(patch), err
+	return task.MaskDiff(passwords.Data, patch), err
 }
 
 func repositoryOf(ctx context.Context, c client.Reader, all cloud, v *api.OpenStackConfigVersion) (task.Git, error) {

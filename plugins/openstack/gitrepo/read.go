@@ -20,6 +20,7 @@ type Version struct {
 	Name      string
 	Commit    string
 	Committed time.Time
+	Message   string
 }
 
 // Versions lists the fetched branches but master and main, oldest first.
@@ -71,7 +72,7 @@ func (r *Repo) resolve(name plumbing.ReferenceName) (Version, bool, error) {
 	if err != nil {
 		return Version{}, false, fmt.Errorf("read %s: %w", name, err)
 	}
-	return Version{Name: name.Short(), Commit: hash.String(), Committed: commit.Committer.When}, true, nil
+	return Version{Name: name.Short(), Commit: hash.String(), Committed: commit.Committer.When, Message: commit.Message}, true, nil
 }
 
 func (r *Repo) tree(version Version) (*object.Tree, error) {

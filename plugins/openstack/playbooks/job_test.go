@@ -125,3 +125,13 @@ func TestFailuresAreNamedAndLeaveNothing(t *testing.T) {
 		})
 	}
 }
+
+func TestABranchStaysItsGenerators(t *testing.T) {
+	t.Parallel()
+	b := newBench(t)
+	b.must(b.run())
+	b.must(b.job.Cluster.Delete(b.Context(), b.version("one")))
+	b.job.Generator, b.job.Hash = "edge", "two"
+	b.must(b.run())
+	b.same("the generators", b.version("one").Spec.ConfigGeneratorName+" "+b.version("two").Spec.ConfigGeneratorName, "default edge")
+}

@@ -73,7 +73,8 @@ func (t tripleO) prepare(ctx context.Context) (stack.Bundle, []stack.Environment
 		func() error { return copyTree(t.scratch(overlayDir), templates) },
 		t.dropEmptyRoles,
 		func() error {
-			return t.invoke(ctx, templates, "python3", "tools/process-templates.py", "-r", filepath.Join(templates, rolesFile), "-n", filepath.Join(templates, networksFile))
+			script := filepath.Join(t.Share, stockDir, "tools/process-templates.py") // the image's, which no tarball can replace
+			return t.invoke(ctx, templates, "python3", script, "-r", filepath.Join(templates, rolesFile), "-n", filepath.Join(templates, networksFile))
 		},
 		t.forbidDHCP,
 		func() error { return t.prepareImages(ctx) },

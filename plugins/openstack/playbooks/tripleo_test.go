@@ -20,7 +20,7 @@ PATH=/usr/bin:/bin
 [ "$OS_AUTH_TYPE" = none ] && [ -n "$OS_ENDPOINT" ] && [ -z "$OS_CLOUD" ] || exit 9
 for last; do :; done
 case "$1" in
-tools/*) echo 'heat_template_version: wallaby' >overcloud.yaml ;;
+*/tools/*) echo 'heat_template_version: wallaby' >overcloud.yaml ;;
 tripleo) echo 'parameter_defaults: {}' >"$last" ;;
 *) mkdir -p overcloud/.git && touch overcloud/.git/HEAD overcloud/tripleo-ansible-inventory.yaml ;;
 esac
@@ -53,7 +53,7 @@ func (b *bench) calls() []string {
 	return strings.Split(strings.TrimSpace(regexp.MustCompile(`[^|]*/work/generate`).ReplaceAllString(text, "WORK")), "\n")
 }
 
-const expandJinja = "python3|tools/process-templates.py|-r|WORK/branch/source-templates/roles_data.yaml|-n|WORK/branch/source-templates/network_data.yaml"
+const expandJinja = "python3|SHARE/openstack-tripleo-heat-templates/tools/process-templates.py|-r|WORK/branch/source-templates/roles_data.yaml|-n|WORK/branch/source-templates/network_data.yaml"
 
 func TestTripleO17(t *testing.T) {
 	b, _ := withTripleO(t)

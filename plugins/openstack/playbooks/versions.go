@@ -20,12 +20,24 @@ import (
 // maxVersion bounds the diff and the exports together. The API server takes 1.5 MiB, in which JSON's escapes must fit too.
 const maxVersion = 1 << 20
 
+// subject begins a commit's message, which goes on with the generator's namespace and name.
+const subject = "Generate playbooks for "
+
+// authorOf names the generator that pushed a branch. One that was pushed by hand is taken for this generator's.
+func (j *Job) authorOf(branch gitrepo.Version) string {
+	rest, ours := strings.CutPrefix(strings.TrimSpace(branch.Message), subject)
+	if _, name, _ := strings.Cut(rest, "/"); ours && branch.Name != j.Hash && len(validation.IsDNS1123Subdomain(name)) == 0 {
+		return name
+	}
+	return j.Generator
+}
+
 func (j *Job) publish(ctx context.Context, repo *gitrepo.Repo) error {
 	// A deployment may have ended while Heat worked.
 	if err := repo.Fetch(ctx); err != nil {
 		return err
 	}
-	pushed, err := repo.Publish(ctx, j.Hash, j.branch(), fmt.Sprintf("Generate playbooks for %s/%s", j.Namespace, j.Generator), j.Clock.Now())
+	pushed, err := repo.Publish(ctx, j.Hash, j.branch(), subject+j.Namespace+"/"+j.Generator, j.Clock.Now())
 	if err != nil {
 		return err
 	}
@@ -87,7 +99,7 @@ func (j *Job) versionOf(ctx context.Context, repo *gitrepo.Repo, branch gitrepo.
 		ObjectMeta: metav1.ObjectMeta{Namespace: j.Namespace, Name: branch.Name, Annotations: map[string]string{
 			api.AnnotationCommit: branch.Commit, api.AnnotationCommitted: branch.Committed.UTC().Format(time.RFC3339),
 		}},
-		Spec: api.ConfigVersionSpec{Hash: branch.Name, ConfigGeneratorName: j.Generator},
+		Spec: api.ConfigVersionSpec{Hash: branch.Name, ConfigGeneratorName: j.authorOf(branch)},
 	}
 	exports, err := repo.File(branch, task.ExportsFile)
 	if err != nil {
@@ -104,7 +116,7 @@ func (j *Job) versionOf(ctx context.Context, repo *gitrepo.Repo, branch gitrepo.
 	if err != nil {
 		return nil, err
 	}
-	diff = strings.ToValidUTF8(j.mask.Replace(diff), "\uFFFD")
+	diff = strings.ToValidUTF8(task.MaskDiff(j.inputs[task.InputPasswords], diff), "\uFFFD")
 	if room := min(api.MaxDiff, maxVersion-len(version.Spec.CtlplaneExports)); len(diff) > room {
 		diff, version.Annotations[api.AnnotationDiffCut] = diff[:strings.LastIndexByte(diff[:room], '\n')+1], "true"
 	}

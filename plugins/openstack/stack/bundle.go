@@ -2,6 +2,7 @@ package stack
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
@@ -29,6 +30,8 @@ type Bundle struct {
 	MergeMaps bool
 
 	request Request
+	// strategies are those that environments have stated so far. Heat refuses a later one that differs.
+	strategies map[string]string
 }
 
 // Environment is one file of parameters and resource types.
@@ -63,6 +66,7 @@ func IsTemplate(data []byte) bool {
 // Request applies the environments in order.
 func (b Bundle) Request(template string, environments []Environment) (Request, error) {
 	b.request = Request{Files: map[string]string{}, Defaults: map[string]json.RawMessage{}}
+	b.strategies = map[string]string{}
 	for _, env := range environments {
 		if err := b.addEnvironment(env); err != nil {
 			return Request{}, err
@@ -96,7 +100,7 @@ func (b *Bundle) addEnvironment(env Environment) (err error) {
 		}
 	}
 	if b.MergeMaps {
-		mergeMaps(root)
+		b.mergeMaps(root)
 	}
 	data, err := Encode(root)
 	if err != nil {
@@ -131,16 +135,19 @@ func checkSections(name string, root *yaml.Node) error {
 	return nil
 }
 
-func mergeMaps(env *yaml.Node) {
+func (b *Bundle) mergeMaps(env *yaml.Node) {
 	const section = "parameter_merge_strategies"
 	strategies := Field(env, section)
 	if strategies == nil {
 		strategies = &yaml.Node{Kind: yaml.MappingNode}
 		env.Content = append(env.Content, text(section), strategies)
 	}
+	for key, value := range Entries(strategies) {
+		b.strategies[key.Value] = value.Value
+	}
 	for key, value := range Entries(Field(env, "parameter_defaults")) {
 		if isMapping(value) && Field(strategies, key.Value) == nil {
-			strategies.Content = append(strategies.Content, key, text("merge"))
+			strategies.Content = append(strategies.Content, key, text(cmp.Or(b.strategies[key.Value], "merge")))
 		}
 	}
 }

@@ -124,3 +124,14 @@ func TestFaultsNameTheFileAndLine(t *testing.T) {
 		}
 	}
 }
+
+func TestAStatedStrategyIsRepeated(t *testing.T) {
+	request, err := Bundle{Tree: tree(nil), MergeMaps: true}.Request("top.yaml", []Environment{
+		{Name: "a", Data: []byte("{parameter_defaults: {M: {a: 1}}, parameter_merge_strategies: {M: deep_merge}}")},
+		{Name: "b", Data: []byte("parameter_defaults: {M: {b: 2}}")},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	sameYAML(t, request.Files[request.EnvironmentFiles[1]], "{parameter_defaults: {M: {b: 2}}, parameter_merge_strategies: {M: deep_merge}}")
+}

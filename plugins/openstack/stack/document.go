@@ -103,7 +103,10 @@ func Encode(n *yaml.Node) ([]byte, error) {
 // Entries yields the keys and values of a mapping, and nothing for any other node or for nil.
 func Entries(n *yaml.Node) iter.Seq2[*yaml.Node, *yaml.Node] {
 	return func(yield func(key, value *yaml.Node) bool) {
-		for i := 0; isMapping(n) && i+1 < len(n.Content) && yield(n.Content[i], n.Content[i+1]); i += 2 {
+		for i := 0; isMapping(n) && i+1 < len(n.Content); i += 2 {
+			if !yield(n.Content[i], n.Content[i+1]) {
+				return
+			}
 		}
 	}
 }

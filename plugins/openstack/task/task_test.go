@@ -110,3 +110,18 @@ func TestMask(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
+
+func TestMaskDiff(t *testing.T) {
+	const head = "diff --git a/f b/f\n--- a/f\n+++ b/f\n@@ -1,2 +1,2 @@\n"
+	passwords := task.Files{"p": []byte("parameter_defaults: {RabbitCookie: 0123456789}")}
+	for patch, want := range map[string]string{
+		"-url: db://a:former@h\n-x: 1\n+url: db://a:0123456789@h\n+x: 2\n": "-url: db://a:(hidden)\n-x: 1\n+url: db://a:(hidden)@h\n+x: 2\n",
+		"-0123456789\n+former\n":                                        "-(hidden)\n+(hidden)\n",
+		"-  RabbitCookie: one\n+  RabbitCookie: two\n":                  "-  RabbitCookie: (hidden)\n+  RabbitCookie: (hidden)\n",
+		"+  \"ldap::bind_password\": \"mine\",\n+  PasswordLength: 8\n": "+  \"ldap::bind_password\": \"(hidden)\n+  PasswordLength: 8\n",
+	} {
+		if got := task.MaskDiff(passwords, head+patch+head); got != head+want+head {
+			t.Errorf("got:\n%s\nwant:\n%s", got, want)
+		}
+	}
+}
