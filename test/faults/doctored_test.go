@@ -29,7 +29,9 @@ type forgery struct {
 	at time.Time
 }
 
-func keyOf(obj client.Object) string { return fmt.Sprintf("%T/%s/%s", obj, obj.GetName(), obj.GetUID()) }
+func keyOf(obj client.Object) string {
+	return fmt.Sprintf("%T/%s/%s", obj, obj.GetName(), obj.GetUID())
+}
 
 func (f *forgery) put(objects ...client.Object) {
 	for _, obj := range objects {
@@ -170,8 +172,12 @@ func TestInvariantsOverDoctoredHistories(t *testing.T) {
 			f.put(wrapper, &trainingapi.TFJob{ObjectMeta: metav1.ObjectMeta{Name: "j", OwnerReferences: ownedByJob()}})
 		}, "after its job had Succeeded"},
 
-		"a failure that counts once":  {func(f *forgery) { f.put(podOf("a", "", ""), podOf("a", "", "", failedPod), jobOf(trainingapi.Running, 1, "")) }, ""},
-		"a failure that counts twice": {func(f *forgery) { f.put(podOf("a", "", ""), podOf("a", "", "", failedPod), jobOf(trainingapi.Running, 2, "")) }, "counts 2 failures"},
+		"a failure that counts once": {func(f *forgery) {
+			f.put(podOf("a", "", ""), podOf("a", "", "", failedPod), jobOf(trainingapi.Running, 1, ""))
+		}, ""},
+		"a failure that counts twice": {func(f *forgery) {
+			f.put(podOf("a", "", ""), podOf("a", "", "", failedPod), jobOf(trainingapi.Running, 2, ""))
+		}, "counts 2 failures"},
 	}
 	for name, tc := range tests {
 		t.Run(name, func(t *testing.T) {

@@ -191,7 +191,9 @@ func (r *run) write(verb string, obj client.Object, request func(context.Context
 
 func (r *run) create(obj client.Object) {
 	r.Helper()
-	r.write("create", obj, func(ctx context.Context, obj client.Object) error { return r.Client.Create(ctx, obj) })
+	r.write("create", obj, func(ctx context.Context, obj client.Object) error {
+		return client.IgnoreAlreadyExists(r.Client.Create(ctx, obj))
+	})
 }
 
 func (r *run) patch(obj client.Object, patch client.Patch) {
@@ -201,7 +203,9 @@ func (r *run) patch(obj client.Object, patch client.Patch) {
 
 func (r *run) delete(obj client.Object) {
 	r.Helper()
-	r.write("delete", obj, func(ctx context.Context, obj client.Object) error { return client.IgnoreNotFound(r.Client.Delete(ctx, obj)) })
+	r.write("delete", obj, func(ctx context.Context, obj client.Object) error {
+		return client.IgnoreNotFound(r.Client.Delete(ctx, obj))
+	})
 }
 
 // report comes once the last process has ended, since its output is judged too.

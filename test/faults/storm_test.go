@@ -15,6 +15,7 @@ import (
 
 	"github.com/kubectl-grove/grove/internal/kube"
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
+	trainingapi "github.com/kubectl-grove/grove/plugins/training/api"
 )
 
 // storm plays every chore and every mishap once, in an order that the seed decides: half with one binary reconciling, and half with the other.
@@ -52,6 +53,7 @@ func (r *run) storm(first, second string) {
 		// One gang is left for the calm to decide.
 		r.atRelease(r.random.IntN(2), r.replaceNode)
 		r.awaitAmbushes()
+		r.letWrite(10)
 	}
 
 	r.proxy.setStorming(false)
@@ -108,7 +110,10 @@ func (r *run) awaitAmbushes() {
 			return nil
 		}
 		if bait := r.jobs[len(r.jobs)-1]; time.Since(baited) > time.Second && !awaitsRelease(now, bait.GetName()) {
-			r.submit(r.pyTorch(1))
+			// Two slots are always left, but not always in one block.
+			job := r.pyTorch(1)
+			job.Annotations = nil
+			r.submit(job)
 			baited = time.Now()
 		}
 		return fmt.Errorf("%d are left", r.proxy.unsprung())
@@ -116,6 +121,9 @@ func (r *run) awaitAmbushes() {
 }
 
 func awaitsRelease(now objects, job string) bool {
+	if bait := named[*trainingapi.PyTorchJob](now, job); bait != nil && len(bait.Status.Conditions) == 0 {
+		return true
+	}
 	gang := named[*gangapi.PodGang](now, job)
 	return gang != nil && gang.Status.RetryAfter == nil && len(gang.Spec.PodGroups) > 0 &&
 		!slices.ContainsFunc(now.members(gang.Spec.PodGroups...), func(pod *corev1.Pod) bool { return promisedNode(pod) != "" })

@@ -25,7 +25,7 @@ import (
 )
 
 // The sandbox has two blocks of four nodes, and every pod of a gang takes one slot. The services never take
-// more than a block's worth, and no training job more than half of that, so that every job fits in the end.
+// more than a block's worth, and no packed training job more than half of that, so that every job fits in the end.
 const (
 	gpu          = "nvidia.com/gpu"
 	gpusPerNode  = 8
@@ -146,9 +146,10 @@ func (r *run) submit(job client.Object) {
 	r.jobs = append(r.jobs, job)
 }
 
+// submitUrgent asks for so much that others have to make way.
 func (r *run) submitUrgent() {
-	job := r.pyTorch(3)
-	job.Spec.RunPolicy.SchedulingPolicy = &trainingapi.SchedulingPolicy{PriorityClass: urgent}
+	job := r.pyTorch(slots/2 - 1)
+	job.Annotations, job.Spec.RunPolicy.SchedulingPolicy = nil, &trainingapi.SchedulingPolicy{PriorityClass: urgent}
 	r.submit(job)
 }
 
