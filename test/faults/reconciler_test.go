@@ -126,12 +126,12 @@ func (r *reconciler) judgeExit(ctx context.Context, binary string, process *harn
 	if binary == agent {
 		return gaveUp(process.Output())
 	}
-	// The history may be a moment behind. Without an API server, nothing can be said.
+	// The history may be a moment behind.
 	var pods corev1.PodList
 	var gangs gangapi.PodGangList
 	here := client.InNamespace(r.namespace)
 	if slices.Contains(process.Cmd.Args, "--wait") || r.client.List(ctx, &pods, here) != nil || r.client.List(ctx, &gangs, here) != nil {
-		return nil
+		return nil //nolint:nilerr // without an API server, nothing can be said
 	}
 	now := objects{}
 	for _, obj := range slices.Concat(kube.Objects(pods.Items), kube.Objects(gangs.Items)) {
@@ -140,15 +140,17 @@ func (r *reconciler) judgeExit(ctx context.Context, binary string, process *harn
 	return abandoned(process.Output(), now)
 }
 
-// denial excuses an exit, since an API server that has just started denies what it will allow in a moment.
-// A right that is really missing keeps the jobs from converging.
-const denial = `" cannot `
+// excused is for the exits that an API server causes which has yet to read its roles
+// and CRDs. A right or a kind that is really missing keeps the jobs from converging.
+func excused(output string) bool {
+	return strings.Contains(output, `" cannot `) || strings.Contains(output, kube.ErrNotInstalled.Error())
+}
 
 func lastWords(output string) string { return output[max(len(output)-500, 0):] }
 
 // gaveUp: only an agent's first requests may end it.
 func gaveUp(output string) error {
-	if strings.Contains(output, "waiting for the Lease") && !strings.Contains(lastWords(output), denial) {
+	if strings.Contains(output, "waiting for the Lease") && !excused(lastWords(output)) {
 		return fmt.Errorf("the agent gave up: %s", lastWords(output))
 	}
 	return nil
@@ -156,7 +158,7 @@ func gaveUp(output string) error {
 
 // abandoned: the plugin stays until a pod that it has released is bound or taken back, unless it may not.
 func abandoned(output string, now objects) error {
-	if strings.Contains(output, lease.ErrLost.Error()) || strings.Contains(output, denial) {
+	if strings.Contains(output, lease.ErrLost.Error()) || excused(output) {
 		return nil
 	}
 	for _, gang := range all[*gangapi.PodGang](now) {
