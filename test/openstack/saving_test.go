@@ -11,6 +11,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/plugins/openstack/api"
@@ -32,6 +33,8 @@ func TestKSaveAndCleanRestore(t *testing.T) {
 	w.create(config, w.fullPlane(), with(set, int64(0), "spec", "count"))
 
 	t.Log("K: a save waits until all is ready, and no other request may start meanwhile")
+	// One that is invalid never ends, and must not count.
+	w.request("invalid", "mode: save, additionalSecrets: [No_Name]")
 	w.request("save", "mode: save")
 	reaches[backupRequest](w, "save", api.Quiescing)
 	w.request("rival", "mode: save")
@@ -62,7 +65,13 @@ func TestACleanRestoreChecksFirstAndKeepsTheGaps(t *testing.T) {
 	// The generator lacks its git Secret, for which a save does not wait.
 	input := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "heat-env"}, Data: map[string]string{"env.yaml": "parameter_defaults: {}"}}
 	generator := ours("v1beta1", "ConfigGenerator", "default", "heatEnvConfigMap: heat-env, gitSecret: absent, enableFencing: false")
-	w.create(extra, input, generator)
+	// It is labelled as a Deploy leaves it.
+	hostKeys := &corev1.ConfigMap{Data: map[string]string{api.KnownHostsKey: "# none"}, ObjectMeta: metav1.ObjectMeta{
+		Name: api.KnownHostsConfigMap, Labels: map[string]string{api.LabelController: api.KindOf(&api.OpenStackDeploy{}).Controller},
+	}}
+	w.create(extra, input, generator, hostKeys)
+	w.request("save-token", "mode: save, additionalSecrets: [osp-director-operator-fencing-sa]")
+	reaches[backupRequest](w, "save-token", api.SaveError, "is a ServiceAccount's token")
 	before, name := w.identityWithGaps(), w.save("--secret=extra")
 	machine, home := w.vm("controller-1").GetUID(), get[corev1.PersistentVolumeClaim](w, "openstackclient-cloud-admin")
 
@@ -76,6 +85,11 @@ func TestACleanRestoreChecksFirstAndKeepsTheGaps(t *testing.T) {
 	w.variant(name, "no-secrets", func(spec *api.BackupSpec) { spec.Secrets.Items = nil })
 	refuses("no-secrets", "no-secrets", "lacks key", api.PasswordsSecret)
 	w.failed(w.run("openstack", "restore", "no-secrets", "--clean", "--yes"), "cannot be restored")
+	w.variant(name, "token", func(spec *api.BackupSpec) {
+		spec.Secrets.Items = append(spec.Secrets.Items, runtime.RawExtension{Raw: []byte(
+			`{"type": "kubernetes.io/service-account-token", "metadata": {"name": "token", "annotations": {"kubernetes.io/service-account.name": "default"}}}`)})
+	})
+	refuses("token", "token", "Secret token is a ServiceAccount's token")
 	w.variant(name, "bad-port", func(spec *api.BackupSpec) {
 		server := &spec.CRs.ProvisionServers.Items[0]
 		server.Raw = bytes.Replace(server.Raw, []byte(`"port":6190`), []byte(`"port":-1`), 1)
@@ -92,6 +106,7 @@ func TestACleanRestoreChecksFirstAndKeepsTheGaps(t *testing.T) {
 	t.Log("what would be lost is said first")
 	w.delete(extra)
 	w.delete(input)
+	w.delete(hostKeys)
 	w.create(ours("v1beta1", "IPSet", "later", `roleName: Later, hostCount: 1`), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "junk"}},
 		&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "extra"}, Immutable: new(true), StringData: map[string]string{"k": "changed"}})
 	losses := []string{"the disks of VMSet controller (controller-1)", "IPSet later, which the backup lacks", "the changes to Secret extra", "ConfigMap junk, which"}
@@ -114,6 +129,7 @@ func TestACleanRestoreChecksFirstAndKeepsTheGaps(t *testing.T) {
 	w.must(same("the deployment", w.identity(), before), same("the machine is new", w.vm("controller-1").GetUID() != machine, true),
 		same("the added Secret", string(get[corev1.Secret](w, "extra").Data["k"]), "saved"),
 		same("the generator's input", get[corev1.ConfigMap](w, input.Name).Data, map[string]string{"env.yaml": "parameter_defaults: {}"}),
+		same("the host keys", get[corev1.ConfigMap](w, hostKeys.Name).Data, map[string]string{api.KnownHostsKey: "# none"}),
 		same("the generator is new", director.Exists(regenerator) && regenerator.UID != generator.GetUID(), true),
 		same("what came later is left", director.Exists(get[ipSet](w, "later")) || director.Exists(get[corev1.ConfigMap](w, "junk")), false),
 		same("the client's home", kept.UID, home.UID), same("it is the new client's", metav1.IsControlledBy(kept, get[api.OpenStackClient](w, "openstackclient")), true))

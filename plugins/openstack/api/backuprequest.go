@@ -72,9 +72,15 @@ func (o *OpenStackBackupRequest) Ended() bool {
 	return slices.Contains([]State{Saved, SaveError, Restored, RestoreError}, o.Status.CurrentState)
 }
 
+// InProgress reports whether work is still to come. None is for a request that was deleted, whatever finalizer keeps it,
+// nor for an invalid one, which cannot be corrected.
+func (o *OpenStackBackupRequest) InProgress() bool {
+	return !o.Ended() && o.DeletionTimestamp == nil && (o.Begun() || len(Validate(o)) == 0)
+}
+
 // Holds reports whether the namespace's other objects must be left as they are for now.
 func (o *OpenStackBackupRequest) Holds() bool {
-	return slices.Contains([]State{Saving, Cleaning, Loading}, o.Status.CurrentState)
+	return o.InProgress() && slices.Contains([]State{Saving, Cleaning, Loading}, o.Status.CurrentState)
 }
 
 // BackupMode is what a request asks for.

@@ -120,10 +120,10 @@ func (o *requester) prepare(ctx context.Context, prefix string) (*root.Connectio
 	}
 	for _, other := range only[*api.OpenStackBackupRequest](all) {
 		switch {
-		case !other.Ended():
+		case other.InProgress():
 			return nil, nil, fmt.Errorf("request %s is in progress; wait for it, or give it up with kubectl delete osbackuprequest %[1]s -n %s", other.Name, c.Namespace)
 		case other.Name == o.request.Name:
-			return nil, nil, fmt.Errorf("request %s has been carried out already; choose another name, or leave it out", other.Name)
+			return nil, nil, fmt.Errorf("request %s exists already; choose another name, or leave it out", other.Name)
 		}
 	}
 	if o.request.Spec.Mode == api.ModeSave && len(only[*api.OpenStackNetConfig](all)) == 0 {

@@ -26,8 +26,8 @@ import (
 // AnnotationHash on a pod or a template says what it was made from, which the server's defaults would obscure.
 const AnnotationHash = "grove.io/spec-hash"
 
-// strict makes a CRD that is too old refuse a field, rather than drop it.
-const strict = client.FieldValidation(metav1.FieldValidationStrict)
+// Strict makes a CRD that is too old refuse a field, rather than drop it.
+const Strict = client.FieldValidation(metav1.FieldValidationStrict)
 
 // Pass is one reconciliation of one object. Kinds of this API are read from the cache, and all others from the server.
 type Pass struct {
@@ -94,11 +94,11 @@ func Write[T client.Object](ctx context.Context, p *Pass, have T, shape func(T))
 	shape(want)
 	switch {
 	case !Exists(have):
-		return want, kube.Refused("create", want, p.Client.Create(ctx, want, strict))
+		return want, kube.Refused("create", want, p.Client.Create(ctx, want, Strict))
 	case kube.Paused(have) || equality.Semantic.DeepEqual(have, want):
 		return have, nil
 	}
-	err := p.Client.Patch(ctx, want, client.MergeFromWithOptions(have, client.MergeFromWithOptimisticLock{}), strict)
+	err := p.Client.Patch(ctx, want, client.MergeFromWithOptions(have, client.MergeFromWithOptimisticLock{}), Strict)
 	if apierrors.IsNotFound(err) {
 		err = apierrors.NewConflict(corev1.Resource(kube.KindOf(have)), have.GetName(), err)
 	}
@@ -109,6 +109,9 @@ func Write[T client.Object](ctx context.Context, p *Pass, have T, shape func(T))
 func Put[T client.Object](ctx context.Context, p *Pass, have T, shape func(T)) (T, error) {
 	if Exists(have) && !api.Owns(p.Owner, have) {
 		return have, p.Foreign(have)
+	}
+	if err := p.mayAdopt(ctx, have); err != nil {
+		return have, err
 	}
 	return Write(ctx, p, have, func(child T) {
 		Label(child, p.OwnerLabels())

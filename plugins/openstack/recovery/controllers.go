@@ -69,7 +69,7 @@ func release(ctx context.Context, env engine.Env, key engine.Key) (bool, error) 
 		return false, client.IgnoreNotFound(err)
 	}
 	requests, err := director.List(ctx, env.Client, &request{}, key.Namespace)
-	if err != nil || slices.ContainsFunc(requests, func(r *request) bool { return !r.Ended() && r.Spec.RestoreSource == key.Name }) {
+	if err != nil || slices.ContainsFunc(requests, func(r *request) bool { return r.InProgress() && r.Spec.RestoreSource == key.Name }) {
 		return false, err
 	}
 	return kube.Lift(ctx, env.Client, backup, Finalizer)
@@ -91,7 +91,7 @@ func syncRequest(ctx context.Context, p *director.Pass, r *request) (director.Ve
 	}
 	for _, other := range others {
 		// Queued, a restore would strike at a time that nobody chose.
-		if other.Name != r.Name && !other.Ended() && director.Precedes(other, r, (*request).Begun) {
+		if other.Name != r.Name && other.InProgress() && director.Precedes(other, r, (*request).Begun) {
 			return failed(r, "AnotherInProgress", "BackupRequest %s is in progress; wait for it or delete it, and then make a new request", other.Name), nil
 		}
 	}

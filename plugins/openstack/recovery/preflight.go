@@ -57,7 +57,7 @@ func checkAdmission(ctx context.Context, p *director.Pass, r *request, saved, li
 		if exists && r.Spec.Mode == api.ModeRestore {
 			continue
 		}
-		switch err := p.Client.Create(ctx, unowned(obj), client.DryRunAll); {
+		switch err := p.Client.Create(ctx, unowned(obj), client.DryRunAll, director.Strict); {
 		case err == nil || apierrors.IsAlreadyExists(err):
 		case exists && strings.Contains(err.Error(), "exceeded quota"): // its predecessor will make room
 		case kube.Rejected(err) && !kube.Denied(err):

@@ -1,12 +1,14 @@
 package recovery
 
 import (
+	"context"
 	"slices"
 	"testing"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -86,5 +88,41 @@ func TestRecalledMACsAreNobodyElses(t *testing.T) {
 	want := map[string]api.RoleMACs{"Db": role(map[string]string{"db-0": "a"}), "Compute": role(map[string]string{"compute-1": "b"})}
 	if diff := cmp.Diff(want, have.Spec.RoleReservations); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestARequestThatWillNeverEndIsInNobodysWay(t *testing.T) {
+	for name, tc := range map[string]struct {
+		change            func(*request)
+		inProgress, holds bool
+	}{
+		"new":     {func(*request) {}, true, false},
+		"loading": {func(r *request) { r.Status.CurrentState = api.Loading }, true, true},
+		"ended":   {func(r *request) { r.Status.CurrentState = api.Restored }, false, false},
+		"invalid": {func(r *request) { r.Status.CurrentState, r.Spec.RestoreSource = api.Error, "No_Name" }, false, false},
+		"deleted": {func(r *request) { r.Status.CurrentState, r.DeletionTimestamp = api.Loading, &metav1.Time{} }, false, false},
+	} {
+		r := &request{ObjectMeta: metav1.ObjectMeta{Name: "r"}, Spec: api.BackupRequestSpec{Mode: api.ModeRestore, RestoreSource: "b"}}
+		if tc.change(r); r.InProgress() != tc.inProgress || r.Holds() != tc.holds {
+			t.Errorf("%s: in progress is %t, and holds is %t", name, r.InProgress(), r.Holds())
+		}
+	}
+}
+
+// oldServer has a CRD that lacks a field, which it drops unless it is told to be strict.
+type oldServer struct{ client.Client }
+
+func (oldServer) Create(_ context.Context, _ client.Object, options ...client.CreateOption) error {
+	if (&client.CreateOptions{}).ApplyOptions(options).FieldValidation == metav1.FieldValidationStrict {
+		return apierrors.NewBadRequest("unknown field")
+	}
+	return nil
+}
+
+func TestWhatLoadingWouldBeRefusedIsFoundBeforeCleaning(t *testing.T) {
+	p := &director.Pass{}
+	p.Client = oldServer{}
+	if faults, err := checkAdmission(t.Context(), p, &request{}, snapshot.Snapshot{&api.OpenStackVMSet{}}, nil); len(faults) != 1 || err != nil {
+		t.Errorf("got %v and %v, want one fault", faults, err)
 	}
 }

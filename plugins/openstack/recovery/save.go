@@ -78,6 +78,8 @@ func gather(ctx context.Context, p *director.Pass, r *request) (snapshot.Snapsho
 		return nil, director.Verdict{}, err
 	case len(absent) > 0:
 		return nil, failed(r, "AdditionMissing", "%s does not exist; make a new request without it", snapshot.Title(absent[0])), nil
+	case len(additions.Tokens()) > 0:
+		return nil, failed(r, "AdditionRefused", "%s; make a new request without it", additions.Tokens()[0]), nil
 	case waited != nil:
 		return nil, director.Quote(api.Quiescing, waited), nil
 	}

@@ -47,6 +47,7 @@ func (s Snapshot) Faults() []string {
 			c.fault("it has %s twice", Title(obj))
 		}
 	}
+	c.faults = append(c.faults, s.Tokens()...)
 	if len(Of[*api.OpenStackControlPlane](s)) > 1 {
 		c.fault("it has more than one ControlPlane")
 	}
@@ -63,6 +64,17 @@ func (s Snapshot) Faults() []string {
 		c.checkAddresses(obj)
 	}
 	return c.faults
+}
+
+// Tokens has a fault for each Secret in which Kubernetes would put a ServiceAccount's token.
+// By restoring one and then saving it, a Backup's author could act as any account of the namespace.
+func (s Snapshot) Tokens() (faults []string) {
+	for _, secret := range Of[*corev1.Secret](s) {
+		if secret.Type == corev1.SecretTypeServiceAccountToken {
+			faults = append(faults, Title(secret)+" is a ServiceAccount's token, which a Backup may not hold")
+		}
+	}
+	return faults
 }
 
 type checker struct {

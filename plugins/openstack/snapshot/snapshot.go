@@ -135,18 +135,50 @@ func (s Snapshot) Encode() (spec api.BackupSpec, err error) {
 	return spec, nil
 }
 
-// maxItems bounds a list, since an item of two bytes decodes to a whole object. A real Backup outgrows the API server first.
-const maxItems = 2000
+// Two bytes decode to a whole struct, and no schema limits the items. A real Backup outgrows the API server first.
+const (
+	// maxItems bounds the objects of one kind.
+	maxItems = 2000
+	// maxParts bounds the parts of all objects together.
+	maxParts = 60_000
+)
+
+// countParts counts the mappings and the list entries of some JSON, as far as it is well formed.
+func countParts(data []byte) (parts int) {
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.UseNumber()
+	inList := []bool{false}
+	for {
+		token, err := decoder.Token()
+		if err != nil {
+			return parts
+		}
+		if token == json.Delim('}') || token == json.Delim(']') {
+			inList = inList[:len(inList)-1]
+			continue
+		}
+		if token == json.Delim('{') || inList[len(inList)-1] {
+			parts++
+		}
+		if opening, ok := token.(json.Delim); ok {
+			inList = append(inList, opening == '[')
+		}
+	}
+}
 
 // Decode returns a Backup's objects in the order of loading, for the namespace that the Backup is in now.
 func Decode(backup *api.OpenStackBackup) (Snapshot, error) {
 	var s Snapshot
 	var errs []error
+	parts := 0
 	for _, shelf := range shelves(&backup.Spec) {
 		if count := len(shelf.list.Items); count > maxItems {
 			return nil, fmt.Errorf("it has %d objects of one kind, and the limit is %d", count, maxItems)
 		}
 		for i, item := range shelf.list.Items {
+			if parts += countParts(item.Raw); parts > maxParts {
+				return nil, fmt.Errorf("its objects have more than %d mappings and list entries", maxParts)
+			}
 			obj := kube.Copy(shelf.kind)
 			decoder := json.NewDecoder(bytes.NewReader(item.Raw))
 			decoder.DisallowUnknownFields()
@@ -194,14 +226,18 @@ func portable(original client.Object, namespace string) client.Object {
 	return obj
 }
 
-// remade reports whether a reconciler makes a Secret or ConfigMap again from what is saved. Only a ControlPlane's are random.
+// remade reports whether a reconciler makes a Secret or ConfigMap again from what is saved.
+// A ControlPlane's are random, and a Deploy's are what it learnt from the hosts.
 func remade(obj client.Object) bool {
 	if _, ours := obj.(api.Object); ours {
 		return false
 	}
 	maker := obj.GetLabels()[api.LabelController]
 	return maker != "" && slices.ContainsFunc(api.Kinds(), func(kind api.Kind) bool {
-		_, plane := kind.Object.(*api.OpenStackControlPlane)
-		return !plane && kind.Controller == maker
+		switch kind.Object.(type) {
+		case *api.OpenStackControlPlane, *api.OpenStackDeploy:
+			return false
+		}
+		return kind.Controller == maker
 	})
 }
