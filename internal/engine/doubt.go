@@ -2,10 +2,12 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -13,7 +15,11 @@ import (
 	"github.com/kubectl-grove/grove/internal/kube"
 )
 
-const inquireEvery = 200 * time.Millisecond
+const (
+	inquireEvery = 200 * time.Millisecond
+	// doubtLimit outlasts a restart of the API server, during which the key could do nothing anyway.
+	doubtLimit = 10 * time.Minute
+)
 
 type doubtsKey struct{}
 
@@ -27,7 +33,7 @@ type doubts struct {
 // doubt notes a failed write, unless the API server has clearly refused it.
 func (e *Engine) doubt(ctx context.Context, obj client.Object, err error) {
 	d, inPass := ctx.Value(doubtsKey{}).(*doubts)
-	if !inPass || e.opts.DryRun || !e.caches(obj) || !kube.Transient(err) || kube.Rejected(err) || apierrors.IsConflict(err) || apierrors.IsTooManyRequests(err) {
+	if !inPass || e.opts.DryRun || !e.caches(obj) || err == nil || refused(err) {
 		return
 	}
 	d.mu.Lock()
@@ -35,13 +41,25 @@ func (e *Engine) doubt(ctx context.Context, obj client.Object, err error) {
 	d.objects = append(d.objects, obj)
 }
 
-// resolve has the tracker expect each object as the API server has it now. It asks until ctx ends.
-func (e *Engine) resolve(ctx context.Context, objects []client.Object) {
+// refused goes by the API server's own word. Any other error, such as a reply that breaks off, leaves the outcome open.
+func refused(err error) bool {
+	var status apierrors.APIStatus
+	return kube.Rejected(err) || meta.IsNoMatchError(err) || (errors.As(err, &status) && status.Status().Code/100 == 4)
+}
+
+// resolve has the tracker expect each object as the API server has it now. It reports whether it got all answers in time.
+func (e *Engine) resolve(ctx context.Context, objects []client.Object) bool {
+	ctx, cancel := context.WithTimeout(ctx, doubtLimit)
+	defer cancel()
 	for _, obj := range objects {
-		_ = wait.PollUntilContextCancel(ctx, inquireEvery, true, func(ctx context.Context) (bool, error) {
-			return !kube.Transient(e.inquire(ctx, obj)), nil
-		})
+		if wait.PollUntilContextCancel(ctx, inquireEvery, true, func(ctx context.Context) (bool, error) {
+			err := e.inquire(ctx, obj)
+			return err == nil || (refused(err) && !kube.Transient(err)), nil
+		}) != nil {
+			return false
+		}
 	}
+	return true
 }
 
 func (e *Engine) inquire(ctx context.Context, obj client.Object) error {

@@ -23,6 +23,8 @@ type failing struct {
 	err     error
 	version string
 	reads   *atomic.Int32
+	// back is when reads work again.
+	back time.Time
 }
 
 func (f failing) Create(context.Context, client.Object, ...client.CreateOption) error { return f.err }
@@ -33,7 +35,7 @@ func (failing) GroupVersionKindFor(runtime.Object) (schema.GroupVersionKind, err
 }
 
 func (f failing) List(_ context.Context, list client.ObjectList, _ ...client.ListOption) error {
-	if f.reads.Add(1) == 1 {
+	if f.reads.Add(1) == 1 || time.Now().Before(f.back) {
 		return f.err
 	}
 	if found, ok := list.(*metav1.PartialObjectMetadataList); ok && f.version != "" {
@@ -49,7 +51,10 @@ func TestAKeyWaitsForAWriteWhoseReplyWasLost(t *testing.T) {
 		deletes bool
 		stored  string
 		waits   bool
+		outage  time.Duration
 	}{
+		"a reply that broke off":       {err: errors.New("stream error"), stored: "7", waits: true},
+		"a create before an outage":    {err: lost, stored: "7", waits: true, outage: 2 * catchUpLimit},
 		"a create that was stored":     {err: lost, stored: "7", waits: true},
 		"a create that timed out":      {err: apierrors.NewTimeoutError("late", 0), stored: "7", waits: true},
 		"a create that was refused":    {err: apierrors.NewTooManyRequests("later", 0), stored: "7"},
@@ -59,7 +64,7 @@ func TestAKeyWaitsForAWriteWhoseReplyWasLost(t *testing.T) {
 	for name, tc := range tests {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				server := failing{err: tc.err, version: tc.stored, reads: &atomic.Int32{}}
+				server := failing{err: tc.err, version: tc.stored, reads: &atomic.Int32{}, back: time.Now().Add(tc.outage)}
 				var retried atomic.Bool
 				e, _ := newEngine(false, func(ctx context.Context, e *Engine, pass int) (Result, error) {
 					switch c := (trackedClient{server, e}); {
@@ -75,7 +80,7 @@ func TestAKeyWaitsForAWriteWhoseReplyWasLost(t *testing.T) {
 				e.live, e.cached = server, server
 				e.tracker.saw(podAt("5"), false)
 				go e.Run(t.Context())
-				<-time.After(time.Second)
+				<-time.After(tc.outage + time.Second)
 				expect(t, tc.waits, !retried.Load())
 				e.tracker.saw(podAt("7"), tc.deletes)
 				<-time.After(time.Second)

@@ -232,9 +232,11 @@ func (e *Engine) pass(ctx context.Context, controller Controller, key Key) outco
 	}
 
 	if wrote.Load() || len(unsure.objects) > 0 {
+		if !e.resolve(ctx, unsure.objects) && ctx.Err() == nil {
+			log.WarnContext(ctx, "the API server has not said whether a failed write was stored; going on")
+		}
 		limited, cancel := context.WithTimeout(ctx, catchUpLimit)
 		defer cancel()
-		e.resolve(limited, unsure.objects)
 		if !e.tracker.catchUp(limited) && ctx.Err() == nil {
 			log.WarnContext(ctx, "the cache has not caught up with our writes; going on")
 		}
