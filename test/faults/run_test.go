@@ -21,6 +21,7 @@ import (
 
 	"github.com/kubectl-grove/grove/internal/install"
 	"github.com/kubectl-grove/grove/internal/kube"
+	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
 	trainingapi "github.com/kubectl-grove/grove/plugins/training/api"
 	"github.com/kubectl-grove/grove/test/harness"
 )
@@ -148,6 +149,12 @@ func (r *run) repair() {
 	r.mu.Unlock()
 	for _, repair := range repairs {
 		repair()
+	}
+	// A short run does not sit out the backoff after a rollback.
+	for _, gang := range all[*gangapi.PodGang](r.history.now()) {
+		if gang.Status.RetryAfter != nil && !*long {
+			_ = r.Client.Status().Patch(r.Context(), gang.DeepCopy(), mergePatch(`{"status":{"retryAfter":null}}`))
+		}
 	}
 }
 

@@ -27,7 +27,7 @@ func (r *run) storm(first, second string) {
 	r.submit(r.supervised())
 	r.submit(r.pyTorch(3))
 
-	// Each of these ends in a rollback, whose timers then run beside the rest of the storm.
+	// The timers of the rollbacks that these cause run beside the rest of the storm.
 	ambushes := shuffled(r.random, []func(string) error{r.squat, r.cordon, r.replaceNode})
 	for _, mishap := range ambushes {
 		r.atRelease(r.random.IntN(3), mishap)
@@ -49,12 +49,10 @@ func (r *run) storm(first, second string) {
 		r.killSoon(second)
 		r.awaitAmbushes()
 	}
-	if *long {
-		// One gang is left for the calm to decide.
-		r.atRelease(r.random.IntN(2), r.replaceNode)
-		r.awaitAmbushes()
-		r.letWrite(10)
-	}
+	// A later chore may have rescued the earlier victims, so one pod is left that only a rollback can help.
+	r.atRelease(r.random.IntN(2), r.replaceNode)
+	r.awaitAmbushes()
+	r.letWrite(10)
 
 	r.proxy.setStorming(false)
 	r.history.setCalm(time.Now())
