@@ -41,7 +41,7 @@ test: ## Run all tests, on sandboxes of each version in KUBERNETES
 
 # Never cached: go test cannot see that the binaries or the cluster have changed.
 test-on-%:
-	GROVE_KUBERNETES=$* go test -count=1 -timeout 40m $(SUITES)
+	GROVE_KUBERNETES=$* go test -count=1 -timeout 70m $(SUITES)
 
 test-units:
 	go test -p 1 $(filter-out $(shell go list $(SUITES)),$(shell go list ./...))

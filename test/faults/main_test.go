@@ -54,6 +54,9 @@ func TestFaults(t *testing.T) {
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		if !t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { newRun(t, binaries, cluster, seed).play() }) {
 			replay := fmt.Sprintf("make faults SEED=%d SEEDS=1 LENGTH=%d", seed, *length)
+			if *raceDetector {
+				replay += " RACE=1"
+			}
 			if !*long {
 				replay = fmt.Sprintf("go test ./test/faults -v -count=1 -seed=%d -length=%d", seed, *length)
 			}

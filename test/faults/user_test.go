@@ -71,6 +71,10 @@ func (r *run) moveIn() {
 		r.goal.services[name] = &service{pods, image(0)}
 	}
 
+	if *long {
+		r.moveInFleet()
+	}
+
 	config := &openstackapi.OpenStackNetConfig{}
 	r.read("../../examples/openstack/networks.yaml", config)
 	// Only then do addresses pass from one host to another.
@@ -83,6 +87,16 @@ func (r *run) moveIn() {
 		})
 		r.goal.hosts[role] = 2
 	}
+}
+
+// moveInFleet creates a set so large that its first statuses are put off. Its pods take no slot.
+func (r *run) moveInFleet() {
+	set, pod := &cliquesapi.PodCliqueSet{}, template("main", 0)
+	r.read("testdata/fleet.yaml", set)
+	clique := &set.Spec.Template.Cliques[0]
+	clique.Annotations, clique.Spec.PodSpec = pod.Annotations, pod.Spec
+	r.create(set)
+	r.goal.services[set.Name] = &service{int(set.Spec.Replicas * clique.Spec.Replicas), image(0)}
 }
 
 func roles() []string { return []string{"compute", "network", "storage"} }
@@ -232,7 +246,7 @@ func (r *run) passOnAddress() {
 // fillCluster submits a job that starts only if no room at all is kept for anything else.
 func (r *run) fillCluster() {
 	free := slots
-	for _, s := range r.goal.services {
+	for _, s := range []*service{r.goal.services["llm"], r.goal.services["packed"]} {
 		free -= s.pods
 	}
 	job := r.pyTorch(int32(free - 1))
