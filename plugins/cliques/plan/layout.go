@@ -131,10 +131,10 @@ func NewLayout(set *api.PodCliqueSet, observed *Observed, now time.Time) (*Layou
 			}
 		}
 	}
-	if err := l.planUpdate(); err != nil {
+	if err := l.weighOrder(); err != nil {
 		return nil, err
 	}
-	if err := l.weighOrder(); err != nil {
+	if err := l.weighApart(l.planUpdate); err != nil {
 		return nil, err
 	}
 	l.planTermination()

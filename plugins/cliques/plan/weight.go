@@ -20,6 +20,9 @@ const referenceWeight = 256
 // scales weigh a set while it is laid out, so that one that is too heavy is refused before it is expanded.
 type scales struct {
 	total int64
+	// outdated is what earlier templates weigh beyond the present ones. It has a limit
+	// of its own, since an invalid set replaces no pod and so could never shed it.
+	outdated int64
 	// The rest is what one more of each adds.
 	replica, gang int64
 	groups        map[*api.GroupTemplate]cost
@@ -28,6 +31,8 @@ type scales struct {
 
 // cost is the weight of a group or a clique by itself, and of each of its replicas.
 type cost struct{ own, each int64 }
+
+func (c cost) of(replicas int32) int64 { return c.own + int64(replicas)*c.each }
 
 func newScales(set *api.PodCliqueSet) scales {
 	template := &set.Spec.Template
@@ -120,9 +125,20 @@ func (l *Layout) weighClique(c *Clique) error {
 	clique := l.scales.cliques[c.Template]
 	if live := l.Live(c); live != nil && live.Labels[api.LabelTemplateHash] != l.hashes[c.Template.Name] {
 		old := cliqueCost(l.Set, c.Template, kube.Weigh(live.Labels, live.Annotations, live.Spec), &live.Spec.PodSpec)
-		clique = cost{max(clique.own, old.own), max(clique.each, old.each)}
+		if l.scales.outdated += max(old.of(c.Size)-clique.of(c.Size), 0); l.scales.outdated > kube.MaxJobWeight {
+			return ErrOverweight
+		}
 	}
-	return l.Carry(clique.own + int64(c.Size)*clique.each)
+	return l.Carry(clique.of(c.Size))
+}
+
+// weighApart gives what lasts only as long as an update a limit of its own, so that a set near the limit can surge.
+func (l *Layout) weighApart(add func() error) error {
+	total := l.scales.total
+	l.scales.total = 0
+	err := add()
+	l.scales.total = total
+	return err
 }
 
 // weighOrder counts the parents that each clique and pod lists. Between two scaling groups that is the product of their sizes.

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"errors"
+	"sort"
 	"strconv"
 	"strings"
 	"testing"
@@ -11,6 +12,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
 
 	"github.com/kubectl-grove/grove/plugins/cliques/api"
 )
@@ -107,5 +110,58 @@ func TestAnOutdatedCliqueIsWeighedByItsOwnTemplate(t *testing.T) {
 	old.Spec.PodSpec.Containers[0].Args = []string{strings.Repeat("x", 100<<10)}
 	if _, err := NewLayout(set, observed, time.Time{}); !errors.Is(err, ErrOverweight) {
 		t.Errorf("got %v, want it refused", err)
+	}
+}
+
+func TestTheHeaviestSetCanBeUpdated(t *testing.T) {
+	build := func(copies int32, image string, argument int) *api.PodCliqueSet {
+		set := tenThousandPods()
+		set.Spec.Replicas = 1
+		set.Spec.Template.ScalingGroups = []api.GroupTemplate{{Name: "g", CliqueNames: []string{"a", "b"}, Replicas: &copies}}
+		main := &set.Spec.Template.Cliques[0].Spec.PodSpec.Containers[0]
+		main.Image, main.Args = image, []string{strings.Repeat("x", argument)}
+		return set
+	}
+	const copies = 100
+	longest := sort.Search(2<<20, func(n int) bool { return CheckWeight(build(copies, "app:1", n+1)) != nil })
+	for name, tc := range map[string]struct {
+		argument, surge int
+		refused         bool
+	}{
+		"to a template of the same weight": {argument: longest},
+		"to a lighter one":                 {argument: 1},
+		"with a surge":                     {argument: longest, surge: copies},
+		"not to a heavier one":             {argument: longest + 1024, refused: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			old := build(copies, "app:1", longest)
+			observed := Observe(old, Labelled{})
+			running, err := NewLayout(old, observed, time.Time{})
+			if err != nil {
+				t.Fatal(err)
+			}
+			group := running.WantedGroups()[0]
+			group.Status.UpdateProgress = &api.GroupUpdateProgress{}
+			observed.Groups[group.Name] = group
+			for _, clique := range running.WantedCliques() {
+				observed.Cliques[clique.Name] = clique
+				observed.Pods[clique.Name] = []*corev1.Pod{{
+					ObjectMeta: metav1.ObjectMeta{Labels: clique.Labels, OwnerReferences: []metav1.OwnerReference{{Controller: ptr.To(true)}}},
+					Spec:       corev1.PodSpec{NodeName: "n"},
+					Status:     corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}},
+				}}
+			}
+
+			set := build(copies, "app:2", tc.argument)
+			set.Spec.UpdateStrategy = &api.UpdateStrategy{RollingUpdate: &api.RollingUpdate{MaxSurge: ptr.To(intstr.FromInt(tc.surge))}}
+			set.Status.UpdateProgress = &api.SetUpdateProgress{CurrentlyUpdating: []api.ReplicaUpdateProgress{{}}}
+			l, err := NewLayout(set, observed, time.Time{})
+			if lint := CheckWeight(set); (lint != nil) != tc.refused || (err != nil) != tc.refused {
+				t.Fatalf("lint says %v and the layout %v; want refused: %t", lint, err, tc.refused)
+			}
+			if err == nil && len(l.Groups[0].Surge) != tc.surge {
+				t.Errorf("got a surge of %d, want %d", len(l.Groups[0].Surge), tc.surge)
+			}
+		})
 	}
 }
