@@ -3,6 +3,8 @@ package plan
 import (
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/kubectl-grove/grove/internal/kube"
 )
 
@@ -43,4 +45,16 @@ func (l *Layout) AwaitsReadiness(c *Clique) bool {
 // unreported is false during the replica's update, which is recorded in the cliques' statuses before it takes a pod.
 func (l *Layout) unreported(c *Clique) bool {
 	return len(l.Live(c).Status.Conditions) == 0 && l.Turn != c.Replica
+}
+
+// start returns when a live clique's minimum first had nodes, or nil, and what the minimum was.
+// Until the first status only the gang knows, and a node may be lost before that is written.
+func (l *Layout) start(c *Clique) (at *metav1.Time, minimum int32) {
+	live, gang := l.Live(c), l.Observed.Gangs[c.Gang.Name]
+	if len(live.Status.Conditions) == 0 && gang != nil {
+		if whole := gang.Status.WholeSince; whole != nil && !whole.Before(&live.CreationTimestamp) {
+			return whole.DeepCopy(), c.Minimum
+		}
+	}
+	return live.Status.StartedAt.DeepCopy(), live.Status.StartedMinimum
 }

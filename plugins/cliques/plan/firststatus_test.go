@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -58,5 +59,40 @@ func TestWhenACliquesFirstStatusWaits(t *testing.T) {
 				t.Errorf("waits: %t, and looks again after %s; want %t and %s", waits, recheck, tc.waits, tc.recheck)
 			}
 		})
+	}
+}
+
+func TestACliqueThatLosesItsNodeBeforeItsFirstStatusHasStarted(t *testing.T) {
+	whole := metav1.Unix(1000, 0)
+	tests := map[string]struct {
+		change  func(*api.PodClique, *gangapi.PodGang)
+		started *metav1.Time
+	}{
+		"when its gang became whole":     {func(*api.PodClique, *gangapi.PodGang) {}, &whole},
+		"not if the gang never was":      {func(_ *api.PodClique, g *gangapi.PodGang) { g.Status.WholeSince = nil }, nil},
+		"not if it joined later":         {func(c *api.PodClique, _ *gangapi.PodGang) { c.CreationTimestamp = metav1.Unix(1001, 0) }, nil},
+		"not if its own status says not": {func(c *api.PodClique, _ *gangapi.PodGang) { c.Status.Conditions = []metav1.Condition{{}} }, nil},
+	}
+	for name, tc := range tests {
+		for clique, groups := range map[string][]api.GroupTemplate{"s-0-a": nil, "s-0-g-0-a": {{Name: "g", CliqueNames: []string{"a"}}}} {
+			t.Run(name+"/"+clique, func(t *testing.T) {
+				set := tenThousandPods()
+				set.Spec.Replicas, set.Spec.Template.ScalingGroups = 1, groups
+				live := &api.PodClique{ObjectMeta: metav1.ObjectMeta{CreationTimestamp: whole}, Spec: api.PodCliqueSpec{Replicas: 1}}
+				gang := &gangapi.PodGang{Status: gangapi.PodGangStatus{WholeSince: &whole}}
+				tc.change(live, gang)
+				observed := Observe(set, Labelled{})
+				observed.Cliques[clique], observed.Gangs["s-0"] = live, gang
+				observed.Groups["s-0-g"] = &api.PodCliqueScalingGroup{Spec: api.PodCliqueScalingGroupSpec{Replicas: 1}}
+				l, err := NewLayout(set, observed, whole.Add(2*time.Second))
+				if err != nil {
+					t.Fatal(err)
+				}
+				c := l.Cliques[slices.IndexFunc(l.Cliques, func(c *Clique) bool { return c.Name == clique })]
+				if at := l.CliqueStatus(c, nil).StartedAt; !at.Equal(tc.started) || (len(l.Looming) > 0) != (tc.started != nil) {
+					t.Errorf("started at %v, with the terminations %v to come; want %v", at, l.Looming, tc.started)
+				}
+			})
+		}
 	}
 }

@@ -41,6 +41,7 @@ func (l *Layout) CliqueStatus(c *Clique, problems Problems) api.PodCliqueStatus 
 		status.CurrentPodTemplateHash, status.CurrentPodCliqueSetGenerationHash = l.hashes[c.Template.Name], l.generation
 	}
 
+	status.StartedAt, status.StartedMinimum = l.start(c)
 	switch {
 	case c.Renew || c.Size == 0:
 		status.StartedAt, status.StartedMinimum = nil, 0

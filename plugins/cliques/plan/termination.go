@@ -73,8 +73,8 @@ func (l *Layout) terminate(cliques []*Clique, victim, culprit string, since time
 
 // started reports whether the clique's present minimum has had nodes. Scaling out can raise it to one that never had.
 func (l *Layout) started(c *Clique) bool {
-	status := &l.Live(c).Status
-	return status.StartedAt != nil && status.StartedMinimum >= c.Minimum
+	at, minimum := l.start(c)
+	return at != nil && minimum >= c.Minimum
 }
 
 // breachedSince is zero for a clique that is sound, or has never started: that one waits for ever.
@@ -82,8 +82,8 @@ func (l *Layout) breachedSince(c *Clique) time.Time {
 	if l.Frozen(c) || c.Size == 0 || !c.Breached() || !l.started(c) {
 		return time.Time{}
 	}
-	status := &l.Live(c).Status
-	return l.breachStart(status.Conditions, status.StartedAt.Time)
+	at, _ := l.start(c)
+	return l.breachStart(l.Live(c).Status.Conditions, at.Time)
 }
 
 func (l *Layout) groupBreachedSince(g *Group) time.Time {
@@ -92,7 +92,7 @@ func (l *Layout) groupBreachedSince(g *Group) time.Time {
 		if l.Frozen(c) {
 			return time.Time{}
 		}
-		if at := l.Live(c).Status.StartedAt; at != nil && c.Size > 0 && (started.IsZero() || at.Time.Before(started)) {
+		if at, _ := l.start(c); at != nil && c.Size > 0 && (started.IsZero() || at.Time.Before(started)) {
 			started = at.Time
 		}
 	}
