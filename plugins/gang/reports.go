@@ -33,6 +33,7 @@ type write struct {
 
 // reports rations status writes.
 type reports struct {
+	// reworded is when each gang last had a rewording.
 	reworded map[types.UID]time.Time
 	// rewordings counts those of the window that ends at windowEnd.
 	rewordings int
@@ -52,11 +53,11 @@ func (r *reports) due(decisions []admission.Decision, now time.Time, result *eng
 		r.rewordings, r.windowEnd = 0, now.Add(rewordWindow)
 	}
 	reworded := map[types.UID]time.Time{}
-	var acting, reporting []write
+	var acting, reporting, stale []write
 	for _, d := range decisions {
 		last := r.reworded[d.Gang.UID]
 		next := last.Add(rewordEvery)
-		if now.Before(next) {
+		if !last.IsZero() {
 			reworded[d.Gang.UID] = last
 		}
 		changed := !kube.Same(&d.Gang.Status, &d.Status)
@@ -74,13 +75,20 @@ func (r *reports) due(decisions []admission.Decision, now time.Time, result *eng
 			reporting = append(reporting, write{d, true})
 		case now.Before(next):
 			result.RequeueWithin(next.Sub(now))
-		case r.rewordings >= maxRewordings && !r.prompt:
-			result.RequeueWithin(r.windowEnd.Sub(now))
 		default:
-			r.rewordings++
-			reworded[d.Gang.UID] = now
-			reporting = append(reporting, write{d, true})
+			stale = append(stale, write{d, true})
 		}
+	}
+	// In the queue's order, the head of a long one would be due again before its tail had a turn.
+	slices.SortStableFunc(stale, func(a, b write) int { return reworded[a.Gang.UID].Compare(reworded[b.Gang.UID]) })
+	for _, w := range stale[:min(len(stale), maxReports-len(reporting))] {
+		if r.rewordings >= maxRewordings && !r.prompt {
+			result.RequeueWithin(r.windowEnd.Sub(now))
+			break
+		}
+		r.rewordings++
+		reworded[w.Gang.UID] = now
+		reporting = append(reporting, w)
 	}
 	r.reworded = reworded
 	return append(acting, reporting...)

@@ -181,3 +181,26 @@ func TestALongQueueIsRewordedABatchAtATime(t *testing.T) {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 }
+
+func TestUnderChurnEveryGangIsRewordedInTurn(t *testing.T) {
+	for _, batches := range []int{7, 20} {
+		var queue []admission.Decision
+		for i := range batches * maxRewordings {
+			d := statusChange(waitingStatus(api.ReasonWaitingForCapacity, "1 is free"), waitingStatus(api.ReasonWaitingForCapacity, "2 are free"))
+			d.Gang.UID, queue = types.UID(fmt.Sprint(i)), append(queue, d)
+		}
+		var r reports
+		const rounds = 2
+		writes := map[types.UID]int{}
+		for window := range rounds * batches {
+			for _, w := range r.due(queue, time.Unix(0, 0).Add(time.Duration(window)*rewordWindow), &engine.Result{}) {
+				writes[w.Gang.UID]++
+			}
+		}
+		for _, d := range queue {
+			if got := writes[d.Gang.UID]; got != rounds {
+				t.Fatalf("gang %s of %d was reworded %d times, want %d", d.Gang.UID, len(queue), got, rounds)
+			}
+		}
+	}
+}

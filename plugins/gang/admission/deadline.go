@@ -20,6 +20,8 @@ const (
 
 	// maxSkew is how far the clock of the last reconciler may be ahead of this one's.
 	maxSkew = 10 * time.Minute
+	// maxRoomWait caps the wait for victims to go, since whoever may edit the pod can write any time on it.
+	maxRoomWait = time.Hour
 
 	firstBackoff = 10 * time.Second
 	lastBackoff  = 5 * time.Minute
@@ -125,7 +127,7 @@ func deadline(pod *corev1.Pod, progress time.Time) time.Time {
 	promise, _ := promiseOf(pod)
 	// Nothing is evicted for a gang that is not judged, and only one such has its turn at a time.
 	if !promise.roomBy.IsZero() && promise.notJudged == "" {
-		return latest(progress, promise.roomBy).Add(BindTimeout)
+		return progress.Add(min(max(promise.roomBy.Sub(progress), 0), maxRoomWait) + BindTimeout)
 	}
 	// A pod that is not pinned may be waiting for its peers, and a nominated one for its victims.
 	if refusal := kube.PodUnschedulable(pod); refusal != nil && promise.notJudged == "" && pod.Status.NominatedNodeName == "" {

@@ -31,6 +31,12 @@ func TestDeadlines(t *testing.T) {
 		"nor do victims that a gang without pins cannot have": {func(j *job) {
 			j.unjudged().bound(0, "n0", BindTimeout).promised(1, "n0", BindTimeout).pods[1].Annotations[api.AnnotationRoomBy] = "2999-01-01T00:00:00Z"
 		}, "RolledBack -0 -1", 0},
+		"victims buy time up to a limit": {func(j *job) {
+			j.bound(0, "n0", maxRoomWait).promised(1, "n0", maxRoomWait).pods[1].Annotations[api.AnnotationRoomBy] = "2999-01-01T00:00:00Z"
+		}, "Released", BindTimeout},
+		"and none beyond it": {func(j *job) {
+			j.bound(0, "n0", maxRoomWait+BindTimeout).promised(1, "n0", maxRoomWait+BindTimeout).pods[1].Annotations[api.AnnotationRoomBy] = "2999-01-01T00:00:00Z"
+		}, "RolledBack -0 -1", 0},
 		"each binding buys more time": {func(j *job) {
 			bind(j.promised(0, "n0", time.Hour).promised(1, "n0", time.Hour).pods[0], "n0", j.world.Now)
 		}, "Released", BindTimeout},
