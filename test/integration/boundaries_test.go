@@ -1,14 +1,18 @@
 package integration
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -119,6 +123,71 @@ func TestAGangShowsAndTouchesNothingOfAnotherNamespace(t *testing.T) {
 	w.runs("their-first", 0, 0)
 	still := get[corev1.Pod](other, running.Name)
 	w.must(errors.Join(want("their pod", still.UID, running.UID), want("deleted", kube.Deleting(still), false)))
+}
+
+// trainingJobs has a job of each kind, and one for each way in which AIMaster makes children.
+func (w *world) trainingJobs(change func(*corev1.PodTemplateSpec)) []client.Object {
+	tf, torch := w.tfJob(replicaSizes{training.Worker: 1}, ""), w.torchJob(replicaSizes{training.Master: 1}, "")
+	supervised, bare := w.supervisedJob(), w.supervisedJob()
+	tf.Name, torch.Name, supervised.Name, bare.Name = "tf", "torch", "supervised", "bare"
+	delete(bare.Spec.TFReplicaSpecs, aimasterapi.AIMaster)
+	bare.Spec.AIMasterSpec.Enabled = ptr.To(false)
+	for _, job := range []training.Job{tf, torch, &training.TFJob{Spec: supervised.Spec.TFJobSpec}, &training.TFJob{Spec: bare.Spec.TFJobSpec}} {
+		eachTemplate(job, change)
+	}
+	return []client.Object{tf, torch, supervised, bare}
+}
+
+// trainingChildren waits for exactly the children of trainingJobs, and returns what identifies them and ties them to others.
+func (w *world) trainingChildren() (children []metav1.ObjectMeta) {
+	w.Helper()
+	pods := []string{"bare-ps-0", "bare-worker-0", "supervised-aimaster", "tf-worker-0", "torch-master-0"}
+	for list, names := range map[client.ObjectList][]string{
+		&corev1.PodList{}: pods, &corev1.ServiceList{}: pods, &gangapi.PodGangList{}: {"bare", "tf", "torch"}, &training.TFJobList{}: {"bare", "tf"},
+	} {
+		var objects []client.Object
+		w.eventually(fmt.Sprintf("the %T is complete", list), func() error {
+			w.list(list)
+			objects = nil
+			w.must(meta.EachListItem(list, func(item runtime.Object) error {
+				objects = append(objects, item.(client.Object))
+				return nil
+			}))
+			return same("names", namesOfObjects(objects), names)
+		})
+		for _, o := range objects {
+			children = append(children, metav1.ObjectMeta{
+				Name: o.GetName(), UID: o.GetUID(), Labels: o.GetLabels(), OwnerReferences: o.GetOwnerReferences(), DeletionTimestamp: o.GetDeletionTimestamp(),
+			})
+		}
+	}
+	slices.SortFunc(children, func(a, b metav1.ObjectMeta) int { return cmp.Compare(a.UID, b.UID) })
+	return children
+}
+
+func TestATrainingJobsChildrenStayInItsNamespace(t *testing.T) {
+	w := withAgent(t)
+	member, other := w.teamMember(), newWorld(t, w.cluster)
+	other.agent = true
+	other.create(other.trainingJobs(func(*corev1.PodTemplateSpec) {})...)
+	before, theirs := other.trainingChildren(), get[corev1.Pod](other, "tf-worker-0")
+
+	// The jobs have the names of theirs, and every template claims to be one of their pods.
+	jobs := w.trainingJobs(func(template *corev1.PodTemplateSpec) {
+		template.Namespace, template.Name, template.Labels, template.OwnerReferences = other.ns, theirs.Name, theirs.Labels, theirs.OwnerReferences
+	})
+	manifest := w.toYAML(jobs...)
+	w.succeeded(member.kubectl(manifest, "create", "--validate=false", "-f", "-"))
+	for _, child := range w.trainingChildren() {
+		for _, owner := range child.OwnerReferences {
+			w.must(want(child.Name+" is owned by their job", owner.UID == theirs.OwnerReferences[0].UID, false))
+		}
+	}
+	w.must(same("their children", other.trainingChildren(), before))
+
+	w.succeeded(member.kubectl(manifest, "delete", "--wait=false", "-f", "-"))
+	trainee{world: w}.keeps()
+	w.must(same("their children, once ours have gone", other.trainingChildren(), before))
 }
 
 func TestJobsThatWouldFillTheAgentAreRefused(t *testing.T) {
