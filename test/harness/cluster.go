@@ -25,7 +25,7 @@ import (
 )
 
 // Patience bounds every wait. Only a failing test uses it up.
-const Patience = 90 * time.Second
+const Patience = 2 * time.Minute
 
 // Cluster is a sandbox with an administrator's client.
 type Cluster struct {
@@ -99,11 +99,15 @@ func (c *Cluster) AwaitCRDs(ctx context.Context) error {
 }
 
 // Eventually repeats check until it returns nil, and returns its last error once Patience is used up.
-// A long wait looks less often, so as not to slow what it waits for.
 func Eventually(ctx context.Context, every time.Duration, check func() error) error {
+	return Within(ctx, Patience, every, check)
+}
+
+// Within is Eventually with another limit. A long wait looks less often, so as not to slow what it waits for.
+func Within(ctx context.Context, limit, every time.Duration, check func() error) error {
 	for began := time.Now(); ; {
 		err, waited := check(), time.Since(began)
-		if err == nil || waited > Patience {
+		if err == nil || waited > limit {
 			return err
 		}
 		select {

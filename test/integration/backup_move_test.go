@@ -106,8 +106,11 @@ func backupTrain(from *world) func(to *world) {
 	running.replaces(running.exit("half-worker-1", 137))
 	running.exit("half-worker-0", 0)
 	running.startPods(2)
-	before := running.status()
-	from.must(want("what has finished, and the retries", fmt.Sprint(before.ReplicaStatuses[training.Worker].SucceededIndexes, " ", before.Failures+before.Disruptions), "0 1"))
+	var before *training.JobStatus
+	from.converges("the job has recorded both exits", func() error {
+		before = running.status()
+		return want("what has finished, and the retries", fmt.Sprint(before.ReplicaStatuses[training.Worker].SucceededIndexes, " ", before.Failures+before.Disruptions), "0 1")
+	})
 
 	from.create(from.supervisedJob())
 	native := from.superviseToStart()

@@ -150,8 +150,9 @@ func (w *world) trainingChildren() (children []metav1.ObjectMeta) {
 			w.list(list)
 			objects = nil
 			w.must(meta.EachListItem(list, func(item runtime.Object) error {
-				objects = append(objects, item.(client.Object))
-				return nil
+				obj, ok := item.(client.Object)
+				objects = append(objects, obj)
+				return want("it is an object", ok, true)
 			}))
 			return same("names", namesOfObjects(objects), names)
 		})

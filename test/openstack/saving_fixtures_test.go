@@ -83,7 +83,7 @@ func (w *world) request(name, spec string, args ...any) {
 // save returns the name of a new Backup.
 func (w *world) save(args ...string) string {
 	w.Helper()
-	printed := w.grove(append([]string{"openstack", "backup", "-o", "name", "--timeout=80s"}, args...)...).stdout
+	printed := w.grove(append([]string{"openstack", "backup", "-o", "name", "--timeout=" + patience.String()}, args...)...).stdout
 	return strings.TrimPrefix(strings.TrimSpace(printed), "openstackbackup/")
 }
 

@@ -156,7 +156,7 @@ func TestAPlainRestoreAndAnArchiveKeepEveryHost(t *testing.T) {
 	w.destroy(get[metalSet](w, "compute"))
 	w.macs(1)
 	w.patch(get[netConfig](w, configName), `{spec: {dnsSearchDomains: [later.example]}}`)
-	w.must(contains(w.grove("openstack", "restore", "original", "--wait", "--timeout=80s").stderr, "not as in Backup original: NetConfig "+configName+"\n"))
+	w.must(contains(w.grove("openstack", "restore", "original", "--wait", "--timeout="+patience.String()).stderr, "not as in Backup original: NetConfig "+configName+"\n"))
 	w.patch(get[netConfig](w, configName), `{spec: {dnsSearchDomains: null}}`)
 	w.eventually(func() error { return same("the deployment", w.identity(), before) })
 	w.must(same("the machine", w.vm("controller-1").GetUID(), machine))
@@ -165,7 +165,7 @@ func TestAPlainRestoreAndAnArchiveKeepEveryHost(t *testing.T) {
 	for _, name := range []string{"big-1", "big-2"} {
 		w.create(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}, Data: map[string]string{"k": strings.Repeat("x", 800<<10)}})
 	}
-	w.failed(w.run("openstack", "backup", "--configmap=big-1,big-2", "--timeout=80s"), "more than the cluster stores", "kubectl grove backup create FILE -n "+w.ns)
+	w.failed(w.run("openstack", "backup", "--configmap=big-1,big-2", "--timeout="+patience.String()), "more than the cluster stores", "kubectl grove backup create FILE -n "+w.ns)
 	archive := filepath.Join(t.TempDir(), "cloud.tar.gz")
 	// The stand-in for KubeVirt's actions has no kind to save.
 	w.grove("backup", "create", archive, "--cluster-scoped=none", "--exclude-kinds=*."+actions)

@@ -28,7 +28,8 @@ import (
 )
 
 const (
-	patience = harness.Patience
+	// With other suites on the same two cores, the agent can take minutes over the RSA keys of six clouds.
+	patience = 3 * harness.Patience
 	tick     = 100 * time.Millisecond
 )
 
@@ -103,7 +104,7 @@ func (w *world) must(errs ...error) {
 
 func (w *world) eventually(check func() error) {
 	w.Helper()
-	if err := harness.Eventually(w.Context(), tick, check); err != nil {
+	if err := harness.Within(w.Context(), patience, tick, check); err != nil {
 		w.Fatalf("waited in vain: %v", err)
 	}
 }

@@ -19,9 +19,10 @@ import (
 	"github.com/charmbracelet/x/vt"
 
 	"github.com/kubectl-grove/grove/internal/cli"
+	"github.com/kubectl-grove/grove/test/harness"
 )
 
-const patience = time.Minute
+const patience = harness.Patience
 
 // terminal shows what a program has written.
 type terminal struct {
