@@ -55,7 +55,7 @@ func uninstallKeepsJobs(w *world) {
 
 	lookalike := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "unowned", Labels: kube.JobLabels("other")}, Spec: w.podSpec(0)}
 	w.create(lookalike)
-	w.grove("uninstall", "--crds", "--yes", "--timeout=80s")
+	w.grove("uninstall", "--crds", "--yes", "--timeout="+patience.String())
 	w.eventually("the AIMaster job's pods are gone", func() error {
 		return want("pods", w.kubectl("", "get", "pods", "-o", "name").stdout, "pod/unowned\n")
 	})

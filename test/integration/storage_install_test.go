@@ -104,6 +104,6 @@ func storageUninstalls(s *storageWorld) {
 	s.addStorageVolume("data", "a.1")
 	s.grove("reconcile")
 	s.labelsAre("a.1 PersistentVolume data")
-	s.grove("uninstall", "--crds", "--yes", "--timeout=80s")
+	s.grove("uninstall", "--crds", "--yes", "--timeout="+patience.String())
 	s.must(same("what is installed", s.installedVersions(), nil))
 }
