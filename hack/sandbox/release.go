@@ -17,9 +17,10 @@ const (
 	// newest is built from this module's sources.
 	newest release = "1." + kubernetesMinor
 	// oldest is the first that Grove supports. One module cannot build two versions, so it comes from conda-forge.
-	oldest        release = "1.34"
-	oldestVersion         = "1.34.3"
+	oldest release = "1.34"
 )
+
+const oldestVersion = "1.34.3"
 
 func (r release) validate() error {
 	if r != newest && r != oldest {
