@@ -43,6 +43,11 @@ linters:
       rules:
         internal-imports-no-plugin:
           files: ["**/internal/**"]
+          list-mode: lax
+          # The records that jobs of all kinds share.
+          allow:
+            - github.com/kubectl-grove/grove/plugins/gang/api
+            - github.com/kubectl-grove/grove/plugins/topology/api
           deny:
             - pkg: github.com/kubectl-grove/grove/plugins
               desc: internal/ is shared by the plugins; the main packages wire them

@@ -1,0 +1,83 @@
+// Package workload describes what a job of any kind asks of the cluster: gangs of
+// pod sets. It stores that description as PodGangs, and creates the pods that admission allows.
+package workload
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubectl-grove/grove/internal/podspec"
+)
+
+// Workload is a job's gangs at one moment.
+type Workload struct {
+	// Job owns the gangs, which inherit its labels and annotations.
+	Job  client.Object
+	Kind schema.GroupVersionKind
+	// Gangs is empty for a job that should have no pods. A base gang comes before its scaled gangs.
+	Gangs []Gang
+	// Topology gives the levels of the packs their node labels.
+	Topology Topology
+	// Handover names the back end that places the gangs, if Grove does not.
+	Handover          podspec.Handover
+	SchedulerName     string
+	PriorityClassName string
+	// Annotations are the kind's own for each PodGang.
+	Annotations map[string]string
+}
+
+// Gang is pod sets whose minimums get their nodes together or not at all.
+type Gang struct {
+	Name string
+	// Base names the gang that must have nodes first, or is empty.
+	Base    string
+	PodSets []PodSet
+	// Pack applies to this gang, and ReplicaPack to a base gang and its scaled gangs as a whole.
+	Pack, ReplicaPack Pack
+	Groups            []Group
+}
+
+// Group is pod sets of one gang that are packed together.
+type Group struct {
+	Name    string
+	PodSets []string
+	Pack    Pack
+}
+
+// Pack names the levels of a topology, such as rack, within which pods must or should stay.
+type Pack struct{ Required, Preferred string }
+
+// PodSet is pods that are made from one template.
+type PodSet struct {
+	Name string
+	// Role is the user's name for the template, which several pod sets may share.
+	Role    string
+	Minimum int32
+	Pack    Pack
+
+	// Pods exist, and stay.
+	Pods []*corev1.Pod
+	// Missing are to be created, those of the minimum first.
+	Missing []Slot
+	// Blocked cannot be created yet, as when a terminating pod still has the name.
+	Blocked []Slot
+	// NewPod builds the gated pod of a slot. It is nil while the pod set may not get pods.
+	NewPod func(Slot) *corev1.Pod
+}
+
+// Slot is the place of a pod that does not exist.
+type Slot struct {
+	Name  string
+	Index int
+}
+
+// lacks is how many more pods must exist for the minimum.
+func (s *PodSet) lacks() int { return max(int(s.Minimum)-len(s.Pods), 0) }
+
+// HasMinimum reports whether the pods of the gang's minimum exist.
+func (g *Gang) HasMinimum() bool {
+	return !slices.ContainsFunc(g.PodSets, func(s PodSet) bool { return s.lacks() > 0 })
+}
