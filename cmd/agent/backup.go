@@ -13,7 +13,8 @@ import (
 )
 
 func newBackupCommand() *cobra.Command {
-	var run backup.Run
+	// Whether Secrets may be stored in clear was settled when the schedule was created.
+	run := backup.Run{NoEncrypt: true}
 	cmd := &cobra.Command{
 		Use:     "backup DEST",
 		Short:   "Make one backup, as a schedule's pod does",

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -28,7 +29,11 @@ type Run struct {
 	Now    time.Time
 	// Passphrase takes the place of the request's file.
 	Passphrase string
-	Overwrite  bool
+	// AskPassphrase, if set, is called if an object that holds secrets would be stored in clear.
+	AskPassphrase func(holder object.Ref) (string, error)
+	// NoEncrypt allows such objects to be stored in clear.
+	NoEncrypt bool
+	Overwrite bool
 	// Progress, if set, sees each object as it is saved.
 	Progress func(object.Ref)
 }
@@ -48,20 +53,20 @@ type Result struct {
 // To stores a backup at an address, and then prunes its series if it is complete.
 // It returns a result whenever something was stored, and an error unless all went well.
 func (r *Run) To(ctx context.Context, address string) (*Result, error) {
-	recipients, err := r.encryption()
-	if err != nil {
-		return nil, err
-	}
 	folder, name, err := store.Open(address, r.Store)
 	if err != nil {
 		return nil, err
 	}
 	named := name != ""
+	if named && !r.Retention.IsZero() {
+		return nil, fmt.Errorf("--keep and --older-than prune a folder, and %s is a file; end the address in a slash", address)
+	}
+	catalog, recipients, err := r.prepare(ctx)
 	switch {
+	case err != nil:
+		return nil, err
 	case !named:
 		name = store.NameFor(r.Series, r.Now, len(recipients) > 0)
-	case !r.Retention.IsZero():
-		return nil, fmt.Errorf("--keep and --older-than prune a folder, and %s is a file; end the address in a slash", address)
 	case strings.HasSuffix(name, ".age") && len(recipients) == 0:
 		return nil, fmt.Errorf("%s would not be encrypted, whatever its name says; give --recipient or a passphrase", address)
 	}
@@ -70,7 +75,7 @@ func (r *Run) To(ctx context.Context, address string) (*Result, error) {
 		return nil, err
 	}
 	defer draft.Discard()
-	result, err := r.write(ctx, draft, recipients)
+	result, err := r.write(ctx, draft, catalog, recipients)
 	if err == nil {
 		name, err = draft.Commit(ctx, result.Summary)
 	}
@@ -86,36 +91,42 @@ func (r *Run) To(ctx context.Context, address string) (*Result, error) {
 
 // Stream writes a backup to out. After an error without a result, no reader accepts what was written.
 func (r *Run) Stream(ctx context.Context, out io.Writer) (*Result, error) {
-	recipients, err := r.encryption()
+	catalog, recipients, err := r.prepare(ctx)
 	if err != nil {
 		return nil, err
 	}
-	result, err := r.write(ctx, out, recipients)
+	result, err := r.write(ctx, out, catalog, recipients)
 	if err != nil {
 		return nil, err
 	}
 	return result, withRemedy(Lacks(result.Summary))
 }
 
-func (r *Run) encryption() (recipients []age.Recipient, err error) {
-	passphrase := r.Passphrase
-	if r.PassphraseFile != "" {
-		if passphrase, err = archive.ReadPassphrase(r.PassphraseFile); err != nil {
-			return nil, fmt.Errorf("--passphrase-file: %w", err)
+// DryRun makes a backup and stores nothing. It asks for no passphrase, and warns if the real run would need one.
+func (r *Run) DryRun(ctx context.Context) (*Result, error) {
+	dry := *r
+	dry.NoEncrypt = true
+	result, err := dry.Stream(ctx, io.Discard)
+	if result != nil && !r.NoEncrypt {
+		for _, caution := range secretCaution(result.Summary) {
+			result.Warnings[slices.Index(result.Warnings, caution)] = "the backup would hold Secrets, so making it takes --recipient, a passphrase or --no-encrypt"
 		}
 	}
-	if passphrase == "" {
-		return r.recipients()
-	}
-	recipient, err := age.NewScryptRecipient(passphrase)
-	return []age.Recipient{recipient}, err
+	return result, err
 }
 
-func (r *Run) write(ctx context.Context, out io.Writer, recipients []age.Recipient) (*Result, error) {
+// prepare settles which kinds are saved and who can open the backup, before anything is written.
+func (r *Run) prepare(ctx context.Context) (*cluster.Catalog, []age.Recipient, error) {
 	catalog, err := r.Client.Discover(ctx)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
+	r.excludeCopiesOfSecrets(catalog)
+	recipients, err := r.encryption(ctx, catalog)
+	return catalog, recipients, err
+}
+
+func (r *Run) write(ctx context.Context, out io.Writer, catalog *cluster.Catalog, recipients []age.Recipient) (*Result, error) {
 	identity, err := r.identity(ctx)
 	if err != nil {
 		return nil, err
@@ -128,6 +139,12 @@ func (r *Run) write(ctx context.Context, out io.Writer, recipients []age.Recipie
 	}
 	saved := 0
 	walked, err := capture.Walk(ctx, r.Client, catalog, capture.Request{Selection: r.Selection, Visit: func(item object.Item) error {
+		// A Secret may have been created since prepare looked.
+		if len(recipients) == 0 && !r.NoEncrypt {
+			if err := refuseSecrets(item); err != nil {
+				return err
+			}
+		}
 		if saved++; r.Progress != nil {
 			r.Progress(item.Ref())
 		}
@@ -192,11 +209,7 @@ func (r *Run) prune(ctx context.Context, folder *store.Folder, name string, resu
 
 // Cautions says what the owner of a backup might wrongly take for granted.
 func Cautions(s *archive.Summary) []string {
-	var cautions []string
-	if secrets := s.CountOf(object.Secrets); secrets > 0 && !s.Encrypted {
-		cautions = append(cautions, fmt.Sprintf("Secrets are stored in clear (%d); encrypt with --recipient or a passphrase, or pass --exclude-kinds secrets", secrets))
-	}
-	return append(cautions, VolumeCaution(s)...)
+	return append(secretCaution(s), VolumeCaution(s)...)
 }
 
 // VolumeCaution is the one caution that matters to a restore as well.

@@ -93,7 +93,7 @@ func BenchmarkBackupSpeed(tb *testing.B) {
 
 		create := b.kubectl("create", "-f", manifests)
 		get := b.kubectl("get", "configmaps,secrets", "-n", namespace, "-o", "yaml")
-		backup, _ := b.grove("create", file, "-n", namespace, "--kinds", "configmaps,secrets")
+		backup, _ := b.grove("create", file, "--no-encrypt", "-n", namespace, "--kinds", "configmaps,secrets")
 		restore, _ := b.grove("restore", file, "--yes", "--map-namespace", namespace+":"+namespace+"-copy")
 		b.ReportMetric(get, "s-kubectl-get")
 		b.ReportMetric(backup, "s-backup")
@@ -116,7 +116,7 @@ func BenchmarkBackupMemory(tb *testing.B) {
 		b.must(err)
 		b.must(os.WriteFile(seed, packed.Bytes(), 0o600))
 
-		for _, args := range [][]string{{"restore", seed, "--yes"}, {"create", file, "-n", namespace}, {"verify", file}, {"diff", file}} {
+		for _, args := range [][]string{{"restore", seed, "--yes"}, {"create", file, "--no-encrypt", "-n", namespace}, {"verify", file}, {"diff", file}} {
 			seconds, peak := b.grove(args...)
 			b.ReportMetric(peak, "MiB-"+args[0])
 			b.ReportMetric(seconds, "s-"+args[0])

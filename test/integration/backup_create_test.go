@@ -58,7 +58,7 @@ func TestBackupSelects(t *testing.T) {
 		job = " podcliques/llm-0-w podcliquesets/llm "
 	)
 	file := filepath.Join(t.TempDir(), "job.tar.gz")
-	w.backupSays(0, []string{"create", file, "-n", w.ns, "--job", "llm"}, "Secrets are stored in clear", "volume contents are not saved", "secrets/absent, which does not exist")
+	w.backupSays(0, []string{"create", file, "-n", w.ns, "--job", "llm", "--no-encrypt"}, "Secrets are stored in clear", "volume contents are not saved", "secrets/absent, which does not exist")
 	w.backupHolds(file, grounds+"configmaps/settings persistentvolumeclaims/data"+job+"rolebindings/runner roles/reader secrets/pull secrets/token serviceaccounts/runner")
 	w.backupSays(0, []string{"diff", file})
 
@@ -103,7 +103,7 @@ func TestBackupEncryptsAndStreams(t *testing.T) {
 	w.must(want("the Secret", string(get[corev1.Secret](w, "token").Data["key"]), "first-secret"))
 
 	phrase, file := []string{"GROVE_BACKUP_PASSPHRASE=open sesame"}, filepath.Join(t.TempDir(), "b.tar.gz.age")
-	w.backupSays(1, []string{"create", file, "-n", w.ns}, "would not be encrypted")
+	w.backupSays(1, []string{"create", file, "-n", w.ns, "--no-encrypt"}, "would not be encrypted")
 	w.succeeded(w.backupIn(w.Kubeconfig, phrase, "", "create", file, "-n", w.ns, "--passphrase"))
 	w.succeeded(w.backupIn(untouchableCluster(t), phrase, "", "verify", file))
 	info, err := os.Stat(file)
@@ -124,7 +124,7 @@ func TestBackupNeverLooksWholeWhenItIsNot(t *testing.T) {
 				sandbox.ServeHTTP(rw, r)
 			}
 		})
-		return dir, w.backupIn(kubeconfig, nil, "", "create", filepath.Join(dir, "b.tar.gz"), "-n", w.ns, "--kinds", "cm,secrets")
+		return dir, w.backupIn(kubeconfig, nil, "", "create", filepath.Join(dir, "b.tar.gz"), "-n", w.ns, "--kinds", "cm,secrets", "--no-encrypt")
 	}
 	expire := func(rw http.ResponseWriter, _ *http.Request, _ http.Handler) bool {
 		backupRefuse(rw, http.StatusGone, metav1.StatusReasonExpired)
@@ -162,13 +162,13 @@ func TestBackupNeverLooksWholeWhenItIsNot(t *testing.T) {
 
 	// A limit on the size of files fails a write as a full disk does, and must leave the earlier backup as it was.
 	earlier := w.backupSaved()
-	cmd := command(t.Context(), w.Kubeconfig, "kubectl-grove", "backup", "create", earlier, "--overwrite", "-n", w.ns)
+	cmd := command(t.Context(), w.Kubeconfig, "kubectl-grove", "backup", "create", earlier, "--overwrite", "--no-encrypt", "-n", w.ns)
 	limited := exec.CommandContext(t.Context(), "sh", append([]string{"-c", `ulimit -f 1; exec "$@"`, "sh"}, cmd.Args...)...)
 	limited.Env = cmd.Env
 	w.failed(w.execute(limited, ""), "nothing was stored")
 	w.must(same("files after a full disk", w.backupFiles(filepath.Dir(earlier)), []string{"backup.tar.gz"}))
 	w.backupSays(0, []string{"verify", earlier})
-	w.backupSays(1, []string{"create", earlier, "-n", w.ns}, "exists", "--overwrite")
+	w.backupSays(1, []string{"create", earlier, "-n", w.ns, "--no-encrypt"}, "exists", "--overwrite")
 }
 
 func TestBackupWithRightsInOneNamespace(t *testing.T) {
@@ -179,9 +179,9 @@ func TestBackupWithRightsInOneNamespace(t *testing.T) {
 	w.must(err)
 	as := func(args ...string) result { return w.backupIn(kubeconfig, nil, "", args...) }
 	file := filepath.Join(t.TempDir(), "b.tar.gz")
-	w.eventually("the binding counts", func() error { return want("exit", as("create", file, "--kinds", "cm,secrets").code, 0) })
+	w.eventually("the binding counts", func() error { return want("exit", as("create", file, "--kinds", "cm,secrets", "--no-encrypt").code, 0) })
 
-	w.failed(as("create", file, "--overwrite"), "it lacks roles.rbac.authorization.k8s.io in namespace "+w.ns+": you may not read that", "--exclude-kinds")
+	w.failed(as("create", file, "--overwrite", "--no-encrypt"), "it lacks roles.rbac.authorization.k8s.io in namespace "+w.ns+": you may not read that", "--exclude-kinds")
 	w.succeeded(w.kubectl("", "delete", "secret", "token"))
 	w.must(contains(w.succeeded(as("restore", file, "--yes")).stdout, "secrets/token created"))
 	w.succeeded(as("diff", file))

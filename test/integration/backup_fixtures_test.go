@@ -35,7 +35,7 @@ func (w *world) backup(args ...string) result {
 func (w *world) backupSaved(args ...string) string {
 	w.Helper()
 	file := filepath.Join(w.TempDir(), "backup.tar.gz")
-	w.succeeded(w.backup(append([]string{"create", file, "-n", w.ns}, args...)...))
+	w.succeeded(w.backup(append([]string{"create", file, "-n", w.ns, "--no-encrypt"}, args...)...))
 	return file
 }
 

@@ -168,7 +168,7 @@ func TestAPlainRestoreAndAnArchiveKeepEveryHost(t *testing.T) {
 	w.failed(w.run("openstack", "backup", "--configmap=big-1,big-2", "--timeout="+patience.String()), "more than the cluster stores", "kubectl grove backup create FILE -n "+w.ns)
 	archive := filepath.Join(t.TempDir(), "cloud.tar.gz")
 	// The stand-in for KubeVirt's actions has no kind to save.
-	w.grove("backup", "create", archive, "--cluster-scoped=none", "--exclude-kinds=*."+actions)
+	w.grove("backup", "create", archive, "--no-encrypt", "--cluster-scoped=none", "--exclude-kinds=*."+actions)
 
 	w.destroy(get[controlPlane](w, planeName), get[metalSet](w, "compute"))
 	w.destroy(get[netConfig](w, configName))

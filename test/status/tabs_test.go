@@ -28,7 +28,7 @@ func TestTheBackupsAndStorageTabs(t *testing.T) {
 	c.withJob(t, "tabs")
 	c.grove(t, "backup create %s/monday.tar.gz -n tabs", folder)
 	must(t, c.Client.Create(t.Context(), &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: "tabs", Name: "backup"}}))
-	c.grove(t, "backup schedule create nightly s3://backups/tabs --cron @daily --service-account backup -n tabs --image %s", image)
+	c.grove(t, "backup schedule create nightly s3://backups/tabs --cron @daily --service-account backup --no-encrypt -n tabs --image %s", image)
 	d := deps()
 	d.Tabs = append(d.Tabs, backupcli.Tab(), storagecli.Tab())
 	s := open(t, d, c.Kubeconfig, "-n tabs --tab backups --backups "+folder)

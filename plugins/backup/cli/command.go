@@ -23,7 +23,7 @@ const stream = "-"
 // Command is kubectl grove backup.
 func Command(host root.Host) *cobra.Command {
 	cmd := root.Group("backup", "Save jobs and everything around them, check the backups, and restore them",
-		"  kubectl grove backup create team.tar.gz -n team\n  kubectl grove backup diff team.tar.gz\n  kubectl grove backup restore team.tar.gz",
+		"  kubectl grove backup create team.tar.gz.age -n team --passphrase\n  kubectl grove backup diff team.tar.gz.age\n  kubectl grove backup restore team.tar.gz.age",
 		newCreate(host), newList(host), newGet(host), newVerify(host), newDiff(host), newRestore(host),
 		newDelete(host), newPrune(host), newSchedule(host))
 	cmd.Aliases = []string{"backups"}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -34,15 +33,19 @@ func newCreate(host root.Host) *cobra.Command {
 
 DEST is a file, s3://BUCKET/KEY, or - for standard output. If it ends in a slash it is a folder, in
 which the backup is named by its series and time. A backup that lacks something is stored with
-.incomplete in its name, and the command exits 1.`,
-		Example: `  kubectl grove backup create team.tar.gz -n team
+.incomplete in its name, and the command exits 1.
+
+A backup that holds Secrets is encrypted, unless you pass --no-encrypt. With no key and no
+passphrase, the command asks for one on a terminal, and fails elsewhere.`,
+		Example: `  kubectl grove backup create team.tar.gz.age -n team --passphrase
   kubectl grove backup create llm.tar.gz.age --job llm --recipient age1...
-  kubectl grove backup create s3://backups/prod/ -A --keep 14`,
+  kubectl grove backup create s3://backups/prod/ -A --recipient age1... --keep 14`,
 		Args: arguments(1, 1, "where to save the backup: a file, a folder, s3://BUCKET/KEY or -"),
 		RunE: func(cmd *cobra.Command, args []string) error { return o.create(cmd.Context(), args[0]) },
 	}
 	o.run.AddFlags(cmd.Flags())
-	cmd.Flags().BoolVarP(&o.passphrase, "passphrase", "p", false, "encrypt with the passphrase in $"+envPassphrase+", or ask for one")
+	cmd.Flags().BoolVarP(&o.passphrase, "passphrase", "p", false, "encrypt with a passphrase, and ask for it unless $"+envPassphrase+" is set, which implies this flag")
+	cmd.Flags().BoolVar(&o.run.NoEncrypt, "no-encrypt", false, noEncryptUsage)
 	cmd.Flags().BoolVar(&o.run.Overwrite, "overwrite", false, "replace a backup of that name, once the new one is complete")
 	o.dryRun = root.NewDryRun(cmd)
 	cmd.Flags().Lookup("dry-run").Usage = "list what would be saved, and store nothing"
@@ -71,7 +74,7 @@ func (o *createCommand) create(ctx context.Context, address string) error {
 		if !o.asData {
 			o.run.Progress = func(ref object.Ref) { o.Say("%s saved (dry run)", ref) }
 		}
-		result, err = o.run.Stream(ctx, io.Discard)
+		result, err = o.run.DryRun(ctx)
 	case address == stream:
 		result, err = o.run.Stream(ctx, o.Out())
 	default:
@@ -92,6 +95,8 @@ func (o *createCommand) check(address string) (err error) {
 	switch {
 	case o.passphrase && len(o.run.Recipients) > 0:
 		return errors.New("age takes recipients or a passphrase, not both")
+	case o.run.NoEncrypt && (o.passphrase || o.run.PassphraseFile != "" || len(o.run.Recipients) > 0):
+		return errors.New("--no-encrypt does not go with a recipient or a passphrase")
 	case address != stream || o.dryRun.On():
 		return nil
 	case printers.IsTerminal(o.Out()):
@@ -103,18 +108,18 @@ func (o *createCommand) check(address string) (err error) {
 }
 
 func (o *createCommand) choosePassphrase(ctx context.Context) (err error) {
-	if !o.passphrase || o.run.PassphraseFile != "" {
-		return nil
-	}
-	if o.run.Passphrase = os.Getenv(envPassphrase); o.run.Passphrase != "" {
-		return nil
-	}
-	if o.run.Passphrase, err = askPassphrase(ctx, o.Host, "Passphrase: "); err != nil {
-		return err
-	}
-	again, err := askPassphrase(ctx, o.Host, "Once more: ")
-	if err == nil && again != o.run.Passphrase {
-		err = errors.New("the passphrases differ")
+	_, isTerminal := terminalOf(o.Host)
+	switch passphrase := os.Getenv(envPassphrase); {
+	case o.run.NoEncrypt || o.run.PassphraseFile != "" || len(o.run.Recipients) > 0:
+	case passphrase != "":
+		o.run.Passphrase = passphrase
+	case o.passphrase:
+		o.run.Passphrase, err = askNewPassphrase(ctx, o.Host)
+	case isTerminal:
+		o.run.AskPassphrase = func(holder object.Ref) (string, error) {
+			o.Note("The backup holds Secrets (such as %s), so it will be encrypted. For the other choices, see --recipient and --no-encrypt.", holder)
+			return askNewPassphrase(ctx, o.Host)
+		}
 	}
 	return err
 }

@@ -25,7 +25,7 @@ func newSchedule(host root.Host) *cobra.Command {
 		}
 	}
 	cmd := root.Group("schedule", "Make backups at set times, with a CronJob",
-		"  kubectl grove backup schedule create nightly s3://backups/team --cron @daily --service-account backup --keep 14\n  kubectl grove backup schedule list",
+		"  kubectl grove backup schedule create nightly s3://backups/team --cron @daily --service-account backup --recipient age1... --keep 14\n  kubectl grove backup schedule list",
 		newScheduleCreate(host), newScheduleList(host),
 		scheduleVerb{name: "suspend", done: "suspended", short: "Start no more backups until the schedules are resumed", do: suspend(true)}.command(host),
 		scheduleVerb{name: "resume", done: "resumed", short: "Let suspended schedules run again", do: suspend(false)}.command(host),

@@ -5,11 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 	authorizationv1 "k8s.io/api/authorization/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/rand"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	root "github.com/kubectl-grove/grove/internal/cli"
@@ -21,9 +24,10 @@ import (
 
 type scheduleCreate struct {
 	root.Host
-	spec   schedule.Spec
-	dryRun *root.DryRun
-	output root.Output
+	spec      schedule.Spec
+	noEncrypt bool
+	dryRun    *root.DryRun
+	output    root.Output
 }
 
 func newScheduleCreate(host root.Host) *cobra.Command {
@@ -34,7 +38,10 @@ func newScheduleCreate(host root.Host) *cobra.Command {
 		Long: `Create a CronJob that runs the agent's image under a ServiceAccount of your choice, which must be
 allowed to read what is saved. The agent itself gains no right.
 
-DEST is s3://BUCKET/PREFIX, or a folder within the volume of --claim.`,
+DEST is s3://BUCKET/PREFIX, or a folder within the volume of --claim.
+
+Backups that may hold Secrets are encrypted, unless you pass --no-encrypt. With no --recipient and no
+--passphrase-secret, the command asks for a passphrase on a terminal, and fails elsewhere.`,
 		Example: `  kubectl grove backup schedule create nightly s3://backups/team --cron '30 2 * * *' \
       --service-account backup --credentials-secret s3 --recipient age1... --keep 14`,
 		Args: arguments(2, 2, "the schedule and where it saves to"),
@@ -52,6 +59,7 @@ DEST is s3://BUCKET/PREFIX, or a folder within the volume of --claim.`,
 	flags.StringVar(&o.spec.ServiceAccount, "service-account", "", "the ServiceAccount whose rights the backups have")
 	flags.StringVar(&o.spec.CredentialsSecret, "credentials-secret", "", "a Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY (default: the pod's cloud identity)")
 	flags.StringVar(&o.spec.PassphraseSecret, "passphrase-secret", "", "encrypt with the key "+schedule.PassphraseKey+" of this Secret")
+	flags.BoolVar(&o.noEncrypt, "no-encrypt", false, noEncryptUsage)
 	flags.StringVar(&o.spec.Claim, "claim", "", "save to this PersistentVolumeClaim")
 	flags.StringVar(&o.spec.Image, "image", "", "the agent's image (default: the one that install recorded)")
 	o.dryRun, o.output = root.NewDryRun(cmd), root.NewOutput(cmd, false)
@@ -61,6 +69,10 @@ DEST is s3://BUCKET/PREFIX, or a folder within the volume of --claim.`,
 func (o *scheduleCreate) run(ctx context.Context) error {
 	printObject, err := o.output.Chosen()
 	if err := cmp.Or(err, o.spec.Check()); err != nil {
+		return err
+	}
+	ask, err := o.needsPassphrase()
+	if err != nil {
 		return err
 	}
 	c, err := o.Connect(ctx)
@@ -73,13 +85,24 @@ func (o *scheduleCreate) run(ctx context.Context) error {
 	if err := errors.Join(o.findImage(ctx, c), o.checkReferences(ctx, c)); err != nil {
 		return err
 	}
+	var passphrase string
+	if ask {
+		// The Secret of a deleted schedule of this name may still be there.
+		o.spec.PassphraseSecret = o.spec.Name + "-passphrase-" + rand.String(5)
+		o.Note("The backups may hold Secrets, so they will be encrypted. Secret %s will hold the passphrase; keep a copy outside the cluster. "+
+			"For the other choices, see --recipient and --no-encrypt.", o.spec.PassphraseSecret)
+		if passphrase, err = askNewPassphrase(ctx, o.Host); err != nil {
+			return err
+		}
+		if strings.TrimSpace(passphrase) != passphrase {
+			return errors.New("a schedule's passphrase is read from a file, and so cannot start or end with a space")
+		}
+	}
 	o.warn(ctx, c)
 
 	cronJob := o.spec.CronJob()
 	if !o.dryRun.Local() {
-		if err := o.dryRun.Writer(c).Create(ctx, cronJob); apierrors.IsAlreadyExists(err) {
-			return fmt.Errorf("%w; choose another name, or delete it first, which keeps its backups", err)
-		} else if err != nil {
+		if err := o.create(ctx, o.dryRun.Writer(c), cronJob, passphrase); err != nil {
 			return err
 		}
 	}
@@ -92,6 +115,35 @@ func (o *scheduleCreate) run(ctx context.Context) error {
 		return err
 	}
 	return o.output.Print(o.Out(), manifest)
+}
+
+// needsPassphrase goes by the selection, and not by what exists: a Secret may be created before any later run.
+func (o *scheduleCreate) needsPassphrase() (bool, error) {
+	_, isTerminal := terminalOf(o.Host)
+	switch {
+	case o.noEncrypt && o.spec.Encrypted():
+		return false, errors.New("--no-encrypt does not go with --recipient or --passphrase-secret")
+	case o.noEncrypt || o.spec.Encrypted() || !o.spec.MayHoldSecrets():
+		return false, nil
+	case isTerminal && !o.dryRun.On():
+		return true, nil
+	}
+	return false, errors.New("the schedule's backups would hold Secrets in clear; encrypt them with --recipient or --passphrase-secret, " +
+		"leave Secrets out with --exclude-kinds secrets, or pass --no-encrypt")
+}
+
+func (o *scheduleCreate) create(ctx context.Context, c client.Client, cronJob *batchv1.CronJob, passphrase string) error {
+	switch err := c.Create(ctx, cronJob); {
+	case apierrors.IsAlreadyExists(err):
+		return fmt.Errorf("%w; choose another name, or delete it first, which keeps its backups", err)
+	case err != nil || passphrase == "":
+		return err
+	}
+	if err := c.Create(ctx, o.spec.SecretFor(cronJob, passphrase)); err != nil {
+		// Without the Secret, no run could start.
+		return errors.Join(fmt.Errorf("store the passphrase: %w; encrypt with --recipient instead", err), kube.Delete(context.WithoutCancel(ctx), c, cronJob))
+	}
+	return nil
 }
 
 func (o *scheduleCreate) findImage(ctx context.Context, c *root.Connection) error {
@@ -147,13 +199,7 @@ func (o *scheduleCreate) warn(ctx context.Context, c *root.Connection) {
 	if o.spec.Retention.IsZero() {
 		o.Warn("its backups are kept for ever; give --keep or --older-than to prune them")
 	}
-	if !o.spec.HasType(&object.Type{Version: "v1", Resource: object.Secrets, Kind: "Secret"}) {
-		return
-	}
-	if len(o.spec.Recipients) == 0 && o.spec.PassphraseSecret == "" {
-		o.Warn("Secrets will be stored in clear; encrypt with --recipient or --passphrase-secret, or pass --exclude-kinds secrets")
-	}
-	if o.dryRun.Local() || len(o.spec.Jobs) > 0 {
+	if o.dryRun.Local() || len(o.spec.Jobs) > 0 || !o.spec.HasType(object.SecretKinds()[0]) {
 		return
 	}
 	review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{

@@ -3,21 +3,17 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"runtime/debug"
 	"sync"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	root "github.com/kubectl-grove/grove/internal/cli"
 	"github.com/kubectl-grove/grove/plugins/backup/archive"
 	"github.com/kubectl-grove/grove/plugins/backup/store"
 )
-
-const envPassphrase = "GROVE_BACKUP_PASSPHRASE"
 
 // source is the flags that find and open backups.
 type source struct {
@@ -111,41 +107,4 @@ func (s *source) load(ctx context.Context, address string, keys archive.Keys) (c
 		return nil, err
 	}
 	return folder.Load(ctx, name, keys)
-}
-
-func terminalOf(host root.Host) (descriptor int, ok bool) {
-	file, ok := host.Stdin().(*os.File)
-	if !ok {
-		return 0, false
-	}
-	return int(file.Fd()), term.IsTerminal(int(file.Fd()))
-}
-
-func askPassphrase(ctx context.Context, host root.Host, prompt string) (string, error) {
-	descriptor, ok := terminalOf(host)
-	if !ok {
-		return "", errors.New("cannot ask for a passphrase without a terminal; give --passphrase-file, or set " + envPassphrase)
-	}
-	state, err := term.GetState(descriptor)
-	if err != nil {
-		return "", err
-	}
-	fmt.Fprint(host.ErrOut(), prompt)
-	defer fmt.Fprintln(host.ErrOut())
-	answers := make(chan []byte, 1)
-	go func() {
-		answer, _ := term.ReadPassword(descriptor) // the end of input is an empty answer
-		answers <- answer
-	}()
-	select {
-	case <-ctx.Done():
-		// The read is still waiting, and would leave the terminal without its echo.
-		_ = term.Restore(descriptor, state)
-		return "", context.Cause(ctx)
-	case answer := <-answers:
-		if len(answer) == 0 {
-			return "", errors.New("the passphrase is empty")
-		}
-		return string(answer), nil
-	}
 }

@@ -41,7 +41,7 @@ func Changes(from, to Item) []Change {
 		}
 	}
 	changes := compare(nil, "", a.Object, b.Object)
-	if from.Type.ID() == Secrets || isCloudBackup(from.Type) {
+	if HoldsSecrets(from.Type) {
 		for i := range changes {
 			changes[i].hide()
 		}

@@ -16,9 +16,6 @@ func CloudRemembers(t *Type) bool { return IsCloud(t) && openstack.Remembers(t.K
 // isCloudRequest recognises the kind whose objects, restored, would save the deployment or wipe it.
 func isCloudRequest(t *Type) bool { return IsCloud(t) && t.Kind == "OpenStackBackupRequest" }
 
-// isCloudBackup recognises the kind whose objects hold Secrets.
-func isCloudBackup(t *Type) bool { return IsCloud(t) && t.Kind == "OpenStackBackup" }
-
 // remadeByCloud recognises what is only the course of some work. Restored, a Deploy's Job would deploy a second time.
 func remadeByCloud(item Item, owner *metav1.OwnerReference) bool {
 	const heat = "OpenStackEphemeralHeat"

@@ -79,6 +79,9 @@ func (s *Spec) Check() error {
 	return nil
 }
 
+// Encrypted reports whether the schedule has a key or a passphrase.
+func (s *Spec) Encrypted() bool { return len(s.Recipients) > 0 || s.PassphraseSecret != "" }
+
 func (s *Spec) checkDestination() (err error) {
 	switch inBucket := strings.HasPrefix(s.Destination, "s3://"); {
 	case inBucket && s.Claim != "":
@@ -177,10 +180,22 @@ func JobOf(cronJob *batchv1.CronJob) *batchv1.Job {
 		TypeMeta: metav1.TypeMeta{APIVersion: "batch/v1", Kind: "Job"},
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: cronJob.Namespace, GenerateName: cronJob.Name + "-", Labels: template.Labels,
-			Annotations: map[string]string{"cronjob.kubernetes.io/instantiate": "manual"},
-			// Blocking the owner's deletion would take a further right.
-			OwnerReferences: []metav1.OwnerReference{{APIVersion: "batch/v1", Kind: "CronJob", Name: cronJob.Name, UID: cronJob.UID, Controller: ptr.To(true)}},
+			Annotations:     map[string]string{"cronjob.kubernetes.io/instantiate": "manual"},
+			OwnerReferences: ownedBy(cronJob),
 		},
 		Spec: template.Spec,
 	}
+}
+
+// SecretFor builds the PassphraseSecret of a schedule that has been created. It is deleted with the schedule.
+func (s *Spec) SecretFor(cronJob *batchv1.CronJob, passphrase string) *corev1.Secret {
+	return &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Namespace: s.Namespace, Name: s.PassphraseSecret, Labels: cronJob.Labels, OwnerReferences: ownedBy(cronJob)},
+		Data:       map[string][]byte{PassphraseKey: []byte(passphrase)},
+	}
+}
+
+// ownedBy does not block the owner's deletion, which would take a further right.
+func ownedBy(cronJob *batchv1.CronJob) []metav1.OwnerReference {
+	return []metav1.OwnerReference{{APIVersion: "batch/v1", Kind: "CronJob", Name: cronJob.Name, UID: cronJob.UID, Controller: ptr.To(true)}}
 }
