@@ -46,14 +46,14 @@ type Result struct {
 	// LeftOut counts the objects that are never restored, or that a label excludes.
 	LeftOut  int      `json:"leftOut"`
 	Warnings []string `json:"warnings,omitempty"`
-	// Pruned holds the addresses of the backups that it replaced.
+	// Pruned holds the addresses of the backups that it replaced, and of the stale drafts that it removed.
 	Pruned []string `json:"pruned,omitempty"`
 }
 
 // To stores a backup at an address, and then prunes its series if it is complete.
 // It returns a result whenever something was stored, and an error unless all went well.
 func (r *Run) To(ctx context.Context, address string) (*Result, error) {
-	folder, name, err := store.Open(address, r.Store)
+	folder, name, err := store.Open(ctx, address, r.Store)
 	if err != nil {
 		return nil, err
 	}
@@ -70,19 +70,21 @@ func (r *Run) To(ctx context.Context, address string) (*Result, error) {
 	case strings.HasSuffix(name, ".age") && len(recipients) == 0:
 		return nil, fmt.Errorf("%s would not be encrypted, whatever its name says; give --recipient or a passphrase", address)
 	}
+	// First, since they may be what fills the disk.
+	swept := sweep(ctx, folder, r.Now)
 	draft, err := folder.Begin(ctx, name, named, r.Overwrite)
 	if err != nil {
 		return nil, err
 	}
 	defer draft.Discard()
 	result, err := r.write(ctx, draft, catalog, recipients)
-	if err == nil {
-		name, err = draft.Commit(ctx, result.Summary)
-	}
 	if err != nil {
 		return nil, err
 	}
-	result.Address = folder.Address(name)
+	if name, err = draft.Commit(ctx, result.Summary); err != nil {
+		return nil, errors.Join(err, Lacks(result.Summary))
+	}
+	result.Address, result.Pruned = folder.Address(name), swept
 	if err := Lacks(result.Summary); err != nil {
 		return result, withRemedy(err)
 	}
@@ -156,7 +158,6 @@ func (r *Run) write(ctx context.Context, out io.Writer, catalog *cluster.Catalog
 	case saved == 0 && len(walked.Missing) > 0:
 		return nil, withRemedy(Lacks(&archive.Summary{Index: archive.Index{Missing: walked.Missing}}))
 	case saved == 0:
-		// An empty backup would count as good, and let a prune take the last one that holds something.
 		return nil, errors.New("nothing matches the selection, so no backup was made; check the namespace, --kinds and --selector")
 	}
 	summary, err := writer.Close(walked.Missing)
@@ -166,13 +167,11 @@ func (r *Run) write(ctx context.Context, out io.Writer, catalog *cluster.Catalog
 	return &Result{Summary: summary, LeftOut: walked.LeftOut, Warnings: append(walked.Warnings, Cautions(summary)...)}, nil
 }
 
-// identity is the UID of kube-system or, for a tenant who may not read that, of the one namespace that is saved. It may be empty.
+// identity is the UID of kube-system or, for a tenant who may not read that, of the first by name of the namespaces
+// that are saved and can be read. It may be empty.
 func (r *Run) identity(ctx context.Context) (string, error) {
-	names := []string{metav1.NamespaceSystem}
-	if len(r.Namespaces) == 1 && !object.IsGlob(r.Namespaces[0]) {
-		names = append(names, r.Namespaces[0])
-	}
-	for _, name := range names {
+	saved := slices.DeleteFunc(slices.Sorted(slices.Values(r.Namespaces)), object.IsGlob)
+	for _, name := range append([]string{metav1.NamespaceSystem}, saved...) {
 		namespace, err := r.Client.Get(ctx, &object.Type{Version: "v1", Resource: object.Namespaces, Kind: "Namespace"}, "", name)
 		if err == nil {
 			return string(namespace.GetUID()), nil
@@ -198,6 +197,7 @@ func (r *Run) prune(ctx context.Context, folder *store.Folder, name string, resu
 		}
 		result.Warnings = append(result.Warnings, folder.Address(b.Name)+" is damaged")
 	}
+	result.Warnings = append(result.Warnings, folder.ExplainSpared(plan.Spared)...)
 	for _, b := range plan.Expired {
 		if err := folder.Delete(ctx, b.Name); err != nil {
 			return fmt.Errorf("the backup is stored, but pruning failed: %w", err)
@@ -207,8 +207,22 @@ func (r *Run) prune(ctx context.Context, folder *store.Folder, name string, resu
 	return nil
 }
 
+// sweep removes stale drafts, and returns their addresses. What it cannot do is no reason to make no backup.
+func sweep(ctx context.Context, folder *store.Folder, now time.Time) (removed []string) {
+	drafts, _ := folder.StaleDrafts(ctx, now)
+	for _, name := range drafts {
+		if folder.Delete(ctx, name) == nil {
+			removed = append(removed, folder.Address(name))
+		}
+	}
+	return removed
+}
+
 // Cautions says what the owner of a backup might wrongly take for granted.
 func Cautions(s *archive.Summary) []string {
+	if s.Empty() {
+		return []string{"the backup holds only an empty namespace; check -n and --context"}
+	}
 	return append(secretCaution(s), VolumeCaution(s)...)
 }
 

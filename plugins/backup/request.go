@@ -53,6 +53,7 @@ func (r *Request) AddFlags(flags *pflag.FlagSet) {
 	flags.StringArrayVarP(&r.RecipientFiles, "recipients-file", "R", nil, "encrypt for the public keys in this file; may be repeated")
 	flags.StringVar(&r.PassphraseFile, "passphrase-file", "", "encrypt with the passphrase in this file")
 	r.Store.AddFlags(flags)
+	flags.StringVar(&r.Store.KMSKey, "s3-kms-key", "", "have S3 encrypt uploads with this KMS key too, for a bucket whose policy demands it")
 	r.Retention.AddFlags(flags)
 }
 
@@ -149,9 +150,16 @@ func (r *Request) Args() []string {
 	add("passphrase-file", r.PassphraseFile)
 	add("s3-endpoint", r.Store.Endpoint)
 	add("s3-region", r.Store.Region)
-	if r.Retention.Keep > 0 {
-		add("keep", strconv.Itoa(r.Retention.Keep))
+	add("s3-kms-key", r.Store.KMSKey)
+	count := func(flag string, n int) {
+		if n > 0 {
+			add(flag, strconv.Itoa(n))
+		}
 	}
+	count("keep", r.Retention.Keep)
+	count("keep-daily", r.Retention.Daily)
+	count("keep-weekly", r.Retention.Weekly)
+	count("keep-monthly", r.Retention.Monthly)
 	add("older-than", r.Retention.OlderThan.String())
 	return args
 }

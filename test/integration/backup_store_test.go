@@ -76,7 +76,7 @@ func TestBackupInS3(t *testing.T) {
 	w.succeeded(w.kubectl("", "delete", "cm", "c-000"))
 	w.must(contains(w.succeeded(s3("restore", "s3://backups/team/", "-i", key, "--yes")).stdout, "configmaps/c-000 created"))
 
-	// Past 16 MiB, an upload goes in parts.
+	// Past 16 MiB, minio-go would upload in parts.
 	for i := range 18 {
 		noise := make([]byte, 1_000_000)
 		rand.Read(noise)
@@ -92,6 +92,10 @@ func TestBackupInS3(t *testing.T) {
 
 	w.failed(s3("verify", "s3://backups/absent"), "there is no backup s3://backups/absent")
 	w.failed(s3("list", "s3://absent"), "create the bucket")
+	w.failed(s3("create", "s3://absent/team/", "-n", w.ns), "bucket absent does not exist")
+	w.must(contains(w.succeeded(s3("list", "s3://backups")).stderr, "Folders within it: team/"))
+	endpoint := "--s3-endpoint=" + strings.TrimPrefix(env[0], "AWS_ENDPOINT_URL=")
+	w.failed(s3("verify", "s3://backups/absent", endpoint), "see kubectl grove backup list s3://backups/ "+endpoint)
 	w.failed(w.backupIn(w.Kubeconfig, append(env, "AWS_SECRET_ACCESS_KEY=wrong"), "", "list", "s3://backups"), "check the AWS credentials")
 	w.failed(w.backupIn(w.Kubeconfig, append(env, "AWS_ACCESS_KEY_ID=", "AWS_EC2_METADATA_SERVICE_ENDPOINT="+strings.TrimPrefix(env[0], "AWS_ENDPOINT_URL=")), "",
 		"list", "s3://backups"), "found no AWS credentials")

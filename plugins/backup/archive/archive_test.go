@@ -94,7 +94,7 @@ func TestNoDamageGoesUnnoticed(t *testing.T) {
 	}
 }
 
-func TestRepackedArchivesAreRefused(t *testing.T) {
+func TestAlteredArchivesAreRefused(t *testing.T) {
 	const header, first, index, sums = 0, 1, 3, 4
 	replace := func(i int, from, to string) func([]member) []member {
 		return func(m []member) []member {
@@ -122,8 +122,11 @@ func TestRepackedArchivesAreRefused(t *testing.T) {
 		"no index":           {func(m []member) []member { return m[:index] }, "without its index"},
 		"no checksums":       {func(m []member) []member { return m[:sums] }, "without its checksums"},
 		"empty checksums":    {func(m []member) []member { return append(m[:sums], regular(sumsPath, "")) }, "4 entries have no checksum"},
-		"no header":          {func(m []member) []member { return m[first:] }, "no backup"},
-		"entry at the end":   {insert(sums+1, regular("x", "")), "follows its checksums"},
+		"no header":          {func(m []member) []member { return m[first:] }, "lacks its header"},
+		"entry at the end":   {insert(sums+1, regular("x", "")), "does not belong"},
+		"header repeated":    {func(m []member) []member { return append(m, m[header]) }, "twice"},
+		"altered, and last":  {func(m []member) []member { m = replace(first, "value", "other")(m); slices.Reverse(m); return m }, `a.json" does not match its checksum`},
+		"a line too many":    {replace(sums, "\n", "\n"+strings.Repeat("0", 64)+"  x\n"), "1 entries that SHA256SUMS lists are missing"},
 		"stray entry":        {insert(first, regular("notes.txt", "")), "does not belong"},
 		"path that climbs":   {insert(first, regular("objects/../../x", "")), "escapes"},
 		"absolute path":      {insert(header, regular("/x", "")), "escapes"},
@@ -138,6 +141,72 @@ func TestRepackedArchivesAreRefused(t *testing.T) {
 	}
 }
 
+func TestABackupOpensAfterItWasGunzippedOrPackedAgain(t *testing.T) {
+	file := written(t, nil, "a", "._b")
+	want, _, err := open(t, file, Keys{})
+	must(t, err)
+	slices.Sort(want)
+	members := unpack(t, file)
+	files := map[string][]byte{"gunzipped": tarOf(t, members)}
+	for i := range members {
+		for _, folder := range []string{"", "./", "team/"} {
+			moved := []member{regular(folder+"._objects", "\x00\x05\x16\x07"), regular(folder+".DS_Store", "")}
+			for _, m := range slices.Concat(members[i:], members[:i]) {
+				moved = append(moved, regular(folder+m.Name, m.content))
+			}
+			files[fmt.Sprintf("from entry %d, in %q", i, folder)] = pack(t, moved)
+		}
+	}
+	for name, file := range files {
+		got, summary, err := open(t, file, Keys{})
+		if slices.Sort(got); err != nil || !slices.Equal(got, want) || summary.Series != "team" {
+			t.Errorf("%s: got %q, %v", name, got, err)
+		}
+	}
+	for _, stranger := range []string{"holiday.jpg", "index.json", "repository/objects/ab/cd"} {
+		if _, _, err := open(t, pack(t, []member{regular(stranger, "{}")}), Keys{}); !errors.Is(err, ErrNoBackup) {
+			t.Errorf("an archive of %s: got %v", stranger, err)
+		}
+	}
+	_, _, err = open(t, tarOf(t, veleroMembers()), Keys{})
+	refused(t, err, "was gunzipped")
+}
+
+func TestSalvage(t *testing.T) {
+	whole := written(t, nil, "a", "b", "c")
+	stored := pack(t, unpack(t, whole))
+	third := bytes.Index(stored, []byte("objects/configmaps/team/c.json"))
+	for name, tc := range map[string]struct {
+		file         []byte
+		names, lacks string
+	}{
+		"no damage":             {whole, "abc", ""},
+		"the last byte is lost": {whole[:len(whole)-1], "abc", "truncated); objects salvaged: 3."},
+		"a value is altered":    {bytes.Replace(stored, []byte("value"), []byte("valve"), 1), "bc", "a.json\" does not match its checksum); objects salvaged: 2."},
+		"an object is broken":   {bytes.Replace(stored, []byte(`"value"`), []byte(`"value?`), 1), "bc", "not a JSON object); objects salvaged: 2."},
+		"the end is lost":       {stored[:third+10], "ab", "2 have lost their checksums"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			contents, err := Salvage(t.Context(), bytes.NewReader(tc.file), Keys{})
+			must(t, err)
+			defer contents.Close()
+			var names string
+			for _, entry := range contents.Entries {
+				item, err := contents.Item(entry)
+				must(t, err)
+				if names += entry.Name; !cmp.Equal(item.Object, configMap(t, entry.Name).Object) {
+					t.Errorf("got %v", item.Object)
+				}
+			}
+			if lacks := strings.Join(contents.Missing, ""); names != tc.names || !strings.Contains(lacks+".", tc.lacks) || (lacks == "") != (tc.lacks == "") {
+				t.Errorf("got %q, which lacks %q", names, lacks)
+			}
+		})
+	}
+	_, err := Salvage(t.Context(), bytes.NewReader(stored[:700]), Keys{})
+	refused(t, err, "no object can be salvaged")
+}
+
 func TestLimits(t *testing.T) {
 	file := written(t, nil, "a", "b", "c")
 	for want, l := range map[string]limits{
@@ -146,7 +215,7 @@ func TestLimits(t *testing.T) {
 		"unpacks to more than the limit":   {objects: 3, entry: 1 << 20, total: 4096, retained: 1 << 20},
 		"names and owners":                 {objects: 3, entry: 1 << 20, total: 1 << 20, retained: 25},
 	} {
-		_, err := read(t.Context(), bytes.NewReader(file), Keys{}, nil, l)
+		_, err := newReader(l).read(t.Context(), bytes.NewReader(file), Keys{}, nil)
 		refused(t, err, want)
 
 		// What no reader would take is not written.
@@ -157,7 +226,7 @@ func TestLimits(t *testing.T) {
 			t.Errorf("the writer went past %+v", l)
 		}
 	}
-	_, err := read(t.Context(), bytes.NewReader(file), Keys{}, nil, limits{objects: 3, entry: 1 << 20, total: 1 << 20, retained: 1 << 20})
+	_, err := newReader(limits{objects: 3, entry: 1 << 20, total: 1 << 20, retained: 1 << 20}).read(t.Context(), bytes.NewReader(file), Keys{}, nil)
 	must(t, err)
 
 	// The stated size is enough: none of the entry's bytes are there to be read.
@@ -244,7 +313,8 @@ func FuzzRead(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		for _, file := range [][]byte{data, gzipped(t, data)} {
 			seen := map[object.Ref]bool{}
-			summary, err := read(t.Context(), bytes.NewReader(file), Keys{Identities: []age.Identity{identity}}, func(item object.Item, _ []byte) error {
+			small := newReader(limits{objects: 16, entry: 1 << 16, total: 1 << 20, retained: 1 << 20})
+			summary, err := small.read(t.Context(), bytes.NewReader(file), Keys{Identities: []age.Identity{identity}}, func(item object.Item, _ []byte) error {
 				ref := item.Ref()
 				if seen[ref] || ref.Name == "" || ref.Name == ".." || strings.Contains(ref.Resource+ref.Namespace+ref.Name+item.Type.Version, "/") {
 					t.Errorf("passed on %q", ref)
@@ -255,7 +325,7 @@ func FuzzRead(f *testing.F) {
 				object.References(item)
 				object.Changes(item, object.Portable(item, object.Keep{}))
 				return nil
-			}, limits{objects: 16, entry: 1 << 16, total: 1 << 20, retained: 1 << 20})
+			})
 			if err == nil && summary.Objects != len(seen) {
 				t.Errorf("counted %d objects, and passed on %d", summary.Objects, len(seen))
 			}

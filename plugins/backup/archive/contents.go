@@ -42,6 +42,10 @@ type Contents struct {
 
 // Load verifies a backup. The source is read only once, so it cannot change between the check and the use.
 func Load(ctx context.Context, in io.Reader, keys Keys) (*Contents, error) {
+	return newReader(standardLimits()).loadContents(ctx, in, keys)
+}
+
+func (r *reader) loadContents(ctx context.Context, in io.Reader, keys Keys) (*Contents, error) {
 	c, err := newContents()
 	if err != nil {
 		return nil, spoolError(err)
@@ -49,7 +53,7 @@ func Load(ctx context.Context, in io.Reader, keys Keys) (*Contents, error) {
 	out := bufio.NewWriterSize(c.spool, 64<<10)
 	var offset int64
 	var sealed []byte
-	c.Summary, err = Read(ctx, in, keys, func(item object.Item, data []byte) error {
+	c.Summary, err = r.read(ctx, in, keys, func(item object.Item, data []byte) error {
 		sealed = c.seal.Seal(sealed[:0], nil, data, nil)
 		ref := item.Ref()
 		ref.Resource, ref.Namespace = unique.Make(ref.Resource).Value(), unique.Make(ref.Namespace).Value()

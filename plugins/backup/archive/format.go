@@ -54,8 +54,10 @@ var (
 	errTooManyKinds = fmt.Errorf("the backup holds more than the limit of %d kinds", mostKinds)
 )
 
+const useAnother = "; use another copy or an earlier backup, or give get or restore --salvage"
+
 func damaged(format string, args ...any) error {
-	return fmt.Errorf("%w: %s; use another copy, or an earlier backup", ErrDamaged, fmt.Sprintf(format, args...))
+	return fmt.Errorf("%w: %s%s", ErrDamaged, fmt.Sprintf(format, args...), useAnother)
 }
 
 // Header is the first entry: what is known before any object is.
@@ -108,6 +110,17 @@ type Summary struct {
 	// Size and SHA256 are those of the file.
 	Size   int64  `json:"size"`
 	SHA256 string `json:"sha256"`
+}
+
+// Empty reports whether the namespaces of the backup hold only what new ones have, which is a ServiceAccount each.
+func (s *Summary) Empty() bool {
+	own := -min(s.CountOf(object.ServiceAccounts), len(s.Namespaces))
+	for _, count := range s.Kinds {
+		if count.Namespaced {
+			own += count.Objects
+		}
+	}
+	return own == 0 && len(s.Namespaces) > 0 && len(s.Selection.Kinds)+len(s.Selection.Selectors) == 0
 }
 
 // tally builds an Index.

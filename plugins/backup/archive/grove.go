@@ -1,54 +1,87 @@
 package archive
 
 import (
-	"bufio"
-	"crypto/sha256"
+	"archive/tar"
+	"bytes"
 	"encoding/json"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 )
 
-// readGrove reads our own format, from its header on.
-func (r *reader) readGrove() error {
+// readGrove reads our own format, from its first entry on. It takes the entries in any order, and
+// in a folder, as tar leaves them when it packs a backup again.
+func (r *reader) readGrove(entry *tar.Header) (err error) {
+	met := map[string]bool{}
+	for entry != nil && err == nil {
+		if err = r.readGroveEntry(withinBackup(entry.Name), met); err == nil {
+			entry, err = r.next()
+		}
+	}
+	switch {
+	case !met[headerPath] && r.tally.objects == 0:
+		// Some other archive, which ends the loop at its first foreign entry.
+		return ErrNoBackup
+	case err != nil:
+		return err
+	case !met[headerPath]:
+		return damaged("it lacks its header, %s", headerPath)
+	case !met[indexPath]:
+		return damaged("it ends without its index")
+	case !met[sumsPath]:
+		return damaged("it ends without its checksums")
+	}
+	if err := r.checkIndex(); err != nil {
+		return err
+	}
+	return r.ledger.check()
+}
+
+// withinBackup removes from a path the folders above the backup's own entries.
+func withinBackup(name string) string {
+	if i := strings.Index("/"+name, "/"+objectsDir); i >= 0 {
+		return name[i:]
+	}
+	return path.Base(name)
+}
+
+func (r *reader) readGroveEntry(name string, met map[string]bool) error {
+	if name == headerPath || name == indexPath || name == sumsPath {
+		if met[name] {
+			return damaged("it holds %q twice", name)
+		}
+		met[name] = true
+	}
+	if name == sumsPath {
+		return r.readSums()
+	}
 	data, err := r.load()
 	if err != nil {
 		return err
 	}
-	if err := r.decodeHeader(data); err != nil {
-		return err
-	}
-	// Each is the hash of the line that SHA256SUMS must have for an entry, which spares keeping the paths.
-	lines := [][16]byte{lineHash(headerPath, data)}
-	for indexed := false; !indexed; {
-		entry, err := r.next()
-		switch {
-		case err != nil:
-			return err
-		case entry == nil || entry.Name == sumsPath:
-			return damaged("it ends without its index")
+	switch {
+	case isFinderFile(name, data):
+		return nil
+	case name == headerPath:
+		err = r.decodeHeader(data)
+	case name == indexPath:
+		if err = json.Unmarshal(data, &r.summary.Index); err != nil {
+			err = damaged("%s: %v", indexPath, err)
 		}
-		if data, err = r.load(); err != nil {
-			return err
-		}
-		lines = append(lines, lineHash(entry.Name, data))
-		if indexed = entry.Name == indexPath; indexed {
-			err = r.decodeIndex(data)
-		} else {
-			err = r.readObject(entry.Name, data)
-		}
-		if err != nil {
-			return err
-		}
+	default:
+		err = r.readObject(name, data)
 	}
-	if err := r.checkSums(lines); err != nil {
-		return err
+	if err == nil {
+		err = r.ledger.addEntry(name, data)
 	}
-	entry, err := r.next()
-	if entry != nil {
-		return damaged("%.200q follows its checksums", entry.Name)
-	}
-	return err
+	return r.tolerate(err)
+}
+
+// isFinderFile recognises what macOS adds to a backup that is unpacked. A Role's name may start with ._ too, but its content is JSON.
+func isFinderFile(name string, data []byte) bool {
+	base := path.Base(name)
+	return base == ".DS_Store" || (strings.HasPrefix(base, "._") && !bytes.HasPrefix(data, []byte("{")))
 }
 
 func (r *reader) decodeHeader(data []byte) error {
@@ -86,12 +119,8 @@ func (r *reader) readObject(path string, data []byte) error {
 	return err
 }
 
-func (r *reader) decodeIndex(data []byte) error {
-	stated := &r.summary.Index
-	if err := json.Unmarshal(data, stated); err != nil {
-		return damaged("%s: %v", indexPath, err)
-	}
-	found := r.tally.index(nil)
+func (r *reader) checkIndex() error {
+	stated, found := r.summary.Index, r.tally.index(nil)
 	same := func(a, b Count) bool { return a.ID() == b.ID() && a.Version == b.Version && a.Objects == b.Objects }
 	if stated.Objects != found.Objects || !slices.EqualFunc(stated.Kinds, found.Kinds, same) || !slices.Equal(stated.Namespaces, found.Namespaces) {
 		return damaged("its index does not match its objects (%d listed, %d found)", stated.Objects, found.Objects)
@@ -100,36 +129,4 @@ func (r *reader) decodeIndex(data []byte) error {
 		r.types[count.ID()+"/"+count.APIVersion()].ShortNames = count.ShortNames
 	}
 	return nil
-}
-
-func (r *reader) checkSums(lines [][16]byte) error {
-	entry, err := r.next()
-	switch {
-	case err != nil:
-		return err
-	case entry == nil || entry.Name != sumsPath:
-		return damaged("it ends without its checksums")
-	}
-	sums := bufio.NewScanner(r.tar)
-	for ; sums.Scan(); lines = lines[1:] {
-		if sum := sha256.Sum256(sums.Bytes()); len(lines) == 0 || lines[0] != [16]byte(sum[:]) {
-			if sums.Err() != nil {
-				break
-			}
-			_, path, _ := strings.Cut(sums.Text(), "  ")
-			return damaged("%.200q does not match its checksum", path)
-		}
-	}
-	switch {
-	case sums.Err() != nil:
-		return r.broken(sums.Err())
-	case len(lines) > 0:
-		return damaged("%d entries have no checksum", len(lines))
-	}
-	return nil
-}
-
-func lineHash(path string, data []byte) [16]byte {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%x  %s", sha256.Sum256(data), path))
-	return [16]byte(sum[:])
 }

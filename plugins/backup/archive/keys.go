@@ -35,11 +35,12 @@ type Keys struct {
 }
 
 func (k Keys) decrypt(in *bufio.Reader) (plain io.Reader, encrypted bool, err error) {
+	plainTar := isTar(in)
 	start, _ := in.Peek(len(ageMagic + "v1\n-> scrypt ")) // a shorter file fails below
 	switch {
 	case len(start) == 0:
 		return nil, false, damaged("it is empty")
-	case start[0] == gzipMagic:
+	case start[0] == gzipMagic, plainTar:
 		return in, false, nil
 	case !strings.HasPrefix(string(start), ageMagic):
 		return nil, false, ErrNoBackup

@@ -6,11 +6,11 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"path"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/validate/content"
@@ -25,7 +25,7 @@ import (
 var (
 	// ErrNoBackup means that a file is something else altogether.
 	ErrNoBackup     = errors.New("this is no backup of Grove's or Velero's; make one with kubectl grove backup create")
-	errUnknownEntry = fmt.Errorf("%w: an entry has no valid header; use another copy, or an earlier backup", ErrDamaged)
+	errUnknownEntry = damaged("an entry has no valid header")
 )
 
 // Visitor sees each object, and its JSON, which is valid only during the call.
@@ -34,13 +34,17 @@ type Visitor func(item object.Item, data []byte) error
 
 // Read checks a backup from its first byte to its last. Visit may be nil.
 func Read(ctx context.Context, in io.Reader, keys Keys, visit Visitor) (*Summary, error) {
-	return read(ctx, in, keys, visit, standardLimits())
+	return newReader(standardLimits()).read(ctx, in, keys, visit)
 }
 
-func read(ctx context.Context, in io.Reader, keys Keys, visit Visitor, limits limits) (*Summary, error) {
+func newReader(limits limits) *reader {
+	return &reader{limits: limits, tally: newTally(), ledger: newLedger(), types: map[string]*object.Type{}, seen: map[short]bool{}}
+}
+
+func (r *reader) read(ctx context.Context, in io.Reader, keys Keys, visit Visitor) (*Summary, error) {
+	r.visit = visit
 	file, source := newDigest(), &watchedReader{in: in, stopped: func() error { return context.Cause(ctx) }}
-	r := &reader{limits: limits, visit: visit, tally: newTally(), types: map[string]*object.Type{}, seen: map[[16]byte]bool{}}
-	err := r.readFile(bufio.NewReaderSize(io.TeeReader(source, file), 64<<10), keys)
+	err := r.tolerate(r.readFile(bufio.NewReaderSize(io.TeeReader(source, file), 64<<10), keys))
 	switch {
 	case source.err != nil:
 		// A lost connection says nothing about the backup.
@@ -75,7 +79,11 @@ type reader struct {
 	summary Summary
 	tally   *tally
 	types   map[string]*object.Type
-	seen    map[[16]byte]bool
+	seen    map[short]bool
+	ledger  *ledger
+	// salvages says to go on past damage where that can be done, and to return none. The first is then in damage.
+	salvages bool
+	damage   error
 
 	plain   *io.LimitedReader
 	tar     *tar.Reader
@@ -89,13 +97,16 @@ func (r *reader) readFile(in *bufio.Reader, keys Keys) error {
 		return err
 	}
 	r.summary.Encrypted = encrypted
-	zip, err := gzip.NewReader(plain)
-	if errors.Is(err, gzip.ErrHeader) {
-		return ErrNoBackup
-	} else if err != nil {
-		return r.broken(err)
+	// Some browsers gunzip what they download.
+	compressed := encrypted || !isTar(in)
+	if compressed {
+		if plain, err = gzip.NewReader(plain); errors.Is(err, gzip.ErrHeader) {
+			return ErrNoBackup
+		} else if err != nil {
+			return r.broken(err)
+		}
 	}
-	r.plain = &io.LimitedReader{R: zip, N: r.limits.total}
+	r.plain = &io.LimitedReader{R: plain, N: r.limits.total}
 	r.tar = tar.NewReader(r.plain)
 
 	first, err := r.next()
@@ -104,17 +115,23 @@ func (r *reader) readFile(in *bufio.Reader, keys Keys) error {
 		return ErrNoBackup
 	case err != nil:
 		return err
-	case first.Name == headerPath:
-		err = r.readGrove()
-	case strings.HasPrefix(first.Name, "metadata/"), strings.HasPrefix(first.Name, "resources/"):
-		err = r.readVelero(first)
+	case !strings.HasPrefix(first.Name, "metadata/") && !strings.HasPrefix(first.Name, "resources/"):
+		err = r.readGrove(first)
+	case !compressed:
+		return errors.New("this tarball of Velero's was gunzipped, and so has nothing left to show that it is whole; use the original, or gzip it again")
 	default:
-		return ErrNoBackup
+		err = r.readVelero(first)
 	}
 	if err != nil {
 		return err
 	}
 	return r.readPadding()
+}
+
+func isTar(in *bufio.Reader) bool {
+	const magicAt, magic = 257, "ustar"
+	start, _ := in.Peek(magicAt + len(magic)) // a shorter file is none
+	return len(start) > magicAt && start[0] != gzipMagic && string(start[magicAt:]) == magic
 }
 
 // readPadding reaches the end of the file, where gzip and age check what went before.
@@ -167,7 +184,7 @@ func (r *reader) next() (*tar.Header, error) {
 			return nil, fmt.Errorf("entry %.200q escapes from the archive, which no backup's does; do not unpack this file", entry.Name)
 		case entry.Typeflag != tar.TypeReg:
 			return nil, fmt.Errorf("entry %.200q is a link or a special file, which no backup holds; do not unpack this file", entry.Name)
-		case entry.Size > r.limits.entry && name != sumsPath:
+		case entry.Size > r.limits.entry && path.Base(name) != sumsPath:
 			return nil, fmt.Errorf("entry %.200q has %d bytes, past the limit of %d MiB", entry.Name, entry.Size, r.limits.entry>>20)
 		}
 		entry.Name = name
@@ -222,8 +239,7 @@ func (r *reader) decode(path, id string, data []byte) (object.Item, error) {
 
 // accept passes an object on, unless it has been seen before.
 func (r *reader) accept(item object.Item, data []byte) (repeated bool, err error) {
-	sum := sha256.Sum256([]byte(item.Ref().String()))
-	key := [16]byte(sum[:])
+	key := shortOf([]byte(item.Ref().String()))
 	if r.seen[key] {
 		return true, nil
 	}

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
+	"syscall"
 
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/printers"
@@ -56,6 +58,12 @@ passphrase, the command asks for one on a terminal, and fails elsewhere.`,
 func (o *createCommand) create(ctx context.Context, address string) error {
 	if err := o.check(address); err != nil {
 		return err
+	}
+	// A dropped session must not leave the draft behind. Under nohup, the backup goes on.
+	if !signal.Ignored(syscall.SIGHUP) {
+		var stop context.CancelFunc
+		ctx, stop = signal.NotifyContext(ctx, syscall.SIGHUP)
+		defer stop()
 	}
 	c, client, err := connect(ctx, o.Host)
 	if err != nil {

@@ -14,6 +14,7 @@ import (
 
 	root "github.com/kubectl-grove/grove/internal/cli"
 	"github.com/kubectl-grove/grove/internal/view"
+	"github.com/kubectl-grove/grove/plugins/backup/shell"
 	"github.com/kubectl-grove/grove/plugins/backup/store"
 )
 
@@ -37,36 +38,59 @@ func newList(host root.Host) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		backups, err := src.list(cmd.Context(), args[0])
+		_, listing, err := src.list(cmd.Context(), args[0])
 		switch {
 		case err != nil:
 			return err
 		case asData:
-			return data.Write(host.Out(), map[string][]store.Backup{"backups": backups})
-		case len(backups) == 0:
+			return data.Write(host.Out(), listing)
+		}
+		defer noteTheRest(host, listing)
+		if len(listing.Backups) == 0 {
 			host.Note("No backups found in %s.", args[0])
 			return nil
 		}
 		table := view.Table{Header: []string{"NAME", "SERIES", "STATE", "OBJECTS", "SIZE", "ENCRYPTED", "AGE"}, NoHeader: noHeaders}
-		for _, b := range backups {
-			table.Add(b.Name, cmp.Or(b.Series, "-"), string(b.State), objectsOf(b), size(b.Size), yesNo(b.Encrypted), view.Age(b.CreatedAt, host.Now()))
+		for _, b := range listing.Backups {
+			table.Add(b.Name, cmp.Or(b.Series, "-"), stateOf(b), objectsOf(b), size(b.Size), yesNo(b.Encrypted), view.Age(b.CreatedAt, host.Now()))
 		}
 		return table.Write(host.Out())
 	}
 	return cmd
 }
 
-func (s *source) list(ctx context.Context, address string) ([]store.Backup, error) {
+func noteTheRest(host root.Host, listing store.Listing) {
+	if len(listing.Folders) > 0 {
+		host.Note("Folders within it: %s", shell.Join(listing.Folders...))
+	}
+	if len(listing.Drafts) > 0 {
+		host.Warn(fmt.Sprintf("it holds %s of backups that are being written or were killed (%s); create and prune remove those that are 6 hours old",
+			view.Plural(len(listing.Drafts), "draft"), view.Some(listing.Drafts)))
+	}
+}
+
+func (s *source) list(ctx context.Context, address string) (*store.Folder, store.Listing, error) {
 	keys, err := s.keys(ctx, false)
 	if err != nil {
-		return nil, err
+		return nil, store.Listing{}, err
 	}
-	folder, err := store.OpenFolder(address, s.store)
+	folder, err := store.OpenFolder(ctx, address, s.store)
 	if err != nil {
-		return nil, err
+		return nil, store.Listing{}, err
 	}
-	backups, err := folder.List(ctx, keys)
-	return slices.DeleteFunc(backups, func(b store.Backup) bool { return s.series != "" && b.Series != s.series }), err
+	listing, err := folder.List(ctx, keys)
+	listing.Backups = slices.DeleteFunc(listing.Backups, func(b store.Backup) bool { return s.series != "" && b.Series != s.series })
+	return folder, listing, err
+}
+
+func stateOf(b store.Backup) string {
+	switch {
+	case b.State == store.Complete && b.Empty:
+		return "Empty"
+	case b.ShrunkFrom != "":
+		return "Shrunk"
+	}
+	return string(b.State)
 }
 
 func objectsOf(b store.Backup) string {
@@ -131,7 +155,7 @@ func newDelete(host root.Host) *cobra.Command {
 		var backups []doomed
 		slices.Sort(addresses)
 		for _, address := range slices.Compact(addresses) {
-			folder, name, err := store.Open(address, options)
+			folder, name, err := store.Open(cmd.Context(), address, options)
 			if err == nil && name == "" {
 				err = fmt.Errorf("%s is a folder; name a backup in it, or see kubectl grove backup prune --help", address)
 			}
@@ -155,17 +179,19 @@ func newPrune(host root.Host) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "prune FOLDER",
 		Short: "Delete old backups, but never the last good one",
-		Long: `Delete old backups, series by series. With both rules, a backup goes only if both let it.
+		Long: `Delete old backups, series by series. A backup stays if any of the rules keeps it.
 
-The newest complete backup of a series is read back first, and always stays.`,
-		Example: "  kubectl grove backup prune s3://backups/prod --keep 14\n  kubectl grove backup prune . --older-than 30d --dry-run",
+A backup goes only if a newer complete one stays and has just been read back. One that is empty, has
+fewer than half its objects, or is not encrypted while it is, does not count. Stale drafts go too.`,
+		Example: "  kubectl grove backup prune s3://backups/prod --keep-daily 7 --keep-weekly 4 --keep-monthly 12\n  kubectl grove backup prune . --older-than 30d --dry-run",
 		Args:    arguments(1, 1, aFolder),
 	}
 	src, removal := newSource(host, cmd, "only this series"), newRemoval(host, cmd)
 	rules.AddFlags(cmd.Flags())
+	cmd.Flags().BoolVar(&rules.Force, "force", false, "let backups that are much smaller, or not encrypted, replace earlier ones")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if rules.IsZero() {
-			return errors.New("say what to keep, with --keep of at least 1, --older-than, or both")
+			return errors.New("say what to keep, with --keep, --keep-daily, --keep-weekly or --keep-monthly of at least 1, or --older-than")
 		}
 		backups, err := src.expired(cmd.Context(), args[0], rules, host.Now())
 		if err != nil {
@@ -184,11 +210,15 @@ func (s *source) expired(ctx context.Context, address string, rules store.Retent
 	if err := cmp.Or(err, rules.Check()); err != nil {
 		return nil, err
 	}
-	folder, err := store.OpenFolder(address, s.store)
+	folder, err := store.OpenFolder(ctx, address, s.store)
 	if err != nil {
 		return nil, err
 	}
 	plan, err := folder.PlanPrune(ctx, s.series, rules, keys, now)
+	if err != nil {
+		return nil, err
+	}
+	s.host.Warn(folder.ExplainSpared(plan.Spared)...)
 	for _, b := range plan.Unusable {
 		why := "is damaged"
 		if b.State == store.Locked {
@@ -199,6 +229,10 @@ func (s *source) expired(ctx context.Context, address string, rules store.Retent
 	var backups []doomed
 	for _, b := range plan.Expired {
 		backups = append(backups, doomed{folder, b.Name})
+	}
+	drafts, err := folder.StaleDrafts(ctx, now)
+	for _, name := range drafts {
+		backups = append(backups, doomed{folder, name})
 	}
 	return backups, err
 }

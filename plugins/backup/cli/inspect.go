@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -20,43 +19,8 @@ import (
 	"github.com/kubectl-grove/grove/plugins/backup/archive"
 	"github.com/kubectl-grove/grove/plugins/backup/object"
 	"github.com/kubectl-grove/grove/plugins/backup/pick"
+	"github.com/kubectl-grove/grove/plugins/backup/shell"
 )
-
-func newVerify(host root.Host) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:     "verify SRC...",
-		Short:   "Check that backups are whole and unaltered",
-		Long:    "Read backups to their end, and check every object against its checksum. Exit 1 if one is damaged or incomplete. It needs no cluster.",
-		Example: "  kubectl grove backup verify team.tar.gz\n  kubectl grove backup verify s3://backups/prod/ --identity key.txt",
-		Args:    arguments(1, -1, aBackup),
-	}
-	src := newSource(host, cmd, "")
-	cmd.RunE = func(cmd *cobra.Command, addresses []string) error {
-		ctx := cmd.Context()
-		keys, err := src.keys(ctx, true)
-		if err != nil {
-			return err
-		}
-		var errs []error
-		for _, address := range addresses {
-			summary, address, err := src.verify(ctx, address, keys, nil)
-			switch {
-			case err != nil:
-				errs = append(errs, err)
-			case len(summary.Missing) > 0:
-				host.Say("%s is unaltered, but incomplete: %s", address, view.Plural(summary.Objects, "object"))
-				errs = append(errs, backup.Lacks(summary))
-			case summary.Velero:
-				host.Say("%s is readable: %s", address, view.Plural(summary.Objects, "object"))
-				host.Warn("a tarball of Velero's has no checksums, and does not say whether it is complete")
-			default:
-				host.Say("%s verified: %s, complete", address, view.Plural(summary.Objects, "object"))
-			}
-		}
-		return errors.Join(errs...)
-	}
-	return cmd
-}
 
 type getCommand struct {
 	root.Host
@@ -83,7 +47,7 @@ func newGet(host root.Host) *cobra.Command {
 			switch {
 			case err != nil:
 				return err
-			case o.objects || len(args) > 1:
+			case o.objects || o.salvage || len(args) > 1:
 				return o.showObjects(cmd, args[0], args[1:], keys)
 			default:
 				return o.showSummary(cmd.Context(), args[0], keys, cmd.Flag("output").Value.String())
@@ -91,6 +55,7 @@ func newGet(host root.Host) *cobra.Command {
 		},
 	}
 	o.source = newSource(host, cmd, "")
+	o.onlyLooks = true
 	cmd.Flags().BoolVar(&o.objects, "objects", false, "list the objects, in place of the summary")
 	cmd.Flags().BoolVar(&o.noHeaders, "no-headers", false, "leave out the header line")
 	o.output = root.NewOutput(cmd, false)
@@ -136,7 +101,7 @@ func describe(w io.Writer, address string, s *archive.Summary, now time.Time) er
 	fact("Kubernetes", s.Kubernetes)
 	if !s.Velero {
 		request := backup.Request{Selection: s.Selection, AllNamespaces: len(s.Selection.Namespaces) == 0}
-		fact("Selection", strings.Join(request.Args(), " "))
+		fact("Selection", shell.Join(request.Args()...))
 	}
 	fact("Namespaces", view.Some(s.Namespaces))
 	fact("Encrypted", yesNo(s.Encrypted))
@@ -170,6 +135,9 @@ func (o *getCommand) showObjects(cmd *cobra.Command, address string, only []stri
 		return err
 	}
 	defer contents.Close()
+	for _, missing := range contents.Missing {
+		o.Warn("the backup lacks " + missing)
+	}
 	picked, err := filter.From(contents)
 	if err != nil {
 		return err

@@ -142,10 +142,10 @@ func (o *scheduleList) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	table := view.Table{Header: []string{"NAMESPACE", "NAME", "CRON", "STATE", "LAST SUCCESS", "DESTINATION"}[first:], NoHeader: o.noHeaders}
+	table := view.Table{Header: []string{"NAMESPACE", "NAME", "CRON", "STATE", "LAST SUCCESS", "DESTINATION", "ENCRYPTED"}[first:], NoHeader: o.noHeaders}
 	var objects []client.Object
 	for _, s := range schedules {
-		table.Add([]string{s.Namespace, s.Name, s.Cron, string(s.State), ago(s.LastSuccess, o.Now()), s.Destination}[first:]...)
+		table.Add([]string{s.Namespace, s.Name, s.Cron, string(s.State), ago(s.LastSuccess, o.Now()), s.Destination, yesNo(s.Encrypted)}[first:]...)
 		objects = append(objects, s.CronJob)
 	}
 	switch {

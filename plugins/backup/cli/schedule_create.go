@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -18,8 +20,10 @@ import (
 	root "github.com/kubectl-grove/grove/internal/cli"
 	"github.com/kubectl-grove/grove/internal/install"
 	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/version"
 	"github.com/kubectl-grove/grove/plugins/backup/object"
 	"github.com/kubectl-grove/grove/plugins/backup/schedule"
+	"github.com/kubectl-grove/grove/plugins/backup/store"
 )
 
 type scheduleCreate struct {
@@ -82,7 +86,11 @@ func (o *scheduleCreate) run(ctx context.Context) error {
 	// Schedules of one name in two namespaces may share a folder, and must not prune each other's backups.
 	o.spec.Namespace, o.spec.Series = c.Namespace, cmp.Or(o.spec.Series, c.Namespace+"."+o.spec.Name)
 	o.spec.Complete(c.Namespace)
-	if err := errors.Join(o.findImage(ctx, c), o.checkReferences(ctx, c)); err != nil {
+	credentials := &corev1.Secret{}
+	if err := errors.Join(o.findImage(ctx, c), o.checkReferences(ctx, c, credentials)); err != nil {
+		return err
+	}
+	if err := o.recordEndpoint(credentials); err != nil {
 		return err
 	}
 	var passphrase string
@@ -157,12 +165,15 @@ func (o *scheduleCreate) findImage(ctx context.Context, c *root.Connection) erro
 	case err == nil && settings.Version == "":
 		return errors.New("this cluster has no Grove, and so no recorded image; name the agent's with --image")
 	}
+	if err == nil && settings.Version != version.String() {
+		o.Warn(fmt.Sprintf("the recorded image is of Grove %s, and this is %s; if a run rejects a flag, run kubectl grove install, and create the schedule again", settings.Version, version.String()))
+	}
 	o.spec.Image = settings.AgentImage()
 	return err
 }
 
 // checkReferences finds now what would otherwise fail at night. What the user may not read is taken to exist.
-func (o *scheduleCreate) checkReferences(ctx context.Context, c *root.Connection) error {
+func (o *scheduleCreate) checkReferences(ctx context.Context, c *root.Connection, credentials *corev1.Secret) error {
 	if c.Namespace == kube.SystemNamespace && o.spec.ServiceAccount == install.AgentName {
 		return errors.New("the agent's ServiceAccount may not read Secrets, and should stay so; make another for backups")
 	}
@@ -173,7 +184,7 @@ func (o *scheduleCreate) checkReferences(ctx context.Context, c *root.Connection
 		into       client.Object
 	}{
 		{"--service-account", o.spec.ServiceAccount, &corev1.ServiceAccount{}},
-		{"--credentials-secret", o.spec.CredentialsSecret, &corev1.Secret{}},
+		{"--credentials-secret", o.spec.CredentialsSecret, credentials},
 		{"--passphrase-secret", o.spec.PassphraseSecret, passphrase},
 		{"--claim", o.spec.Claim, &corev1.PersistentVolumeClaim{}},
 	} {
@@ -193,6 +204,39 @@ func (o *scheduleCreate) checkReferences(ctx context.Context, c *root.Connection
 		errs = append(errs, fmt.Errorf("--passphrase-secret: Secret %s has no key %q; add it", passphrase.Name, schedule.PassphraseKey))
 	}
 	return errors.Join(errs...)
+}
+
+// recordEndpoint gives the schedule the server that create would use here. The pod has neither this environment nor the profile.
+func (o *scheduleCreate) recordEndpoint(credentials *corev1.Secret) error {
+	if o.spec.Claim != "" {
+		return nil
+	}
+	here, err := o.spec.Store.Resolved()
+	if err != nil || here.Endpoint == "" {
+		return err
+	}
+	server, err := store.ParseEndpoint(here.Endpoint)
+	if err != nil {
+		return err
+	}
+	if o.spec.Store.Endpoint == "" {
+		inSecret := cmp.Or(string(credentials.Data["AWS_ENDPOINT_URL_S3"]), string(credentials.Data["AWS_ENDPOINT_URL"]), here.Endpoint)
+		if strings.TrimSuffix(inSecret, "/") != strings.TrimSuffix(here.Endpoint, "/") {
+			return fmt.Errorf("your AWS settings name the S3 server %s, and Secret %s names another; choose with --s3-endpoint", here.Endpoint, credentials.Name)
+		}
+		o.Note("The schedule saves to the S3 server %s, as your AWS settings say.", here.Endpoint)
+	}
+	o.spec.Store.Endpoint = here.Endpoint
+	if len(credentials.Data["AWS_REGION"])+len(credentials.Data["AWS_DEFAULT_REGION"]) == 0 {
+		o.spec.Store.Region = here.Region
+	}
+	if host := server.Hostname(); host == "localhost" || net.ParseIP(host).IsLoopback() {
+		o.Warn(fmt.Sprintf("in the schedule's pod, %s is the pod itself; give the server's address in the cluster with --s3-endpoint", host))
+	}
+	if server.Scheme == "https" && os.Getenv("AWS_CA_BUNDLE") != "" {
+		o.Warn("the schedule's pod does not get your AWS_CA_BUNDLE; if the server needs it, mount it in the CronJob and set the variable there")
+	}
+	return nil
 }
 
 func (o *scheduleCreate) warn(ctx context.Context, c *root.Connection) {

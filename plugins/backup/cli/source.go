@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	root "github.com/kubectl-grove/grove/internal/cli"
+	"github.com/kubectl-grove/grove/internal/view"
 	"github.com/kubectl-grove/grove/plugins/backup/archive"
 	"github.com/kubectl-grove/grove/plugins/backup/store"
 )
@@ -22,8 +23,12 @@ type source struct {
 	series         string
 	identities     []string
 	passphraseFile string
+	// onlyLooks lets a folder stand for a backup that is empty or has shrunk, with a warning.
+	onlyLooks bool
+	salvage   bool
 }
 
+// newSource takes a seriesUsage from the commands that load no objects, and so have nothing to salvage.
 func newSource(host root.Host, cmd *cobra.Command, seriesUsage string) *source {
 	s := &source{host: host}
 	flags := cmd.Flags()
@@ -31,6 +36,9 @@ func newSource(host root.Host, cmd *cobra.Command, seriesUsage string) *source {
 	flags.StringVar(&s.series, "series", "", cmp.Or(seriesUsage, "for a folder, the series whose newest complete backup is meant"))
 	flags.StringArrayVarP(&s.identities, "identity", "i", nil, "a file of age private keys; may be repeated")
 	flags.StringVar(&s.passphraseFile, "passphrase-file", "", "a file that holds the passphrase (default: $"+envPassphrase+", or ask)")
+	if seriesUsage == "" {
+		flags.BoolVar(&s.salvage, "salvage", false, "take what can still be read of a damaged backup, which then counts as incomplete")
+	}
 	return s
 }
 
@@ -60,14 +68,25 @@ func (s *source) keys(ctx context.Context, ask bool) (keys archive.Keys, err err
 
 // find takes a folder for its newest complete backup.
 func (s *source) find(ctx context.Context, address string, keys archive.Keys) (*store.Folder, string, error) {
-	folder, name, err := store.Open(address, s.store)
+	folder, name, err := store.Open(ctx, address, s.store)
 	if err != nil || name != "" {
 		return folder, name, err
 	}
-	if name, err = folder.Latest(ctx, s.series, keys); err == nil {
-		s.host.Note("Using %s, the newest complete backup.", folder.Address(name))
+	latest, err := folder.Latest(ctx, s.series, keys)
+	if err != nil {
+		return nil, "", err
 	}
-	return folder, name, err
+	if doubt := folder.Doubt(latest.Backup); doubt != "" {
+		if !s.onlyLooks {
+			return nil, "", fmt.Errorf("the newest backup may have been made after the loss: %s; name the one that you want, from %s", doubt, folder.Command("list", ""))
+		}
+		s.host.Warn(doubt)
+	}
+	s.host.Note("Using %s, the newest complete backup.", folder.Address(latest.Name))
+	if newer := latest.PassedOver; len(newer) > 0 {
+		s.host.Warn(fmt.Sprintf("passed over %s, such as %s (%s); see %s", view.Plural(len(newer), "newer backup"), newer[0].Name, newer[0].State, folder.Command("list", "")))
+	}
+	return folder, latest.Name, nil
 }
 
 // verify reads a backup to its end, and returns its full address.
@@ -99,6 +118,9 @@ func (s *source) load(ctx context.Context, address string, keys archive.Keys) (c
 			}
 		}()
 	}
+	if s.salvage {
+		return s.loadDamaged(ctx, address, keys)
+	}
 	if address == stream {
 		return archive.Load(ctx, s.host.Stdin(), keys)
 	}
@@ -107,4 +129,23 @@ func (s *source) load(ctx context.Context, address string, keys archive.Keys) (c
 		return nil, err
 	}
 	return folder.Load(ctx, name, keys)
+}
+
+func (s *source) loadDamaged(ctx context.Context, address string, keys archive.Keys) (*archive.Contents, error) {
+	if address == stream {
+		return archive.Salvage(ctx, s.host.Stdin(), keys)
+	}
+	folder, name, err := store.Open(ctx, address, s.store)
+	switch {
+	case err != nil:
+		return nil, err
+	case name == "":
+		return nil, fmt.Errorf("--salvage takes one backup, and %s is a folder; name one from %s", address, folder.Command("list", ""))
+	}
+	in, err := folder.Read(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	defer in.Close() //nolint:errcheck // only read
+	return archive.Salvage(ctx, in, keys)
 }

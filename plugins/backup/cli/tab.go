@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"strings"
 	"sync"
 	"time"
@@ -84,10 +83,11 @@ func (t *tab) list(ctx context.Context, now time.Time) (_ *store.Folder, _ []sto
 	if now.Sub(t.listedAt) < relistAfter/2 {
 		return t.folder, t.backups, nil
 	}
-	if t.folder, err = store.OpenFolder(t.address, t.options); err != nil {
+	if t.folder, err = store.OpenFolder(ctx, t.address, t.options); err != nil {
 		return nil, nil, err
 	}
-	if t.backups, err = t.folder.List(ctx, archive.Keys{}); err == nil {
+	listing, err := t.folder.List(ctx, archive.Keys{})
+	if t.backups = listing.Backups; err == nil {
 		t.listedAt = now
 	}
 	return t.folder, t.backups, err
@@ -106,11 +106,11 @@ func backupRow(folder *store.Folder, b store.Backup, now time.Time) view.Row {
 	}
 	address := folder.Address(b.Name)
 	return view.Row{
-		ID: "backup/" + b.Name, Trouble: b.State == store.Incomplete || b.State == store.Damaged,
-		Cells: []string{"Backup", b.Name, string(b.State), made, details},
+		ID: "backup/" + b.Name, Trouble: b.State == store.Incomplete || b.State == store.Damaged || folder.Doubt(b) != "",
+		Cells: []string{"Backup", b.Name, stateOf(b), made, details},
 		Detail: func(ctx context.Context, source view.Source) (string, error) {
 			if b.Encrypted {
-				return fmt.Sprintf("It is encrypted. To see what it holds, run: kubectl grove backup get %s --identity FILE", address), nil
+				return "It is encrypted. To see what it holds, run this, with --identity if it takes a key: " + folder.Command("get", b.Name), nil
 			}
 			summary, err := folder.Verify(ctx, b.Name, archive.Keys{}, nil)
 			if err != nil {

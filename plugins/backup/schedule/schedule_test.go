@@ -49,7 +49,24 @@ func TestState(t *testing.T) {
 		Failed:    {LastScheduleTime: late, LastSuccessfulTime: early},
 		Succeeded: {LastScheduleTime: early, LastSuccessfulTime: late},
 	} {
-		if got := StatusOf(&batchv1.CronJob{Status: status}).State; got != want {
+		if got := StatusOf(&batchv1.CronJob{Status: status}, nil).State; got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
+func TestARunOutOfTurnCounts(t *testing.T) {
+	late := metav1.NewTime(time.Unix(200, 0))
+	cronJob := &batchv1.CronJob{ObjectMeta: metav1.ObjectMeta{UID: "own"}, Status: batchv1.CronJobStatus{LastSuccessfulTime: &metav1.Time{Time: time.Unix(100, 0)}}}
+	stranger := JobOf(&batchv1.CronJob{ObjectMeta: metav1.ObjectMeta{UID: "other"}})
+	for want, status := range map[State]batchv1.JobStatus{
+		Running:   {},
+		Failed:    {Conditions: []batchv1.JobCondition{{Type: batchv1.JobFailed, Status: corev1.ConditionTrue}}},
+		Succeeded: {CompletionTime: &late},
+	} {
+		job := JobOf(cronJob)
+		job.CreationTimestamp, job.Status = late, status
+		if got := StatusOf(cronJob, []batchv1.Job{*job, *stranger}).State; got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}

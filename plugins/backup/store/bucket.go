@@ -1,91 +1,29 @@
 package store
 
 import (
-	"cmp"
 	"context"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"net/http"
-	"net/url"
 	"os"
 	"strings"
 
 	"github.com/minio/minio-go/v7"
-	"github.com/minio/minio-go/v7/pkg/s3utils"
+	"github.com/minio/minio-go/v7/pkg/encrypt"
 )
+
+// largestPut is the most that S3 takes in one request.
+const largestPut = 5 << 30
+
+var errMayExist = errors.New("may exist already")
 
 // bucket is a prefix in S3.
 type bucket struct {
 	client       *minio.Client
 	name, prefix string
-}
-
-// ParseBucket splits s3://BUCKET/PREFIX/NAME. The prefix keeps its last slash.
-func ParseBucket(address string) (bucket, prefix, name string, err error) {
-	bucket, key, _ := strings.Cut(strings.TrimPrefix(address, "s3://"), "/")
-	if err := s3utils.CheckValidBucketName(bucket); err != nil {
-		return "", "", "", fmt.Errorf("%s names no valid bucket; write it as s3://BUCKET/KEY", address)
-	}
-	split := strings.LastIndex(key, "/") + 1
-	return bucket, key[:split], key[split:], nil
-}
-
-// ParseEndpoint reads the URL of a server.
-func ParseEndpoint(endpoint string) (*url.URL, error) {
-	server, err := url.Parse(endpoint)
-	if err != nil || (server.Scheme != "http" && server.Scheme != "https") || server.Host == "" || server.User != nil || strings.Trim(server.Path, "/") != "" {
-		return nil, errors.New("the S3 endpoint must be a server's URL and no more, as in https://s3.example:9000")
-	}
-	return server, nil
-}
-
-func openBucket(address string, options Options) (*bucket, string, error) {
-	name, prefix, key, err := ParseBucket(address)
-	if err != nil {
-		return nil, "", err
-	}
-	profile := readProfile()
-	server, err := ParseEndpoint(cmp.Or(options.Endpoint, os.Getenv("AWS_ENDPOINT_URL_S3"), os.Getenv("AWS_ENDPOINT_URL"), profile.endpoint, "https://s3.amazonaws.com"))
-	if err != nil {
-		return nil, "", err
-	}
-	transport, err := newTransport(server.Scheme == "https")
-	if err != nil {
-		return nil, "", err
-	}
-	region := cmp.Or(options.Region, os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION"), profile.region)
-	credentials, err := findCredentials(profile, region, transport)
-	if err != nil {
-		return nil, "", err
-	}
-	client, err := minio.New(server.Host, &minio.Options{
-		Creds: credentials, Secure: server.Scheme == "https", Region: region, Transport: transport, MaxRetries: 5,
-	})
-	return &bucket{client, name, prefix}, key, err
-}
-
-func newTransport(secure bool) (*http.Transport, error) {
-	transport, err := minio.DefaultTransport(secure)
-	path := os.Getenv("AWS_CA_BUNDLE")
-	if err != nil || path == "" || !secure {
-		return transport, err
-	}
-	bundle, err := os.ReadFile(path)
-	if err != nil {
-		return nil, fmt.Errorf("AWS_CA_BUNDLE: %w", err)
-	}
-	roots, err := x509.SystemCertPool()
-	if err != nil {
-		roots = x509.NewCertPool()
-	}
-	if !roots.AppendCertsFromPEM(bundle) {
-		return nil, fmt.Errorf("AWS_CA_BUNDLE: %s holds no certificate in PEM", path)
-	}
-	transport.TLSClientConfig.RootCAs = roots
-	return transport, nil
+	kmsKey       string
 }
 
 func (b *bucket) address(name string) string { return "s3://" + b.name + "/" + b.prefix + name }
@@ -108,8 +46,12 @@ func (b *bucket) explain(ctx context.Context, verb, name string, err error) erro
 	}
 	f := &failure{message: fmt.Sprintf("%s %s: %s", verb, b.address(name), strings.TrimSuffix(err.Error(), "."))}
 	switch response := minio.ToErrorResponse(err); {
-	case response.Code == "NoSuchBucket":
-		f.message += "; create the bucket first"
+	case response.Code == minio.NoSuchBucket:
+		f.message = fmt.Sprintf("bucket %s does not exist at %s; create the bucket first, or check --s3-endpoint", b.name, b.client.EndpointURL().Host)
+	case response.StatusCode == http.StatusPreconditionFailed:
+		f.is = fs.ErrExist
+	case response.StatusCode == http.StatusMovedPermanently, response.Code == minio.AuthorizationHeaderMalformed:
+		f.message += "; give the bucket's region with --s3-region"
 	case response.StatusCode == http.StatusNotFound:
 		f.is = fs.ErrNotExist
 	case response.StatusCode == http.StatusForbidden:
@@ -126,7 +68,7 @@ func (b *bucket) list(ctx context.Context) ([]file, error) {
 		if info.Err != nil {
 			return nil, b.explain(ctx, "list", "", info.Err)
 		}
-		if name := strings.TrimPrefix(info.Key, b.prefix); name != "" && !strings.Contains(name, "/") {
+		if name := strings.TrimPrefix(info.Key, b.prefix); name != "" {
 			files = append(files, file{name, info.Size, info.LastModified})
 		}
 	}
@@ -171,20 +113,48 @@ func (b *bucket) stage() (*os.File, error) {
 }
 
 func (b *bucket) publish(ctx context.Context, staged *os.File, name string, overwrite bool) error {
-	if !overwrite {
-		if _, err := b.stat(ctx, name); err == nil {
-			return fs.ErrExist
-		}
+	if overwrite {
+		return b.explain(ctx, "upload", name, b.put(ctx, staged, name, false))
 	}
+	// Some servers ignore the condition, so look too.
+	_, looked := b.stat(ctx, name)
+	switch {
+	case looked == nil:
+		return fs.ErrExist
+	case !errors.Is(looked, fs.ErrNotExist) && !errors.Is(looked, fs.ErrPermission):
+		return looked
+	}
+	err := b.put(ctx, staged, name, true)
+	if errors.Is(err, errors.ErrUnsupported) || minio.ToErrorResponse(err).StatusCode == http.StatusNotImplemented {
+		if !errors.Is(looked, fs.ErrNotExist) {
+			return fmt.Errorf("%s %w: this upload cannot be made conditional, and the credentials may not read; allow that, or pass --overwrite", b.address(name), errMayExist)
+		}
+		err = b.put(ctx, staged, name, false)
+	}
+	return b.explain(ctx, "upload", name, err)
+}
+
+// put uploads in one request where it can. That leaves no parts behind when it is killed, and minio-go drops the condition from an upload in parts.
+func (b *bucket) put(ctx context.Context, staged *os.File, name string, ifAbsent bool) error {
 	info, err := staged.Stat()
 	if err != nil {
 		return err
 	}
-	_, err = b.client.PutObject(ctx, b.name, b.prefix+name, io.NewSectionReader(staged, 0, info.Size()), info.Size(), minio.PutObjectOptions{
-		// The server checks each part against its MD5. One at a time bounds the memory.
-		SendContentMd5: true, NumThreads: 1, DisableContentSha256: true,
-	})
-	return b.explain(ctx, "upload", name, err)
+	// The server checks the content against its MD5. One part at a time bounds the memory.
+	options := minio.PutObjectOptions{DisableMultipart: info.Size() <= largestPut, SendContentMd5: true, NumThreads: 1, DisableContentSha256: true}
+	if ifAbsent {
+		if !options.DisableMultipart {
+			return errors.ErrUnsupported
+		}
+		options.SetMatchETagExcept("*")
+	}
+	if b.kmsKey != "" {
+		if options.ServerSideEncryption, err = encrypt.NewSSEKMS(b.kmsKey, nil); err != nil {
+			return err
+		}
+	}
+	_, err = b.client.PutObject(ctx, b.name, b.prefix+name, io.NewSectionReader(staged, 0, info.Size()), info.Size(), options)
+	return err
 }
 
 func (b *bucket) remove(ctx context.Context, name string) error {

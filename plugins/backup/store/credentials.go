@@ -6,11 +6,9 @@ import (
 	"fmt"
 	"net/http"
 	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
-	"github.com/go-ini/ini"
 	"github.com/minio/minio-go/v7/pkg/credentials"
 )
 
@@ -22,37 +20,26 @@ const (
 
 var errNoCredentials = errors.New("found no AWS credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE")
 
-// profile is the section of ~/.aws/config that applies.
-type profile struct{ path, section, region, endpoint string }
-
-func readProfile() profile {
-	home, _ := os.UserHomeDir() // without one there is no file
-	p := profile{path: cmp.Or(os.Getenv("AWS_CONFIG_FILE"), filepath.Join(home, ".aws", "config")), section: "default"}
-	if name := os.Getenv("AWS_PROFILE"); name != "" && name != p.section {
-		p.section = "profile " + name
-	}
-	if config, err := ini.LoadSources(ini.LoadOptions{AllowNestedValues: true}, p.path); err == nil {
-		section := config.Section(p.section)
-		p.region, p.endpoint = section.Key("region").String(), section.Key("endpoint_url").String()
-	}
-	return p
-}
-
-// findCredentials looks where the AWS command line does, in its order. It never settles for anonymous access.
+// findCredentials looks where the AWS command line does, in its order. It never settles for anonymous
+// access, and never goes on past a profile that names an identity: that would be to act as somebody else.
 func findCredentials(p profile, region string, transport http.RoundTripper) (*credentials.Credentials, error) {
-	for _, provider := range []credentials.Provider{
-		&credentials.EnvAWS{}, &credentials.FileAWSCredentials{}, &credentials.FileAWSCredentials{Filename: p.path, Profile: p.section},
+	for _, found := range []*credentials.Credentials{
+		credentials.NewEnvAWS(), credentials.NewStaticV4(p.get("aws_access_key_id"), p.get("aws_secret_access_key"), p.get("aws_session_token")),
 	} {
-		found := credentials.New(provider)
 		if value, err := found.GetWithContext(nil); err == nil && value.AccessKeyID != "" && value.SecretAccessKey != "" {
 			return found, nil
 		}
 	}
 	role := &credentials.IAM{Region: region, Client: &http.Client{Transport: transport, Timeout: rolesAnswerWithin}}
-	switch name := os.Getenv("AWS_PROFILE"); {
-	case name != "":
-		// To go on would be to act as somebody whom the user did not name.
-		return nil, fmt.Errorf("AWS profile %q has no keys and no credential_process that works; for SSO or a role, use aws configure export-credentials", name)
+	switch {
+	case p.get("credential_process") != "":
+		found := credentials.New(&process{command: p.settings["credential_process"]})
+		if _, err := found.GetWithContext(nil); err != nil {
+			return nil, fmt.Errorf("the credential_process of AWS profile %q failed: %w", p.name, err)
+		}
+		return found, nil
+	case p.named, cmp.Or(p.get("role_arn"), p.get("sso_session"), p.get("sso_start_url"), p.get("login_session"), p.get("aws_access_key_id")) != "":
+		return nil, fmt.Errorf("AWS profile %q has no keys and no credential_process; for SSO or a role, use aws configure export-credentials", p.name)
 	case os.Getenv("AWS_WEB_IDENTITY_TOKEN_FILE") != "":
 		role.Endpoint = os.Getenv("AWS_ENDPOINT_URL_STS")
 	case os.Getenv("AWS_CONTAINER_CREDENTIALS_FULL_URI") != "", os.Getenv("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI") != "":

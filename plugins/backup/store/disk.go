@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 )
 
 // disk is the path of a folder.
@@ -38,6 +39,8 @@ func (d disk) list(context.Context) ([]file, error) {
 		// One that has just been pruned is no error.
 		if info, err := entry.Info(); err == nil && info.Mode().IsRegular() {
 			files = append(files, file{entry.Name(), info.Size(), info.ModTime()})
+		} else if entry.IsDir() && !strings.HasPrefix(entry.Name(), ".") {
+			files = append(files, file{name: entry.Name() + "/"})
 		}
 	}
 	return files, nil
@@ -62,7 +65,7 @@ func (d disk) stage() (*os.File, error) {
 	if err := os.MkdirAll(string(d), 0o700); err != nil {
 		return nil, err
 	}
-	return os.CreateTemp(string(d), ".grove-draft-")
+	return os.CreateTemp(string(d), draftPrefix)
 }
 
 func (d disk) publish(_ context.Context, staged *os.File, name string, overwrite bool) error {

@@ -13,12 +13,18 @@ import (
 	"github.com/kubectl-grove/grove/plugins/backup/archive"
 )
 
+const (
+	draftPrefix = ".grove-draft-"
+	// staleAfter is as long as a schedule's run may take. A writer whose draft is removed fails, and loses nothing.
+	staleAfter = 6 * time.Hour
+)
+
 // Draft is a backup that is being written, and has no name yet.
 type Draft struct {
 	folder    *Folder
 	name      string
 	overwrite bool
-	receipted bool
+	userNamed bool
 	staged    *os.File
 }
 
@@ -47,11 +53,10 @@ func (f *Folder) Begin(ctx context.Context, name string, userNamed, overwrite bo
 	if strings.HasSuffix(name, receiptSuffix) {
 		return nil, fmt.Errorf("names that end in %s are kept for receipts; choose another", receiptSuffix)
 	}
-	_, onDisk := f.backend.(disk)
-	d := &Draft{folder: f, name: name, overwrite: overwrite, receipted: !userNamed || !onDisk}
+	d := &Draft{folder: f, name: name, overwrite: overwrite, userNamed: userNamed}
 	switch _, err := f.backend.stat(ctx, name); {
 	case err == nil && !overwrite:
-		return nil, d.taken()
+		return nil, f.taken(name)
 	case err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission):
 		// Credentials that may only write are good enough.
 		return nil, err
@@ -63,8 +68,8 @@ func (f *Folder) Begin(ctx context.Context, name string, userNamed, overwrite bo
 	return d, nil
 }
 
-func (d *Draft) taken() error {
-	return fmt.Errorf("%s exists; choose another name, or pass --overwrite", d.folder.Address(d.name))
+func (f *Folder) taken(name string) error {
+	return fmt.Errorf("%s exists; choose another name, or pass --overwrite", f.Address(name))
 }
 
 func (d *Draft) Write(data []byte) (int, error) {
@@ -77,23 +82,37 @@ func (d *Draft) Write(data []byte) (int, error) {
 
 // Commit names the backup, and returns that name. An incomplete one never gets the name that was asked for.
 func (d *Draft) Commit(ctx context.Context, summary *archive.Summary) (string, error) {
-	b, name, overwrite := d.folder.backend, d.name, d.overwrite
+	b, name := d.folder.backend, d.name
 	if len(summary.Missing) > 0 {
-		name, overwrite = incompleteName(name), true
+		name = incompleteName(name)
 	}
 	// A receipt of an earlier file of this name would make the new one look damaged.
-	if _, err := b.stat(ctx, name); overwrite || errors.Is(err, fs.ErrNotExist) {
-		if err := ignoreAbsence(b.remove(ctx, name+receiptSuffix)); err != nil && !errors.Is(err, fs.ErrPermission) {
+	dropReceipt := func() error {
+		if err := ignoreAbsence(b.remove(ctx, name+receiptSuffix)); !errors.Is(err, fs.ErrPermission) {
+			return err
+		}
+		return nil
+	}
+	if d.overwrite {
+		if err := dropReceipt(); err != nil {
 			return "", err
 		}
 	}
-	if err := b.publish(ctx, d.staged, name, overwrite); errors.Is(err, fs.ErrExist) {
-		return "", d.taken()
+	err := b.publish(ctx, d.staged, name, d.overwrite)
+	if errors.Is(err, errMayExist) && !d.userNamed {
+		// The name has the second at which this backup began. To refuse would stop every run of a schedule.
+		err = b.publish(ctx, d.staged, name, true)
+	}
+	if errors.Is(err, fs.ErrExist) {
+		// An upload that was sent again, after its answer was lost, meets itself.
+		if own, _ := d.folder.intact(ctx, name, summary.SHA256); !own {
+			return "", d.folder.taken(name)
+		}
 	} else if err != nil {
 		return "", err
 	}
-	if !d.receipted {
-		return name, nil
+	if _, onDisk := b.(disk); onDisk && d.userNamed {
+		return name, dropReceipt()
 	}
 	if err := d.folder.writeReceipt(ctx, name, summary); err != nil {
 		return "", fmt.Errorf("%s is stored, but its receipt is not: %w", b.address(name), err)
@@ -103,6 +122,26 @@ func (d *Draft) Commit(ctx context.Context, summary *archive.Summary) (string, e
 
 // Discard removes what is left of the draft. It does no harm after Commit.
 func (d *Draft) Discard() { discard(d.staged) }
+
+func isDraft(name string) bool {
+	digits, ok := strings.CutPrefix(name, draftPrefix)
+	return ok && strings.Trim(digits, "0123456789") == ""
+}
+
+// StaleDrafts names the drafts that a killed writer has left. Only a folder on disk can have any.
+func (f *Folder) StaleDrafts(ctx context.Context, now time.Time) ([]string, error) {
+	if _, onDisk := f.backend.(disk); !onDisk {
+		return nil, nil
+	}
+	files, err := f.backend.list(ctx)
+	var names []string
+	for _, one := range files {
+		if isDraft(one.name) && now.Sub(one.modified) > staleAfter {
+			names = append(names, one.name)
+		}
+	}
+	return names, err
+}
 
 func discard(staged *os.File) {
 	_ = staged.Close()

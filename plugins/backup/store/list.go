@@ -40,13 +40,15 @@ type Receipt struct {
 	CreatedAt time.Time `json:"createdAt"`
 	State     State     `json:"state"`
 	Objects   int       `json:"objects"`
-	Encrypted bool      `json:"encrypted"`
-	Size      int64     `json:"size"`
-	SHA256    string    `json:"sha256"`
+	// Empty says that it holds only what a new namespace has.
+	Empty     bool   `json:"empty,omitempty"`
+	Encrypted bool   `json:"encrypted"`
+	Size      int64  `json:"size"`
+	SHA256    string `json:"sha256"`
 }
 
 func receiptOf(s *archive.Summary) Receipt {
-	r := Receipt{s.Series, s.Cluster, s.CreatedAt, Complete, s.Objects, s.Encrypted, s.Size, s.SHA256}
+	r := Receipt{s.Series, s.Cluster, s.CreatedAt, Complete, s.Objects, s.Empty(), s.Encrypted, s.Size, s.SHA256}
 	if len(s.Missing) > 0 {
 		r.State = Incomplete
 	}
@@ -57,14 +59,40 @@ func receiptOf(s *archive.Summary) Receipt {
 type Backup struct {
 	Name string `json:"name"`
 	Receipt
+	// ShrunkFrom names the earlier backup than which it is much smaller.
+	ShrunkFrom string `json:"shrunkFrom,omitempty"`
 }
 
-// List returns the backups of the folder, newest first. It reads in full only those that have no receipt.
-func (f *Folder) List(ctx context.Context, keys archive.Keys) ([]Backup, error) {
+// Listing is what a folder holds.
+type Listing struct {
+	// Backups is sorted, newest first.
+	Backups []Backup `json:"backups"`
+	Folders []string `json:"folders,omitempty"`
+	// Drafts names the files of backups that are being written, or whose writer was killed.
+	Drafts []string `json:"drafts,omitempty"`
+}
+
+// List reads in full only the backups that have no receipt.
+func (f *Folder) List(ctx context.Context, keys archive.Keys) (Listing, error) {
 	files, err := f.backend.list(ctx)
 	if err != nil {
-		return nil, err
+		return Listing{}, err
 	}
+	var listing Listing
+	for _, one := range files {
+		switch {
+		case strings.HasSuffix(one.name, "/"):
+			listing.Folders = append(listing.Folders, one.name)
+		case isDraft(one.name):
+			listing.Drafts = append(listing.Drafts, one.name)
+		}
+	}
+	listing.Backups, err = f.backupsAmong(ctx, files, keys)
+	markShrunk(listing.Backups)
+	return listing, err
+}
+
+func (f *Folder) backupsAmong(ctx context.Context, files []file, keys archive.Keys) ([]Backup, error) {
 	names := map[string]bool{}
 	for _, one := range files {
 		names[one.name] = true
@@ -126,17 +154,17 @@ func (f *Folder) describe(ctx context.Context, one file, keys archive.Keys) (Bac
 	case receipt.Size != one.size:
 		receipt.State, receipt.Size = Damaged, one.size
 	}
-	return Backup{one.name, receipt}, nil
+	return Backup{Name: one.name, Receipt: receipt}, nil
 }
 
 func (f *Folder) inspect(ctx context.Context, one file, keys archive.Keys) (Backup, error) {
 	summary, err := f.Verify(ctx, one.name, keys, nil)
-	unread := Backup{one.name, Receipt{CreatedAt: one.modified.UTC(), State: Damaged, Size: one.size}}
+	unread := Backup{Name: one.name, Receipt: Receipt{CreatedAt: one.modified.UTC(), State: Damaged, Size: one.size}}
 	var remote *failure
 	var local *fs.PathError
 	switch {
 	case err == nil:
-		return Backup{one.name, receiptOf(summary)}, nil
+		return Backup{Name: one.name, Receipt: receiptOf(summary)}, nil
 	case errors.Is(err, archive.ErrNoKey), errors.Is(err, archive.ErrWrongKey):
 		unread.State, unread.Encrypted = Locked, true
 	case errors.Is(err, archive.ErrNewerFormat), errors.Is(err, fs.ErrPermission):
@@ -169,39 +197,13 @@ func (f *Folder) checkReceipt(ctx context.Context, name, sum string) error {
 }
 
 // intact reads a backup back and compares its checksum, which takes no key.
-func (f *Folder) intact(ctx context.Context, b Backup) (bool, error) {
-	in, err := f.Read(ctx, b.Name)
+func (f *Folder) intact(ctx context.Context, name, sum string) (bool, error) {
+	in, err := f.Read(ctx, name)
 	if err != nil {
 		return false, err
 	}
 	defer in.Close() //nolint:errcheck // only read
 	hash := sha256.New()
 	_, err = io.Copy(hash, in)
-	return hex.EncodeToString(hash.Sum(nil)) == b.SHA256, err
-}
-
-// Latest names the newest complete backup of a series, or of the only one if that is empty.
-func (f *Folder) Latest(ctx context.Context, series string, keys archive.Keys) (string, error) {
-	backups, err := f.List(ctx, keys)
-	if err != nil {
-		return "", err
-	}
-	backups = slices.DeleteFunc(backups, func(b Backup) bool { return b.State != Complete || (series != "" && b.Series != series) })
-	if len(backups) == 0 {
-		return "", fmt.Errorf("%s holds no complete backup%s; see kubectl grove backup list %[1]s", f.Address(""), ofSeries(series))
-	}
-	if i := slices.IndexFunc(backups, func(b Backup) bool { return b.Series != backups[0].Series }); i >= 0 {
-		return "", fmt.Errorf("%s holds several series, such as %q and %q; choose one with --series, or name a backup", f.Address(""), backups[0].Series, backups[i].Series)
-	}
-	if slices.ContainsFunc(backups, func(b Backup) bool { return b.Cluster != backups[0].Cluster }) {
-		return "", fmt.Errorf("%s holds backups%s from several clusters; name one from kubectl grove backup list %[1]s -o yaml", f.Address(""), ofSeries(backups[0].Series))
-	}
-	return backups[0].Name, nil
-}
-
-func ofSeries(series string) string {
-	if series == "" {
-		return ""
-	}
-	return " of series " + series
+	return hex.EncodeToString(hash.Sum(nil)) == sum, err
 }

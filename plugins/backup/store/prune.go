@@ -2,123 +2,41 @@ package store
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
-
-	"github.com/spf13/pflag"
 
 	"github.com/kubectl-grove/grove/plugins/backup/archive"
 )
-
-const day = 24 * time.Hour
-
-// Retention says which backups of a series stay: any that either rule keeps, and always the newest good one.
-type Retention struct {
-	// Keep is a number of complete backups.
-	Keep      int
-	OlderThan Age
-}
-
-// AddFlags binds the rules.
-func (r *Retention) AddFlags(flags *pflag.FlagSet) {
-	flags.IntVar(&r.Keep, "keep", 0, "prune all but this many of the newest complete backups of a series")
-	flags.Var(&r.OlderThan, "older-than", "prune only backups older than this, as in 36h or 30d")
-}
-
-// IsZero reports whether there is no rule.
-func (r Retention) IsZero() bool { return r == Retention{} }
-
-// Check refuses a rule that cannot be meant.
-func (r Retention) Check() error {
-	if r.Keep < 0 {
-		return errors.New("--keep is negative; give the number of backups to keep")
-	}
-	return nil
-}
-
-// Age is a duration that may be given in days.
-type Age time.Duration
-
-// Type is for the flag's help.
-func (*Age) Type() string { return "age" }
-
-func (a *Age) String() string {
-	switch d := time.Duration(*a); {
-	case d == 0:
-		return ""
-	case d%day == 0:
-		return strconv.Itoa(int(d/day)) + "d"
-	default:
-		return d.String()
-	}
-}
-
-// Set reads the flag.
-func (a *Age) Set(value string) error {
-	d, err := time.ParseDuration(value)
-	if days, inDays := strings.CutSuffix(value, "d"); inDays {
-		// Sixteen bits of days are 89 years, and cannot overflow.
-		var count int64
-		count, err = strconv.ParseInt(days, 10, 16)
-		d = time.Duration(count) * day
-	}
-	if err != nil || d <= 0 {
-		return errors.New("give an age such as 36h or 30d")
-	}
-	*a = Age(d)
-	return nil
-}
-
-// lineage is the backups that can replace one another.
-type lineage struct{ series, cluster string }
-
-func (r Receipt) lineage() lineage { return lineage{r.Series, r.Cluster} }
-
-// Expired picks from a listing, newest first, what the rules let go. Nothing goes unless
-// a newer complete backup of its series and cluster stays, and nothing of an unknown series does.
-func (r Retention) Expired(backups []Backup, now time.Time) []Backup {
-	var expired []Backup
-	newer := map[lineage]int{}
-	for _, b := range backups {
-		if b.Series != "" && !r.IsZero() && newer[b.lineage()] >= max(r.Keep, 1) && now.Sub(b.CreatedAt) >= time.Duration(r.OlderThan) {
-			expired = append(expired, b)
-		}
-		if b.State == Complete {
-			newer[b.lineage()]++
-		}
-	}
-	return expired
-}
 
 // Pruning is what a prune would do.
 type Pruning struct {
 	Expired []Backup
 	// Unusable holds the backups that stay, and are damaged or locked.
 	Unusable []Backup
+	// Spared holds the backups that stay only because the newer ones are much smaller, or are not encrypted.
+	Spared []Backup
 }
 
-// PlanPrune applies the rules to one series, or to each if that is empty. Before it lets anything
-// go, it reads back the newest complete backup of that series, and the next while they are damaged.
+// PlanPrune applies the rules to one series, or to each if that is empty.
+// Before it lets a backup go, it reads back the one that replaces it, and the next while they are damaged.
 func (f *Folder) PlanPrune(ctx context.Context, series string, rules Retention, keys archive.Keys, now time.Time) (Pruning, error) {
-	backups, err := f.List(ctx, keys)
+	listing, err := f.List(ctx, keys)
 	if err != nil {
 		return Pruning{}, err
 	}
-	return f.plan(ctx, slices.DeleteFunc(backups, func(b Backup) bool { return series != "" && b.Series != series }), rules, now)
+	return f.plan(ctx, slices.DeleteFunc(listing.Backups, func(b Backup) bool { return series != "" && b.Series != series }), rules, now)
 }
 
 // PlanSuccession is PlanPrune for the backup that was just stored under a name. Since nobody is asked, it
 // looks only at that one and at its predecessors, and not at those whose names a user chose.
 func (f *Folder) PlanSuccession(ctx context.Context, name string, summary *archive.Summary, rules Retention, now time.Time) (Pruning, error) {
-	backups, err := f.List(ctx, archive.Keys{})
+	listing, err := f.List(ctx, archive.Keys{})
 	if err != nil {
 		return Pruning{}, err
 	}
 	own := receiptOf(summary)
-	return f.plan(ctx, slices.DeleteFunc(backups, func(b Backup) bool {
+	return f.plan(ctx, slices.DeleteFunc(listing.Backups, func(b Backup) bool {
 		generated := NameFor(b.Series, b.CreatedAt, b.Encrypted)
 		precedes := b.lineage() == own.lineage() && b.CreatedAt.Before(own.CreatedAt) && (b.Name == generated || b.Name == incompleteName(generated))
 		return b.Name != name && !precedes
@@ -126,27 +44,62 @@ func (f *Folder) PlanSuccession(ctx context.Context, name string, summary *archi
 }
 
 func (f *Folder) plan(ctx context.Context, backups []Backup, rules Retention, now time.Time) (Pruning, error) {
-	unproven := map[lineage]bool{}
-	for _, b := range rules.Expired(backups, now) {
-		unproven[b.lineage()] = true
+	expired, err := f.provenExpired(ctx, backups, rules, now)
+	if err != nil {
+		return Pruning{}, err
 	}
-	for i, b := range backups {
-		if b.State != Complete || !unproven[b.lineage()] {
-			continue
-		}
-		intact, err := f.intact(ctx, b)
-		if err != nil {
-			return Pruning{}, err
-		}
-		if unproven[b.lineage()] = !intact; !intact {
-			backups[i].State = Damaged
-		}
-	}
-	plan := Pruning{Expired: rules.Expired(backups, now)}
+	rules.Force = true
+	forced := rules.Expired(backups, now)
+	var plan Pruning
 	for _, b := range backups {
-		if (b.State == Damaged || b.State == Locked) && !slices.Contains(plan.Expired, b) {
+		is := func(e Expiry) bool { return e.Name == b.Name }
+		switch {
+		case slices.ContainsFunc(expired, is):
+			plan.Expired = append(plan.Expired, b)
+		case b.State == Damaged || b.State == Locked:
 			plan.Unusable = append(plan.Unusable, b)
+		case slices.ContainsFunc(forced, is):
+			plan.Spared = append(plan.Spared, b)
 		}
 	}
 	return plan, nil
+}
+
+// provenExpired marks the successors that turn out to be damaged, until each backup that goes has one that reads back.
+func (f *Folder) provenExpired(ctx context.Context, backups []Backup, rules Retention, now time.Time) ([]Expiry, error) {
+	proven := map[string]bool{}
+	for {
+		expired := rules.Expired(backups, now)
+		i := slices.IndexFunc(expired, func(e Expiry) bool { return !proven[e.Successor.Name] })
+		if i < 0 {
+			return expired, nil
+		}
+		successor := expired[i].Successor
+		intact, err := f.intact(ctx, successor.Name, successor.SHA256)
+		if err != nil {
+			return nil, err
+		}
+		if proven[successor.Name] = intact; !intact {
+			backups[slices.Index(backups, successor)].State = Damaged
+		}
+	}
+}
+
+// ExplainSpared says why backups outlive the rules, and how to let them go.
+func (f *Folder) ExplainSpared(spared []Backup) []string {
+	var lines []string
+	told := map[lineage]bool{}
+	for _, b := range spared {
+		if told[b.lineage()] {
+			continue
+		}
+		told[b.lineage()] = true
+		why := "are much smaller"
+		if b.Encrypted {
+			why += ", or not encrypted"
+		}
+		lines = append(lines, fmt.Sprintf("%s (objects: %d) is not pruned, because the newer backups of its series %s; if that is intended, run %s --force with your --keep flags",
+			f.Address(b.Name), b.Objects, why, f.Command("prune", "", "--series="+b.Series)))
+	}
+	return lines
 }

@@ -8,26 +8,33 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
 
 	"github.com/kubectl-grove/grove/plugins/backup/archive"
+	"github.com/kubectl-grove/grove/plugins/backup/shell"
 )
 
 // Options say how to reach S3. What is empty comes from the environment.
-type Options struct{ Endpoint, Region string }
+type Options struct {
+	Endpoint, Region string
+	// KMSKey has the server encrypt what is uploaded.
+	KMSKey string
+}
 
-// AddFlags binds the options.
+// AddFlags binds the options that reading takes too.
 func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.Endpoint, "s3-endpoint", "", "the URL of an S3-compatible server (default: $AWS_ENDPOINT_URL, or Amazon's)")
-	flags.StringVar(&o.Region, "s3-region", "", "the bucket's region (default: $AWS_REGION, or what the server says)")
+	flags.StringVar(&o.Region, "s3-region", "", "the bucket's region, for a server that does not tell it (default: $AWS_REGION)")
 }
 
 // backend is a flat folder. Its methods return fs.ErrNotExist and fs.ErrExist where those apply.
 type backend interface {
 	address(name string) string
+	// list also gives the folders within, whose names end in a slash.
 	list(ctx context.Context) ([]file, error)
 	stat(ctx context.Context, name string) (file, error)
 	open(ctx context.Context, name string) (io.ReadCloser, error)
@@ -44,36 +51,55 @@ type file struct {
 }
 
 // Folder holds backups.
-type Folder struct{ backend backend }
+type Folder struct {
+	backend backend
+	// flags are those without which a command would look for the folder elsewhere.
+	flags []string
+}
 
 // Open reads the address of a backup or of a folder. For a folder, which ends in a slash,
 // is a whole bucket or exists on disk, the name is empty.
-func Open(address string, options Options) (folder *Folder, name string, err error) {
-	var b backend
+func Open(ctx context.Context, address string, options Options) (folder *Folder, name string, err error) {
+	folder = &Folder{}
 	switch scheme, _, isURL := strings.Cut(address, "://"); {
 	case address == "":
 		err = errors.New("the backup's address is empty; give a path, or s3://BUCKET/KEY")
 	case !isURL:
-		b, name = openDisk(address)
+		folder.backend, name = openDisk(address)
 	case scheme == "s3":
-		b, name, err = openBucket(address, options)
+		folder.backend, name, err = openBucket(ctx, address, options)
+		if options.Endpoint != "" {
+			folder.flags = append(folder.flags, "--s3-endpoint="+options.Endpoint)
+		}
+		if options.Region != "" {
+			folder.flags = append(folder.flags, "--s3-region="+options.Region)
+		}
 	default:
 		err = fmt.Errorf("%s:// is not supported; give a path, or s3://BUCKET/KEY with --s3-endpoint for a server other than Amazon's", scheme)
 	}
-	return &Folder{b}, name, err
+	return folder, name, err
 }
 
 // OpenFolder reads an address that can only be a folder's.
-func OpenFolder(address string, options Options) (*Folder, error) {
+func OpenFolder(ctx context.Context, address string, options Options) (*Folder, error) {
 	if address != "" && !strings.HasSuffix(address, "/") {
 		address += "/"
 	}
-	folder, _, err := Open(address, options)
+	folder, _, err := Open(ctx, address, options)
 	return folder, err
 }
 
 // Address is what Open takes to find a name again, or the folder for the empty name.
 func (f *Folder) Address(name string) string { return f.backend.address(name) }
+
+// Command suggests a backup command for a name, or for the folder, as a shell takes it.
+func (f *Folder) Command(verb, name string, flags ...string) string {
+	address := f.Address(name)
+	if strings.HasPrefix(address, "-") {
+		address = "./" + address
+	}
+	return "kubectl grove backup " + shell.Join(slices.Concat([]string{verb, address}, f.flags, flags)...)
+}
 
 // Read opens a backup's bytes.
 func (f *Folder) Read(ctx context.Context, name string) (io.ReadCloser, error) {
@@ -83,7 +109,7 @@ func (f *Folder) Read(ctx context.Context, name string) (io.ReadCloser, error) {
 
 func (f *Folder) explainAbsence(name string, err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
-		return absent(fmt.Sprintf("there is no backup %s; see kubectl grove backup list %s", f.Address(name), f.Address("")))
+		return absent(fmt.Sprintf("there is no backup %s; see %s", f.Address(name), f.Command("list", "")))
 	}
 	return err
 }

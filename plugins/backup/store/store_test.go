@@ -26,15 +26,17 @@ func must(t *testing.T, err error) {
 func today() time.Time { return time.Date(2026, 3, 31, 0, 0, 0, 0, time.UTC) }
 
 // history reads words such as a3 or b10-, newest first: a series, an age in days, and - if incomplete or ! if damaged.
+// A backup has 100 objects, or 50 with h, 49 with s, or 60 and an empty namespace with e. With x it is encrypted.
 func history(words string) []Backup {
 	var backups []Backup
 	for _, word := range strings.Fields(words) {
 		var days time.Duration
 		_, _ = fmt.Sscanf(word[1:], "%d", &days)
-		b := Backup{word, Receipt{Series: strings.Trim(word[:1], "?"), CreatedAt: today().Add(-days * day), State: Complete}}
-		if state, ok := map[byte]State{'-': Incomplete, '!': Damaged}[word[len(word)-1]]; ok {
-			b.State = state
-		}
+		mark := word[len(word)-1]
+		b := Backup{Name: word, Receipt: Receipt{
+			Series: strings.Trim(word[:1], "?"), CreatedAt: today().Add(-days * day), State: cmp.Or(map[byte]State{'-': Incomplete, '!': Damaged}[mark], Complete),
+			Objects: cmp.Or(map[byte]int{'h': 50, 's': 49, 'e': 60}[mark], 100), Empty: mark == 'e', Encrypted: mark == 'x',
+		}}
 		backups = append(backups, b)
 	}
 	return backups
@@ -48,6 +50,14 @@ func names(backups []Backup) string {
 	return strings.Join(words, " ")
 }
 
+func expire(rules Retention, backups []Backup) (expired []Backup) {
+	for _, e := range rules.Expired(backups, today()) {
+		expired = append(expired, e.Backup)
+	}
+	return expired
+}
+
+// Today is a Tuesday, and the last day of March.
 func TestRetention(t *testing.T) {
 	week := Age(7 * day)
 	for name, tc := range map[string]struct {
@@ -61,9 +71,22 @@ func TestRetention(t *testing.T) {
 		"bad ones do not count":        {Retention{Keep: 2}, "a1- a2 a3! a4 a5- a6", "a5- a6"},
 		"without a good one all stay":  {Retention{Keep: 1}, "a1- a2- a3!", ""},
 		"strangers stay":               {Retention{Keep: 1}, "?1 ?2 ?3", ""},
+		"days that have a backup":      {Retention{Daily: 2}, "a1 a1h a5 a5h a6", "a1h a5h a6"},
+		"weeks start on Monday":        {Retention{Weekly: 2}, "a0 a1 a2 a8 a9", "a1 a8 a9"},
+		"months":                       {Retention{Monthly: 2}, "a0 a30 a31 a32 a70", "a30 a32 a70"},
+		"tiers overlap":                {Retention{Daily: 2, Weekly: 2, Monthly: 2}, "a0 a1 a2 a3 a31 a32", "a3 a32"},
+		"a bad one fills no tier":      {Retention{Daily: 2}, "a0 a1- a2 a3", "a1- a3"},
+		"half the size replaces":       {Retention{Keep: 1}, "a1h a2", "a2"},
+		"less than half does not":      {Retention{Keep: 2}, "a1s a2s a3s a4 a5 a6", "a3s a6"},
+		"nor does an empty one":        {Retention{OlderThan: week}, "a1e a8e a9", "a8e"},
+		"nor one that itself goes":     {Retention{Keep: 1}, "a1s a2h a3", "a2h"},
+		"nor a clear one":              {Retention{Keep: 1}, "a1 a2 a3x a4x", "a2 a4x"},
+		"the size is back":             {Retention{Keep: 1}, "a1 a2s a3", "a2s a3"},
+		"by force":                     {Retention{Keep: 1, Force: true}, "a1e a2 a3x", "a2 a3x"},
+		"force is no rule":             {Retention{Force: true}, "a1 a2", ""},
 		"no rule":                      {Retention{}, "a1 a2", ""},
 	} {
-		if got := names(tc.rules.Expired(history(tc.all), today())); got != tc.want {
+		if got := names(expire(tc.rules, history(tc.all))); got != tc.want {
 			t.Errorf("%s: got %q, want %q", name, got, tc.want)
 		}
 	}
@@ -72,21 +95,26 @@ func TestRetention(t *testing.T) {
 func TestWhateverGoesHasAGoodSuccessor(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var words string
-		for i, kind := range rapid.SliceOfN(rapid.SampledFrom([]string{"a%d", "a%d-", "a%d!", "b%d", "b%d-"}), 0, 12).Draw(t, "kinds") {
-			words += " " + fmt.Sprintf(kind, i)
+		for i, kind := range rapid.SliceOfN(rapid.SampledFrom([]string{"a%d", "a%d-", "a%d!", "a%dh", "a%ds", "a%de", "a%dx", "b%d", "b%d-"}), 0, 12).Draw(t, "kinds") {
+			words += " " + fmt.Sprintf(kind, 3*i)
 		}
-		rules := Retention{rapid.IntRange(0, 3).Draw(t, "keep"), Age(time.Duration(rapid.IntRange(0, 12).Draw(t, "days")) * day)}
+		few := rapid.IntRange(0, 3)
+		rules := Retention{
+			Keep: few.Draw(t, "keep"), Daily: few.Draw(t, "daily"), Weekly: few.Draw(t, "weekly"), Monthly: few.Draw(t, "monthly"),
+			OlderThan: Age(time.Duration(rapid.IntRange(0, 12).Draw(t, "days")) * day),
+		}
 		all := history(words)
-		expired := rules.Expired(all, today())
+		expired := expire(rules, all)
 		kept := slices.DeleteFunc(all, func(b Backup) bool { return slices.Contains(expired, b) })
 		for _, gone := range expired {
 			if !slices.ContainsFunc(kept, func(b Backup) bool {
-				return b.Series == gone.Series && b.State == Complete && b.CreatedAt.After(gone.CreatedAt)
+				return b.Series == gone.Series && b.State == Complete && b.CreatedAt.After(gone.CreatedAt) &&
+					2*b.Objects >= gone.Objects && (!b.Empty || gone.Objects <= b.Objects) && (b.Encrypted || !gone.Encrypted)
 			}) {
 				t.Fatalf("%s goes, and only %s stay", gone.Name, names(kept))
 			}
 		}
-		if again := rules.Expired(kept, today()); len(again) > 0 {
+		if again := expire(rules, kept); len(again) > 0 {
 			t.Fatalf("a second prune takes %s", names(again))
 		}
 	})
@@ -114,7 +142,7 @@ func save(t *testing.T, folder *Folder, name string, days time.Duration, missing
 
 func TestFolder(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "new")
-	folder, err := OpenFolder(dir, Options{})
+	folder, err := OpenFolder(t.Context(), dir, Options{})
 	must(t, err)
 	for i, name := range []string{"1.age", "2.age", "3.age"} {
 		_, err := save(t, folder, name, time.Duration(i+1))
@@ -134,8 +162,8 @@ func TestFolder(t *testing.T) {
 		}
 	}
 	must(t, os.WriteFile(filepath.Join(dir, "holiday.tar.gz"), []byte("no backup at all"), 0o600))
-	if latest, err := folder.Latest(t.Context(), "", archive.Keys{}); latest != "1.age" {
-		t.Errorf("the latest is %q: %v", latest, err)
+	if latest, err := folder.Latest(t.Context(), "", archive.Keys{}); latest.Name != "1.age" || names(latest.PassedOver) != "0.incomplete.age" {
+		t.Errorf("the latest is %+v: %v", latest, err)
 	}
 
 	// Rot that keeps the size shows only when the file is read back.
@@ -152,10 +180,10 @@ func TestFolder(t *testing.T) {
 	must(t, folder.Delete(t.Context(), "3.age"))
 	must(t, os.Truncate(folder.Address("1.age"), 10))
 	must(t, os.Remove(folder.Address("2.age"+receiptSuffix)))
-	backups, err := folder.List(t.Context(), archive.Keys{})
+	listing, err := folder.List(t.Context(), archive.Keys{})
 	must(t, err)
 	states := map[string]State{}
-	for _, b := range backups {
+	for _, b := range listing.Backups {
 		states[b.Name] = b.State
 	}
 	if got, want := fmt.Sprint(states), "map[0.incomplete.age:Incomplete 1.age:Damaged 2.age:Locked]"; got != want {
@@ -164,7 +192,7 @@ func TestFolder(t *testing.T) {
 }
 
 func TestSuccession(t *testing.T) {
-	folder, err := OpenFolder(t.TempDir(), Options{})
+	folder, err := OpenFolder(t.Context(), t.TempDir(), Options{})
 	must(t, err)
 	put := func(name, cluster string, days time.Duration, missing ...string) (string, *archive.Summary) {
 		header := archive.Header{Series: "a", Cluster: cluster, CreatedAt: today().Add(-days * day)}
@@ -196,8 +224,31 @@ func TestSuccession(t *testing.T) {
 	if got, want := names(plan.Expired), own+" before-upgrade.tar.gz "+older+" "+incomplete+" "+theirOlder; err != nil || got != want {
 		t.Errorf("on request: got %q, %v; want %q", got, err, want)
 	}
-	if name, err := folder.Latest(t.Context(), "a", archive.Keys{}); err == nil || !strings.Contains(err.Error(), "several clusters") {
-		t.Errorf("the latest: got %q, %v", name, err)
+	if latest, err := folder.Latest(t.Context(), "a", archive.Keys{}); err == nil || !strings.Contains(err.Error(), "several clusters") {
+		t.Errorf("the latest: got %q, %v", latest.Name, err)
+	}
+}
+
+// Every night prunes, so a tier must not lose the backup that a later month or week will need.
+func TestTiersOverAYearOfNights(t *testing.T) {
+	rules := Retention{Daily: 3, Weekly: 2, Monthly: 3}
+	var kept []Backup
+	for days := 365; days >= 0; days-- {
+		kept = append(history(fmt.Sprint("a", days)), kept...)
+		expired := expire(rules, kept)
+		kept = slices.DeleteFunc(kept, func(b Backup) bool { return slices.Contains(expired, b) })
+	}
+	if got, want := names(kept), "a0 a1 a2 a31 a59"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestShrunkGoesByTheLastFullBackup(t *testing.T) {
+	for all, want := range map[string]string{"a1s a2s a3- a4": "a4", "a1s a2h a3": "", "a1 a2s a3": "", "a1s b2": "", "a1e a2": "a2"} {
+		backups := history(all)
+		if markShrunk(backups); backups[0].ShrunkFrom != want {
+			t.Errorf("%s: got %q, want %q", all, backups[0].ShrunkFrom, want)
+		}
 	}
 }
 
