@@ -3,15 +3,16 @@ package placement
 import (
 	"cmp"
 	"slices"
-	"strconv"
 	"strings"
+	"unique"
 
 	"github.com/kubectl-grove/grove/internal/kube"
 )
 
 // A class is a set of members that the search cannot tell apart.
 type class struct {
-	*reach
+	// feasible narrows as packs confine the class to a domain.
+	feasible *feasibleNodes
 	// members are positions in the request, ordered by the pods' names.
 	members []int
 	example *Pod
@@ -19,7 +20,9 @@ type class struct {
 	requests []int64
 	// devices are the indexes of the devices among the requests.
 	devices []int
-	sides   []side
+	// share is the largest part that a member takes of any resource of the largest node.
+	share float64
+	sides []side
 	// packs are the positions in the request of those that hold the members.
 	packs []int
 
@@ -27,51 +30,73 @@ type class struct {
 	placed []int
 }
 
-// classify groups the members by shape, by their packs, and by the conflicts
-// that repel them, which is all that their labels can change.
+// classify groups the members by shape, by their packs, and by the terms that
+// match them, which is all that their labels can change.
 func (s *search) classify(packs []Pack) {
-	type classKey struct{ shape, repelledBy, packs string }
-	packsOf, packKeys := make([][]int, len(s.members)), make([]string, len(s.members))
-	for p, pack := range packs {
-		for _, i := range pack.Members {
-			if i < len(s.members) && !slices.Contains(packsOf[i], p) {
-				packsOf[i] = append(packsOf[i], p)
-				packKeys[i] += strconv.Itoa(p) + " "
-			}
-		}
+	type classKey struct {
+		shape     unique.Handle[string]
+		matchedBy string
+		packs     *packSet
 	}
+	packsOf := packSets(packs, len(s.members))
 	classes := map[classKey]*class{}
-	reaches := map[string]*reach{}
-	repelledBy := make([]byte, len(s.conflicts))
+	feasible := map[unique.Handle[string]]*feasibleNodes{}
+	matchedBy := make([]byte, len(s.conflicts))
 	for _, i := range byName(s.members) {
 		pod := s.members[i]
-		demands := pod.asMember()
-		clear(repelledBy)
+		keys := pod.memberKeys()
+		clear(matchedBy)
 		for k, c := range s.conflicts {
-			if c.repels(pod) {
-				repelledBy[k] = 1
+			if c.matches(pod) {
+				matchedBy[k] = 1
 			}
 		}
-		key := classKey{demands.shape, string(repelledBy), packKeys[i]}
-		if classes[key] == nil {
-			rules := demands.rules
-			if reaches[rules.key] == nil {
-				reaches[rules.key] = newReach(rules, s.nodes)
+		key := classKey{keys.shape, string(matchedBy), packsOf[i]}
+		c := classes[key]
+		if c == nil {
+			if feasible[keys.rules] == nil {
+				feasible[keys.rules] = s.feasibleFor(pod, keys.rules)
 			}
-			classes[key] = s.newClass(pod, reaches[rules.key])
-			classes[key].packs = packsOf[i]
-			s.classes = append(s.classes, classes[key])
+			c = s.newClass(pod, feasible[keys.rules], packsOf[i].packs)
+			classes[key], s.classes = c, append(s.classes, c)
 		}
-		classes[key].members = append(classes[key].members, i)
+		c.members = append(c.members, i)
 	}
 }
 
-func (s *search) newClass(example *Pod, reach *reach) *class {
-	c := &class{reach: reach, example: example, sides: sidesOf(example, s.conflicts)}
+// A packSet is shared by the members that are in the same packs.
+type packSet struct{ packs []int }
+
+func packSets(packs []Pack, members int) []*packSet {
+	sets := slices.Repeat([]*packSet{{}}, members)
+	// extended has, for each set, the one that also has the current pack.
+	extended := map[*packSet]*packSet{}
+	for p, pack := range packs {
+		clear(extended)
+		for _, i := range pack.Members {
+			if i >= members || slices.Contains(sets[i].packs, p) {
+				continue
+			}
+			if extended[sets[i]] == nil {
+				extended[sets[i]] = &packSet{append(slices.Clip(sets[i].packs), p)}
+			}
+			sets[i] = extended[sets[i]]
+		}
+	}
+	return sets
+}
+
+func (s *search) newClass(example *Pod, feasible *feasibleNodes, packs []int) *class {
+	c := &class{feasible: feasible, example: example, requests: make([]int64, len(s.resources)), sides: sidesOf(example, s.conflicts), packs: packs}
 	for r, name := range s.resources {
-		c.requests = append(c.requests, example.requests[name])
+		c.requests[r] = example.requests.of(name)
 		if c.requests[r] > 0 && isDevice(name) {
 			c.devices = append(c.devices, r)
+		}
+		if column, known := s.cluster.columns[name]; known {
+			c.share = max(c.share, float64(c.requests[r])/float64(s.cluster.largest[column]))
+		} else {
+			c.share = max(c.share, float64(c.requests[r]))
 		}
 	}
 	return c
@@ -97,26 +122,14 @@ func byName(pods []*Pod) []int {
 // sortLargestFirst puts classes with devices first, then those that take the
 // largest share of a node: small pods fit into gaps, and large ones do not.
 func (s *search) sortLargestFirst() {
-	largest := make([]int64, len(s.resources))
-	for n := range s.nodes {
-		for r, amount := range s.allocatable.row(n) {
-			largest[r] = max(largest[r], amount)
-		}
-	}
-	share := func(c *class) (dominant float64) {
-		for r, request := range c.requests {
-			dominant = max(dominant, float64(request)/float64(max(1, largest[r])))
-		}
-		return dominant
-	}
 	slices.SortStableFunc(s.classes, func(a, b *class) int {
-		return cmp.Or(cmp.Compare(len(b.devices), len(a.devices)), cmp.Compare(share(b), share(a)))
+		return cmp.Or(cmp.Compare(len(b.devices), len(a.devices)), cmp.Compare(b.share, a.share))
 	})
 }
 
-// resembles reports whether the two classes want the same room on the same nodes.
+// resembles reports whether the two classes request the same of the same nodes.
 func (c *class) resembles(other *class) bool {
-	return c.reach == other.reach && slices.Equal(c.requests, other.requests)
+	return c.feasible == other.feasible && slices.Equal(c.requests, other.requests)
 }
 
 // blocker returns a required conflict that keeps the class off node n, or nil.
@@ -127,9 +140,4 @@ func (c *class) blocker(n int) *conflict {
 		}
 	}
 	return nil
-}
-
-// usable reports whether nothing but resources could keep the class off node n.
-func (c *class) usable(n int) bool {
-	return c.accepts(n) && c.blocker(n) == nil
 }

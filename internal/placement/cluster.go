@@ -1,98 +1,77 @@
 package placement
 
 import (
+	"maps"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 )
 
-// conditionTaintPrefix marks the taints that reflect a node's passing state.
-const conditionTaintPrefix = "node.kubernetes.io/"
-
-// Cluster is a snapshot of nodes and the pods that occupy them. Any number of
+// Cluster is a fixed set of nodes, and the pods that occupy them. Any number of
 // goroutines may use it as long as none calls Add or Remove.
 type Cluster struct {
-	// nodes are sorted by name.
-	nodes []*node
-	// repulsions has each distinct repulsion of the occupants, by key, so that
-	// a search need not visit every occupant to learn that none concerns it.
-	repulsions map[string]heldRepulsion
-	ideal      bool
+	*nodeSet
+	ideal bool
+
+	// occupants is indexed by node.
+	occupants [][]*Pod
+	// requested is indexed like allocatable.
+	requested [][]int64
+	// terms has each distinct term of the occupants, by key, so that a search
+	// need not visit every occupant to learn that none concerns it.
+	terms map[string]ownedTerm
+	// fingerprints has one for each column, and then one of the occupants themselves.
+	fingerprints []uint64
 }
 
-type heldRepulsion struct {
-	*repulsion
-	holders int
-}
-
-type node struct {
-	object      *corev1.Node
-	cordoned    bool
-	taints      []corev1.Taint
-	allocatable amounts
-	deviceKinds int
-
-	occupants []*Pod
-	requested amounts
+type ownedTerm struct {
+	*antiAffinityTerm
+	owners int
 }
 
 // NewCluster returns a cluster with no occupants. The nodes must not be
 // modified afterwards.
 func NewCluster(nodes []*corev1.Node) *Cluster {
-	c := &Cluster{repulsions: map[string]heldRepulsion{}}
-	for _, object := range nodes {
-		n := &node{
-			object:      object,
-			cordoned:    object.Spec.Unschedulable,
-			taints:      object.Spec.Taints,
-			allocatable: toAmounts(object.Status.Allocatable),
-			requested:   amounts{},
-		}
-		for name := range n.allocatable {
-			if isDevice(name) {
-				n.deviceKinds++
-			}
-		}
-		c.nodes = append(c.nodes, n)
+	c := &Cluster{nodeSet: newNodeSet(nodes), occupants: make([][]*Pod, len(nodes)), terms: map[string]ownedTerm{}}
+	for range c.allocatable {
+		c.requested = append(c.requested, make([]int64, len(nodes)))
 	}
-	slices.SortFunc(c.nodes, func(a, b *node) int { return strings.Compare(a.object.Name, b.object.Name) })
+	c.fingerprints = make([]uint64, len(c.columns)+1)
 	return c
 }
 
 // Add makes the pod an occupant of the node, whether or not it fits there. The
-// pod may be bound, promised or only held for. An unknown node is ignored.
+// pod may be bound, assumed or only reserved for. An unknown node is ignored.
 func (c *Cluster) Add(pod *Pod, node string) {
-	if i, found := findNode(c.nodes, node); found {
-		c.occupy(c.nodes[i], pod)
+	if n, found := c.index[node]; found {
+		c.occupants[n] = append(c.occupants[n], pod)
+		c.account(pod, n, +1)
 	}
 }
 
 // Remove undoes one Add of the same *Pod and node, if there was one.
 func (c *Cluster) Remove(pod *Pod, node string) {
-	i, found := findNode(c.nodes, node)
+	n, found := c.index[node]
 	if !found {
 		return
 	}
-	n := c.nodes[i]
-	if at := slices.Index(n.occupants, pod); at >= 0 {
-		n.occupants = slices.Delete(n.occupants, at, at+1)
-		c.account(n, pod, -1)
+	if at := slices.Index(c.occupants[n], pod); at >= 0 {
+		c.occupants[n] = slices.Delete(c.occupants[n], at, at+1)
+		c.account(pod, n, -1)
 	}
 }
 
 // Without returns a copy that lacks the occupants for which gone is true.
 func (c *Cluster) Without(gone func(*Pod) bool) *Cluster {
-	clone := &Cluster{repulsions: map[string]heldRepulsion{}, ideal: c.ideal}
-	for _, original := range c.nodes {
-		n := *original
-		n.occupants, n.requested = nil, amounts{}
-		for _, pod := range original.occupants {
+	clone := c.clone()
+	for n := range clone.occupants {
+		clone.occupants[n] = slices.DeleteFunc(clone.occupants[n], func(pod *Pod) bool {
 			if !gone(pod) {
-				clone.occupy(&n, pod)
+				return false
 			}
-		}
-		clone.nodes = append(clone.nodes, &n)
+			clone.account(pod, n, -1)
+			return true
+		})
 	}
 	return clone
 }
@@ -103,44 +82,49 @@ func (c *Cluster) Without(gone func(*Pod) bool) *Cluster {
 func (c *Cluster) Ideal(stays func(*Pod) bool) *Cluster {
 	ideal := c.Without(func(pod *Pod) bool { return !stays(pod) })
 	ideal.ideal = true
-	for _, n := range ideal.nodes {
-		n.cordoned = false
-		n.taints = slices.DeleteFunc(slices.Clone(n.taints), func(taint corev1.Taint) bool {
-			return strings.HasPrefix(taint.Key, conditionTaintPrefix)
-		})
-	}
 	return ideal
 }
 
-func (c *Cluster) occupy(n *node, pod *Pod) {
-	n.occupants = append(n.occupants, pod)
-	c.account(n, pod, +1)
+// Label returns the value of a node's label.
+func (c *Cluster) Label(node, key string) (value string, found bool) {
+	if n, known := c.index[node]; known {
+		value, found = c.nodes[n].Labels[key]
+	}
+	return value, found
 }
 
-func (c *Cluster) account(n *node, pod *Pod, sign int) {
-	for name, amount := range pod.requests {
-		n.requested[name] += int64(sign) * amount
+func (c *Cluster) clone() *Cluster {
+	clone := *c
+	clone.occupants, clone.requested = cloneRows(c.occupants), cloneRows(c.requested)
+	clone.terms, clone.fingerprints = maps.Clone(c.terms), slices.Clone(c.fingerprints)
+	return &clone
+}
+
+// cloneRows puts all rows into one allocation.
+func cloneRows[T any](rows [][]T) [][]T {
+	cells, clone := slices.Concat(rows...), make([][]T, len(rows))
+	for i, row := range rows {
+		clone[i], cells = slices.Clip(cells[:len(row)]), cells[len(row):]
 	}
-	for i := range pod.repulsions {
-		r := &pod.repulsions[i]
-		if holders := c.repulsions[r.key].holders + sign; holders > 0 {
-			c.repulsions[r.key] = heldRepulsion{r, holders}
-		} else {
-			delete(c.repulsions, r.key)
+	return clone
+}
+
+func (c *Cluster) account(pod *Pod, n, sign int) {
+	// The fingerprints are sums, so that neither order nor history shows in them.
+	nodeHash := uint64(sign) * (hash(c.nodes[n].Name) | 1)
+	c.fingerprints[len(c.columns)] += nodeHash * pod.fingerprint
+	for _, r := range pod.requests {
+		if column, known := c.columns[r.name]; known {
+			c.requested[column][n] += int64(sign) * r.amount
+			c.fingerprints[column] += nodeHash * uint64(r.amount)
 		}
 	}
-}
-
-// node returns nil for an unknown name.
-func (c *Cluster) node(name string) *node {
-	if i, found := findNode(c.nodes, name); found {
-		return c.nodes[i]
+	for i := range pod.terms {
+		term := &pod.terms[i]
+		if owners := c.terms[term.key].owners + sign; owners > 0 {
+			c.terms[term.key] = ownedTerm{term, owners}
+		} else {
+			delete(c.terms, term.key)
+		}
 	}
-	return nil
-}
-
-func findNode(sorted []*node, name string) (index int, found bool) {
-	return slices.BinarySearchFunc(sorted, name, func(n *node, name string) int {
-		return strings.Compare(n.object.Name, name)
-	})
 }

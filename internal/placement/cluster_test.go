@@ -13,14 +13,14 @@ func TestRemoveUndoesAdd(t *testing.T) {
 	c.Remove(occupant, "unknown")
 	c.Add(occupant, "n0")
 	c.Remove(pod, "n0")
-	if c.Fits(pod, "n0") {
+	if c.fitsOn(pod, "n0") {
 		t.Error("removing a pod that was never added made room")
 	}
 	c.Remove(occupant, "n0")
-	if !c.Fits(pod, "n0") || len(c.repulsions) > 0 {
+	if !c.fitsOn(pod, "n0") || len(c.terms) > 0 {
 		t.Error("the removed occupant left something behind")
 	}
-	if c.Fits(pod, "unknown") {
+	if c.fitsOn(pod, "unknown") {
 		t.Error("the pod fits an unknown node")
 	}
 }
@@ -29,7 +29,7 @@ func TestWithoutIsACopy(t *testing.T) {
 	gone, pod := testPod("gone", "cpu=1", on("n0")), testPod("p", "cpu=1")
 	original := scene{nodes: testNodes("n", 1, "cpu=2"), occupants: list(gone, testPod("stays", "cpu=1", on("n0")))}.cluster()
 	clone := original.Without(func(p *Pod) bool { return p == gone })
-	if original.Fits(pod, "n0") || !clone.Fits(pod, "n0") || clone.Fits(testPod("large", "cpu=2"), "n0") {
+	if original.fitsOn(pod, "n0") || !clone.fitsOn(pod, "n0") || clone.fitsOn(testPod("large", "cpu=2"), "n0") {
 		t.Error("want room for one core, in the copy only")
 	}
 }
@@ -49,10 +49,10 @@ func TestIdeal(t *testing.T) {
 	ideal := actual.Ideal(func(p *Pod) bool { return p == daemon })
 	pod := testPod("p", "cpu=1")
 	for node, want := range map[string]bool{"busy": true, "cordoned": true, "lost": true, "daemon": false, "reserved": false} {
-		if got := ideal.Fits(pod, node); got != want {
+		if got := ideal.fitsOn(pod, node); got != want {
 			t.Errorf("fits on ideal node %s: got %t, want %t", node, got, want)
 		}
-		if actual.Fits(pod, node) {
+		if actual.fitsOn(pod, node) {
 			t.Errorf("the pod fits on actual node %s", node)
 		}
 	}

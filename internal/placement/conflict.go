@@ -3,53 +3,21 @@ package placement
 import (
 	"maps"
 	"slices"
-
-	corev1 "k8s.io/api/core/v1"
 )
 
-// noDomain is the domain of a node that lacks the topology key.
-const noDomain = -1
-
-// A topology numbers the domains into which one key divides a search's nodes.
-type topology struct {
-	ids map[string]int
-	// domain is indexed by node, and size by domain.
-	domain, size []int
-}
-
-func newTopology(key string, nodes []*node) *topology {
-	t := &topology{ids: make(map[string]int, len(nodes)), domain: make([]int, len(nodes))}
-	for i, n := range nodes {
-		name, ok := domainOf(key, n.object)
-		if !ok {
-			t.domain[i] = noDomain
-			continue
-		}
-		id, known := t.ids[name]
-		if !known {
-			id = len(t.size)
-			t.ids[name] = id
-			t.size = append(t.size, 0)
-		}
-		t.domain[i] = id
-		t.size[id]++
-	}
-	return t
-}
-
-// A conflict is a repulsion that concerns the gang, with the number of pods in
-// each domain that hold it and that it repels.
+// A conflict is an anti-affinity term that concerns the gang, with the number of
+// pods in each domain that own it and that it matches.
 type conflict struct {
-	*repulsion
+	*antiAffinityTerm
 	*topology
-	holders, repelled []int32
+	owners, matched []int32
 }
 
-// A side is the part that a class has in a conflict. A class that repels
-// itself is on both sides.
+// A side is the part that a class has in a conflict. A class whose term
+// matches itself is on both sides.
 type side struct {
 	*conflict
-	holds bool
+	owns bool
 	// exclusive is set if no two members of the class may share a domain.
 	exclusive    bool
 	ours, theirs []int32
@@ -64,77 +32,61 @@ func (s *side) opponents(n int) int32 {
 }
 
 func (s *side) opposes(pod *Pod) bool {
-	if s.holds {
-		return s.repels(pod)
+	if s.owns {
+		return s.matches(pod)
 	}
-	return s.heldBy(pod)
+	return s.ownedBy(pod)
 }
 
 func sidesOf(pod *Pod, conflicts []*conflict) []side {
 	var sides []side
 	for _, c := range conflicts {
-		holds, repelled := c.heldBy(pod), c.repels(pod)
-		if holds {
-			sides = append(sides, side{conflict: c, holds: true, exclusive: repelled && c.required(), ours: c.holders, theirs: c.repelled})
+		owns, matched := c.ownedBy(pod), c.matches(pod)
+		if owns {
+			sides = append(sides, side{conflict: c, owns: true, exclusive: matched && c.required(), ours: c.owners, theirs: c.matched})
 		}
-		if repelled {
-			sides = append(sides, side{conflict: c, ours: c.repelled, theirs: c.holders})
+		if matched {
+			sides = append(sides, side{conflict: c, ours: c.matched, theirs: c.owners})
 		}
 	}
 	return sides
 }
 
-// findConflicts returns a conflict for each repulsion that a member holds or is
-// repelled by, ordered by key.
-func findConflicts(cluster *Cluster, scope []*node, members []*Pod) []*conflict {
-	relevant := map[string]*repulsion{}
+// findConflicts returns a conflict for each term that a member owns or is matched by, ordered by key.
+func (c *Cluster) findConflicts(members []*Pod) []*conflict {
+	relevant := map[string]*antiAffinityTerm{}
 	for _, pod := range members {
-		for i := range pod.repulsions {
-			relevant[pod.repulsions[i].key] = &pod.repulsions[i]
+		for i := range pod.terms {
+			relevant[pod.terms[i].key] = &pod.terms[i]
 		}
 	}
-	for key, held := range cluster.repulsions {
-		if slices.ContainsFunc(members, held.repels) {
-			relevant[key] = held.repulsion
+	for key, term := range c.terms {
+		if slices.ContainsFunc(members, term.matches) {
+			relevant[key] = term.antiAffinityTerm
 		}
 	}
-
 	var conflicts []*conflict
-	topologies := map[string]*topology{}
 	for _, key := range slices.Sorted(maps.Keys(relevant)) {
-		r := relevant[key]
-		if topologies[r.topologyKey] == nil {
-			topologies[r.topologyKey] = newTopology(r.topologyKey, scope)
-		}
-		c := &conflict{repulsion: r, topology: topologies[r.topologyKey]}
-		c.countOccupants(cluster)
-		conflicts = append(conflicts, c)
+		conflicts = append(conflicts, c.newConflict(relevant[key]))
 	}
 	return conflicts
 }
 
-// countOccupants visits all nodes, since a domain may reach beyond the scope.
-func (c *conflict) countOccupants(cluster *Cluster) {
-	c.holders, c.repelled = make([]int32, len(c.size)), make([]int32, len(c.size))
-	for _, n := range cluster.nodes {
-		d, ok := c.locate(n.object)
-		if !ok {
+func (c *Cluster) newConflict(term *antiAffinityTerm) *conflict {
+	t := c.topology(term.topologyKey)
+	result := &conflict{term, t, make([]int32, len(t.size)), make([]int32, len(t.size))}
+	for n, d := range t.domain {
+		if d == noDomain {
 			continue
 		}
-		for _, pod := range n.occupants {
-			if c.heldBy(pod) {
-				c.holders[d]++
+		for _, pod := range c.occupants[n] {
+			if term.ownedBy(pod) {
+				result.owners[d]++
 			}
-			if c.repels(pod) {
-				c.repelled[d]++
+			if term.matches(pod) {
+				result.matched[d]++
 			}
 		}
 	}
-}
-
-// locate returns the domain of any node, if it overlaps the search's scope.
-func (c *conflict) locate(node *corev1.Node) (domain int, ok bool) {
-	name, labelled := domainOf(c.topologyKey, node)
-	domain, ok = c.ids[name]
-	return domain, labelled && ok
+	return result
 }

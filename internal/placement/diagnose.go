@@ -8,54 +8,70 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// evidentShortfall checks conditions that any placement must meet, in the
-// order in which their failure is best explained. It returns nil if all hold.
-func (s *search) evidentShortfall() *Shortfall {
-	var crowded *class
-	for _, c := range s.classes {
-		if !slices.ContainsFunc(c.candidates, func(at candidate) bool { return c.usable(at.node) }) {
-			return s.shortfall(noNodeAccepts, []*class{c}, func(int) bool { return false })
-		}
-		if crowded == nil && s.capacity(c, 0, len(c.members)) < len(c.members) {
-			crowded = c
+// explain says why the search found nothing for a request whose packs are all required.
+func (sc scope) explain(req Request, gaveUp bool) *Shortfall {
+	s := newSearch(sc, req.Pods)
+	evident := s.evidentShortfall()
+	short := evident
+	if slices.ContainsFunc(req.Packs, req.hasPodsIn) {
+		short = newPacking(sc, req).explainPacks(evident)
+	} else if evident == nil {
+		short = s.jointShortfall()
+	}
+	short.GaveUp, short.LabelsMatter, short.conflicted = gaveUp && evident == nil, false, false
+	for _, c := range s.conflicts {
+		if c.required() {
+			short.conflicted = true
+			short.LabelsMatter = short.LabelsMatter || c.reason == AntiAffinity
 		}
 	}
+	return short
+}
+
+// evidentShortfall checks conditions that any placement must meet, and returns nil if
+// all hold. The most lasting come first, so that other pods seldom change the message.
+func (s *search) evidentShortfall() *Shortfall {
+	rejected := slices.IndexFunc(s.classes, func(c *class) bool { return len(c.feasible.candidates) == 0 })
+	if rejected < 0 {
+		rejected = slices.IndexFunc(s.classes, func(c *class) bool {
+			return !slices.ContainsFunc(c.feasible.candidates, func(at candidate) bool { return c.blocker(at.node) == nil })
+		})
+	}
+	if rejected >= 0 {
+		return s.newShortfall(noNodeAccepts, s.classes[rejected:rejected+1], make([]bool, len(s.cluster.nodes)), "")
+	}
+	unfit := s.firstUnfit(s.classes)
 	for r := range s.resources {
 		users := slices.DeleteFunc(slices.Clone(s.classes), func(c *class) bool { return c.requests[r] == 0 })
 		if supply := s.supply(users, r); supply.free < needed(users, r) {
 			return s.resourceShortfall(users, r, supply)
 		}
+		if unfit != nil && unfit.requests[r] > 0 {
+			if supply := s.supply([]*class{unfit}, r); supply.pieces < int64(len(unfit.members)) {
+				return s.resourceShortfall([]*class{unfit}, r, supply)
+			}
+		}
 	}
-	if crowded != nil {
-		return s.classShortfall(crowded)
+	if unfit != nil {
+		return s.classShortfall(unfit)
 	}
 	return nil
 }
 
-// classShortfall explains a class that would not fit even by itself.
+// classShortfall explains a class that would not fit even by itself, though no one resource is short.
 func (s *search) classShortfall(c *class) *Shortfall {
-	blamed := []*class{c}
-	room := s.capacity(c, 0, len(c.members))
-	for r, request := range c.requests {
-		if request == 0 {
-			continue
-		}
-		if supply := s.supply(blamed, r); supply.pieces < int64(len(c.members)) {
-			short := s.resourceShortfall(blamed, r, supply)
-			if short.Fragmented {
-				short.Room = room
-			}
-			return short
-		}
-	}
+	capacity := s.capacity(c, 0, len(c.members))
 	cause := tooFewPlaces
-	if room == 0 {
+	if capacity == 0 {
 		cause = noNodeAccepts
 	}
-	short := s.shortfall(cause, blamed, func(n int) bool { return c.accepts(n) && s.fits(c, n) })
-	short.Room = room
-	s.findLimits(short)
-	if s.capacityUnder(nil, c, 0, len(c.members)) > room {
+	open := make([]bool, len(s.cluster.nodes))
+	for _, at := range c.feasible.candidates {
+		open[at.node] = s.fits(c, at.node)
+	}
+	short := s.newShortfall(cause, []*class{c}, open, "")
+	short.Room, short.insufficient = capacity, s.limitingResources(short.blamed)
+	if s.capacityUnder(nil, c, 0, len(c.members)) > capacity {
 		for _, side := range c.sides {
 			if side.exclusive && !slices.Contains(short.apart, side.reason) {
 				short.apart = append(short.apart, side.reason)
@@ -67,32 +83,49 @@ func (s *search) classShortfall(c *class) *Shortfall {
 
 // jointShortfall explains classes that fit one by one but not together.
 func (s *search) jointShortfall() *Shortfall {
-	gaveUp := s.exhausted()
-	short := s.shortfall(noArrangement, s.classes, func(n int) bool { return usableByAny(s.classes, n) })
-	short.GaveUp = gaveUp
-	s.findLimits(short)
+	short := s.newShortfall(noArrangement, s.classes, s.usable(s.classes), "")
+	short.insufficient = s.limitingResources(s.classes)
 	return short
+}
+
+// usable marks the nodes that nothing but resources could close to all of the classes.
+func (s *search) usable(classes []*class) []bool {
+	usable := make([]bool, len(s.cluster.nodes))
+	// A gang of many sizes has many classes with the same nodes.
+	var marked *feasibleNodes
+	for _, c := range classes {
+		if c.feasible == marked {
+			continue
+		}
+		for _, at := range c.feasible.candidates {
+			usable[at.node] = usable[at.node] || c.blocker(at.node) == nil
+		}
+		if len(c.sides) == 0 {
+			marked = c.feasible
+		}
+	}
+	return usable
 }
 
 // A supply is what the nodes usable by some classes have of one resource.
 type supply struct {
+	usable                          []bool
 	free, mostFree, mostAllocatable int64
 	// perPod is the largest request, and pieces how many of it are free.
 	perPod, pieces int64
 }
 
 func (s *search) supply(users []*class, r int) supply {
-	var result supply
+	result := supply{usable: s.usable(users)}
 	for _, c := range users {
 		result.perPod = max(result.perPod, c.requests[r])
 	}
-	for n := range s.nodes {
-		if usableByAny(users, n) {
-			free := s.free.row(n)[r]
+	for n, free := range s.free[r] {
+		if result.usable[n] {
 			result.free = addCapped(result.free, free)
 			result.pieces = addCapped(result.pieces, free/result.perPod)
 			result.mostFree = max(result.mostFree, free)
-			result.mostAllocatable = max(result.mostAllocatable, s.allocatable.row(n)[r])
+			result.mostAllocatable = max(result.mostAllocatable, s.allocatable[r][n])
 		}
 	}
 	return result
@@ -106,17 +139,13 @@ func needed(classes []*class, r int) (total int64) {
 	return total
 }
 
-func usableByAny(classes []*class, n int) bool {
-	return slices.ContainsFunc(classes, func(c *class) bool { return c.usable(n) })
-}
-
 func (s *search) resourceShortfall(users []*class, r int, supply supply) *Shortfall {
 	name, need := s.resources[r], needed(users, r)
 	ceiling := supply.mostAllocatable
 	if s.cluster.ideal {
 		ceiling = supply.mostFree
 	}
-	cause := scattered
+	cause := fragmented
 	switch {
 	case ceiling > 0 && supply.perPod > ceiling:
 		cause = podTooLarge
@@ -126,53 +155,34 @@ func (s *search) resourceShortfall(users []*class, r int, supply supply) *Shortf
 
 	// The example is a pod with the largest request.
 	slices.SortStableFunc(users, func(a, b *class) int { return cmp.Compare(b.requests[r], a.requests[r]) })
-	short := s.newShortfall(cause, users)
-	short.Resource, short.scarce = name, []corev1.ResourceName{name}
+	short := s.newShortfall(cause, users, supply.usable, name)
+	short.insufficient = []corev1.ResourceName{name}
 	short.Needed, short.PerPod = toQuantity(name, need), toQuantity(name, supply.perPod)
 	short.Free, short.MostFree = toQuantity(name, supply.free), toQuantity(name, supply.mostFree)
-	short.Fragmented = cause == scattered
-	s.countNodes(short, func(n int) bool { return usableByAny(users, n) })
+	if cause == fragmented {
+		short.Fragmented, short.Room = true, int(supply.pieces)
+	}
 	return short
 }
 
-func (s *search) shortfall(cause cause, blamed []*class, usable func(n int) bool) *Shortfall {
-	short := s.newShortfall(cause, blamed)
-	s.countNodes(short, usable)
-	return short
-}
-
-func (s *search) newShortfall(cause cause, blamed []*class) *Shortfall {
+// newShortfall counts the nodes, and gives the reasons of the first blamed pod for those that are not usable.
+func (s *search) newShortfall(cause cause, blamed []*class, usable []bool, resource corev1.ResourceName) *Shortfall {
 	short := &Shortfall{
-		Pod:          blamed[0].example.Object.Name,
-		Ideal:        s.cluster.ideal,
-		LabelsMatter: s.labelsMatter(),
-		cause:        cause,
-		nodes:        s.nodes,
-		blamed:       blamed,
+		Pod:      blamed[0].example.Object.Name,
+		Pods:     headcount(blamed),
+		Resource: resource,
+		Ideal:    s.cluster.ideal,
+		cause:    cause,
+		blamed:   blamed,
+		nodeSet:  s.cluster.nodeSet,
 	}
-	for _, c := range blamed {
-		short.Pods += len(c.members)
-	}
-	return short
-}
-
-func (s *search) labelsMatter() bool {
-	return slices.ContainsFunc(s.conflicts, func(c *conflict) bool { return c.required() && c.reason == AntiAffinity })
-}
-
-// countNodes fills in Usable and Excluded, with the reasons of the example pod.
-func (s *search) countNodes(short *Shortfall, usable func(n int) bool) {
+	r := slices.Index(s.resources, resource)
 	counts := map[Exclusion]int{}
-	for _, node := range s.cluster.nodes {
-		n, inScope := findNode(s.nodes, node.object.Name)
-		switch {
-		case inScope && usable(n):
+	for n := range usable {
+		if usable[n] {
 			short.Usable++
-		case short.Resource != "" && node.allocatable[short.Resource] == 0:
-		case inScope:
-			counts[s.exclusion(short.blamed[0], n)]++
-		default:
-			counts[Exclusion{Reason: OutOfScope}]++
+		} else if s.contains(n) && (r < 0 || s.allocatable[r][n] > 0) {
+			counts[s.exclusion(blamed[0], n)]++
 		}
 	}
 	for exclusion, nodes := range counts {
@@ -182,33 +192,35 @@ func (s *search) countNodes(short *Shortfall, usable func(n int) bool) {
 	slices.SortFunc(short.Excluded, func(a, b Exclusion) int {
 		return cmp.Or(cmp.Compare(b.Nodes, a.Nodes), cmp.Compare(a.Reason, b.Reason), cmp.Compare(a.Detail, b.Detail))
 	})
+	return short
 }
 
 // exclusion says why no member of the class fits on node n.
 func (s *search) exclusion(c *class, n int) Exclusion {
-	if why, refused := c.rules.refusal(s.nodes[n]); refused {
-		return why
+	if why := c.feasible.rejected[n]; why != nil {
+		return *why
 	}
 	if conflict := c.blocker(n); conflict != nil {
 		return Exclusion{Reason: conflict.reason}
 	}
-	_, limit := s.room(c, n)
+	_, limit := s.nodeCapacity(c, n, len(s.members))
 	return Exclusion{Reason: Full, Detail: string(s.resources[limit])}
 }
 
-// findLimits records the resources that are the first to run out on some node.
-func (s *search) findLimits(short *Shortfall) {
+// limitingResources returns those that are the first to run out on some node.
+func (s *search) limitingResources(classes []*class) (names []corev1.ResourceName) {
 	limiting := make([]bool, len(s.resources))
-	for _, c := range short.blamed {
-		for _, at := range c.candidates {
-			if _, r := s.room(c, at.node); r >= 0 && c.usable(at.node) {
+	for _, c := range classes {
+		for _, at := range c.feasible.candidates {
+			if _, r := s.nodeCapacity(c, at.node, len(s.members)); r >= 0 && c.blocker(at.node) == nil {
 				limiting[r] = true
 			}
 		}
 	}
 	for r, name := range s.resources {
 		if limiting[r] {
-			short.scarce = append(short.scarce, name)
+			names = append(names, name)
 		}
 	}
+	return names
 }

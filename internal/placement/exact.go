@@ -6,7 +6,7 @@ import (
 	"strconv"
 )
 
-// noTwin marks a candidate that is the first of its kind.
+// noTwin marks a candidate that no earlier one is equivalent to.
 const noTwin = -1
 
 // exact tries every arrangement, depth first, until one fits or the steps run
@@ -17,12 +17,12 @@ func (s *search) exact(classes []*class) bool {
 	if len(classes) == 0 {
 		return true
 	}
-	if !s.promising(classes) {
+	if !s.mayFit(classes) {
 		return false
 	}
 	c := classes[0]
 	twin := s.twins(c, classes)
-	taken := make([]int, len(c.candidates))
+	taken := make([]int, len(c.feasible.candidates))
 
 	var extend func(from int) bool
 	extend = func(from int) bool {
@@ -33,49 +33,45 @@ func (s *search) exact(classes []*class) bool {
 		if s.capacity(c, from, left) < left {
 			return false
 		}
-		for i := from; i < len(c.candidates) && !s.exhausted(); i++ {
-			n := c.candidates[i].node
+		for i := from; i < len(c.feasible.candidates) && !s.exhausted(); i++ {
+			n := c.feasible.candidates[i].node
 			if !s.fits(c, n) || twin[i] != noTwin && taken[i] == taken[twin[i]] {
 				continue
 			}
-			s.put(c, n)
+			s.assume(c, n)
 			taken[i]++
 			if extend(i) {
 				return true
 			}
 			taken[i]--
-			s.takeBack(c)
+			s.forget(c)
 		}
 		return false
 	}
 	return extend(0)
 }
 
-// promising reports whether each class still fits by itself, and all of them
+// mayFit reports whether each class still fits by itself, and all of them
 // into the sum of the gaps that are large enough for any.
-func (s *search) promising(classes []*class) bool {
-	for _, c := range classes {
-		if s.capacity(c, 0, len(c.members)) < len(c.members) {
-			return false
-		}
+func (s *search) mayFit(classes []*class) bool {
+	if s.firstUnfit(classes) != nil {
+		return false
 	}
-	open := make([]bool, len(s.nodes))
+	open := make([]bool, len(s.cluster.nodes))
 	for _, c := range classes {
-		for _, at := range c.candidates {
+		for _, at := range c.feasible.candidates {
 			open[at.node] = open[at.node] || s.fits(c, at.node)
 		}
 	}
-	free := make([]int64, len(s.resources))
-	for n := range s.nodes {
-		s.steps++
-		if open[n] {
-			for r, amount := range s.free.row(n) {
-				free[r] = addCapped(free[r], amount)
+	s.steps += len(open)
+	for r, column := range s.free {
+		var free int64
+		for n, amount := range column {
+			if open[n] {
+				free = addCapped(free, amount)
 			}
 		}
-	}
-	for r := range s.resources {
-		if needed(classes, r) > free[r] {
+		if needed(classes, r) > free {
 			return false
 		}
 	}
@@ -85,18 +81,18 @@ func (s *search) promising(classes []*class) bool {
 // twins returns, for each candidate, the nearest earlier one that could swap
 // places with it without any member noticing.
 func (s *search) twins(c *class, rest []*class) []int {
-	var reaches []*reach
+	var sets []*feasibleNodes
 	for _, other := range rest {
-		if !slices.Contains(reaches, other.reach) {
-			reaches = append(reaches, other.reach)
+		if !slices.Contains(sets, other.feasible) {
+			sets = append(sets, other.feasible)
 		}
 	}
-	twin := make([]int, len(c.candidates))
+	twin := make([]int, len(c.feasible.candidates))
 	latest := map[string]int{}
 	var state []byte
-	for i, at := range c.candidates {
-		state = s.appendState(state[:0], at.node, reaches)
-		s.steps += len(s.resources) + len(reaches) + len(s.conflicts)
+	for i, at := range c.feasible.candidates {
+		state = s.appendState(state[:0], at.node, sets)
+		s.steps += len(s.resources) + len(sets) + len(s.conflicts)
 		twin[i] = noTwin
 		if earlier, ok := latest[string(state)]; ok {
 			twin[i] = earlier
@@ -107,20 +103,20 @@ func (s *search) twins(c *class, rest []*class) []int {
 }
 
 // appendState encodes all that decides which members can go on node n.
-func (s *search) appendState(state []byte, n int, reaches []*reach) []byte {
-	for _, free := range s.free.row(n) {
-		state = binary.AppendVarint(state, free)
+func (s *search) appendState(state []byte, n int, sets []*feasibleNodes) []byte {
+	for _, free := range s.free {
+		state = binary.AppendVarint(state, free[n])
 	}
-	for _, r := range reaches {
-		state = strconv.AppendBool(state, r.accepts(n))
+	for _, set := range sets {
+		state = strconv.AppendBool(state, set.has(n))
 	}
 	for _, c := range s.conflicts {
 		switch d := c.domain[n]; {
 		case !c.required():
 		case d != noDomain && c.size[d] == 1:
 			// A domain of one node moves with it, so only its content matters.
-			state = strconv.AppendBool(state, c.holders[d] > 0)
-			state = strconv.AppendBool(state, c.repelled[d] > 0)
+			state = strconv.AppendBool(state, c.owners[d] > 0)
+			state = strconv.AppendBool(state, c.matched[d] > 0)
 		default:
 			state = binary.AppendVarint(append(state, '#'), int64(d))
 		}

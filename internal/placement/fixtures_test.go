@@ -96,6 +96,10 @@ func role(name string, count int, requests string, options ...podOption) []*Pod 
 
 func on(node string) podOption { return func(p *corev1.Pod) { p.Spec.NodeName = node } }
 
+func withPriority(priority int32) podOption {
+	return func(p *corev1.Pod) { p.Spec.Priority = &priority }
+}
+
 func inNamespace(name string) podOption { return func(p *corev1.Pod) { p.Namespace = name } }
 
 func labelled(text string) podOption { return func(p *corev1.Pod) { p.Labels = pairs(text) } }
@@ -189,7 +193,6 @@ type scene struct {
 	nodes     []*corev1.Node
 	occupants []*Pod
 	gang      []*Pod
-	within    func(*corev1.Node) bool
 }
 
 func (s scene) cluster() *Cluster {
@@ -200,9 +203,19 @@ func (s scene) cluster() *Cluster {
 	return c
 }
 
-func (s scene) request() Request { return Request{Pods: s.gang, Within: s.within} }
+func (s scene) request() Request { return Request{Pods: s.gang} }
 
 func (s scene) place() ([]string, *Shortfall) { return s.cluster().Place(s.request()) }
+
+// fitsOn reports whether the node can take the pod on top of its occupants.
+func (c *Cluster) fitsOn(pod *Pod, node string) bool {
+	within := make([]bool, len(c.nodes))
+	if n, known := c.index[node]; known {
+		within[n] = true
+	}
+	nodes, _ := scope{cluster: c, within: within}.find(Request{Pods: list(pod)})
+	return nodes != nil
+}
 
 func list[T any](items ...T) []T { return items }
 

@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"cmp"
 	"container/heap"
 	"math/bits"
 	"slices"
@@ -12,19 +13,19 @@ const ordersPerStrategy = 4
 // A rank says how good a node is for the next member. Lower is better, and
 // earlier fields outweigh later ones.
 type rank struct {
-	softTaints int
-	// aversion is preferred anti-affinity less preferred node affinity.
-	aversion int64
+	softTaints int32
+	// penalty is preferred anti-affinity less preferred node affinity.
+	penalty int64
 	// idleDevices counts the node's kinds of device that the pod has no use
 	// for, and could strand by taking the CPU and memory beside them.
-	idleDevices int
+	idleDevices int32
 	fit         float64
 }
 
 type strategy func(*class, candidate) rank
 
 // greedy places class after class, each member on its best node. When a class
-// finds no room it goes first in the next attempt. The later strategies give
+// does not fit it goes first in the next attempt. The later strategies give
 // up preferences for the sake of fitting at all.
 func (s *search) greedy(classes []*class) bool {
 	for _, strategy := range []strategy{s.preferred, s.tightest, s.emptiest} {
@@ -34,7 +35,7 @@ func (s *search) greedy(classes []*class) bool {
 			if stuck < 0 {
 				return true
 			}
-			s.takeAllBack(classes)
+			s.forgetAll(classes)
 			if s.exhausted() {
 				return false
 			}
@@ -52,14 +53,14 @@ func (s *search) greedy(classes []*class) bool {
 func (s *search) preferred(c *class, at candidate) rank {
 	result := rank{
 		softTaints:  at.softTaints,
-		aversion:    -at.preference,
-		idleDevices: s.nodes[at.node].deviceKinds - len(c.devices),
+		penalty:     -int64(at.preference),
+		idleDevices: s.cluster.deviceKinds[at.node] - int32(len(c.devices)),
 	}
 	for i := range c.sides {
 		// Growing only as the count doubles, this seldom outdates the ranks of
 		// a whole domain.
 		side := &c.sides[i]
-		result.aversion += side.weight * int64(bits.Len32(uint32(side.opponents(at.node))))
+		result.penalty += side.weight * int64(bits.Len32(uint32(side.opponents(at.node))))
 	}
 	if len(c.devices) == 0 {
 		result.fit = -s.slack(c, at.node)
@@ -85,42 +86,54 @@ func (s *search) slack(c *class, n int) (sum float64) {
 }
 
 func (s *search) shareLeft(c *class, n, r int) float64 {
-	return float64(s.free.row(n)[r]-c.requests[r]) / float64(s.allocatable.row(n)[r])
+	return float64(s.free[r][n]-c.requests[r]) / float64(s.allocatable[r][n])
 }
 
 // fill places all members of the class, or as many as it can and returns false.
 func (s *search) fill(c *class, rankOf strategy) bool {
-	queue := &s.queue
-	*queue = slices.Grow((*queue)[:0], len(c.candidates))
-	for i, at := range c.candidates {
-		if s.fits(c, at.node) {
-			*queue = append(*queue, ranked{rankOf(c, at), i})
-		}
-	}
+	queue := s.shortlist(c, rankOf)
 	heap.Init(queue)
-	// A put can only worsen the ranks of other nodes, so it is enough to bring
-	// the best one up to date before using it.
+	// Placing a member can only worsen the ranks of other nodes, so it is enough
+	// to bring the best one up to date before using it.
 	for len(c.placed) < len(c.members) && queue.Len() > 0 {
 		best := &(*queue)[0]
-		at := c.candidates[best.candidate]
+		at := c.feasible.candidates[best.candidate]
 		if !s.fits(c, at.node) {
 			heap.Pop(queue)
 		} else if current := rankOf(c, at); current != best.rank {
 			best.rank = current
 			heap.Fix(queue, 0)
 		} else {
-			s.put(c, at.node)
+			s.assume(c, at.node)
 		}
 	}
 	return len(c.placed) == len(c.members)
 }
 
-func (s *search) takeAllBack(classes []*class) {
-	for _, c := range classes {
-		for len(c.placed) > 0 {
-			s.takeBack(c)
+// shortlist ranks the candidates that fit. Without conflicts, a member changes
+// no node but its own, so k members need no more than the best k.
+func (s *search) shortlist(c *class, rankOf strategy) *rankQueue {
+	keep := len(c.members)
+	if len(c.sides) > 0 {
+		keep = len(c.feasible.candidates)
+	}
+	list := slices.Grow(s.queue[:0], min(2*keep, len(c.feasible.candidates)))
+	var cutoff ranked
+	trimmed := false
+	for i, at := range c.feasible.candidates {
+		if !s.fits(c, at.node) {
+			continue
+		}
+		if next := (ranked{rankOf(c, at), i}); !trimmed || compareRanked(next, cutoff) < 0 {
+			list = append(list, next)
+		}
+		if len(list) == 2*keep {
+			slices.SortFunc(list, compareRanked)
+			list, cutoff, trimmed = list[:keep], list[keep-1], true
 		}
 	}
+	s.queue = list
+	return &s.queue
 }
 
 type ranked struct {
@@ -141,17 +154,19 @@ func (q *rankQueue) Pop() any {
 	return last
 }
 
-func (q *rankQueue) Less(i, j int) bool {
-	switch a, b := &(*q)[i], &(*q)[j]; {
+func (q *rankQueue) Less(i, j int) bool { return compareRanked((*q)[i], (*q)[j]) < 0 }
+
+func compareRanked(a, b ranked) int {
+	switch {
 	case a.softTaints != b.softTaints:
-		return a.softTaints < b.softTaints
-	case a.aversion != b.aversion:
-		return a.aversion < b.aversion
+		return cmp.Compare(a.softTaints, b.softTaints)
+	case a.penalty != b.penalty:
+		return cmp.Compare(a.penalty, b.penalty)
 	case a.idleDevices != b.idleDevices:
-		return a.idleDevices < b.idleDevices
+		return cmp.Compare(a.idleDevices, b.idleDevices)
 	case a.fit != b.fit:
-		return a.fit < b.fit
+		return cmp.Compare(a.fit, b.fit)
 	default:
-		return a.candidate < b.candidate
+		return cmp.Compare(a.candidate, b.candidate)
 	}
 }

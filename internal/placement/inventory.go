@@ -21,6 +21,9 @@ type inventory struct {
 	offered map[string]amounts
 }
 
+// amounts counts devices by resource.
+type amounts map[corev1.ResourceName]int64
+
 type deviceID struct{ driver, pool, name string }
 
 type device struct {

@@ -52,7 +52,7 @@ func (s scene) solvable(members []*Pod, bound []binding) bool {
 }
 
 func (s scene) accepts(b binding, bound []binding) bool {
-	return (s.within == nil || s.within(b.node)) && suitsNode(b) && hasRoom(b, bound) &&
+	return suitsNode(b) && hasRoom(b, bound) &&
 		!slices.ContainsFunc(bound, func(other binding) bool {
 			return sharesPort(b, other) || shuns(b, other) || shuns(other, b)
 		})

@@ -2,7 +2,6 @@ package placement
 
 import (
 	"cmp"
-	"math"
 	"slices"
 )
 
@@ -23,16 +22,16 @@ type Pack struct {
 type pack struct {
 	Pack
 	*topology
-	// classes are those of the members, largest first. The first one's room measures a domain.
+	// classes are those of the members, largest first. A domain's capacity is counted in members of the first.
 	classes []*class
 	// own are the classes that no later pack confines.
 	own   []*class
 	inner []*pack
-	// later counts the members outside the search that are like the first class.
+	// later counts the members outside the search that request the same as the first class.
 	later int
-	// anchored says that home is decided. That is noDomain if the anchors have none in scope.
+	// anchored says that anchor is the pack's domain. That is noDomain if the anchors lack the label.
 	anchored bool
-	home     int
+	anchor   int
 }
 
 // A packing is a search whose members are in packs.
@@ -43,10 +42,17 @@ type packing struct {
 	top *pack
 	// overlapping says that two packs share members though neither contains the other.
 	overlapping bool
+	// relaxPreferred drops a preferred pack that no domain holds, instead of failing.
+	relaxPreferred bool
+
+	// splits are kept, since the many packs of a gang mostly ask for the same.
+	splits map[splitKey][]domainNodes
+	// counts is scratch space of split, by domain, and zero between calls.
+	counts []int
 }
 
-func newPacking(c *Cluster, scope []*node, req Request) *packing {
-	s := &packing{search: newSearch(c, scope, req.Pods, req.Packs...), request: req, top: &pack{}}
+func newPacking(sc scope, req Request) *packing {
+	s := &packing{search: newSearch(sc, req.Pods, req.Packs...), request: req, top: &pack{}, splits: map[splitKey][]domainNodes{}}
 	innermost := map[*class]*pack{}
 	for _, p := range s.outermostFirst() {
 		outer := innermost[p.classes[0]]
@@ -79,15 +85,12 @@ func (s *packing) outermostFirst() []*pack {
 	}
 	packs = slices.DeleteFunc(packs, func(p *pack) bool { return len(p.classes) == 0 })
 
-	topologies := map[string]*topology{}
 	for _, p := range packs {
-		if topologies[p.Key] == nil {
-			topologies[p.Key] = newTopology(p.Key, s.nodes)
-		}
-		p.topology = topologies[p.Key]
-		p.home, p.anchored = s.homeOf(p)
+		p.topology = s.cluster.topology(p.Key)
+		p.anchor, p.anchored = s.anchorDomain(p)
 		for _, i := range p.Members {
-			if at := i - len(s.members); at >= 0 && at < len(s.request.Later) && s.request.Later[at].Shape() == p.classes[0].example.Shape() {
+			// A later pod may be a bare template, whose rules lack the defaults of a stored pod.
+			if at := i - len(s.members); at >= 0 && at < len(s.request.Later) && slices.Equal(s.request.Later[at].requests, p.classes[0].example.requests) {
 				p.later++
 			}
 		}
@@ -98,27 +101,25 @@ func (s *packing) outermostFirst() []*pack {
 	return packs
 }
 
-// homeOf returns the domain with most of the anchors: relabelled nodes can
+// anchorDomain returns the domain with most of the anchors: relabelled nodes can
 // leave a pack split. An anchor whose node is gone says nothing.
-func (s *packing) homeOf(p *pack) (home int, anchored bool) {
+func (s *packing) anchorDomain(p *pack) (domain int, anchored bool) {
 	votes, best := map[string]int{}, ""
+	domain = noDomain
 	for _, name := range p.Anchors {
-		i, exists := findNode(s.cluster.nodes, name)
+		n, exists := s.cluster.index[name]
 		if !exists {
 			continue
 		}
 		anchored = true
-		if value, labelled := s.cluster.nodes[i].object.Labels[p.Key]; labelled {
+		if value, labelled := s.cluster.nodes[n].Labels[p.Key]; labelled {
 			votes[value]++
-			if cmp.Or(cmp.Compare(votes[value], votes[best]), cmp.Compare(best, value)) > 0 {
-				best = value
+			if cmp.Or(cmp.Compare(votes[value], votes[best]), cmp.Compare(best, value)) >= 0 {
+				best, domain = value, p.domain[n]
 			}
 		}
 	}
-	if home, inScope := p.ids[best]; inScope && len(votes) > 0 {
-		return home, true
-	}
-	return noDomain, anchored
+	return domain, anchored
 }
 
 func headcount(classes []*class) (members int) {
@@ -128,31 +129,7 @@ func headcount(classes []*class) (members int) {
 	return members
 }
 
-// An option is a domain, with how many members like the pack's first it has the resources for.
-type option struct{ domain, room int }
-
-// survey measures each domain that the pack's first class can reach.
-func (s *packing) survey(p *pack) []option {
-	lead := p.classes[0]
-	var options []option
-	for _, part := range lead.split(p.topology).parts {
-		o := option{domain: part.domain}
-		for _, at := range part.candidates {
-			room := int64(math.MaxInt32)
-			for r, free := range s.free.row(at.node) {
-				if request := lead.requests[r]; request > 0 {
-					room = min(room, free/request)
-				}
-			}
-			o.room += int(room)
-		}
-		options = append(options, o)
-	}
-	s.steps += len(lead.candidates)
-	return options
-}
-
-// need counts the members that compete for the room that survey measures.
+// need counts the members that compete for the capacity that measures a domain.
 func (p *pack) need() (members int) {
 	for _, c := range p.classes {
 		if c.resembles(p.classes[0]) {
@@ -160,49 +137,4 @@ func (p *pack) need() (members int) {
 		}
 	}
 	return members
-}
-
-// options lists the domains that may hold the pack, best first: its home, then
-// the tightest with room for its later members too, then the roomiest.
-func (s *packing) options(p *pack, mayLeaveHome bool) []option {
-	need := p.need()
-	options := slices.DeleteFunc(s.survey(p), func(o option) bool {
-		return o.room < need || p.anchored && !mayLeaveHome && o.domain != p.home
-	})
-	waste := func(o option) int {
-		switch {
-		case o.domain == p.home:
-			return -1
-		case o.room >= need+p.later:
-			return o.room
-		default:
-			return math.MaxInt - o.room
-		}
-	}
-	slices.SortFunc(options, func(a, b option) int {
-		return cmp.Or(cmp.Compare(waste(a), waste(b)), cmp.Compare(a.domain, b.domain))
-	})
-	return options
-}
-
-// confine keeps the pack's members to one domain.
-func (p *pack) confine(domain int) {
-	for _, c := range p.classes {
-		c.reach = c.split(p.topology).in(domain)
-	}
-}
-
-// checkpoint returns a function that frees the classes of all that is done to them from now on.
-// None of them may be placed yet.
-func (s *packing) checkpoint(classes []*class) (restore func()) {
-	reaches := make([]*reach, len(classes))
-	for i, c := range classes {
-		reaches[i] = c.reach
-	}
-	return func() {
-		s.takeAllBack(classes)
-		for i, c := range classes {
-			c.reach = reaches[i]
-		}
-	}
 }

@@ -161,8 +161,8 @@ func TestPackingAgreesWithBruteForce(t *testing.T) {
 			t.Errorf("got %v and shortfall %v, want a proven shortfall", nodes, short)
 		}
 		// The quick search settles most scenes, and would hide a fault in the pruning.
-		search := newPacking(c, c.nodes, req.required())
-		if got := search.thoroughly(); got != want || got && (!s.allows(search.assignment()) || !s.holds(search.assignment())) {
+		search := newPacking(scope{cluster: c}, req.required())
+		if got := search.exactPacks(); got != want || got && (!s.allows(search.assignment()) || !s.holds(search.assignment())) {
 			t.Errorf("the thorough search alone: got %t, want %t and a valid placement", got, want)
 		}
 	}
@@ -202,5 +202,12 @@ func BenchmarkPack(b *testing.B) {
 				}
 			}
 		})
+	}
+}
+
+func TestLaterPodsCountWithoutDefaultTolerations(t *testing.T) {
+	req := Request{Pods: role("w", 2, "gpu=8", tolerating(corev1.TaintNodeNotReady)), Later: role("l", 7, "gpu=8"), Packs: list(must("rack", 0, 9))}
+	if nodes, _ := NewCluster(racks("x/a=2 x/b=4 x/c=3")).Place(req); !slices.Equal(nodes, list("b0", "b1")) {
+		t.Errorf("got %v, want the rack that holds most of the later pods", nodes)
 	}
 }

@@ -2,39 +2,46 @@ package placement
 
 import "slices"
 
-// placePacked tries for the best placement first, and then for any.
-func (c *Cluster) placePacked(scope []*node, req Request) ([]string, *Shortfall) {
+// findPreferred looks for a placement that also suits the later members and the
+// preferred packs, as far as the request has any. It may miss one that exists.
+func (sc scope) findPreferred(req Request) []string {
 	if len(req.Later) > 0 && slices.ContainsFunc(req.Packs, req.decides) {
 		full := Request{Pods: slices.Concat(req.Pods, req.Later), Packs: req.Packs}
-		if nodes := newPacking(c, scope, full).quickly(insist); nodes != nil {
-			return nodes[:len(req.Pods)], nil
+		if nodes := newPacking(sc, full).greedyPacks(); nodes != nil {
+			return nodes[:len(req.Pods)]
 		}
 		// The required domains should still hold everybody, even if the preferred ones cannot.
-		if nodes := newPacking(c, scope, full.required()).quickly(insist); nodes != nil {
-			if better := newPacking(c, scope, req.anchoredAt(nodes)).quickly(insist, yield); better != nil {
-				return better, nil
+		if nodes := newPacking(sc, full.required()).greedyPacks(); nodes != nil {
+			if better := sc.findRelaxing(req.anchoredAt(nodes)); better != nil {
+				return better
 			}
-			return nodes[:len(req.Pods)], nil
+			return nodes[:len(req.Pods)]
 		}
 	}
-	if nodes := newPacking(c, scope, req).quickly(insist, yield); nodes != nil {
-		return nodes, nil
+	if slices.ContainsFunc(req.Packs, func(p Pack) bool { return p.Preferred }) {
+		return sc.findRelaxing(req)
 	}
+	return nil
+}
 
-	s := newPacking(c, scope, req.required())
-	if len(s.top.inner) == 0 {
-		return c.placeFreely(scope, req.Pods)
+// findRelaxing first treats preferred packs as required, so that the packs around
+// them try their other domains, and then drops those that no domain holds.
+func (sc scope) findRelaxing(req Request) []string {
+	s := newPacking(sc, req)
+	if nodes := s.greedyPacks(); nodes != nil {
+		return nodes
 	}
-	evident := newSearch(c, scope, req.Pods).evidentShortfall()
-	if evident == nil && (s.quickly(insist) != nil || s.thoroughly()) {
-		return s.assignment(), nil
-	}
-	return nil, s.explain(evident)
+	s.relaxPreferred = true
+	return s.greedyPacks()
 }
 
 // decides reports whether placing the request picks the pack's domain.
 func (r Request) decides(p Pack) bool {
-	return len(p.Anchors) == 0 && slices.ContainsFunc(p.Members, func(i int) bool { return i < len(r.Pods) })
+	return len(p.Anchors) == 0 && r.hasPodsIn(p)
+}
+
+func (r Request) hasPodsIn(p Pack) bool {
+	return slices.ContainsFunc(p.Members, func(i int) bool { return i < len(r.Pods) })
 }
 
 func (r Request) required() Request {
@@ -53,39 +60,28 @@ func (r Request) anchoredAt(nodes []string) Request {
 	return r
 }
 
-// An attitude is what becomes of a preferred pack that no domain holds.
-type attitude bool
-
-const (
-	// insist fails, so that the packs around it try their other domains.
-	insist attitude = false
-	yield  attitude = true
-)
-
-// quickly gives each pack the best domain that holds it, and never reconsiders
+// greedyPacks gives each pack the best domain that holds it, and never reconsiders
 // one for the sake of the next. It returns the nodes, or nil and changes nothing.
-func (s *packing) quickly(attitudes ...attitude) []string {
+func (s *packing) greedyPacks() []string {
 	restore := s.checkpoint(s.classes)
-	for _, a := range attitudes {
-		if s.fillPack(s.top, a) {
-			return s.assignment()
-		}
-		restore()
+	if s.fillPack(s.top) {
+		return s.assignment()
 	}
+	restore()
 	return nil
 }
 
-// settle finds the pack a domain and places its members, or changes nothing.
-func (s *packing) settle(p *pack, a attitude) bool {
-	lenient := p.Preferred && a == yield
+// placePack finds the pack a domain and places its members, or changes nothing.
+func (s *packing) placePack(p *pack) bool {
+	optional := p.Preferred && s.relaxPreferred
 	restore := s.checkpoint(p.classes)
-	for _, o := range s.options(p, lenient) {
-		if p.confine(o.domain); s.fillPack(p, a) {
+	for domain := range s.bestDomains(p, optional) {
+		if s.confine(p, domain); s.fillPack(p) {
 			return true
 		}
 		restore()
 	}
-	if lenient && s.fillPack(p, a) {
+	if optional && s.fillPack(p) {
 		return true
 	}
 	restore()
@@ -93,9 +89,9 @@ func (s *packing) settle(p *pack, a attitude) bool {
 }
 
 // fillPack places the inner packs first, since they have fewer places to go.
-func (s *packing) fillPack(p *pack, a attitude) bool {
+func (s *packing) fillPack(p *pack) bool {
 	for _, inner := range p.inner {
-		if !s.settle(inner, a) {
+		if !s.placePack(inner) {
 			return false
 		}
 	}
@@ -103,8 +99,8 @@ func (s *packing) fillPack(p *pack, a attitude) bool {
 	return s.greedy(p.own)
 }
 
-// thoroughly tries every combination of domains, until one fits or the steps run out.
-func (s *packing) thoroughly() bool {
+// exactPacks tries every combination of domains, until one fits or the steps run out.
+func (s *packing) exactPacks() bool {
 	s.steps = 0
 	return s.choose([][]*pack{s.top.inner}, s.top.own)
 }
@@ -125,14 +121,14 @@ func (s *packing) choose(todo [][]*pack, decided []*class) bool {
 	p := siblings[0]
 	todo, decided = slices.Concat(rest, [][]*pack{siblings[1:], p.inner}), slices.Concat(decided, p.own)
 	restore := s.checkpoint(p.classes)
-	for _, o := range s.options(p, false) {
+	for domain := range s.bestDomains(p, false) {
 		if s.exhausted() {
 			break
 		}
-		p.confine(o.domain)
+		s.confine(p, domain)
 		// Only the domains are kept: a later pack may need these members on other nodes.
 		fits := s.solve(decided)
-		s.takeAllBack(decided)
+		s.forgetAll(decided)
 		if fits && s.choose(todo, decided) {
 			return true
 		}
@@ -153,12 +149,12 @@ func (s *packing) outnumbered(siblings []*pack) bool {
 	}
 	first, places := siblings[0], 0
 	need := first.need()
-	for _, o := range s.survey(first) {
-		places += o.room / need
+	for _, d := range s.capacities(first) {
+		places += d.capacity / need
 	}
 	for _, p := range siblings {
 		s.steps += len(p.classes)
-		if p.topology == first.topology && p.classes[0].resembles(first.classes[0]) && p.need() >= need {
+		if p.Key == first.Key && p.classes[0].resembles(first.classes[0]) && p.need() >= need {
 			places--
 		}
 	}

@@ -78,7 +78,7 @@ func TestRules(t *testing.T) {
 			if tc.occupant != nil {
 				c.Add(tc.occupant, tc.occupant.Object.Spec.NodeName)
 			}
-			if got := c.Fits(tc.pod, "n"); got != tc.want {
+			if got := c.fitsOn(tc.pod, "n"); got != tc.want {
 				t.Errorf("got %t, want %t", got, tc.want)
 			}
 		})
@@ -114,9 +114,6 @@ func TestChoiceOfNodes(t *testing.T) {
 			occupants: list(testPod("o", "", on("a1"), inNamespace("other"), avoiding("zone", "role=w", namespacesLabelled("x=y")))),
 			gang:      role("w", 1, "cpu=1"),
 		}, "b0"},
-		"stays within the scope": {scene{
-			nodes: zones, gang: role("w", 2, "cpu=1"), within: func(n *corev1.Node) bool { return n.Name == "b1" },
-		}, "b1 b1"},
 		"leaves a node to the member that has no other": {scene{
 			nodes: zones,
 			gang:  append(role("w", 3, "cpu=8"), testPod("picky", "cpu=1", selecting(hostname+"=a0"))),
@@ -135,11 +132,11 @@ func TestChoiceOfNodes(t *testing.T) {
 func TestOnlyVisibleLabelsSplitARole(t *testing.T) {
 	gang := role("w", 50, "cpu=1", avoiding(hostname, "role=w"))
 	c := NewCluster(testNodes("n", 1, ""))
-	if got := len(newSearch(c, c.nodes, gang).classes); got != 1 {
+	if got := len(newSearch(scope{cluster: c}, gang).classes); got != 1 {
 		t.Errorf("got %d classes, want 1", got)
 	}
 	c.Add(testPod("o", "", avoiding(hostname, "index=7")), "n0")
-	if got := len(newSearch(c, c.nodes, gang).classes); got != 2 {
+	if got := len(newSearch(scope{cluster: c}, gang).classes); got != 2 {
 		t.Errorf("with an occupant that avoids one index: got %d classes, want 2", got)
 	}
 }
@@ -148,7 +145,7 @@ func TestFindsWhatGreedyMisses(t *testing.T) {
 	// Only 3+3+3 on one node and 3+2+2+2 on the others will do.
 	s := scene{nodes: testNodes("n", 3, "gpu=9"), gang: slices.Concat(role("a", 5, "gpu=3"), role("b", 6, "gpu=2"))}
 	c := s.cluster()
-	if search := newSearch(c, c.nodes, s.gang); search.greedy(search.classes) {
+	if search := newSearch(scope{cluster: c}, s.gang); search.greedy(search.classes) {
 		t.Fatal("greedy solves this case, so it no longer tests the exact search")
 	}
 	if nodes, short := s.place(); short != nil || !s.allows(nodes) {
@@ -163,7 +160,7 @@ func TestAntiAffinityTellsTwinsApart(t *testing.T) {
 			nodes:     testNodes("n", 2, ""),
 			occupants: list(testPod("opponent", "", on("n0"), sides[0]), testPod("bystander", "", on("n1"))),
 		}.cluster()
-		if search := newSearch(c, c.nodes, list(testPod("p", "", sides[1]))); !search.exact(search.classes) {
+		if search := newSearch(scope{cluster: c}, list(testPod("p", "", sides[1]))); !search.exact(search.classes) {
 			t.Error("the open node was skipped as a twin of the closed one")
 		}
 	}

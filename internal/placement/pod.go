@@ -3,14 +3,15 @@ package placement
 import (
 	"fmt"
 	"slices"
+	"strconv"
+	"unique"
 
 	corev1 "k8s.io/api/core/v1"
-	resourcehelper "k8s.io/component-helpers/resource"
 )
 
-// maxRepulsions bounds the work that one pod can cause, which grows with the square of
+// maxTerms bounds the work that one pod can cause, which grows with the square of
 // their number, in the one search that all namespaces share. Its ports still keep others away.
-const maxRepulsions = 256
+const maxTerms = 256
 
 // Volumes resolves the volume claims of pods.
 type Volumes interface {
@@ -26,45 +27,53 @@ type Pod struct {
 	// Object must not be modified.
 	Object *corev1.Pod
 
-	requests   amounts
-	ports      []hostPort
-	repulsions []repulsion
+	requests requests
+	ports    []hostPort
+	terms    []antiAffinityTerm
 	// volumes are the nodes that can reach each bound volume and allocated claim.
-	volumes  []*corev1.NodeSelector
-	unjudged []string
-	// demands is nil for a bound pod: there are many, and few are ever placed.
-	demands *demands
+	volumes     []*corev1.NodeSelector
+	unjudged    []string
+	fingerprint uint64
+	// keys is zero for a bound pod: there are many, and few are ever placed.
+	keys memberKeys
 }
 
-// demands is what only a member of a gang needs.
-type demands struct {
-	rules *nodeRules
-	shape string
-}
+// memberKeys are equal for pods with the same node rules, and with the same [Pod.Shape].
+type memberKeys struct{ rules, shape unique.Handle[string] }
 
 // NewPod digests a pod as the API server stores it, with its defaults applied.
 // With nil volumes, every claim counts as unbound.
 func NewPod(pod *corev1.Pod, volumes Volumes) *Pod {
-	p := &Pod{Object: pod, ports: hostPorts(pod)}
-	p.requests = toAmounts(resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{
-		UseStatusResources: true,
-		InPlacePodLevelResourcesVerticalScalingEnabled: true,
-	}))
-	p.requests[corev1.ResourcePods] = 1
-	p.unjudged = unjudgedRules(&pod.Spec)
-	if terms := antiAffinity(pod); len(p.ports)+len(terms) <= maxRepulsions {
+	p := &Pod{Object: pod, requests: podRequests(pod), ports: hostPorts(pod), unjudged: unjudgedRules(&pod.Spec)}
+	if terms := antiAffinityTerms(pod); len(p.ports)+len(terms) <= maxTerms {
 		for _, port := range p.ports {
-			p.repulsions = append(p.repulsions, port.repulsion())
+			p.terms = append(p.terms, port.term())
 		}
-		p.repulsions = append(p.repulsions, terms...)
+		p.terms = append(p.terms, terms...)
 	} else {
-		p.unjudged = append(p.unjudged, fmt.Sprintf("more than %d host ports and anti-affinity terms", maxRepulsions))
+		p.unjudged = append(p.unjudged, fmt.Sprintf("more than %d host ports and anti-affinity terms", maxTerms))
 	}
 	p.resolveClaims(volumes)
-	if pod.Spec.NodeName == "" {
-		p.demands = p.asMember()
+	return p.finish()
+}
+
+// finish computes what follows from the other fields.
+func (p *Pod) finish() *Pod {
+	p.fingerprint, p.keys = p.computeFingerprint(), memberKeys{}
+	if p.Object.Spec.NodeName == "" {
+		p.keys = p.memberKeys()
 	}
 	return p
+}
+
+// Named returns the digest of a pod that differs only in its name. The two share
+// all that their objects point to, labels included.
+func (p *Pod) Named(name string) *Pod {
+	named := *p
+	named.Object = new(*p.Object)
+	named.Object.Name = name
+	named.fingerprint = named.computeFingerprint()
+	return &named
 }
 
 // Unjudged returns, as noun phrases, the rules of the pod that the search
@@ -78,19 +87,22 @@ func (p *Pod) Unjudged() []string {
 // marked [Shortfall.LabelsMatter]: a shape leaves labels out, because they
 // differ from pod to pod and only anti-affinity can see them.
 func (p *Pod) Shape() string {
-	return p.asMember().shape
+	return p.memberKeys().shape.Value()
 }
 
-func (p *Pod) asMember() *demands {
-	if p.demands != nil {
-		return p.demands
+func (p *Pod) memberKeys() memberKeys {
+	if p.keys != (memberKeys{}) {
+		return p.keys
 	}
-	rules := newNodeRules(p.Object, p.volumes)
-	shape := fmt.Append(nil, p.requests, rules.key) // fmt sorts a map by key.
-	for _, r := range p.repulsions {
-		shape = fmt.Appendf(shape, "%q%t", r.key, r.repels(p))
+	rules, shape := nodeRulesKey(p), make([]byte, 0, 512)
+	for _, r := range p.requests {
+		shape = strconv.AppendInt(append(append(shape, r.name...), '='), r.amount, 10)
+		shape = append(shape, ' ')
 	}
-	return &demands{rules: rules, shape: string(shape)}
+	for _, term := range p.terms {
+		shape = strconv.AppendBool(strconv.AppendQuote(shape, term.key), term.matches(p))
+	}
+	return memberKeys{unique.Make(string(rules)), unique.Make(string(append(shape, rules...)))}
 }
 
 func (p *Pod) resolveClaims(volumes Volumes) {

@@ -36,8 +36,8 @@ func TestRequests(t *testing.T) {
 	}
 	for name, tc := range tests {
 		t.Run(name, func(t *testing.T) {
-			want := amounts{corev1.ResourceCPU: tc.milliCPU, corev1.ResourcePods: 1}
-			if diff := cmp.Diff(want, testPod("p", "cpu=1 gpu=0", tc.option).requests); diff != "" {
+			want := requests{{corev1.ResourceCPU, tc.milliCPU}, {corev1.ResourcePods, 1}}
+			if diff := cmp.Diff(want, testPod("p", "cpu=1 gpu=0", tc.option).requests, cmp.AllowUnexported(request{})); diff != "" {
 				t.Error(diff)
 			}
 		})
@@ -52,11 +52,11 @@ func TestAPodWithTooManyPortsIsNotJudgedAndStillHoldsThem(t *testing.T) {
 			}
 		})
 	}
-	most, more := listening(maxRepulsions), listening(maxRepulsions+1)
-	if len(most.Unjudged()) != 0 || len(more.Unjudged()) != 1 || len(more.repulsions) != 0 {
+	most, more := listening(maxTerms), listening(maxTerms+1)
+	if len(most.Unjudged()) != 0 || len(more.Unjudged()) != 1 || len(more.terms) != 0 {
 		t.Errorf("not judged at the limit: %q, and past it: %q", most.Unjudged(), more.Unjudged())
 	}
-	if !listening(1).repulsions[0].repels(more) {
+	if !listening(1).terms[0].matches(more) {
 		t.Error("another pod could have one of its ports")
 	}
 }
@@ -94,7 +94,7 @@ func TestUnjudged(t *testing.T) {
 			if got := pod.Unjudged(); !slices.Equal(got, tc.want) {
 				t.Errorf("got %q, want %q", got, tc.want)
 			}
-			if !NewCluster(testNodes("n", 1, "")).Fits(pod, "n0") {
+			if !NewCluster(testNodes("n", 1, "")).fitsOn(pod, "n0") {
 				t.Error("the rule keeps the pod off an empty node")
 			}
 		})
@@ -130,5 +130,13 @@ func TestShape(t *testing.T) {
 				t.Errorf("same shape: got %t, want %t", same, tc.same)
 			}
 		})
+	}
+}
+
+func TestNamed(t *testing.T) {
+	template := testPod("template", "cpu=1", avoiding("zone", "a=b"))
+	named := template.Named("p")
+	if named.Object.Name != "p" || template.Object.Name != "template" || named.Shape() != template.Shape() {
+		t.Errorf("got %s from %s, or another shape", named.Object.Name, template.Object.Name)
 	}
 }

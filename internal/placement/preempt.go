@@ -1,220 +1,204 @@
 package placement
 
-import (
-	"cmp"
-	"maps"
-	"slices"
-)
+import "slices"
 
 const (
 	// exactVictims is the most victims of which every choice is tried, and
-	// exactNodeVisits what those trials may cost: each looks at every node.
-	exactVictims    = 16
-	exactNodeVisits = 100_000
+	// exactSteps what those trials may cost: each looks at every node and victim.
+	exactVictims = 16
+	exactSteps   = 2_000_000
 )
 
-// Victim is occupants that can only be evicted together. An occupant may be in several victims.
-type Victim struct {
-	Pods     []Occupant
-	Priority int32
-}
-
-// Occupant is a pod on its node.
-type Occupant struct {
-	*Pod
-	Node string
-	// Budget is what its eviction draws on, or nil.
-	Budget *Budget
-}
-
-// Budget is how many of some pods may be evicted.
-type Budget struct{ Allowed int }
-
-// Preemption is a placement, and the evictions that make room for it.
+// Preemption is a placement, and the evictions that it needs.
 type Preemption struct {
 	Nodes []string
+	// Evict is in the order of the victims.
 	Evict []Occupant
 }
 
-// Preempt looks for the fewest pods whose eviction lets the request fit, and
-// returns nil if it finds none. It leaves the cluster and the budgets unchanged.
-// Among many victims the choice is a good one, and among few the best.
-func (c *Cluster) Preempt(req Request, victims []Victim) *Preemption {
+// Preempt chooses victims whose eviction lets the request fit, and returns nil if
+// it finds none. From the highest priority down, it loses the least work and then
+// the fewest pods. Among many victims the choice is a good one, and among few the
+// best. It leaves the cluster and the budgets unchanged.
+func (c *Cluster) Preempt(req Request, given []Victim) *Preemption {
 	req.Later = nil
-	e := &eviction{cluster: c.Without(func(*Pod) bool { return false }), request: req, victims: victims, takers: map[*Pod]int{}, spent: map[*Budget]int{}}
-	bySize := slices.Clone(victims)
-	slices.SortStableFunc(bySize, func(a, b Victim) int {
-		return cmp.Or(cmp.Compare(len(a.Pods), len(b.Pods)), cmp.Compare(a.Priority, b.Priority))
-	})
+	e := &preemption{cluster: c.clone(), request: req, spent: map[*Budget]int{}}
+	victims := slices.DeleteFunc(c.newVictims(given), func(v *victim) bool { return overBudget(v.pods) })
+	if nodes, _ := e.find(); nodes != nil {
+		return &Preemption{Nodes: nodes}
+	}
 	e.take(victims...)
-	nodes, _ := e.cluster.Place(req)
+	nodes, _ := e.find()
 	if e.spare(victims...); nodes == nil {
 		return nil
 	}
-	for _, order := range [][]Victim{bySize, byNodeCost(bySize, req.Pods)} {
-		if !e.takeFirst(order) {
-			e.takeFirst(e.affordable(order))
-		}
-	}
+	e.greedy(victims)
+	e.greedy(byNodeCost(victims, req.Pods))
+
+	// A victim that costs more than the best choice cannot be part of a better one.
+	victims = slices.DeleteFunc(victims, func(v *victim) bool { return e.best != nil && v.cost.compare(e.bestCost) >= 0 })
 	if len(victims) <= exactVictims {
-		e.trials = exactNodeVisits / max(1, len(c.nodes))
+		e.trials = exactSteps / (len(c.nodes) + len(req.Pods) + len(podsOf(victims)))
 		e.take(victims...)
-		e.tryAll(bySize, nodes, map[*Pod]bool{})
+		if nodes, _ := e.find(); nodes != nil {
+			e.exact(victims, nil, nodes)
+		}
 	}
 	return e.best
 }
 
-// byNodeCost puts first the victims on the nodes that take the fewest evictions to clear.
-func byNodeCost(victims []Victim, members []*Pod) []Victim {
-	wanted := requestedResources(members)[0]
-	// A victim of many pods is cheap only to a gang that can use all their room.
-	price := func(v Victim) float64 { return max(1, float64(len(v.Pods))/float64(len(members))) }
-	priced, nodeCost := map[*Pod]bool{}, map[string]float64{}
-	for _, v := range victims {
-		for _, o := range v.Pods {
-			if !priced[o.Pod] && o.requests[wanted] > 0 {
-				priced[o.Pod] = true
-				nodeCost[o.Node] += price(v)
-			}
-		}
-	}
-	cost := func(v Victim) float64 {
-		cheapest := slices.MinFunc(v.Pods, func(a, b Occupant) int { return cmp.Compare(nodeCost[a.Node], nodeCost[b.Node]) })
-		return max(price(v), nodeCost[cheapest.Node])
-	}
-	return slices.SortedStableFunc(slices.Values(victims), func(a, b Victim) int { return cmp.Compare(cost(a), cost(b)) })
-}
-
-// An eviction is the working state of one Preempt.
-type eviction struct {
+// A preemption is the working state of one Preempt, on its own copy of the cluster.
+type preemption struct {
 	cluster *Cluster
 	request Request
-	victims []Victim
-	// takers counts, for each pod that is off its node, the taken victims that have it.
-	takers map[*Pod]int
-	spent  map[*Budget]int
-	trials int
-	best   *Preemption
+	// spent counts the pods that are off their nodes, by budget.
+	spent    map[*Budget]int
+	trials   int
+	best     *Preemption
+	bestCost cost
 }
 
-func (e *eviction) take(victims ...Victim) {
+func (e *preemption) find() (nodes []string, gaveUp bool) {
+	return scope{cluster: e.cluster}.find(e.request)
+}
+
+func (e *preemption) take(victims ...*victim) {
 	for _, v := range victims {
-		for _, o := range v.Pods {
-			if e.takers[o.Pod]++; e.takers[o.Pod] == 1 {
-				e.cluster.Remove(o.Pod, o.Node)
-				e.spent[o.Budget]++
+		for _, pod := range v.pods {
+			if pod.takers++; pod.takers == 1 {
+				e.cluster.Remove(pod.Pod, pod.Node)
+				e.spent[pod.Budget]++
 			}
 		}
 	}
 }
 
-func (e *eviction) spare(victims ...Victim) {
+func (e *preemption) spare(victims ...*victim) {
 	for _, v := range victims {
-		for _, o := range v.Pods {
-			if e.takers[o.Pod]--; e.takers[o.Pod] == 0 {
-				delete(e.takers, o.Pod)
-				e.cluster.Add(o.Pod, o.Node)
-				e.spent[o.Budget]--
+		for _, pod := range v.pods {
+			if pod.takers--; pod.takers == 0 {
+				if e.spent[pod.Budget]--; pod.present {
+					e.cluster.Add(pod.Pod, pod.Node)
+				}
 			}
 		}
 	}
 }
 
-func (e *eviction) overdraws(v Victim) bool {
-	return slices.ContainsFunc(v.Pods, func(o Occupant) bool {
-		return o.Budget != nil && e.takers[o.Pod] > 0 && e.spent[o.Budget] > o.Budget.Allowed
+func overBudget(pods []*victimPod) bool {
+	spent := map[*Budget]int{}
+	return slices.ContainsFunc(pods, func(pod *victimPod) bool {
+		spent[pod.Budget]++
+		return pod.Budget != nil && spent[pod.Budget] > pod.Budget.Allowed
 	})
 }
 
-// affordable keeps, in order, the victims that the budgets allow all at once.
-func (e *eviction) affordable(victims []Victim) []Victim {
-	var kept []Victim
-	for _, v := range victims {
-		if e.take(v); e.overdraws(v) {
-			e.spare(v)
-		} else {
-			kept = append(kept, v)
-		}
-	}
-	e.spare(kept...)
-	return kept
-}
-
-// offer records what is taken now, if that is the best so far. It reports whether the budgets allow it.
-func (e *eviction) offer(nodes []string) bool {
-	if slices.ContainsFunc(e.victims, e.overdraws) {
+// offer records a choice if it is the best so far. It reports whether the budgets allow it.
+func (e *preemption) offer(victims []*victim, nodes []string) bool {
+	pods := podsOf(victims)
+	if overBudget(pods) {
 		return false
 	}
-	if e.best == nil || len(e.takers) < len(e.best.Evict) {
-		e.best = &Preemption{Nodes: nodes}
-		listed := map[*Pod]bool{}
-		for _, v := range e.victims {
-			for _, o := range v.Pods {
-				if e.takers[o.Pod] > 0 && !listed[o.Pod] {
-					listed[o.Pod], e.best.Evict = true, append(e.best.Evict, o)
-				}
-			}
+	if total := costOf(pods); e.best == nil || total.compare(e.bestCost) < 0 {
+		e.best, e.bestCost = &Preemption{Nodes: nodes}, total
+		for _, pod := range pods {
+			e.best.Evict = append(e.best.Evict, pod.Occupant)
 		}
 	}
 	return true
 }
 
-// takeFirst takes as few of the first victims as make room, and then spares
-// those that the placement does not need. It reports whether that was allowed.
-func (e *eviction) takeFirst(victims []Victim) bool {
-	var nodes []string
-	low, high := 0, len(victims)+1
-	for low < high {
-		middle := (low + high) / 2
-		e.take(victims[:middle]...)
-		if found, short := e.cluster.Place(e.request); short == nil {
-			nodes, high = found, middle
-		} else {
-			low = middle + 1
+// greedy takes victims in an order in which priority never falls. It settles the
+// highest priority that it needs while all lower ones are free to take, then the next.
+func (e *preemption) greedy(order []*victim) {
+	var settled []*victim
+	defer func() { e.spare(settled...) }()
+	for len(order) > 0 {
+		needed, nodes := e.takeFirst(order)
+		if nodes != nil && !e.offer(slices.Concat(settled, needed), nodes) {
+			order = e.withinBudgets(order, needed)
+			if needed, nodes = e.takeFirst(order); nodes != nil {
+				e.offer(slices.Concat(settled, needed), nodes)
+			}
 		}
-		e.spare(victims[:middle]...)
-	}
-	if nodes == nil {
-		return false
-	}
-
-	e.take(victims[:high]...)
-	var needed []Victim
-	members := e.cluster.arrive(e.request.Pods, nodes)
-	for _, v := range slices.Backward(victims[:high]) {
-		e.spare(v)
-		if slices.ContainsFunc(v.Pods, func(o Occupant) bool { return e.takers[o.Pod] == 0 && members.hinderedBy(o) }) {
-			e.take(v)
-			needed = append(needed, v)
+		if len(needed) == 0 {
+			return
 		}
+		highest := needed[0].priority()
+		needed = slices.DeleteFunc(needed, func(v *victim) bool { return v.priority() < highest })
+		e.take(needed...)
+		settled = append(settled, needed...)
+		order = order[:slices.IndexFunc(order, func(v *victim) bool { return v.priority() == highest })]
 	}
-	members.leave()
-	defer e.spare(needed...)
-	return e.offer(nodes)
 }
 
-// tryAll decides on each of the victims, which are taken and make room for
-// these nodes. The lost pods are those of the victims that it has decided to keep taken.
-func (e *eviction) tryAll(victims []Victim, nodes []string, lost map[*Pod]bool) {
-	if e.best != nil && len(lost) >= len(e.best.Evict) {
+// takeFirst finds the shortest prefix of the victims that lets the request fit. It
+// returns the placement and, last first, the victims that this needs. It changes nothing.
+func (e *preemption) takeFirst(victims []*victim) (needed []*victim, nodes []string) {
+	taken := 0
+	takeExactly := func(count int) {
+		e.take(victims[min(taken, count):count]...)
+		e.spare(victims[count:max(taken, count)]...)
+		taken = count
+	}
+	low, high := 0, len(victims)+1
+	for low < high {
+		takeExactly((low + high) / 2)
+		if found, _ := e.find(); found != nil {
+			nodes, high = found, taken
+		} else {
+			low = taken + 1
+		}
+	}
+	if nodes == nil {
+		takeExactly(0)
+		return nil, nil
+	}
+	takeExactly(high)
+	needed = e.reprieve(victims[:high], nodes)
+	e.spare(needed...)
+	return needed, nodes
+}
+
+// withinBudgets keeps, in order, victims that the budgets allow all at once. The useful ones get their share first.
+func (e *preemption) withinBudgets(victims, useful []*victim) []*victim {
+	allowed := map[*victim]bool{}
+	slices.Reverse(useful)
+	for _, v := range slices.Concat(useful, victims) {
+		if allowed[v] {
+			continue
+		}
+		e.take(v)
+		allowed[v] = !slices.ContainsFunc(v.pods, func(pod *victimPod) bool { return pod.Budget != nil && e.spent[pod.Budget] > pod.Budget.Allowed })
+		if !allowed[v] {
+			e.spare(v)
+		}
+	}
+	victims = slices.DeleteFunc(slices.Clone(victims), func(v *victim) bool { return !allowed[v] })
+	e.spare(victims...)
+	return victims
+}
+
+// exact decides on each of the open victims, dearest first. They and the chosen
+// ones are taken, which lets the request fit on these nodes.
+func (e *preemption) exact(open, chosen []*victim, nodes []string) {
+	if pods := podsOf(chosen); overBudget(pods) || e.best != nil && costOf(pods).compare(e.bestCost) >= 0 {
 		return
 	}
-	if len(victims) == 0 {
-		e.offer(nodes)
+	if len(open) == 0 {
+		e.offer(chosen, nodes)
 		return
 	}
 	if e.trials--; e.trials < 0 {
 		return
 	}
-	rest, v := victims[:len(victims)-1], victims[len(victims)-1]
+	rest, v := open[:len(open)-1], open[len(open)-1]
 	e.spare(v)
-	if others, short := e.cluster.Place(e.request); short == nil {
-		e.tryAll(rest, others, lost)
+	if others, gaveUp := e.find(); others != nil {
+		e.exact(rest, chosen, others)
+	} else if gaveUp {
+		e.trials = 0 // That one trial cost more than all may.
 	}
 	e.take(v)
-	lost = maps.Clone(lost)
-	for _, o := range v.Pods {
-		lost[o.Pod] = true
-	}
-	e.tryAll(rest, nodes, lost)
+	e.exact(rest, append(chosen, v), nodes)
 }

@@ -71,9 +71,6 @@ func drawRules(t *rapid.T) scene {
 		requests := fmt.Sprintf("cpu=%d gpu=%d", between(t, 0, 4), between(t, 0, 2))
 		s.gang = append(s.gang, role(name, between(t, 1, 2), requests, drawPodRules(t)...)...)
 	}
-	if between(t, 0, 4) == 4 {
-		s.within = func(n *corev1.Node) bool { return n.Name != "n0" }
-	}
 	return s
 }
 
@@ -110,11 +107,9 @@ func TestAgreesWithBruteForce(t *testing.T) {
 		}
 
 		// Greedy settles most scenes, and would hide a fault in the pruning.
-		if s.within == nil {
-			search := newSearch(c, c.nodes, s.gang)
-			if got := search.exact(search.classes); got != want || got && !s.allows(search.assignment()) {
-				t.Errorf("the exact search alone: got %t, want %t and a valid placement", got, want)
-			}
+		search := newSearch(scope{cluster: c}, s.gang)
+		if got := search.exact(search.classes); got != want || got && !s.allows(search.assignment()) {
+			t.Errorf("the exact search alone: got %t, want %t and a valid placement", got, want)
 		}
 	})
 	if min(outcomes[true], outcomes[false]) < seeds/2 {
@@ -124,10 +119,9 @@ func TestAgreesWithBruteForce(t *testing.T) {
 
 func TestFitsAgreesWithOracle(t *testing.T) {
 	forEachScene(t, func(t rapid.TB, s scene) {
-		s.within = nil
 		c, pod := s.cluster(), s.gang[0]
 		for _, n := range s.nodes {
-			if got, want := c.Fits(pod, n.Name), s.accepts(binding{pod.Object, n}, s.bindings()); got != want {
+			if got, want := c.fitsOn(pod, n.Name), s.accepts(binding{pod.Object, n}, s.bindings()); got != want {
 				t.Errorf("fits on %s: got %t, want %t", n.Name, got, want)
 			}
 		}
@@ -137,8 +131,9 @@ func TestFitsAgreesWithOracle(t *testing.T) {
 func TestPlaceLeavesTheClusterUnchanged(t *testing.T) {
 	forEachScene(t, func(t rapid.TB, s scene) {
 		c := s.cluster()
+		before := c.Without(nobody)
 		c.Place(s.request())
-		if !reflect.DeepEqual(c, s.cluster()) {
+		if !reflect.DeepEqual(c.Without(nobody), before) {
 			t.Errorf("the cluster has changed")
 		}
 	})
@@ -155,7 +150,7 @@ func TestOrderDoesNotMatter(t *testing.T) {
 	}
 	random := rand.New(rand.NewPCG(1, 2))
 	forEachScene(t, func(t rapid.TB, s scene) {
-		other := scene{shuffled(random, s.nodes), shuffled(random, s.occupants), shuffled(random, s.gang), s.within}
+		other := scene{shuffled(random, s.nodes), shuffled(random, s.occupants), shuffled(random, s.gang)}
 		if got, want := answer(other), answer(s); got != want {
 			t.Errorf("shuffled: got %s, want %s", got, want)
 		}

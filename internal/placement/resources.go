@@ -1,30 +1,84 @@
 package placement
 
 import (
+	"cmp"
+	"maps"
 	"math"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	resourcehelper "k8s.io/component-helpers/resource"
 )
 
 // maxAmount (8Pi) is beyond any node. Larger quantities are cut to it, so that
 // an absurd request cannot wrap around into one that fits.
 const maxAmount = 1 << 53
 
-// amounts holds CPU in thousandths of a core and all else in whole units,
-// rounded up as kube-scheduler does. It has no zero entries.
-type amounts map[corev1.ResourceName]int64
+// A request has CPU in thousandths of a core and all else in whole units,
+// rounded up as kube-scheduler does. It is never zero.
+type request struct {
+	name   corev1.ResourceName
+	amount int64
+}
 
-func toAmounts(list corev1.ResourceList) amounts {
-	result := make(amounts, len(list)+1)
+// requests are sorted by name.
+type requests []request
+
+func (rs requests) of(name corev1.ResourceName) int64 {
+	if i, found := rs.find(name); found {
+		return rs[i].amount
+	}
+	return 0
+}
+
+func (rs requests) find(name corev1.ResourceName) (int, bool) {
+	return slices.BinarySearchFunc(rs, name, func(r request, name corev1.ResourceName) int { return cmp.Compare(r.name, name) })
+}
+
+func (rs *requests) set(name corev1.ResourceName, amount int64) {
+	if i, found := rs.find(name); found {
+		(*rs)[i].amount = amount
+	} else {
+		*rs = slices.Insert(*rs, i, request{name, amount})
+	}
+}
+
+func podRequests(pod *corev1.Pod) requests {
+	list := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{
+		UseStatusResources: mayBeResizing(pod),
+		InPlacePodLevelResourcesVerticalScalingEnabled: true,
+	})
+	result := make(requests, 0, len(list)+1)
 	for name, q := range list {
 		if q.Sign() > 0 {
-			result[name] = toAmount(name, q)
+			result.set(name, toAmount(name, q))
 		}
 	}
+	result.set(corev1.ResourcePods, 1)
 	return result
+}
+
+// mayBeResizing is false if the status only repeats the spec, so that it need not be summed too.
+func mayBeResizing(pod *corev1.Pod) bool {
+	return pod.Status.Resources != nil || resourcehelper.IsPodResizeInfeasible(pod) ||
+		differ(pod.Spec.Containers, pod.Status.ContainerStatuses) || differ(pod.Spec.InitContainers, pod.Status.InitContainerStatuses)
+}
+
+func differ(containers []corev1.Container, statuses []corev1.ContainerStatus) bool {
+	for i := range statuses {
+		status := &statuses[i]
+		at := slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == status.Name })
+		differs := func(list corev1.ResourceList) bool {
+			return list != nil && (at < 0 || !maps.EqualFunc(list, containers[at].Resources.Requests, resource.Quantity.Equal))
+		}
+		if differs(status.AllocatedResources) || status.Resources != nil && differs(status.Resources.Requests) {
+			return true
+		}
+	}
+	return false
 }
 
 func toAmount(name corev1.ResourceName, q resource.Quantity) int64 {

@@ -1,8 +1,7 @@
 package placement
 
 import (
-	"cmp"
-	"maps"
+	"math/bits"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,13 +14,12 @@ const stepBudget = 3_000_000
 // A search is the working state of one Place. It refers to nodes and resources
 // by their index, and changes only its own copy of what is free.
 type search struct {
-	cluster *Cluster
-	// nodes are those in scope, sorted by name.
-	nodes   []*node
+	scope
 	members []*Pod
 	// resources are those that some member requests, devices first.
-	resources         []corev1.ResourceName
-	allocatable, free table
+	resources []corev1.ResourceName
+	// allocatable and free are indexed by resource and then by node.
+	allocatable, free [][]int64
 
 	conflicts []*conflict
 	classes   []*class
@@ -30,36 +28,23 @@ type search struct {
 	queue rankQueue
 }
 
-// A table has an amount for each node and resource.
-type table struct {
-	width int
-	cells []int64
-}
-
-func newTable(nodes, resources int) table {
-	return table{resources, make([]int64, nodes*resources)}
-}
-
-func (t table) row(n int) []int64 {
-	return t.cells[n*t.width : (n+1)*t.width]
-}
-
-func newSearch(cluster *Cluster, scope []*node, members []*Pod, packs ...Pack) *search {
-	s := &search{
-		cluster:   cluster,
-		nodes:     scope,
-		members:   members,
-		resources: requestedResources(members),
-		conflicts: findConflicts(cluster, scope, members),
+func newSearch(sc scope, members []*Pod, packs ...Pack) *search {
+	c := sc.cluster
+	s := &search{scope: sc, members: members, resources: sc.only}
+	if !sc.relaxed {
+		s.resources, s.conflicts = requestedResources(members), c.findConflicts(members)
 	}
-	s.allocatable, s.free = newTable(len(scope), len(s.resources)), newTable(len(scope), len(s.resources))
-	for i, n := range scope {
-		allocatable, free := s.allocatable.row(i), s.free.row(i)
-		for r, name := range s.resources {
-			allocatable[r] = n.allocatable[name]
-			// An overcommitted node still takes a pod that requests none.
-			free[r] = max(0, allocatable[r]-n.requested[name])
+	for _, name := range s.resources {
+		free := make([]int64, len(c.nodes))
+		allocatable := free
+		if column, known := c.columns[name]; known {
+			allocatable = c.allocatable[column]
+			for n, requested := range c.requested[column] {
+				// An overcommitted node still takes a pod that requests none.
+				free[n] = max(0, allocatable[n]-requested)
+			}
 		}
+		s.allocatable, s.free = append(s.allocatable, allocatable), append(s.free, free)
 	}
 	s.classify(packs)
 	s.sortLargestFirst()
@@ -69,42 +54,57 @@ func newSearch(cluster *Cluster, scope []*node, members []*Pod, packs ...Pack) *
 // requestedResources lists devices first, since of several shortages theirs is
 // the one to report.
 func requestedResources(pods []*Pod) []corev1.ResourceName {
-	rank := map[corev1.ResourceName]int{}
-	for _, pod := range pods {
-		for name := range pod.requests {
-			if isDevice(name) {
-				rank[name] = 0
+	var devices, others []corev1.ResourceName
+	for i, pod := range pods {
+		if i > 0 && slices.Equal(pod.requests, pods[i-1].requests) {
+			continue
+		}
+		for _, r := range pod.requests {
+			if isDevice(r.name) {
+				devices = append(devices, r.name)
 			} else {
-				rank[name] = 1
+				others = append(others, r.name)
 			}
 		}
 	}
-	return slices.SortedFunc(maps.Keys(rank), func(a, b corev1.ResourceName) int {
-		return cmp.Or(cmp.Compare(rank[a], rank[b]), cmp.Compare(a, b))
-	})
+	slices.Sort(devices)
+	slices.Sort(others)
+	return slices.Compact(append(devices, others...))
 }
 
 // fits reports whether one more member fits on n, a candidate of the class.
 func (s *search) fits(c *class, n int) bool {
 	s.steps += 1 + len(c.sides)
-	for r, free := range s.free.row(n) {
-		if free < c.requests[r] {
+	for r, request := range c.requests {
+		if s.free[r][n] < request {
 			return false
 		}
 	}
 	return c.blocker(n) == nil
 }
 
-// room returns how many members the free resources of node n would hold, up to
-// the size of the gang, and the resource that allows no more, or -1.
-func (s *search) room(c *class, n int) (members, limit int) {
-	members, limit = len(s.members), -1
-	for r, free := range s.free.row(n) {
-		if request := c.requests[r]; request > 0 && free/request < int64(members) {
+// nodeCapacity returns how many members the free resources of node n would hold,
+// up to most, and the resource that allows no more, or -1.
+func (s *search) nodeCapacity(c *class, n, most int) (members, limit int) {
+	members, limit = most, -1
+	for r, request := range c.requests {
+		// Multiplying is much faster than dividing, and few resources lower the count.
+		free := s.free[r][n]
+		if overflow, total := bits.Mul64(uint64(members), uint64(request)); overflow > 0 || total > uint64(free) {
 			members, limit = int(free/request), r
 		}
 	}
 	return members, limit
+}
+
+// firstUnfit returns a class that would not fit even by itself, or nil.
+func (s *search) firstUnfit(classes []*class) *class {
+	for _, c := range classes {
+		if s.capacity(c, 0, len(c.members)) < len(c.members) {
+			return c
+		}
+	}
+	return nil
 }
 
 // capacity is an upper bound on how many more members fit on the candidates
@@ -123,13 +123,13 @@ func (s *search) capacity(c *class, from, enough int) int {
 func (s *search) capacityUnder(apart *topology, c *class, from, enough int) int {
 	total := 0
 	taken := map[int]bool{}
-	for i := from; i < len(c.candidates) && total < enough; i++ {
-		n := c.candidates[i].node
+	for i := from; i < len(c.feasible.candidates) && total < enough; i++ {
+		n := c.feasible.candidates[i].node
 		switch {
 		case !s.fits(c, n):
 		case apart == nil || apart.domain[n] == noDomain:
-			room, _ := s.room(c, n)
-			total += room
+			members, _ := s.nodeCapacity(c, n, enough)
+			total += members
 		case !taken[apart.domain[n]]:
 			taken[apart.domain[n]] = true
 			total++
@@ -138,23 +138,30 @@ func (s *search) capacityUnder(apart *topology, c *class, from, enough int) int 
 	return min(total, enough)
 }
 
-// put places the next member of the class on node n.
-func (s *search) put(c *class, n int) {
+// assume places the next member of the class on node n.
+func (s *search) assume(c *class, n int) {
 	c.placed = append(c.placed, n)
 	s.account(c, n, +1)
 }
 
-// takeBack undoes the last put of the class.
-func (s *search) takeBack(c *class) {
+// forget undoes the last assume of the class.
+func (s *search) forget(c *class) {
 	last := len(c.placed) - 1
 	s.account(c, c.placed[last], -1)
 	c.placed = c.placed[:last]
 }
 
+func (s *search) forgetAll(classes []*class) {
+	for _, c := range classes {
+		for len(c.placed) > 0 {
+			s.forget(c)
+		}
+	}
+}
+
 func (s *search) account(c *class, n int, sign int32) {
-	free := s.free.row(n)
 	for r, request := range c.requests {
-		free[r] -= int64(sign) * request
+		s.free[r][n] -= int64(sign) * request
 	}
 	for i := range c.sides {
 		if side := &c.sides[i]; side.domain[n] != noDomain {
@@ -169,7 +176,7 @@ func (s *search) assignment() []string {
 	names := make([]string, len(s.members))
 	for _, c := range s.classes {
 		for i, member := range c.members {
-			names[member] = s.nodes[c.placed[i]].object.Name
+			names[member] = s.cluster.nodes[c.placed[i]].Name
 		}
 	}
 	return names

@@ -43,14 +43,18 @@ type Shortfall struct {
 	LabelsMatter bool
 
 	cause cause
-	// scarce and apart are the resources and repulsions that limit the members.
-	scarce []corev1.ResourceName
-	apart  []Reason
+	// insufficient and apart are the resources and the kinds of term that limit the members.
+	insufficient []corev1.ResourceName
+	apart        []Reason
 	// keys are the labels of packs that compete.
 	keys []string
-	// nodes is the scope of the search, and blamed the members at fault.
-	nodes  []*node
+	// blamed are the members at fault.
 	blamed []*class
+	// conflicted is set if host ports or required anti-affinity bore on the search.
+	conflicted bool
+
+	nodeSet      *nodeSet
+	dependencies []dependency
 }
 
 type cause int
@@ -59,11 +63,11 @@ const (
 	noNodeAccepts cause = iota
 	podTooLarge
 	tooLittleFree
-	scattered
+	fragmented
 	tooFewPlaces
 	noArrangement
 	unlabelled
-	rivalry
+	packsCompete
 )
 
 // Domain is the one that comes nearest to holding a pack.
@@ -86,7 +90,6 @@ type Reason string
 
 // The reasons for an exclusion. A node counts under the first that applies.
 const (
-	OutOfScope     Reason = "OutOfScope"
 	NodeAffinity   Reason = "NodeAffinity"
 	VolumeAffinity Reason = "VolumeAffinity"
 	Cordon         Reason = "Cordon"
@@ -100,30 +103,28 @@ const (
 // holds a resource that the gang lacks on a node that the gang could use, or a
 // host port or anti-affinity keeps a member away from it.
 func (s *Shortfall) Wants(pod *Pod, node *corev1.Node) bool {
-	n, inScope := findNode(s.nodes, node.Name)
-	return slices.ContainsFunc(s.blamed, func(c *class) bool {
-		return inScope && c.accepts(n) && s.competes(c, pod, s.nodes[n]) || c.keptOutBy(pod, node)
+	n, known := s.nodeSet.index[node.Name]
+	return known && slices.ContainsFunc(s.blamed, func(c *class) bool {
+		return c.feasible.has(n) && s.competes(c, pod, n) || c.conflictsWith(pod, n)
 	})
 }
 
-func (s *Shortfall) competes(c *class, pod *Pod, n *node) bool {
-	for name, request := range c.example.requests {
-		if request > n.allocatable[name] {
+func (s *Shortfall) competes(c *class, pod *Pod, n int) bool {
+	for _, r := range c.example.requests {
+		if r.amount > s.nodeSet.allocatableOn(n, r.name) {
 			return false // Emptying the node would not help.
 		}
 	}
-	return slices.ContainsFunc(s.scarce, func(name corev1.ResourceName) bool {
-		return pod.requests[name] > 0 && c.example.requests[name] > 0
+	return slices.ContainsFunc(s.insufficient, func(name corev1.ResourceName) bool {
+		return pod.requests.of(name) > 0 && c.example.requests.of(name) > 0
 	})
 }
 
-// keptOutBy reports whether the occupant closes some candidate to the class.
-func (c *class) keptOutBy(pod *Pod, node *corev1.Node) bool {
+// conflictsWith reports whether an occupant of node n closes some candidate to the class.
+func (c *class) conflictsWith(pod *Pod, n int) bool {
 	return slices.ContainsFunc(c.sides, func(side side) bool {
-		if !side.required() || !side.opposes(pod) {
-			return false
-		}
-		d, ok := side.locate(node)
-		return ok && slices.ContainsFunc(c.candidates, func(at candidate) bool { return side.domain[at.node] == d })
+		d := side.domain[n]
+		return side.required() && side.opposes(pod) && d != noDomain &&
+			slices.ContainsFunc(c.feasible.candidates, func(at candidate) bool { return side.domain[at.node] == d })
 	})
 }

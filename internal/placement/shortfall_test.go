@@ -70,9 +70,6 @@ func TestSentences(t *testing.T) {
 		"no node accepts pod w0: 1 is short of CPU, 1 is short of nvidia.com/gpu": {
 			nodes: list(testNode("a", "cpu=1 gpu=8"), testNode("b", "cpu=8")), gang: role("w", 1, "cpu=2 gpu=1"),
 		},
-		"no node accepts pod w0: 2 are outside the allowed domain": {
-			nodes: testNodes("n", 2, ""), gang: role("w", 1, ""), within: func(*corev1.Node) bool { return false },
-		},
 		"no node accepts pod w0: 1 has the taint a:NoExecute, 1 has the taint b:NoExecute, 1 has the taint c:NoExecute, " +
 			"1 has the taint d:NoExecute, 2 are ruled out for other reasons": {nodes: taintedApart, gang: role("w", 1, "")},
 
@@ -127,7 +124,7 @@ func TestWants(t *testing.T) {
 			testNode("cordoned", "cpu=8 gpu=8", a, cordoned),
 			testNode("port", "cpu=8 gpu=8", a),
 			testNode("shunned", "cpu=8 gpu=8", nodeLabel("zone", "b")),
-			testNode("outside", "cpu=8 gpu=8", nodeLabel("zone", "b")),
+			testNode("outside", "cpu=8 gpu=8", nodeLabel("zone", "b"), cordoned),
 		),
 		occupants: list(
 			testPod("gpu-holder", "gpu=1", on("n")),
@@ -138,8 +135,7 @@ func TestWants(t *testing.T) {
 			testPod("on-cordoned", "gpu=1", on("cordoned"), listening("", "", 80)),
 			testPod("on-outside", "gpu=1", on("outside")),
 		),
-		gang:   role("w", 2, "cpu=1 gpu=8", listening("", "", 80)),
-		within: func(n *corev1.Node) bool { return n.Name != "outside" },
+		gang: role("w", 2, "cpu=1 gpu=8", listening("", "", 80)),
 	}
 	_, short := s.place()
 	var got []string

@@ -64,7 +64,14 @@ func (o *Observer) Snapshot(ctx context.Context, reader client.Reader) (admissio
 
 	devices, err := readDevices(ctx, reader)
 	if len(devices.Classes) > 0 {
-		snapshot.Nodes, snapshot.Pods = devices.Count(snapshot.Nodes, snapshot.Pods)
+		ledger := placement.NewLedger(devices, nodes, snapshot.Pods)
+		snapshot.Nodes = make([]*corev1.Node, len(nodes))
+		for i, node := range nodes {
+			snapshot.Nodes[i] = ledger.Node(node)
+		}
+		for i, pod := range snapshot.Pods {
+			snapshot.Pods[i] = ledger.Pod(pod)
+		}
 	}
 	// Last, since counting devices replaces the digests.
 	for _, digest := range snapshot.Pods {

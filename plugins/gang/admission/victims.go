@@ -2,7 +2,6 @@ package admission
 
 import (
 	"cmp"
-	"math"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -67,13 +66,12 @@ func newVictims(s Snapshot, gangs []*gang) *victims {
 func (v *victims) below(priority int32, preemptor *gang) []placement.Victim {
 	var all []placement.Victim
 	offer := func(pods ...*placement.Pod) {
-		victim := placement.Victim{Priority: math.MinInt32}
+		var victim placement.Victim
 		for _, pod := range pods {
 			if priorityOf(pod) >= priority || tiedToNode(pod) || kube.Paused(pod.Object) {
 				return
 			}
 			if !kube.PodFinished(pod.Object) && !v.taken[pod] {
-				victim.Priority = max(victim.Priority, priorityOf(pod))
 				victim.Pods = append(victim.Pods, placement.Occupant{Pod: pod, Node: pod.Object.Spec.NodeName, Budget: v.budgetOf(pod.Object)})
 			}
 		}

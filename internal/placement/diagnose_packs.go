@@ -5,26 +5,23 @@ import (
 	"slices"
 )
 
-// explain says why the required packs cannot be met. Evident is what the
+// explainPacks says why the required packs cannot be met. Evident is what the
 // members lack even without them, or nil.
-func (s *packing) explain(evident *Shortfall) *Shortfall {
+func (s *packing) explainPacks(evident *Shortfall) *Shortfall {
 	if evident != nil && (evident.cause == noNodeAccepts || evident.cause == podTooLarge) {
 		return evident
 	}
-	gaveUp := evident == nil && s.exhausted()
-	short := cmp.Or(s.lonePack(), evident)
-	if short == nil {
-		short = s.rivalPacks()
+	if short := cmp.Or(s.lonePack(), evident); short != nil {
+		return short
 	}
-	short.GaveUp, short.LabelsMatter = gaveUp, s.labelsMatter()
-	return short
+	return s.competingPacks()
 }
 
 // lonePack explains the first pack that would not fit even by itself, if there is one.
 func (s *packing) lonePack() *Shortfall {
 	for _, p := range s.top.inner {
 		restore := s.checkpoint(p.classes)
-		fits := s.settle(p, insist)
+		fits := s.placePack(p)
 		if restore(); fits {
 			continue
 		}
@@ -35,31 +32,30 @@ func (s *packing) lonePack() *Shortfall {
 	return nil
 }
 
-// nearest says what the pack lacks in its home, or else in the roomiest domain.
+// nearest says what the pack lacks in its anchors' domain, or else in the one with most capacity.
 func (s *packing) nearest(p *pack) *Shortfall {
-	domain := p.home
-	if options := s.survey(p); !p.anchored && len(options) > 0 {
-		domain = slices.MaxFunc(options, func(a, b option) int { return cmp.Compare(a.room, b.room) }).domain
+	domain := p.anchor
+	if all := s.capacities(p); !p.anchored && len(all) > 0 {
+		domain = slices.MaxFunc(all, func(a, b domainCapacity) int { return cmp.Compare(a.capacity, b.capacity) }).domain
 	}
-	if domain == noDomain {
-		short := s.shortfall(unlabelled, p.classes, func(n int) bool { return usableByAny(p.classes, n) })
+	inner := s.scope
+	inner.within = make([]bool, len(p.domain))
+	for n, d := range p.domain {
+		inner.within[n] = d == domain && d != noDomain && s.contains(n)
+	}
+	first := slices.Index(inner.within, true)
+	if first < 0 {
+		short := s.newShortfall(unlabelled, p.classes, s.usable(p.classes), "")
 		short.Domains = []Domain{{Key: p.Key, Anchored: p.anchored}}
 		return short
 	}
 
-	var scope []*node
-	for n, node := range s.nodes {
-		if p.domain[n] == domain {
-			scope = append(scope, node)
-		}
-	}
-	_, short := s.cluster.place(scope, s.inside(p))
+	_, short := inner.place(s.inside(p))
 	if short != nil {
 		// A gang and its replica often require the same level, which is worth saying once.
 		again := func(d Domain) bool { return d.Key == p.Key }
 		anchored := p.anchored || slices.ContainsFunc(short.Domains, func(d Domain) bool { return again(d) && d.Anchored })
-		short.Domains = slices.Insert(slices.DeleteFunc(short.Domains, again), 0, Domain{Key: p.Key, Value: scope[0].object.Labels[p.Key], Anchored: anchored})
-		short.Excluded = slices.DeleteFunc(short.Excluded, func(e Exclusion) bool { return e.Reason == OutOfScope })
+		short.Domains = slices.Insert(slices.DeleteFunc(short.Domains, again), 0, Domain{Key: p.Key, Value: s.cluster.nodes[first].Labels[p.Key], Anchored: anchored})
 	}
 	return short
 }
@@ -86,10 +82,10 @@ func (s *packing) inside(p *pack) Request {
 	return req
 }
 
-// rivalPacks explains packs that fit one by one but not together.
-func (s *packing) rivalPacks() *Shortfall {
+// competingPacks explains packs that fit one by one but not together.
+func (s *packing) competingPacks() *Shortfall {
 	short := s.jointShortfall()
-	short.cause = rivalry
+	short.cause = packsCompete
 	for _, p := range s.top.inner {
 		if !slices.Contains(short.keys, p.Key) {
 			short.keys = append(short.keys, p.Key)

@@ -68,7 +68,7 @@ func (s *Shortfall) lack() string {
 			s.Pod, s.withUnit(perPod), free, mostFree)
 	case tooLittleFree:
 		return fmt.Sprintf("needs %s, and %s on %s", s.withUnit(s.number(s.Needed, math.Ceil)), supply, nodes)
-	case scattered:
+	case fragmented:
 		limit := "the most on any is " + mostFree
 		if s.MostFree.Cmp(s.PerPod) >= 0 {
 			limit = fmt.Sprintf("there is room for %d of %d", s.Room, s.Pods)
@@ -82,7 +82,7 @@ func (s *Shortfall) lack() string {
 	if s.GaveUp {
 		return fmt.Sprintf("the search reached its limit before it found a way to fit all %d pods on %s", s.Pods, nodes)
 	}
-	if s.cause == rivalry {
+	if s.cause == packsCompete {
 		return fmt.Sprintf("there is no way to fit all %d pods on %s at once with each group in one %s, though each group fits alone",
 			s.Pods, nodes, strings.Join(s.keys, " or "))
 	}
@@ -99,7 +99,7 @@ func (s *Shortfall) limits() string {
 		}
 	}
 	if len(limits) == 0 {
-		for _, name := range s.scarce {
+		for _, name := range s.insufficient {
 			limits = append(limits, resourceNoun(name))
 		}
 	}
@@ -135,8 +135,6 @@ func (e Exclusion) predicate(aside bool) string {
 		its = "the pod's"
 	}
 	switch e.Reason {
-	case OutOfScope:
-		return are + " outside the allowed domain"
 	case NodeAffinity:
 		return do + " not match " + its + " node selector or affinity"
 	case VolumeAffinity:

@@ -21,22 +21,6 @@ type Devices struct {
 	Templates []resourcev1.ResourceClaimTemplate
 }
 
-// Count returns the nodes and pods with their devices as allocatable resources
-// and requests, so that the search needs to know nothing of claims. A device
-// counts against the pod that owns its claim; that of any other claim is taken
-// out of its node's allocatable. The arguments are left unchanged.
-func (d Devices) Count(nodes []*corev1.Node, pods []*Pod) ([]*corev1.Node, []*Pod) {
-	l := newLedger(d, nodes, pods)
-	nodes, pods = slices.Clone(nodes), slices.Clone(pods)
-	for i, n := range nodes {
-		nodes[i] = l.node(n)
-	}
-	for i, pod := range pods {
-		pods[i] = l.pod(pod)
-	}
-	return nodes, pods
-}
-
 // Usage returns, by node, how many devices are offered and how many of those are allocated.
 func (d Devices) Usage() (offered, allocated map[string]map[corev1.ResourceName]int64) {
 	inv := newInventory(d.Classes, d.Slices)
@@ -52,8 +36,10 @@ func (d Devices) Usage() (offered, allocated map[string]map[corev1.ResourceName]
 	return offered, allocated
 }
 
-// A ledger is the working state of one Count.
-type ledger struct {
+// Ledger turns devices into allocatable resources and requests, so that the
+// search needs to know nothing of claims. A device counts against the pod that
+// owns its claim; that of any other claim is taken out of its node's allocatable.
+type Ledger struct {
 	*inventory
 	claims    map[types.NamespacedName]*resourcev1.ResourceClaim
 	templates map[types.NamespacedName]*resourcev1.ResourceClaimSpec
@@ -66,8 +52,10 @@ type ledger struct {
 	plugged map[corev1.ResourceName]bool
 }
 
-func newLedger(d Devices, nodes []*corev1.Node, pods []*Pod) *ledger {
-	l := &ledger{
+// NewLedger returns a ledger that is right until the devices or the nodes change, or a
+// pod that has claims comes, ends or goes. Pods without claims may be left out of the list.
+func NewLedger(d Devices, nodes []*corev1.Node, pods []*Pod) *Ledger {
+	l := &Ledger{
 		inventory: newInventory(d.Classes, d.Slices),
 		claims:    map[types.NamespacedName]*resourcev1.ResourceClaim{}, templates: map[types.NamespacedName]*resourcev1.ResourceClaimSpec{},
 		users: map[types.NamespacedName]int{}, owned: map[types.UID]amounts{}, unowned: map[string]amounts{}, plugged: map[corev1.ResourceName]bool{},
@@ -109,28 +97,32 @@ func newLedger(d Devices, nodes []*corev1.Node, pods []*Pod) *ledger {
 	return l
 }
 
-func (l *ledger) node(n *corev1.Node) *corev1.Node {
-	if len(l.offered[n.Name]) == 0 {
+// Node returns a copy with the node's devices as allocatable resources, or the node itself if it has none to add.
+func (l *Ledger) Node(n *corev1.Node) *corev1.Node {
+	added := corev1.ResourceList{}
+	for name, count := range l.offered[n.Name] {
+		// Where a device plugin offers the same resource, the scheduler goes by that.
+		if q := n.Status.Allocatable[name]; q.Sign() <= 0 {
+			added[name] = toQuantity(name, count-l.unowned[n.Name][name])
+		}
+	}
+	if len(added) == 0 {
 		return n
 	}
 	counted := *n
 	counted.Status.Allocatable = corev1.ResourceList{}
 	maps.Copy(counted.Status.Allocatable, n.Status.Allocatable)
-	for name, count := range l.offered[n.Name] {
-		// Where a device plugin offers the same resource, the scheduler goes by that.
-		if q := n.Status.Allocatable[name]; q.Sign() <= 0 {
-			counted.Status.Allocatable[name] = toQuantity(name, count-l.unowned[n.Name][name])
-		}
-	}
+	maps.Copy(counted.Status.Allocatable, added)
 	return &counted
 }
 
-func (l *ledger) pod(original *Pod) *Pod {
+// Pod takes a digest from [NewPod], and returns a copy with its devices as requests, or the digest itself if it has none.
+func (l *Ledger) Pod(original *Pod) *Pod {
 	object := original.Object
-	var extended []corev1.ResourceName
-	for name := range original.requests {
-		if class := l.backed[name]; class != "" && !l.plugged[name] && l.classes[class] != name {
-			extended = append(extended, name)
+	var extended requests
+	for _, r := range original.requests {
+		if class := l.backed[r.name]; class != "" && !l.plugged[r.name] && l.classes[class] != r.name {
+			extended = append(extended, r)
 		}
 	}
 	if len(extended)+len(object.Spec.ResourceClaims)+len(l.owned[object.UID]) == 0 {
@@ -138,15 +130,15 @@ func (l *ledger) pod(original *Pod) *Pod {
 	}
 
 	p := *original
-	p.requests, p.volumes, p.demands = maps.Clone(p.requests), slices.Clone(p.volumes), nil
+	p.volumes = slices.Clone(p.volumes)
+	p.requests = slices.DeleteFunc(slices.Clone(p.requests), func(r request) bool { return slices.Contains(extended, r) })
 	p.unjudged = slices.DeleteFunc(slices.Clone(p.unjudged), func(rule string) bool { return rule == unjudgedClaim })
-	for _, name := range extended {
-		if alias, counted := l.classes[l.backed[name]]; counted {
-			p.requests[alias] += p.requests[name]
+	for _, r := range extended {
+		if alias, counted := l.classes[l.backed[r.name]]; counted {
+			p.requests.set(alias, p.requests.of(alias)+r.amount)
 		} else {
-			p.unjudged = append(p.unjudged, "the device class "+l.backed[name])
+			p.unjudged = append(p.unjudged, "the device class "+l.backed[r.name])
 		}
-		delete(p.requests, name)
 	}
 	for _, ref := range object.Spec.ResourceClaims {
 		if !l.addClaim(&p, ref) {
@@ -154,16 +146,13 @@ func (l *ledger) pod(original *Pod) *Pod {
 		}
 	}
 	for name, count := range l.owned[object.UID] {
-		p.requests[name] = max(p.requests[name], count)
+		p.requests.set(name, max(p.requests.of(name), count))
 	}
-	if object.Spec.NodeName == "" {
-		p.demands = p.asMember()
-	}
-	return &p
+	return p.finish()
 }
 
 // addClaim adds what one claim asks for, and reports whether that is all of it.
-func (l *ledger) addClaim(p *Pod, ref corev1.PodResourceClaim) bool {
+func (l *Ledger) addClaim(p *Pod, ref corev1.PodResourceClaim) bool {
 	if ref.ResourceClaimName == nil {
 		spec := l.templates[types.NamespacedName{Namespace: p.Object.Namespace, Name: ptr.Deref(ref.ResourceClaimTemplateName, "")}]
 		return spec != nil && l.addRequests(p, spec)
@@ -181,13 +170,13 @@ func (l *ledger) addClaim(p *Pod, ref corev1.PodResourceClaim) bool {
 	return true
 }
 
-func (l *ledger) addRequests(p *Pod, spec *resourcev1.ResourceClaimSpec) bool {
+func (l *Ledger) addRequests(p *Pod, spec *resourcev1.ResourceClaimSpec) bool {
 	judged := len(spec.Devices.Constraints) == 0
 	for _, request := range spec.Devices.Requests {
 		if !plain(request.Exactly) {
 			judged = false
 		} else if name, counted := l.classes[request.Exactly.DeviceClassName]; counted && !l.plugged[name] {
-			p.requests[name] += min(max(request.Exactly.Count, 1), maxAmount)
+			p.requests.set(name, p.requests.of(name)+min(max(request.Exactly.Count, 1), maxAmount))
 		} else {
 			// A device plugin's share of the resource would pass for devices that a claim can have.
 			judged = false

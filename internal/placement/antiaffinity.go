@@ -16,33 +16,25 @@ const (
 	maxWeight = 100
 )
 
-// A repulsion keeps the pod that holds it and the pods that it repels out of
-// one domain, whichever came first. Host ports and anti-affinity are both that.
-type repulsion struct {
-	// key is equal for repulsions that mean the same.
+// An antiAffinityTerm keeps the pod that owns it and the pods that it matches out
+// of one domain, whichever came first. A host port is a term too: it matches the
+// pods that have the same port.
+type antiAffinityTerm struct {
+	// key is equal for terms that mean the same.
 	key    string
 	reason Reason
 	// topologyKey is the node label that names the domain. If it is empty,
 	// each node is a domain.
 	topologyKey string
 	// weight is the strength of a preference, or zero for a requirement.
-	weight int64
-	repels func(*Pod) bool
+	weight  int64
+	matches func(*Pod) bool
 }
 
-func (r *repulsion) required() bool { return r.weight == 0 }
+func (t *antiAffinityTerm) required() bool { return t.weight == 0 }
 
-func (r *repulsion) heldBy(pod *Pod) bool {
-	return slices.ContainsFunc(pod.repulsions, func(held repulsion) bool { return held.key == r.key })
-}
-
-// domainOf returns false for a node in no domain, where the rule has no effect.
-func domainOf(key string, node *corev1.Node) (string, bool) {
-	if key == "" {
-		return node.Name, true
-	}
-	domain, ok := node.Labels[key]
-	return domain, ok
+func (t *antiAffinityTerm) ownedBy(pod *Pod) bool {
+	return slices.ContainsFunc(pod.terms, func(own antiAffinityTerm) bool { return own.key == t.key })
 }
 
 type hostPort struct {
@@ -77,27 +69,27 @@ func (p hostPort) clashes(other hostPort) bool {
 		(p.address == other.address || p.address == anyAddress || other.address == anyAddress)
 }
 
-func (p hostPort) repulsion() repulsion {
-	return repulsion{
-		key:    fmt.Sprintf("port %s %s %d", p.protocol, p.address, p.number),
-		reason: HostPort,
-		repels: func(other *Pod) bool { return slices.ContainsFunc(other.ports, p.clashes) },
+func (p hostPort) term() antiAffinityTerm {
+	return antiAffinityTerm{
+		key:     fmt.Sprintf("port %s %s %d", p.protocol, p.address, p.number),
+		reason:  HostPort,
+		matches: func(other *Pod) bool { return slices.ContainsFunc(other.ports, p.clashes) },
 	}
 }
 
-func antiAffinity(pod *corev1.Pod) []repulsion {
+func antiAffinityTerms(pod *corev1.Pod) []antiAffinityTerm {
 	if pod.Spec.Affinity == nil || pod.Spec.Affinity.PodAntiAffinity == nil {
 		return nil
 	}
-	var result []repulsion
+	var result []antiAffinityTerm
 	collect := func(term corev1.PodAffinityTerm, weight int64) {
-		if r, ok := termRepulsion(term, pod.Namespace, weight); ok {
-			result = append(result, r)
+		if parsed, ok := parseTerm(term, pod.Namespace, weight); ok {
+			result = append(result, parsed)
 		}
 	}
 	for _, term := range pod.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution {
 		if needsNamespaceLabels(term) {
-			// We cannot tell whom it repels, so we avoid whom it might.
+			// We cannot tell whom it matches, so we avoid whom it might.
 			collect(term, maxWeight)
 		} else {
 			collect(term, 0)
@@ -109,24 +101,24 @@ func antiAffinity(pod *corev1.Pod) []repulsion {
 	return result
 }
 
-// termRepulsion returns false for a term that selects no pod. It needs no
+// parseTerm returns false for a term that selects no pod. It needs no
 // matchLabelKeys, which the API server has merged into the selector.
-func termRepulsion(term corev1.PodAffinityTerm, ownNamespace string, weight int64) (repulsion, bool) {
+func parseTerm(term corev1.PodAffinityTerm, ownNamespace string, weight int64) (antiAffinityTerm, bool) {
 	selector, err := metav1.LabelSelectorAsSelector(term.LabelSelector)
 	if err != nil || term.LabelSelector == nil {
-		return repulsion{}, false
+		return antiAffinityTerm{}, false
 	}
 	everywhere := term.NamespaceSelector != nil
 	namespaces := term.Namespaces
 	if len(namespaces) == 0 && !everywhere {
 		namespaces = []string{ownNamespace}
 	}
-	return repulsion{
+	return antiAffinityTerm{
 		key:         fmt.Sprintf("pods %s %d %t %s %s", term.TopologyKey, weight, everywhere, namespaces, selector),
 		reason:      AntiAffinity,
 		topologyKey: term.TopologyKey,
 		weight:      weight,
-		repels: func(other *Pod) bool {
+		matches: func(other *Pod) bool {
 			return (everywhere || slices.Contains(namespaces, other.Object.Namespace)) &&
 				selector.Matches(labels.Set(other.Object.Labels))
 		},

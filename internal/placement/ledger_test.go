@@ -75,8 +75,13 @@ func TestDevices(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			devices := twoAndFour()
 			tc.change(&devices)
-			nodes, gang := devices.Count(list(testNode("n0", "", nodeLabel("zone", "n0")), testNode("n1", "", nodeLabel("zone", "n1"))), tc.gang)
-			got, short := NewCluster(nodes).Place(Request{Pods: gang})
+			nodes := list(testNode("n0", "", nodeLabel("zone", "n0")), testNode("n1", "", nodeLabel("zone", "n1")))
+			ledger := NewLedger(devices, nodes, tc.gang)
+			var gang []*Pod
+			for _, pod := range tc.gang {
+				gang = append(gang, ledger.Pod(pod))
+			}
+			got, short := NewCluster(list(ledger.Node(nodes[0]), ledger.Node(nodes[1]))).Place(Request{Pods: gang})
 			if short != nil {
 				got = list(short.String())
 			} else if rules := gang[0].Unjudged(); len(rules) > 0 {
@@ -86,6 +91,14 @@ func TestDevices(t *testing.T) {
 				t.Errorf("got %q, want %q", got, tc.want)
 			}
 		})
+	}
+}
+
+func TestLedgerReturnsWhatItDoesNotChange(t *testing.T) {
+	plugged, bare, pod := testNode("n0", "gpu=2"), testNode("bare", "cpu=1"), testPod("p", "cpu=1 gpu=1")
+	ledger := NewLedger(twoAndFour(), list(plugged, bare), nil)
+	if ledger.Node(plugged) != plugged || ledger.Node(bare) != bare || ledger.Pod(pod) != pod {
+		t.Error("got a copy")
 	}
 }
 

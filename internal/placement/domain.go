@@ -1,0 +1,139 @@
+package placement
+
+import (
+	"cmp"
+	"iter"
+	"math"
+	"slices"
+)
+
+// domainNodes are the feasible nodes in one domain.
+type domainNodes struct {
+	feasibleNodes
+	domain int
+}
+
+type splitKey struct {
+	*feasibleNodes
+	topologyKey string
+}
+
+// split divides the nodes among the pack's domains. It returns those that get any, in order.
+func (s *packing) split(f *feasibleNodes, p *pack) []domainNodes {
+	if parts, known := s.splits[splitKey{f, p.Key}]; known {
+		return parts
+	}
+	if len(s.counts) < len(p.size) {
+		s.counts = make([]int, len(p.size))
+	}
+	domains := make([]int, 0, min(len(f.candidates), len(p.size)))
+	for _, at := range f.candidates {
+		if d := p.domain[at.node]; d != noDomain {
+			if s.counts[d]++; s.counts[d] == 1 {
+				domains = append(domains, d)
+			}
+		}
+	}
+	slices.Sort(domains)
+
+	// The parts share one allocation. From here on, counts has each domain's position in parts.
+	parts, cells := make([]domainNodes, len(domains)), make([]candidate, len(f.candidates))
+	for i, d := range domains {
+		parts[i] = domainNodes{feasibleNodes{cells[:0], f.rejected}, d}
+		cells, s.counts[d] = cells[s.counts[d]:], i
+	}
+	for _, at := range f.candidates {
+		if d := p.domain[at.node]; d != noDomain {
+			part := &parts[s.counts[d]]
+			part.candidates = append(part.candidates, at)
+		}
+	}
+	for _, d := range domains {
+		s.counts[d] = 0
+	}
+	s.splits[splitKey{f, p.Key}] = parts
+	return parts
+}
+
+// confine keeps the pack's members to one domain.
+func (s *packing) confine(p *pack, domain int) {
+	var before, after *feasibleNodes
+	for _, c := range p.classes {
+		if c.feasible != before {
+			parts := s.split(c.feasible, p)
+			before, after = c.feasible, &feasibleNodes{}
+			if i, found := slices.BinarySearchFunc(parts, domain, func(part domainNodes, d int) int { return cmp.Compare(part.domain, d) }); found {
+				after = &parts[i].feasibleNodes
+			}
+		}
+		c.feasible = after
+	}
+}
+
+// checkpoint returns a function that frees the classes of all that is done to them from now on.
+// None of them may be placed yet.
+func (s *packing) checkpoint(classes []*class) (restore func()) {
+	saved := make([]*feasibleNodes, len(classes))
+	for i, c := range classes {
+		saved[i] = c.feasible
+	}
+	return func() {
+		s.forgetAll(classes)
+		for i, c := range classes {
+			c.feasible = saved[i]
+		}
+	}
+}
+
+// A domainCapacity is how many members like a pack's first the free resources of a domain would hold.
+type domainCapacity struct{ domain, capacity int }
+
+// capacities measures each domain in which the pack's first class has a feasible node.
+func (s *packing) capacities(p *pack) []domainCapacity {
+	first := p.classes[0]
+	parts := s.split(first.feasible, p)
+	result := make([]domainCapacity, len(parts))
+	for i := range parts {
+		result[i].domain = parts[i].domain
+		for _, at := range parts[i].candidates {
+			members, _ := s.nodeCapacity(first, at.node, math.MaxInt32)
+			result[i].capacity += members
+		}
+	}
+	s.steps += len(first.feasible.candidates)
+	return result
+}
+
+// bestDomains yields those that may hold the pack: that of its anchors, then the
+// tightest that holds its later members too, then the one with most capacity.
+func (s *packing) bestDomains(p *pack, mayLeaveAnchors bool) iter.Seq[int] {
+	need := p.need()
+	options := slices.DeleteFunc(s.capacities(p), func(d domainCapacity) bool {
+		return d.capacity < need || p.anchored && !mayLeaveAnchors && d.domain != p.anchor
+	})
+	waste := func(d domainCapacity) int {
+		switch {
+		case d.domain == p.anchor:
+			return -1
+		case d.capacity >= need+p.later:
+			return d.capacity
+		default:
+			return math.MaxInt - d.capacity
+		}
+	}
+	compare := func(a, b domainCapacity) int {
+		return cmp.Or(cmp.Compare(waste(a), waste(b)), cmp.Compare(a.domain, b.domain))
+	}
+	return func(yield func(int) bool) {
+		// The best one usually does, so the others are sorted only if it does not.
+		if len(options) == 0 || !yield(slices.MinFunc(options, compare).domain) {
+			return
+		}
+		slices.SortFunc(options, compare)
+		for _, d := range options[1:] {
+			if !yield(d.domain) {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,147 @@
+package placement
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"unique"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+)
+
+// conditionTaintPrefix marks the taints that reflect a node's passing state.
+const conditionTaintPrefix = "node.kubernetes.io/"
+
+// feasibleNodes are those that pass one set of node rules: what a pod asks of a
+// node itself, whatever runs there. Searches share them, and never change them.
+type feasibleNodes struct {
+	// candidates are in the order of the nodes.
+	candidates []candidate
+	// rejected has, by node, why the rules reject it, or nil.
+	rejected []*Exclusion
+}
+
+type candidate struct {
+	node int
+	// softTaints counts the PreferNoSchedule taints that the pod does not tolerate.
+	softTaints int32
+	// preference is the score of its preferred node affinity.
+	preference int32
+}
+
+func (f *feasibleNodes) has(n int) bool {
+	_, found := slices.BinarySearchFunc(f.candidates, n, func(at candidate, n int) int { return cmp.Compare(at.node, n) })
+	return found
+}
+
+func (sc scope) feasibleFor(pod *Pod, rules unique.Handle[string]) *feasibleNodes {
+	type key struct {
+		rules unique.Handle[string]
+		ideal bool
+	}
+	c := sc.cluster
+	all := cached(c.feasibleCache, key{rules, c.ideal}, func() *feasibleNodes { return newNodeRules(pod, c.ideal).apply(c.nodes) })
+	if sc.within == nil {
+		return all
+	}
+	return &feasibleNodes{slices.DeleteFunc(slices.Clone(all.candidates), func(at candidate) bool { return !sc.within[at.node] }), all.rejected}
+}
+
+// nodeRulesKey is equal for pods with the same node rules.
+func nodeRulesKey(pod *Pod) []byte {
+	spec := &pod.Object.Spec
+	rules := corev1.PodSpec{NodeSelector: spec.NodeSelector, Tolerations: spec.Tolerations}
+	if spec.Affinity != nil {
+		rules.Affinity = &corev1.Affinity{NodeAffinity: spec.Affinity.NodeAffinity}
+	}
+	// Protobuf sorts maps, and cannot fail on these types.
+	key, _ := rules.Marshal()
+	for _, selector := range pod.volumes {
+		volume, _ := (&corev1.VolumeNodeAffinity{Required: selector}).Marshal()
+		key = append(key, volume...)
+	}
+	return key
+}
+
+type nodeRules struct {
+	required    nodeaffinity.RequiredNodeAffinity
+	preferred   *nodeaffinity.PreferredSchedulingTerms
+	volumes     []*nodeaffinity.LazyErrorNodeSelector
+	tolerations []corev1.Toleration
+	// ideal tolerates cordons and condition taints.
+	ideal bool
+}
+
+func newNodeRules(pod *Pod, ideal bool) *nodeRules {
+	spec := &pod.Object.Spec
+	rules := &nodeRules{required: nodeaffinity.GetRequiredNodeAffinity(pod.Object), tolerations: spec.Tolerations, ideal: ideal}
+	if a := spec.Affinity; a != nil && a.NodeAffinity != nil {
+		// Preferences that do not parse are left out.
+		rules.preferred, _ = nodeaffinity.NewPreferredSchedulingTerms(a.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution)
+	}
+	for _, selector := range pod.volumes {
+		rules.volumes = append(rules.volumes, nodeaffinity.NewLazyErrorNodeSelector(selector))
+	}
+	return rules
+}
+
+func (r *nodeRules) apply(nodes []*corev1.Node) *feasibleNodes {
+	f, reasons := &feasibleNodes{rejected: make([]*Exclusion, len(nodes))}, map[Exclusion]*Exclusion{}
+	for n, node := range nodes {
+		why, rejected := r.filter(node)
+		if !rejected {
+			f.candidates = append(f.candidates, r.score(n, node))
+			continue
+		}
+		if reasons[why] == nil {
+			reasons[why] = new(why)
+		}
+		f.rejected[n] = reasons[why]
+	}
+	return f
+}
+
+// filter gives lasting reasons first, so that no cordon is blamed on a node that
+// would not do anyway. A selector that does not parse matches nothing, as in kube-scheduler.
+func (r *nodeRules) filter(node *corev1.Node) (why Exclusion, rejected bool) {
+	if match, _ := r.required.Match(node); !match {
+		return Exclusion{Reason: NodeAffinity}, true
+	}
+	for _, volume := range r.volumes {
+		if match, _ := volume.Match(node); !match {
+			return Exclusion{Reason: VolumeAffinity}, true
+		}
+	}
+	if node.Spec.Unschedulable && !r.tolerates(&corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}) {
+		return Exclusion{Reason: Cordon}, true
+	}
+	for i := range node.Spec.Taints {
+		if taint := &node.Spec.Taints[i]; taint.Effect != corev1.TaintEffectPreferNoSchedule && !r.tolerates(taint) {
+			return Exclusion{Reason: Taint, Detail: taint.ToString()}, true
+		}
+	}
+	return Exclusion{}, false
+}
+
+func (r *nodeRules) score(n int, node *corev1.Node) candidate {
+	at := candidate{node: n}
+	for i := range node.Spec.Taints {
+		if taint := &node.Spec.Taints[i]; taint.Effect == corev1.TaintEffectPreferNoSchedule && !r.tolerates(taint) {
+			at.softTaints++
+		}
+	}
+	if r.preferred != nil {
+		at.preference = int32(r.preferred.Score(node))
+	}
+	return at
+}
+
+func (r *nodeRules) tolerates(taint *corev1.Taint) bool {
+	// A pod can only carry Lt or Gt where the cluster has them turned on.
+	const comparisonOperators = true
+	return r.ideal && strings.HasPrefix(taint.Key, conditionTaintPrefix) ||
+		corev1helpers.TolerationsTolerateTaint(logr.Discard(), r.tolerations, taint, comparisonOperators)
+}

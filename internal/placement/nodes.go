@@ -1,0 +1,112 @@
+package placement
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/lru"
+)
+
+// Pods choose their own node rules and topology keys, so the caches of both are
+// bounded. An entry takes about 20 bytes for each node.
+const cacheSize = 64
+
+// A nodeSet is the part of a cluster that no occupant changes, which its copies
+// share. Nodes and resources go by their index.
+type nodeSet struct {
+	// nodes are sorted by name.
+	nodes []*corev1.Node
+	index map[string]int
+	// deviceKinds counts the extended resources of each node.
+	deviceKinds []int32
+
+	// columns numbers the resources that some node has.
+	columns map[corev1.ResourceName]int
+	// allocatable is indexed by column and then by node. Largest has the maximum of each column.
+	allocatable [][]int64
+	largest     []int64
+
+	feasibleCache, topologyCache *lru.Cache
+}
+
+func newNodeSet(nodes []*corev1.Node) *nodeSet {
+	set := &nodeSet{
+		nodes:         slices.SortedFunc(slices.Values(nodes), func(a, b *corev1.Node) int { return strings.Compare(a.Name, b.Name) }),
+		index:         make(map[string]int, len(nodes)),
+		deviceKinds:   make([]int32, len(nodes)),
+		columns:       map[corev1.ResourceName]int{},
+		feasibleCache: lru.New(cacheSize),
+		topologyCache: lru.New(cacheSize),
+	}
+	for n, node := range set.nodes {
+		set.index[node.Name] = n
+		for name, q := range node.Status.Allocatable {
+			if q.Sign() <= 0 {
+				continue
+			}
+			if _, known := set.columns[name]; !known {
+				set.columns[name] = len(set.allocatable)
+				set.allocatable = append(set.allocatable, make([]int64, len(nodes)))
+			}
+			set.allocatable[set.columns[name]][n] = toAmount(name, q)
+			if isDevice(name) {
+				set.deviceKinds[n]++
+			}
+		}
+	}
+	for _, column := range set.allocatable {
+		set.largest = append(set.largest, slices.Max(column))
+	}
+	return set
+}
+
+func (set *nodeSet) allocatableOn(n int, name corev1.ResourceName) int64 {
+	if column, known := set.columns[name]; known {
+		return set.allocatable[column][n]
+	}
+	return 0
+}
+
+func cached[V any](cache *lru.Cache, key lru.Key, compute func() V) V {
+	entry, _ := cache.Get(key)
+	value, found := entry.(V)
+	if !found {
+		value = compute()
+		cache.Add(key, value)
+	}
+	return value
+}
+
+// noDomain is the domain of a node that lacks the topology key.
+const noDomain = -1
+
+// A topology numbers the domains into which one label divides the nodes.
+type topology struct {
+	// domain is indexed by node, and size by domain.
+	domain, size []int
+}
+
+// topology makes each node a domain if the key is empty.
+func (set *nodeSet) topology(key string) *topology {
+	return cached(set.topologyCache, key, func() *topology {
+		t, ids := &topology{domain: make([]int, len(set.nodes))}, map[string]int{}
+		for n, node := range set.nodes {
+			value, labelled := node.Labels[key]
+			if key == "" {
+				value, labelled = node.Name, true
+			}
+			if !labelled {
+				t.domain[n] = noDomain
+				continue
+			}
+			if _, known := ids[value]; !known {
+				ids[value] = len(t.size)
+				t.size = append(t.size, 0)
+			}
+			t.domain[n] = ids[value]
+			t.size[t.domain[n]]++
+		}
+		return t
+	})
+}

@@ -1,0 +1,66 @@
+package placement
+
+import "slices"
+
+// reprieve assumes the members on their nodes, and spares each of the taken victims,
+// last first, that can stay beside them. It returns the others, which remain taken.
+func (e *preemption) reprieve(victims []*victim, nodes []string) (needed []*victim) {
+	gang := assumedGang{cluster: e.cluster, byNode: map[int][]*Pod{}}
+	for i, pod := range e.request.Pods {
+		e.cluster.Add(pod, nodes[i])
+		n := e.cluster.index[nodes[i]]
+		gang.byNode[n] = append(gang.byNode[n], pod)
+		gang.hasTerms = gang.hasTerms || len(pod.terms) > 0
+	}
+	for _, v := range slices.Backward(victims) {
+		e.spare(v)
+		if slices.ContainsFunc(v.pods, func(pod *victimPod) bool { return pod.present && pod.takers == 0 && gang.blockedBy(pod.Occupant) }) {
+			e.take(v)
+			needed = append(needed, v)
+		}
+	}
+	for i, pod := range e.request.Pods {
+		e.cluster.Remove(pod, nodes[i])
+	}
+	return needed
+}
+
+// An assumedGang is one whose members have been added to the cluster.
+type assumedGang struct {
+	cluster *Cluster
+	byNode  map[int][]*Pod
+	// hasTerms says that some member has a host port or anti-affinity.
+	hasTerms bool
+}
+
+// blockedBy reports whether the occupant leaves some member short of a resource, or must be apart from one.
+func (g assumedGang) blockedBy(o Occupant) bool {
+	c := g.cluster
+	here := c.index[o.Node]
+	for _, r := range o.requests {
+		if column, known := c.columns[r.name]; known && c.requested[column][here] > c.allocatable[column][here] &&
+			slices.ContainsFunc(g.byNode[here], func(member *Pod) bool { return member.requests.of(r.name) > 0 }) {
+			return true
+		}
+	}
+	if !g.hasTerms && len(o.terms) == 0 {
+		return false
+	}
+	for n, members := range g.byNode {
+		if slices.ContainsFunc(members, func(member *Pod) bool { return c.forbids(member, n, o.Pod, here) || c.forbids(o.Pod, here, member, n) }) {
+			return true
+		}
+	}
+	return false
+}
+
+// forbids reports whether a pod on one node has a required term against the other pod on its node.
+func (c *Cluster) forbids(pod *Pod, here int, other *Pod, there int) bool {
+	return slices.ContainsFunc(pod.terms, func(term antiAffinityTerm) bool {
+		if !term.required() || !term.matches(other) {
+			return false
+		}
+		domain := c.topology(term.topologyKey).domain
+		return domain[here] != noDomain && domain[here] == domain[there]
+	})
+}
