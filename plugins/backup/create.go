@@ -36,6 +36,8 @@ type Run struct {
 	Overwrite bool
 	// Progress, if set, sees each object as it is saved.
 	Progress func(object.Ref)
+	// Omit, if set, hears of what is left out, and why.
+	Omit func(ref object.Ref, why string)
 }
 
 // Result is a backup that was written, complete or not.
@@ -140,7 +142,7 @@ func (r *Run) write(ctx context.Context, out io.Writer, catalog *cluster.Catalog
 		return nil, err
 	}
 	saved := 0
-	walked, err := capture.Walk(ctx, r.Client, catalog, capture.Request{Selection: r.Selection, Visit: func(item object.Item) error {
+	walked, err := capture.Walk(ctx, r.Client, catalog, capture.Request{Selection: r.Selection, Omit: r.Omit, Visit: func(item object.Item) error {
 		// A Secret may have been created since prepare looked.
 		if len(recipients) == 0 && !r.NoEncrypt {
 			if err := refuseSecrets(item); err != nil {

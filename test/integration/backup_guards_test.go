@@ -24,7 +24,7 @@ func TestBackupRecreateSparesClaims(t *testing.T) {
 {apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, spec: {volumeName: NS, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`)
 	file := w.backupSaved()
 	w.succeeded(w.kubectl("", "delete", "sts/db", "pvc/data"))
-	w.backupSays(0, []string{"restore", file, "-y", "--kinds=pvc"}, "asks for volume "+w.ns+", which does not exist, and stays Pending")
+	w.backupSays(0, []string{"restore", file, "-y", "--kinds=pvc"}, "asks for volume "+w.ns+", and stays Pending")
 
 	w.backupApply(strings.Replace(set, "serviceName: old", "serviceName: new", 1))
 	direct := []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "StatefulSet", Name: "db", UID: get[appsv1.StatefulSet](w, "db").UID}}

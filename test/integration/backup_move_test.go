@@ -3,7 +3,6 @@ package integration
 import (
 	"context"
 	"encoding/json"
-	"encoding/pem"
 	"fmt"
 	"maps"
 	"net/http"
@@ -42,7 +41,21 @@ func TestBackupInASecondCluster(t *testing.T) {
 		from.T, to.T = t, t
 		backupMove(&from, &to)
 	})
+	for name, move := range map[string]func(from, to *world){
+		"claims find their own disks": backupClaimsMove, "what a namespace needs comes along": backupNeedsMove,
+	} {
+		t.Run(name, func(t *testing.T) {
+			from := newWorld(t, suite.cluster)
+			move(from, &world{T: t, cluster: second, ns: from.ns})
+		})
+	}
 	runInWorlds(t, second, []worldCase{
+		{"a backup of the first release", backupOfTheFirstRelease},
+		{"snapshots come back as the same, or not at all", backupSnapshots},
+		{"other operators' work does not run again", backupOtherOperatorsWork},
+		{"bare-metal hosts are not provisioned again", backupBareMetalHosts},
+		{"a machine's disk is not imported again", backupVirtualMachineDisks},
+		{"a sidecar is injected once", backupSidecars},
 		{"custom resources bring their CRD, and wait for a webhook", backupCustomResources},
 		{"an unavailable API group makes a backup incomplete", backupUnavailableGroup},
 	})
@@ -155,7 +168,7 @@ func backupCustomResources(w *world) {
 		ObjectMeta: metav1.ObjectMeta{Name: w.ns},
 		Webhooks: []registrationv1.ValidatingWebhook{{
 			Name: "widgets.test.example", SideEffects: ptr.To(registrationv1.SideEffectClassNone), AdmissionReviewVersions: []string{"v1"},
-			ClientConfig: registrationv1.WebhookClientConfig{URL: &server.URL, CABundle: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})},
+			ClientConfig: backupWebhookConfig(server),
 			Rules: []registrationv1.RuleWithOperations{{
 				Operations: []registrationv1.OperationType{registrationv1.Create},
 				Rule:       registrationv1.Rule{APIGroups: []string{"test.example"}, APIVersions: []string{"*"}, Resources: []string{"*"}},

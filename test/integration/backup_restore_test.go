@@ -106,6 +106,13 @@ func TestBackupCopiesANamespace(t *testing.T) {
  template: {metadata: {labels: {a: b}}, spec: {nodeSelector: {none: such}, containers: [{name: main, image: "registry.example/app:1"}]}}}}
 ---
 {apiVersion: batch/v1, kind: Job, metadata: {name: once}, spec: {template: {spec: {restartPolicy: Never, nodeSelector: {none: such}, containers: [{name: main, image: "registry.example/app:1"}]}}}}`)
+	w.backupApply(`
+{apiVersion: v1, kind: ConfigMap, metadata: {name: short, annotations: {meta.helm.sh/release-namespace: NS}}, data: {peer: "db.NS:80"}}
+---
+{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: own}, spec: {podSelector: {}, ingress: [{from: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: NS}}}]}]}}`)
+	// Applying the port that it has makes that the user's choice.
+	w.backupApply("{apiVersion: v1, kind: Service, metadata: {name: fixed}, spec: {type: NodePort, ports: [{port: 80}]}}")
+	w.backupApply("{apiVersion: v1, kind: Service, metadata: {name: fixed}, spec: {type: NodePort, ports: [{port: 80, nodePort: " + w.backupField("svc/fixed", ".spec.ports[0].nodePort") + "}]}}")
 	const applied = "{apiVersion: v1, kind: ConfigMap, metadata: {name: applied}, data: {key: %s}}"
 	w.backupApply(fmt.Sprintf(applied, "one"), "--server-side", "--field-manager=gitops")
 	edit(w, "default", func(a *corev1.ServiceAccount) { a.ImagePullSecrets = []corev1.LocalObjectReference{{Name: "pull"}} })
@@ -114,8 +121,13 @@ func TestBackupCopiesANamespace(t *testing.T) {
 
 	w.backupSays(1, []string{"restore", file, "-y", "-n", other.ns}, "holds no namespace", "--map-namespace")
 	w.backupSays(1, []string{"restore", file, "-y", mapping, "--keep-cluster-ips"}, "services/web failed", "already allocated", "data.peer still names namespace "+w.ns)
-	w.backupSays(0, []string{"restore", file, "-y", mapping, "-n", other.ns}, "services/web created")
-	w.backupSays(0, []string{"diff", file, mapping})
+	w.backupSays(0, []string{"restore", file, "-y", mapping, "-n", other.ns}, "services/web created", "services/fixed created", "is taken, so it gets another")
+	w.backupSays(1, []string{"diff", file, mapping}, "spec.ports[0].nodePort", "1 changed, 0 added, 0 deleted")
+	w.must(errors.Join(
+		want("a Service's name", other.backupField("cm/settings", ".data.peer"), "db."+other.ns+".svc"),
+		want("Helm's namespace", other.backupField("cm/short", `.metadata.annotations.meta\.helm\.sh/release-namespace`), other.ns),
+		want("the policy's peer", other.backupField("netpol/own", ".spec.ingress[0].from[0].namespaceSelector.matchLabels.*"), other.ns),
+	))
 	w.must(want("the binding's subject", other.backupField("rolebinding/runner", ".subjects[0].namespace"), other.ns))
 	// Without its managers, this would conflict with the restore.
 	other.backupApply(fmt.Sprintf(applied, "two"), "--server-side", "--field-manager=gitops")
@@ -168,31 +180,6 @@ func TestBackupRestoreResumes(t *testing.T) {
 	w.must(w.Client.Delete(t.Context(), get[api.PodCliqueSet](w, "llm")))
 	w.backupSays(0, []string{"restore", file, "-y"}, "podcliques.grove.io/llm-0-g-0-w created")
 	w.must(want("the clique's size", get[api.PodClique](w, "llm-0-g-0-w").Spec.Replicas, 3))
-}
-
-func TestBackupRestoresVolumesThatWereKept(t *testing.T) {
-	w := withAgent(t)
-	w.backupApply(`
-{apiVersion: v1, kind: PersistentVolume, metadata: {name: NS}, spec: {storageClassName: NS, accessModes: [ReadWriteOnce], capacity: {storage: 1Gi}, csi: {driver: csi.example, volumeHandle: one}}}
----
-{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, spec: {storageClassName: NS, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`)
-	volume := &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: w.ns}}
-	t.Cleanup(func() { w.must(w.Client.Delete(context.Background(), volume)) })
-	bound := func() error {
-		return want("phase", get[corev1.PersistentVolumeClaim](w, "data").Status.Phase, corev1.ClaimBound)
-	}
-	w.eventually("the claim is bound", bound)
-	file := w.backupSaved()
-
-	_, mapping := w.backupCopy()
-	w.backupSays(0, []string{"restore", file, "-y", mapping, "--existing=update"}, "comes back empty", "persistentvolumes/"+w.ns+" skipped")
-	w.succeeded(w.kubectl("", "delete", "pvc/data", "-n", w.ns+"-copy"))
-	w.succeeded(w.kubectl("", "delete", "pvc/data"))
-	w.backupSays(0, []string{"restore", file, "--dry-run"}, "remove spec.claimRef.uid")
-	w.succeeded(w.kubectl("", "delete", "pv", w.ns))
-	w.backupSays(0, []string{"restore", file, "-y"}, "persistentvolumes/"+w.ns+" created")
-	w.eventually("the claim is bound again", bound)
-	w.backupSays(0, []string{"diff", file})
 }
 
 func TestBackupReadsVelero(t *testing.T) {

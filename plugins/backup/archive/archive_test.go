@@ -322,7 +322,7 @@ func FuzzRead(f *testing.F) {
 				seen[ref] = true
 				// All that a restore does to an object must bear any shape.
 				object.Derived(item)
-				object.References(item)
+				object.References(item, nil)
 				object.Changes(item, object.Portable(item, object.Keep{}))
 				return nil
 			})

@@ -27,6 +27,8 @@ type Request struct {
 	Visit func(object.Item) error
 	// Pass, if set, sees the objects that match and are not worth saving.
 	Pass func(object.Item) error
+	// Omit, if set, hears of everything that is left out, and why. The name is object.AnyName for a kind that is not even listed.
+	Omit func(ref object.Ref, why string)
 }
 
 // Result is what a walk could not do.
@@ -61,7 +63,10 @@ type walker struct {
 	excludedOwners map[types.UID]bool
 	// needed holds what is still to be fetched by name.
 	needed []need
-	asked  map[object.Ref]bool
+	asked  map[need]bool
+	// accounts holds the ServiceAccounts whose ClusterRoleBindings are still to be found, and deniedKinds the cluster-scoped kinds that were refused.
+	accounts    []object.Ref
+	deniedKinds []string
 	// stopped is an error of a visitor.
 	stopped error
 }
@@ -71,7 +76,7 @@ type walker struct {
 func Walk(ctx context.Context, client *cluster.Client, catalog *cluster.Catalog, request Request) (*Result, error) {
 	w := &walker{
 		Request: request, Result: Result{listed: map[object.Ref]bool{}}, client: client, catalog: catalog,
-		seen: map[[16]byte]bool{}, owners: map[types.UID]bool{}, parts: map[string][]string{}, asked: map[object.Ref]bool{},
+		seen: map[[16]byte]bool{}, owners: map[types.UID]bool{}, parts: map[string][]string{}, asked: map[need]bool{},
 		excludedOwners: map[types.UID]bool{},
 	}
 	if err := w.checkKinds(); err != nil {
@@ -92,6 +97,10 @@ func Walk(ctx context.Context, client *cluster.Client, catalog *cluster.Catalog,
 	if err == nil {
 		err = w.walkNeeded(ctx)
 	}
+	if err == nil {
+		err = w.walkGrants(ctx)
+	}
+	w.warnOfDeniedKinds()
 	return &w.Result, err
 }
 
@@ -101,8 +110,8 @@ func (w *walker) walkKinds(ctx context.Context, namespaces []string) error {
 		selectors = []string{""}
 	}
 	for _, t := range w.catalog.Types {
-		named := slices.ContainsFunc(w.Kinds, func(name string) bool { return !strings.HasPrefix(name, "*") && t.Called(name) })
-		if !w.HasType(t) || (object.Transient(t.ID()) && !named) {
+		named := w.named(t)
+		if !w.HasType(t) {
 			continue
 		}
 		scopes := namespaces
@@ -110,6 +119,10 @@ func (w *walker) walkKinds(ctx context.Context, namespaces []string) error {
 			if scopes = []string{""}; !named && w.ClusterScoped != object.ScopeAll {
 				continue
 			}
+		}
+		if object.Transient(t.ID()) && !named {
+			w.leaveOut(object.Ref{Resource: t.ID(), Name: object.AnyName}, object.WhyTransient)
+			continue
 		}
 		for _, namespace := range scopes {
 			for _, selector := range selectors {
@@ -121,6 +134,20 @@ func (w *walker) walkKinds(ctx context.Context, namespaces []string) error {
 		}
 	}
 	return nil
+}
+
+// named reports whether the user asked for the kind by its name.
+func (w *walker) named(t *object.Type) bool {
+	return slices.ContainsFunc(w.Kinds, func(name string) bool { return !strings.HasPrefix(name, "*") && t.Called(name) })
+}
+
+func (w *walker) leaveOut(ref object.Ref, why string) {
+	if ref.Name != object.AnyName {
+		w.LeftOut++
+	}
+	if w.Omit != nil {
+		w.Omit(ref, why)
+	}
 }
 
 // walkParts finds the parts of jobs that the selection passed over: they have neither their job's kind nor its labels.
@@ -150,27 +177,37 @@ func (w *walker) walkParts(ctx context.Context) error {
 
 // list is scan for a visitor that takes all that it is shown.
 func (w *walker) list(ctx context.Context, t *object.Type, namespace, selector string, visit func(object.Item) error) error {
-	before := len(w.Missing)
-	err := w.scan(ctx, t, namespace, selector, visit)
-	if selector == "" && len(w.Missing) == before {
+	err := w.read(ctx, t, namespace, selector, visit)
+	switch {
+	case err == nil && selector == "":
 		w.listed[object.Ref{Resource: t.ID(), Namespace: namespace}] = true
+	case kube.Denied(err) && w.notTheTenants(ctx, t, namespace):
+		w.leaveOut(object.Ref{Resource: t.ID(), Namespace: namespace, Name: object.AnyName}, whyNotYours)
+		return nil
 	}
-	return err
+	return w.note(ctx, kindIn(t, namespace), err)
+}
+
+func kindIn(t *object.Type, namespace string) string {
+	if namespace == "" {
+		return t.ID()
+	}
+	return t.ID() + " in namespace " + namespace
 }
 
 func (w *walker) scan(ctx context.Context, t *object.Type, namespace, selector string, visit func(object.Item) error) error {
-	what := t.ID()
-	if namespace != "" {
-		what += " in namespace " + namespace
-	}
-	return w.note(ctx, what, w.client.List(ctx, t, namespace, selector, func(item object.Item) error {
+	return w.note(ctx, kindIn(t, namespace), w.read(ctx, t, namespace, selector, visit))
+}
+
+func (w *walker) read(ctx context.Context, t *object.Type, namespace, selector string, visit func(object.Item) error) error {
+	return w.client.List(ctx, t, namespace, selector, func(item object.Item) error {
 		switch {
 		case t.Namespaced && !w.HasNamespace(item.GetNamespace()), t.ID() == object.Namespaces && !w.HasNamespace(item.GetName()):
 			return nil
 		default:
 			return visit(item)
 		}
-	}))
+	})
 }
 
 // note records what the server would not give. It returns the errors after which no other request would fare better.
@@ -182,8 +219,11 @@ func (w *walker) note(ctx context.Context, what string, err error) error {
 		return w.stopped
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
+	case cluster.TimedOut(err):
+		// Neither wraps its cause, which would be explained as a cluster that cannot be reached at all.
+		return fmt.Errorf("the cluster did not answer in time while reading %s; allow it longer with --request-timeout, or leave that out with --exclude-kinds", what)
 	case cluster.Lost(err):
-		return fmt.Errorf("lost the connection to the cluster while reading %s: %w", what, err)
+		return fmt.Errorf("lost the connection to the cluster while reading %s: %s", what, err.Error())
 	case kube.Denied(err):
 		w.Missing = append(w.Missing, what+": you may not read that")
 	default:
@@ -204,15 +244,12 @@ func (w *walker) take(ctx context.Context, item object.Item, named bool) error {
 		return nil
 	}
 	w.seen[key] = true
-	leftOut := !named && object.Derived(item) != ""
-	if !leftOut {
-		var err error
-		if leftOut, err = w.excluded(ctx, item); err != nil {
-			return err
-		}
+	why, err := w.whyNot(ctx, item, named)
+	if err != nil {
+		return err
 	}
-	if leftOut {
-		w.LeftOut++
+	if why != "" {
+		w.leaveOut(item.Ref(), why)
 		if w.Pass != nil {
 			w.stopped = w.Pass(item)
 		}
@@ -230,6 +267,17 @@ func (w *walker) take(ctx context.Context, item object.Item, named bool) error {
 	w.noteNeeds(item)
 	w.stopped = w.Visit(item)
 	return w.stopped
+}
+
+// whyNot says why an object is left out, or returns "".
+func (w *walker) whyNot(ctx context.Context, item object.Item, named bool) (string, error) {
+	if why := object.Unsaved(item); why != "" && !named {
+		return why, nil
+	}
+	if excluded, err := w.excluded(ctx, item); err != nil || !excluded {
+		return "", err
+	}
+	return "a label excludes it, or its job", nil
 }
 
 // excluded reports whether a label leaves out the object, or the job that it is a part of. Parts are listed before their jobs, so it has to ask.

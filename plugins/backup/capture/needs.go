@@ -3,6 +3,7 @@ package capture
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -16,11 +17,13 @@ type need struct {
 	object.Ref
 	// by names who cannot do without it, or is empty.
 	by string
+	// selector narrows a need for object.AnyName.
+	selector string
 }
 
 func (w *walker) need(n need) {
-	if !w.asked[n.Ref] {
-		w.asked[n.Ref], w.needed = true, append(w.needed, n)
+	if key := (need{Ref: n.Ref, selector: n.selector}); !w.asked[key] {
+		w.asked[key], w.needed = true, append(w.needed, n)
 	}
 }
 
@@ -32,7 +35,15 @@ func (w *walker) noteNeeds(item object.Item) {
 	if mayBeCustom(item.Type.Group) {
 		w.need(need{Ref: object.Ref{Resource: object.CRDs, Name: item.Type.ID()}})
 	}
-	for _, reference := range object.References(item) {
+	switch item.Type.ID() {
+	case object.ServiceAccounts:
+		w.accounts = append(w.accounts, item.Ref())
+	case object.ClusterRoles:
+		for _, selector := range object.Aggregates(item) {
+			w.need(need{Ref: object.Ref{Resource: object.ClusterRoles, Name: object.AnyName}, selector: selector.String()})
+		}
+	}
+	for _, reference := range object.References(item, w.catalog.Types) {
 		if reference.Namespace != "" && len(w.Jobs) == 0 {
 			continue
 		}
@@ -52,14 +63,14 @@ func (w *walker) walkNeeded(ctx context.Context) error {
 	for len(w.needed) > 0 {
 		next := w.needed[0]
 		w.needed = w.needed[1:]
-		if w.seen[keyOf(next.Ref)] || (next.Namespace == "" && w.ClusterScoped == object.ScopeNone) || standardRole(next.Ref) {
+		if w.seen[keyOf(next.Ref)] || (next.Namespace == "" && w.ClusterScoped == object.ScopeNone) {
 			continue
 		}
 		t := w.catalog.Type(next.Resource)
 		if t == nil {
 			w.noteIfDown(next.Resource)
 		}
-		if t == nil || t.Among(w.ExcludeKinds) {
+		if t == nil || t.Among(w.ExcludeKinds) || t.Namespaced != (next.Namespace != "") {
 			continue
 		}
 		if err := w.fetch(ctx, t, next); err != nil {
@@ -69,16 +80,34 @@ func (w *walker) walkNeeded(ctx context.Context) error {
 	return nil
 }
 
-// standardRole spares a user who may not read ClusterRoles an error about one that every cluster has.
-func standardRole(ref object.Ref) bool {
-	name := ref.Name
-	return ref.Resource == object.ClusterRoles &&
-		(name == "view" || name == "edit" || name == "admin" || name == "cluster-admin" || strings.HasPrefix(name, "system:"))
+// walkGrants finds the ClusterRoleBindings of the accounts that were visited, and what those need.
+func (w *walker) walkGrants(ctx context.Context) error {
+	all := object.Ref{Resource: object.ClusterBindings, Name: object.AnyName}
+	if len(w.accounts) == 0 || w.ClusterScoped == object.ScopeNone || w.Covers(all) {
+		return nil
+	}
+	t := w.catalog.Type(all.Resource)
+	if t == nil {
+		w.noteIfDown(all.Resource)
+	}
+	if t == nil || t.Among(w.ExcludeKinds) {
+		return nil
+	}
+	err := w.noteNeeded(ctx, all, w.read(ctx, t, "", "", func(binding object.Item) error {
+		if !slices.ContainsFunc(w.accounts, func(account object.Ref) bool { return object.Grants(binding, account) }) {
+			return nil
+		}
+		return w.take(ctx, binding, false)
+	}))
+	if err != nil {
+		return err
+	}
+	return w.walkNeeded(ctx)
 }
 
 func (w *walker) fetch(ctx context.Context, t *object.Type, n need) error {
-	if n.Resource == object.Topologies && n.Name == object.AnyName {
-		return w.list(ctx, t, "", "", func(item object.Item) error { return w.take(ctx, item, false) })
+	if !t.Namespaced && n.Name == object.AnyName {
+		return w.noteNeeded(ctx, n.Ref, w.read(ctx, t, "", n.selector, func(item object.Item) error { return w.take(ctx, item, false) }))
 	}
 	item, err := w.client.Get(ctx, t, n.Namespace, n.Name)
 	switch {
@@ -88,7 +117,7 @@ func (w *walker) fetch(ctx context.Context, t *object.Type, n need) error {
 		}
 		return nil
 	case err != nil:
-		return w.note(ctx, n.String(), err)
+		return w.noteNeeded(ctx, n.Ref, err)
 	}
 	if err := w.take(ctx, item, false); err != nil {
 		return err

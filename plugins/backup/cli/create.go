@@ -21,6 +21,7 @@ type createCommand struct {
 	root.Host
 	run        backup.Run
 	passphrase bool
+	omissions  omissions
 	dryRun     *root.DryRun
 	data       *root.Data
 	asData     bool
@@ -49,6 +50,7 @@ passphrase, the command asks for one on a terminal, and fails elsewhere.`,
 	cmd.Flags().BoolVarP(&o.passphrase, "passphrase", "p", false, "encrypt with a passphrase, and ask for it unless $"+envPassphrase+" is set, which implies this flag")
 	cmd.Flags().BoolVar(&o.run.NoEncrypt, "no-encrypt", false, noEncryptUsage)
 	cmd.Flags().BoolVar(&o.run.Overwrite, "overwrite", false, "replace a backup of that name, once the new one is complete")
+	o.omissions.addTo(cmd)
 	o.dryRun = root.NewDryRun(cmd)
 	cmd.Flags().Lookup("dry-run").Usage = "list what would be saved, and store nothing"
 	o.data = root.NewData(cmd)
@@ -75,6 +77,7 @@ func (o *createCommand) create(ctx context.Context, address string) error {
 	o.run.Complete(c.Namespace)
 	meter := newProgress(o.Host, "Saved", 0)
 	o.run.Client, o.run.Now, o.run.Progress = client, o.Now(), meter.add
+	o.run.Omit, o.omissions.listed = o.omissions.add, o.omissions.listed || o.dryRun.On()
 
 	var result *backup.Result
 	switch {
@@ -135,7 +138,7 @@ func (o *createCommand) choosePassphrase(ctx context.Context) (err error) {
 func (o *createCommand) report(result *backup.Result) error {
 	o.Warn(result.Warnings...)
 	if o.asData {
-		return o.data.Write(o.Out(), result)
+		return o.data.Write(o.Out(), o.omissions.within(result))
 	}
 	line := fmt.Sprintf("%s, %s", view.Plural(result.Objects, "object"), size(result.Size))
 	if result.Encrypted {
@@ -144,9 +147,7 @@ func (o *createCommand) report(result *backup.Result) error {
 	if len(result.Missing) > 0 {
 		line += ", incomplete"
 	}
-	if result.LeftOut > 0 {
-		o.Note("Left out %s: what the cluster makes again, what has finished, and what a label excludes.", view.Plural(result.LeftOut, "object"))
-	}
+	o.omissions.print(o.Host, result.LeftOut)
 	switch {
 	case o.dryRun.On():
 		o.Note("Would save %s.", line)

@@ -9,11 +9,13 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	root "github.com/kubectl-grove/grove/internal/cli"
 	"github.com/kubectl-grove/grove/internal/view"
 	"github.com/kubectl-grove/grove/plugins/backup"
 	"github.com/kubectl-grove/grove/plugins/backup/archive"
+	"github.com/kubectl-grove/grove/plugins/backup/cluster"
 	"github.com/kubectl-grove/grove/plugins/backup/object"
 	"github.com/kubectl-grove/grove/plugins/backup/pick"
 	"github.com/kubectl-grove/grove/plugins/backup/restore"
@@ -22,12 +24,12 @@ import (
 type restoreCommand struct {
 	root.Host
 	*source
-	choice               choice
-	options              restore.Options
-	yes, allowIncomplete bool
-	dryRun               *root.DryRun
-	data                 *root.Data
-	asData               bool
+	choice                     choice
+	options                    restore.Options
+	yes, allowIncomplete, wait bool
+	dryRun                     *root.DryRun
+	data                       *root.Data
+	asData                     bool
 }
 
 func newRestore(host root.Host) *cobra.Command {
@@ -36,10 +38,13 @@ func newRestore(host root.Host) *cobra.Command {
 		Use:   "restore SRC",
 		Short: "Restore a backup of Grove's or Velero's, here or in a new cluster",
 		Long: `Verify a backup, and then create its objects in order of dependency. Jobs keep the sizes that they
-were scaled to and are placed afresh, and finished training does not run again.
+were scaled to and are placed afresh, and what has finished does not run again. A claim gets its own
+volume, or stays Pending. If its disk is known to be gone it comes back empty, and the jobs that use it
+are restored only once --empty-claims names it.
 
 It goes on past objects that fail, lists them, and exits 1. It is safe to run again.`,
 		Example: `  kubectl grove backup restore team.tar.gz --dry-run
+  kubectl grove backup restore team.tar.gz --context new --wait
   kubectl grove backup restore team.tar.gz --map-namespace team:team-copy
   kubectl grove backup restore s3://backups/prod/ --only team/configmap/settings --existing update`,
 		Args: arguments(1, 1, aBackup),
@@ -52,7 +57,9 @@ It goes on past objects that fail, lists them, and exits 1. It is safe to run ag
 	flags.BoolVar(&o.options.Keep.ClusterIPs, "keep-cluster-ips", false, "ask for the Services' old addresses, and fail for those that cannot be had")
 	flags.BoolVar(&o.options.Keep.NodePorts, "keep-node-ports", false, "likewise for the node ports that the cluster had assigned")
 	flags.StringSliceVar(&o.options.WithStatus, "with-status", nil, "also restore the status of these kinds")
-	flags.DurationVar(&o.options.Patience, "timeout", 5*time.Minute, "stop retrying, as for a webhook that is not up, after this long without progress; 0 for never")
+	flags.StringSliceVar(&o.options.EmptyClaims, "empty-claims", nil, "give these claims new, empty volumes, and let their jobs start; as [NAMESPACE/]NAME, or a pattern such as 'cache-*'")
+	flags.BoolVar(&o.wait, "wait", false, "wait until claims are bound and workloads and jobs run; at --timeout, list those that do not, and exit 1")
+	flags.DurationVar(&o.options.Patience, "timeout", 5*time.Minute, "stop retrying, as for a webhook that is not up, after this long without progress, and --wait after this long; 0 for never")
 	flags.BoolVar(&o.allowIncomplete, "allow-incomplete", false, "restore from a backup that lacks something")
 	flags.BoolVarP(&o.yes, "yes", "y", false, "do not ask first")
 	o.dryRun = root.NewDryRun(cmd)
@@ -70,7 +77,10 @@ func (o *restoreCommand) run(cmd *cobra.Command, address string) error {
 		return fmt.Errorf("--existing=%q: choose skip, update or recreate", o.options.Existing)
 	case o.options.Patience < 0:
 		return errors.New("--timeout is negative; give a duration such as 90s or 10m, or 0 for no limit")
+	case o.wait && o.dryRun.On():
+		return errors.New("--wait does not go with --dry-run, which creates nothing to wait for")
 	}
+	o.options.Now = o.Now()
 	if o.asData, err = o.data.Chosen(); err != nil {
 		return err
 	}
@@ -118,16 +128,43 @@ func (o *restoreCommand) carryOut(ctx context.Context, plan *restore.Plan, summa
 	if stopped != nil && ctx.Err() == nil {
 		return stopped
 	}
-	failures := o.report(plan)
-	if stopped != nil {
-		return errors.New("interrupted; run the same restore again to finish it, since its jobs stay paused until then")
-	}
-	if !o.dryRun.On() {
+	o.describe(plan)
+	switch {
+	case stopped != nil:
+		err = errors.New("interrupted; run the same restore again to finish it, since its jobs stay paused until then")
+	case o.wait:
+		err = o.await(ctx, c, client, plan)
+	case !o.dryRun.On():
 		for _, namespace := range withJobs {
 			c.Reconcile(ctx, namespace)
 		}
 	}
-	return failures
+	return errors.Join(o.conclude(plan), err)
+}
+
+// await leaves its findings in the plan's outcomes.
+func (o *restoreCommand) await(ctx context.Context, c *root.Connection, client *cluster.Client, plan *restore.Plan) error {
+	// Where no agent runs, this reconciles meanwhile.
+	scope := metav1.NamespaceAll
+	if namespaces, _ := plan.Namespaces(); len(namespaces) == 1 {
+		scope = namespaces[0]
+	}
+	said := 0
+	err := c.Await(ctx, scope, o.options.Patience, func(ctx context.Context) (bool, error) {
+		waiting, err := plan.Inspect(ctx, client)
+		if len(waiting) > 0 && len(waiting) != said {
+			o.Note("Waiting for %s, such as %s: %s", view.Plural(len(waiting), "object"), waiting[0].Ref, waiting[0].NotReady)
+			said = len(waiting)
+		}
+		return len(waiting) == 0, err
+	})
+	switch {
+	case errors.Is(err, root.ErrTimedOut):
+		return fmt.Errorf("%s not ready after %s", view.Plural(said, "object"), o.options.Patience)
+	case err == nil:
+		o.Note("Every restored claim, workload and job is ready.")
+	}
+	return err
 }
 
 func (o *restoreCommand) question(objects int, namespaces []string, server string) string {
@@ -141,11 +178,9 @@ func (o *restoreCommand) question(objects int, namespaces []string, server strin
 	return fmt.Sprintf("Restore %s into %s, %s those that exist?", view.Plural(objects, "object"), where, existing)
 }
 
-// report prints every outcome, and returns an error if an object failed.
-func (o *restoreCommand) report(plan *restore.Plan) error {
+// describe prints every outcome, unless data is wanted, and their warnings and sum.
+func (o *restoreCommand) describe(plan *restore.Plan) {
 	counts := map[restore.Action]int{}
-	outcomes := []*restore.Outcome{}
-	var failures []error
 	for outcome := range plan.Outcomes() {
 		counts[outcome.Action]++
 		line := fmt.Sprintf("%s %s%s", outcome.Ref, outcome.Action, o.dryRun.Suffix())
@@ -154,23 +189,12 @@ func (o *restoreCommand) report(plan *restore.Plan) error {
 		}
 		if !o.asData {
 			o.Say("%s", line)
-		} else {
-			outcomes = append(outcomes, outcome)
 		}
-		if outcome.Action == restore.Failed {
-			failures = append(failures, fmt.Errorf("%s: %s", outcome.Ref, outcome.Reason))
-		} else if outcome.Action != restore.Skipped {
+		if outcome.Action != restore.Failed && outcome.Action != restore.Skipped {
 			for _, note := range outcome.Notes {
 				o.Warn(outcome.String() + ": " + note)
 			}
 		}
-	}
-	if o.asData {
-		failures = append(failures, o.data.Write(o.Out(), struct {
-			DryRun  bool                   `json:"dryRun"`
-			Counts  map[restore.Action]int `json:"counts"`
-			Objects []*restore.Outcome     `json:"objects"`
-		}{o.dryRun.On(), counts, outcomes}))
 	}
 	var parts []string
 	for _, action := range restore.Actions() {
@@ -183,6 +207,31 @@ func (o *restoreCommand) report(plan *restore.Plan) error {
 	}
 	if counts[restore.Skipped] > 0 && o.options.Existing == restore.Skip {
 		o.Warn("skipped objects are not as the backup has them; see kubectl grove backup diff, and --existing=update")
+	}
+}
+
+// conclude prints the data that is wanted, and returns an error for each object that failed or is not ready.
+func (o *restoreCommand) conclude(plan *restore.Plan) error {
+	counts := map[restore.Action]int{}
+	outcomes := []*restore.Outcome{}
+	var failures []error
+	for outcome := range plan.Outcomes() {
+		counts[outcome.Action]++
+		if o.asData {
+			outcomes = append(outcomes, outcome)
+		}
+		if outcome.Action == restore.Failed {
+			failures = append(failures, fmt.Errorf("%s: %s", outcome.Ref, outcome.Reason))
+		} else if outcome.NotReady != "" {
+			failures = append(failures, fmt.Errorf("%s is not ready: %s", outcome.Ref, outcome.NotReady))
+		}
+	}
+	if o.asData {
+		failures = append(failures, o.data.Write(o.Out(), struct {
+			DryRun  bool                   `json:"dryRun"`
+			Counts  map[restore.Action]int `json:"counts"`
+			Objects []*restore.Outcome     `json:"objects"`
+		}{o.dryRun.On(), counts, outcomes}))
 	}
 	return errors.Join(failures...)
 }

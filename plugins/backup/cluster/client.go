@@ -61,6 +61,12 @@ func Lost(err error) bool {
 	return errors.As(err, &request) || errors.As(err, &network) || errors.Is(err, io.ErrUnexpectedEOF)
 }
 
+// TimedOut reports whether a request got no answer, or not all of it, in time.
+func TimedOut(err error) bool {
+	var network net.Error
+	return errors.As(err, &network) && network.Timeout()
+}
+
 func (c *Client) request(verb string, t *object.Type, namespace string) *rest.Request {
 	prefix := "/apis/" + t.APIVersion()
 	if t.Group == "" {

@@ -42,6 +42,9 @@ func (c *Client) List(ctx context.Context, t *object.Type, namespace, selector s
 			return nil
 		case err == nil:
 			token, failures = next, 0
+		case expired && tokenIn(err) != "" && tokenIn(err) != token:
+			// The rest is read as it is now, which is no worse than reading the next kind later.
+			token = tokenIn(err)
 		case expired && restarts+1 < attempts:
 			token, restarts = "", restarts+1
 		case expired:
@@ -56,6 +59,14 @@ func (c *Client) List(ctx context.Context, t *object.Type, namespace, selector s
 			return err
 		}
 	}
+}
+
+// tokenIn returns the token with which the server offers to go on with a list that has expired, or "".
+func tokenIn(err error) string {
+	if status := (*apierrors.StatusError)(nil); errors.As(err, &status) {
+		return status.ErrStatus.Continue
+	}
+	return ""
 }
 
 // Pause waits, unless the context ends first.

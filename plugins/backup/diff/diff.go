@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/kubectl-grove/grove/plugins/backup/archive"
@@ -49,6 +50,7 @@ type Comparison struct {
 
 // New starts a comparison of what the filter picks.
 func New(backup *archive.Contents, filter *pick.Filter, mapping object.Mapping) (*Comparison, error) {
+	mapping.Types = pick.Types(backup.Index)
 	c := &Comparison{
 		backup: backup, filter: filter, mapping: mapping, elsewhere: filter.Mapped(mapping),
 		unmet: map[object.Ref]*archive.Entry{}, ignored: map[object.Ref]bool{}, differences: []Difference{},
@@ -82,7 +84,7 @@ func (c *Comparison) meet(item object.Item, worthSaving bool) error {
 		}
 		return nil
 	}
-	if item.GetDeletionTimestamp() != nil {
+	if item.GetDeletionTimestamp() != nil && object.Derived(item) != "" {
 		return nil
 	}
 	delete(c.unmet, ref)
@@ -90,9 +92,16 @@ func (c *Comparison) meet(item object.Item, worthSaving bool) error {
 	if err != nil {
 		return err
 	}
-	saved = object.Portable(saved, object.Keep{})
-	c.mapping.Apply(saved)
-	if changes := object.Changes(saved, object.Portable(item, object.Keep{})); len(changes) > 0 {
+	wanted := object.Portable(saved, object.Keep{})
+	if err := c.mapping.Apply(wanted); err != nil {
+		return fmt.Errorf("%s: %w", entry.Ref, err)
+	}
+	changes := object.Changes(wanted, object.Counterpart(item, saved, object.Keep{}))
+	if was, is := object.Phase(saved), object.Phase(item); ref.Resource == object.Claims && was == string(corev1.ClaimBound) && is != was {
+		// A claim without its volume is not as it was, whatever its spec says.
+		changes = append(changes, object.Change{Path: "status.phase", From: was, To: is})
+	}
+	if len(changes) > 0 {
 		c.differences = append(c.differences, Difference{ref, Changed, changes})
 	}
 	return nil
@@ -104,11 +113,7 @@ func (c *Comparison) MeetCluster(ctx context.Context, client *cluster.Client) er
 	if err != nil {
 		return err
 	}
-	var types []*object.Type
-	for i := range c.backup.Kinds {
-		types = append(types, &c.backup.Kinds[i].Type)
-	}
-	catalog.Prefer(types)
+	catalog.Prefer(c.mapping.Types)
 	pass := func(item object.Item) error { return c.meet(item, false) }
 	walked, err := capture.Walk(ctx, client, catalog, capture.Request{Selection: c.selection(), Lenient: true, Visit: c.Meet, Pass: pass})
 	if err != nil {

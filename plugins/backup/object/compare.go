@@ -79,6 +79,7 @@ func quiet(from, to Item) (a, b Item) {
 	if from.Type.ID() == Claims {
 		// The cluster gives its default class to a claim that names none.
 		dropUnlessBoth(a.spec(), b.spec(), "storageClassName")
+		dropUnlessBoth(a.annotations(), b.annotations(), annotationPopulatedFor)
 	}
 	if from.Type.ID() == Pods {
 		// Gates are lifted, and can never be added.

@@ -1,7 +1,6 @@
 package object
 
 import (
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -18,13 +17,14 @@ const (
 
 // Why an object is not restored.
 const (
-	whyTransient  = "it describes the state of one cluster"
-	whyRemade     = "its owner makes it again"
-	whyBuiltIn    = "every cluster makes its own"
-	whyFinished   = "it has finished, and would run again"
-	whyRequest    = "it is a request, and would be carried out again"
-	whyDeleting   = "it was being deleted"
-	whyDisposable = "its reclaim policy is Delete, so its storage goes with its claim"
+	WhyTransient = "it describes the state of one cluster"
+	WhyFinished  = "it has finished, and would run again"
+
+	whyRemade   = "its owner makes it again"
+	whyBuiltIn  = "every cluster makes its own"
+	whyRequest  = "it is a request, and would be carried out again"
+	whyDeleting = "it was being deleted"
+	whyUntaken  = "it would take a new snapshot, of other data"
 )
 
 // Excluded reports whether the object's labels ask to be left out.
@@ -51,8 +51,8 @@ func Transient(id string) bool {
 func Derived(item Item) string {
 	switch owner := metav1.GetControllerOf(item); {
 	case Transient(item.Type.ID()):
-		return whyTransient
-	case kube.Deleting(item):
+		return WhyTransient
+	case kube.Deleting(item) && !inUse(item), beingReclaimed(item):
 		return whyDeleting
 	case owner != nil && remade(item, owner):
 		return whyRemade
@@ -60,12 +60,34 @@ func Derived(item Item) string {
 		return whyRequest
 	case builtIn(item):
 		return whyBuiltIn
-	case finished(item):
-		return whyFinished
-	case item.Type.ID() == Volumes && item.spec()["persistentVolumeReclaimPolicy"] == string(corev1.PersistentVolumeReclaimDelete):
-		return whyDisposable
+	case untaken(item):
+		return whyUntaken
+	case Finished(item) && !IsJob(item.Type.ID()):
+		return WhyFinished
 	}
 	return ""
+}
+
+// Unsaved says why an object is not even saved, or returns "". Finished work of a custom kind
+// is: it is known only by convention, and a user may still want it back, with its status.
+func Unsaved(item Item) string {
+	if why := Derived(item); why != WhyFinished || !foreign(item.Type) {
+		return why
+	}
+	return ""
+}
+
+// RestorableAsFinished reports whether finished work of the kind can be created, and then be given its status.
+func RestorableAsFinished(t *Type) bool { return foreign(t) }
+
+// inUse recognises a volume that stays for as long as its claim does, even if somebody has deleted it.
+func inUse(item Item) bool {
+	return item.Type.ID() == Volumes && Phase(item) == string(corev1.VolumeBound)
+}
+
+// beingReclaimed recognises a volume whose claim is gone, and whose disk is to follow.
+func beingReclaimed(item Item) bool {
+	return item.Type.ID() == Volumes && Phase(item) == string(corev1.VolumeReleased) && !AsBacking(item).Retained
 }
 
 // GroupOf returns the group of an apiVersion.
@@ -85,8 +107,13 @@ func remade(item Item, owner *metav1.OwnerReference) bool {
 		return true
 	case "replicasets.apps":
 		return owner.Kind == "Deployment"
-	case "jobs.batch":
+	case BatchJobs:
 		return owner.Kind == "CronJob"
+	case Claims:
+		if DataVolumeOf(item) != "" {
+			// Until it is bound, it names a source that goes by its DataVolume's UID.
+			return BackingOf(item) == ""
+		}
 	case "endpointslices.discovery.k8s.io":
 		return owner.Kind == "Service" || owner.Kind == "Endpoints"
 	}
@@ -102,8 +129,6 @@ func builtIn(item Item) bool {
 	case ConfigMaps:
 		return name == "kube-root-ca.crt" || (item.GetNamespace() == metav1.NamespaceSystem &&
 			(name == "extension-apiserver-authentication" || name == "kube-apiserver-legacy-service-account-token-tracking"))
-	case Secrets:
-		return generatedToken(name, text(annotations, corev1.ServiceAccountNameKey))
 	case Services, "endpointslices.discovery.k8s.io":
 		return apiServer
 	case "endpoints":
@@ -120,23 +145,4 @@ func builtIn(item Item) bool {
 		return labels["kubernetes.io/bootstrapping"] == "rbac-defaults"
 	}
 	return annotations["apf.kubernetes.io/autoupdate-spec"] == "true"
-}
-
-// generatedToken recognises the Secret that clusters before 1.24 made for each ServiceAccount.
-func generatedToken(secret, account string) bool {
-	suffix, ok := strings.CutPrefix(secret, account+"-token-")
-	return ok && account != "" && len(suffix) == 5
-}
-
-func finished(item Item) bool {
-	status := at(item.Object, "status")
-	switch item.Type.ID() {
-	case Pods:
-		return status["phase"] == "Succeeded" || status["phase"] == "Failed"
-	case "jobs.batch":
-		return status["completionTime"] != nil || slices.ContainsFunc(each(status, "conditions"), func(condition fields) bool {
-			return condition["status"] == "True" && (condition["type"] == "Complete" || condition["type"] == "Failed")
-		})
-	}
-	return false
 }

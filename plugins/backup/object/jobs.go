@@ -1,6 +1,7 @@
 package object
 
 import (
+	"cmp"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -27,13 +28,6 @@ func IsTraining(id string) bool { return id == tfJobs || id == pyTorchJobs || id
 // JobKinds lists the IDs of Grove's jobs.
 func JobKinds() []string { return []string{sets, tfJobs, pyTorchJobs, aiMasterJobs} }
 
-// Trained reports whether the object is a training job that has succeeded or failed.
-func Trained(item Item) bool {
-	return IsTraining(item.Type.ID()) && slices.ContainsFunc(each(at(item.Object, "status"), "conditions"), func(condition fields) bool {
-		return condition["status"] == "True" && (condition["type"] == "Succeeded" || condition["type"] == "Failed")
-	})
-}
-
 // PartsOf lists the kinds of those children of a job that hold what its spec does not, owners first: the sizes
 // that it was scaled to, and an autoscaler's tuning. They go wherever their job goes.
 func PartsOf(job string) []string {
@@ -49,19 +43,36 @@ func PartsOf(job string) []string {
 // IsPart reports whether the kind is among the parts of any job.
 func IsPart(id string) bool { return slices.Contains(PartsOf(sets), id) || id == tfJobs }
 
-// Memory returns a copy of an object's status, or nil. That of a training job lacks what it knew
-// of its pods: it would count their absence as disruptions, and miss the first restarts of new ones.
-func Memory(item Item) map[string]any {
-	status := at(item.Copy().Object, "status")
-	if !IsTraining(item.Type.ID()) {
-		return status
-	}
+// reconciledByGrove tells a training job from one of the same kind whose status Kubeflow's operator wrote.
+func reconciledByGrove(job Item) bool {
+	return IsTraining(job.Type.ID()) && (job.status()["observedGeneration"] != nil || job.status()["conditions"] == nil)
+}
+
+// forgetPods removes what a training job knew of its pods: it would count their absence
+// as disruptions, miss the first restarts of new ones, and seem to run while it queues.
+func forgetPods(job Item) {
+	status := job.status()
 	drop(status, "replacing")
 	drop(at(status, "aimaster"), "aimasterPodPhase", "serviceReady", "replacing")
 	for role := range at(status, "replicaStatuses") {
 		drop(at(status, "replicaStatuses", role), "active", "placedIndexes", "restarts")
 	}
-	return status
+	dropIf(status, "conditions", func(element any) bool {
+		c, _ := element.(fields)
+		return c["status"] == "True" && slices.Contains([]any{"Running", "Restarting", "Waiting"}, c["type"])
+	})
+}
+
+// jobNotReady is NotReady for Grove's jobs.
+func jobNotReady(job Item) string {
+	switch {
+	case kube.Paused(job), job.spec()["suspend"] == true, at(job.spec(), "runPolicy")["suspend"] == true:
+		return ""
+	case !IsTraining(job.Type.ID()) && holds(job, "Available"), IsTraining(job.Type.ID()) && holds(job, "Running", "Succeeded"):
+		return ""
+	}
+	return cmp.Or(complaint(job, "Failed", "True"), complaint(job, "Invalid", "True"), complaint(job, "Waiting", "True"),
+		complaint(job, "Valid", "False"), complaint(job, "ChildrenCreated", "False"), complaint(job, "Available", "False"), "its pods do not run yet")
 }
 
 // remadeByGrove reports whether a reconciler makes the child again from its owner alone.

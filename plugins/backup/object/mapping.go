@@ -4,15 +4,21 @@ import (
 	"encoding/base64"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
 // Mapping renames, from the backup's names to the cluster's.
-type Mapping struct{ Namespaces, StorageClasses map[string]string }
+type Mapping struct {
+	Namespaces, StorageClasses map[string]string
+	// Types holds the backup's kinds, which tell what in a Helm release is namespaced.
+	Types []*Type
+}
 
 // ParseMapping reads the OLD:NEW pairs of the two flags.
 func ParseMapping(namespaces, storageClasses []string) (m Mapping, err error) {
@@ -55,15 +61,50 @@ func (m Mapping) Ref(ref Ref) Ref {
 	return ref
 }
 
-// Apply renames within an object.
-func (m Mapping) Apply(item Item) {
+// Renames reports whether a namespace gets another name.
+func (m Mapping) Renames(namespace string) bool { return m.Namespace(namespace) != namespace }
+
+// Apply renames within an object. It fails for a record of Helm's that it cannot read.
+func (m Mapping) Apply(item Item) error {
 	if len(m.Namespaces)+len(m.StorageClasses) == 0 {
-		return
+		return nil
 	}
+	if isRelease(item) && m.Renames(item.GetNamespace()) {
+		data, secret := at(item.Object, "data"), item.Type.ID() == Secrets
+		record, err := m.mapRelease(plain(text(data, "release"), secret), item.GetNamespace())
+		if err != nil {
+			return fmt.Errorf("it is a record of Helm's that cannot be moved to another namespace (%w); unchanged, it would let Helm delete the original's objects", err)
+		}
+		data["release"] = stored(record, secret)
+	}
+	m.mapFields(item)
+	return nil
+}
+
+// plain decodes a value of a Secret's data, and stored encodes it.
+func plain(value string, secret bool) string {
+	if !secret {
+		return value
+	}
+	decoded, _ := base64.StdEncoding.DecodeString(value) // the server has checked it
+	return string(decoded)
+}
+
+func stored(value string, secret bool) string {
+	if !secret {
+		return value
+	}
+	return base64.StdEncoding.EncodeToString([]byte(value))
+}
+
+func (m Mapping) mapFields(item Item) {
 	spec := item.spec()
 	holders := []fields{at(item.Object, "metadata")}
 	switch item.Type.ID() {
 	case Namespaces:
+		if item.labels()[labelName] == item.GetName() {
+			rename(item.labels(), labelName, m.Namespaces)
+		}
 		item.SetName(m.Namespace(item.GetName()))
 	case RoleBindings, ClusterBindings:
 		for _, subject := range each(item.Object, "subjects") {
@@ -73,9 +114,11 @@ func (m Mapping) Apply(item Item) {
 	case Volumes:
 		holders = append(holders, at(spec, "claimRef"))
 		rename(spec, "storageClassName", m.StorageClasses)
+	case SnapshotContents:
+		holders = append(holders, at(spec, "volumeSnapshotRef"))
 	case Claims:
 		rename(spec, "storageClassName", m.StorageClasses)
-	case "statefulsets.apps":
+	case StatefulSets:
 		for _, template := range each(spec, "volumeClaimTemplates") {
 			rename(at(template, "spec"), "storageClassName", m.StorageClasses)
 		}
@@ -88,8 +131,82 @@ func (m Mapping) Apply(item Item) {
 			holders = append(holders, at(webhook, "clientConfig", "service"))
 		}
 	}
+	rename(item.annotations(), annotationHelmNamespace, m.Namespaces)
+	eachObject(fields{"spec": spec, "webhooks": item.Object["webhooks"]}, func(part fields) {
+		m.mapSelectors(part)
+		if item.Type.Namespaced && part["name"] != nil {
+			// It refers to an object.
+			holders = append(holders, part)
+		}
+	})
 	for _, holder := range holders {
 		rename(holder, "namespace", m.Namespaces)
+	}
+	if item.Type.Namespaced {
+		m.mapServiceNames(item)
+	}
+}
+
+// labelName holds the name of a namespace that Helm created.
+const labelName = "name"
+
+// mapSelectors covers the selectors directly within an object that pick namespaces by name.
+func (m Mapping) mapSelectors(part fields) {
+	mapSelector := func(selector fields, keys ...string) {
+		for _, key := range keys {
+			rename(at(selector, "matchLabels"), key, m.Namespaces)
+		}
+		for _, expression := range each(selector, "matchExpressions") {
+			if slices.Contains(keys, text(expression, "key")) {
+				m.renameAll(expression["values"])
+			}
+		}
+	}
+	mapSelector(at(part, "namespaceSelector"), labelName)
+	// Cilium has keys of its own.
+	mapSelector(part, corev1.LabelMetadataName, "io.kubernetes.pod.namespace", "k8s:io.kubernetes.pod.namespace")
+	if part["topologyKey"] != nil {
+		m.renameAll(part["namespaces"])
+	}
+	m.renameAll(at(part, "namespaceSelector")["matchNames"])
+}
+
+func (m Mapping) renameAll(list any) {
+	names, _ := list.([]any)
+	for i, name := range names {
+		if name, ok := name.(string); ok {
+			names[i] = m.Namespace(name)
+		}
+	}
+}
+
+// serviceName matches the end of SERVICE.NAMESPACE.svc.
+var serviceName = regexp.MustCompile(`\.[a-z0-9-]+\.svc\b-?`)
+
+// mapServiceNames keeps a copy from talking to the original's Services.
+func (m Mapping) mapServiceNames(item Item) {
+	mapped := func(value string) string {
+		if !strings.Contains(value, ".svc") || !utf8.ValidString(value) {
+			return value
+		}
+		return serviceName.ReplaceAllStringFunc(value, func(match string) string {
+			if namespace, ok := strings.CutSuffix(match[1:], ".svc"); ok {
+				return "." + m.Namespace(namespace) + ".svc"
+			}
+			return match
+		})
+	}
+	for key, value := range item.Object {
+		if key != "metadata" {
+			item.Object[key] = mapStrings(value, mapped)
+		}
+	}
+	mapStrings(item.annotations(), mapped)
+	if item.Type.ID() == Secrets {
+		data := at(item.Object, "data")
+		for key := range data {
+			data[key] = stored(mapped(plain(text(data, key), true)), true)
+		}
 	}
 }
 
@@ -117,11 +234,9 @@ func (m Mapping) Leftovers(item Item) []string {
 			continue
 		}
 		eachString("", "", item.Object, func(path, key, value string) {
-			if item.Type.ID() == Secrets && strings.HasPrefix(path, "data") {
-				decoded, _ := base64.StdEncoding.DecodeString(value) // the server has checked it
-				value = string(decoded)
-			}
-			if key != corev1.LastAppliedConfigAnnotation && ((key == "namespace" && value == old) || hasDNSLabel(value, old)) {
+			value = plain(value, item.Type.ID() == Secrets && strings.HasPrefix(path, "data"))
+			named := value == old && key != "key" && strings.Contains(strings.ToLower(path), "namespace")
+			if key != corev1.LastAppliedConfigAnnotation && (named || hasDNSLabel(value, old)) {
 				notes = append(notes, fmt.Sprintf("%s still names namespace %s", path, old))
 			}
 		})
@@ -138,6 +253,23 @@ func hasDNSLabel(value, namespace string) bool {
 		}
 	}
 	return false
+}
+
+// mapStrings changes lists and objects in place.
+func mapStrings(value any, change func(string) string) any {
+	switch value := value.(type) {
+	case string:
+		return change(value)
+	case []any:
+		for i, element := range value {
+			value[i] = mapStrings(element, change)
+		}
+	case fields:
+		for key, child := range value {
+			value[key] = mapStrings(child, change)
+		}
+	}
+	return value
 }
 
 func eachString(path, key string, value any, visit func(path, key, value string)) {

@@ -15,22 +15,31 @@ import (
 
 // The IDs of the kinds that several packages treat specially.
 const (
-	Namespaces      = "namespaces"
-	Pods            = "pods"
-	ConfigMaps      = "configmaps"
-	Secrets         = "secrets"
-	Services        = "services"
-	ServiceAccounts = "serviceaccounts"
-	Claims          = "persistentvolumeclaims"
-	Volumes         = "persistentvolumes"
-	CRDs            = "customresourcedefinitions.apiextensions.k8s.io"
-	APIServices     = "apiservices.apiregistration.k8s.io"
-	Roles           = "roles.rbac.authorization.k8s.io"
-	RoleBindings    = "rolebindings.rbac.authorization.k8s.io"
-	ClusterRoles    = "clusterroles.rbac.authorization.k8s.io"
-	ClusterBindings = "clusterrolebindings.rbac.authorization.k8s.io"
-	PriorityClasses = "priorityclasses.scheduling.k8s.io"
-	Topologies      = "clustertopologybindings.grove.io"
+	Namespaces       = "namespaces"
+	Pods             = "pods"
+	ConfigMaps       = "configmaps"
+	Secrets          = "secrets"
+	Services         = "services"
+	ServiceAccounts  = "serviceaccounts"
+	Claims           = "persistentvolumeclaims"
+	Volumes          = "persistentvolumes"
+	CRDs             = "customresourcedefinitions.apiextensions.k8s.io"
+	APIServices      = "apiservices.apiregistration.k8s.io"
+	Roles            = "roles.rbac.authorization.k8s.io"
+	RoleBindings     = "rolebindings.rbac.authorization.k8s.io"
+	ClusterRoles     = "clusterroles.rbac.authorization.k8s.io"
+	ClusterBindings  = "clusterrolebindings.rbac.authorization.k8s.io"
+	PriorityClasses  = "priorityclasses.scheduling.k8s.io"
+	Topologies       = "clustertopologybindings.grove.io"
+	BatchJobs        = "jobs.batch"
+	StatefulSets     = "statefulsets.apps"
+	StorageClasses   = "storageclasses.storage.k8s.io"
+	Snapshots        = "volumesnapshots.snapshot.storage.k8s.io"
+	SnapshotContents = "volumesnapshotcontents.snapshot.storage.k8s.io"
+	BareMetalHosts   = "baremetalhosts.metal3.io"
+
+	ingressClasses  = "ingressclasses.networking.k8s.io"
+	snapshotClasses = "volumesnapshotclasses.snapshot.storage.k8s.io"
 )
 
 // Type is a kind of object, in one version.
@@ -138,6 +147,38 @@ func text(from fields, key string) string {
 	return value
 }
 
+func number(from fields, key string) int64 {
+	value, _ := from[key].(int64)
+	return value
+}
+
+// set stores a value at a path, and makes the objects on the way.
+func set(in fields, value any, path ...string) {
+	last := len(path) - 1
+	for _, key := range path[:last] {
+		if at(in, key) == nil {
+			in[key] = fields{}
+		}
+		in = at(in, key)
+	}
+	in[path[last]] = value
+}
+
+// eachObject visits every JSON object within a value, parents first.
+func eachObject(value any, visit func(fields)) {
+	switch value := value.(type) {
+	case []any:
+		for _, element := range value {
+			eachObject(element, visit)
+		}
+	case fields:
+		visit(value)
+		for _, child := range value {
+			eachObject(child, visit)
+		}
+	}
+}
+
 func drop(from fields, keys ...string) {
 	for _, key := range keys {
 		delete(from, key)
@@ -170,3 +211,4 @@ func dropEmpty(from fields, keys ...string) {
 func (i Item) labels() fields      { return at(i.Object, "metadata", "labels") }
 func (i Item) annotations() fields { return at(i.Object, "metadata", "annotations") }
 func (i Item) spec() fields        { return at(i.Object, "spec") }
+func (i Item) status() fields      { return at(i.Object, "status") }

@@ -44,26 +44,32 @@ func TestDerived(t *testing.T) {
 	}
 	child := "metadata: {labels: {app.kubernetes.io/managed-by: grove-operator, app.kubernetes.io/part-of: o}, " + of("grove.io/v1alpha1", "PodCliqueSet") + "}"
 	for text, want := range map[string]string{
-		"podcliques.grove.io PodClique {" + child + "}":                                      "",
-		"podgangs.scheduler.grove.io PodGang {" + child + "}":                                whyRemade,
-		"podgangs.scheduler.grove.io PodGang {}":                                             "",
-		RoleBindings + " RoleBinding {" + child + "}":                                        whyRemade,
-		autoscalers + " HorizontalPodAutoscaler {" + child + "}":                             whyRemade,
-		autoscalers + " HorizontalPodAutoscaler {spec: {behavior: {}}, " + child + "}":       "",
-		"configmaps ConfigMap {metadata: {" + of("grove.io/v1alpha1", "PodCliqueSet") + "}}": "",
-		tfJobs + " TFJob {metadata: {" + of("training.pai.ai/v1alpha1", "TFJob") + "}}":      "",
-		"services Service {metadata: {" + of("kubeflow.org/v1", "TFJob") + "}}":              whyRemade,
-		"services Service {metadata: {" + of("db.example/v1", "Database") + "}}":             "",
-		"pods Pod {metadata: {" + of("db.example/v1", "Database") + "}}":                     whyRemade,
-		"persistentvolumeclaims PersistentVolumeClaim {metadata: {" + of("v1", "Pod") + "}}": whyRemade,
-		"pods Pod {status: {phase: Running}}":                                                "",
-		"pods Pod {status: {phase: Failed}}":                                                 whyFinished,
-		`jobs.batch Job {status: {conditions: [{type: Failed, status: "True"}]}}`:            whyFinished,
-		"configmaps ConfigMap {metadata: {name: kube-root-ca.crt}}":                          whyBuiltIn,
-		`configmaps ConfigMap {metadata: {deletionTimestamp: "2026-01-01T00:00:00Z"}}`:       whyDeleting,
-		"persistentvolumes PersistentVolume {spec: {persistentVolumeReclaimPolicy: Delete}}": whyDisposable,
-		"secrets Secret {metadata: {name: a-token-abcde}}":                                   "",
-		"leases.coordination.k8s.io Lease {}":                                                whyTransient,
+		"podcliques.grove.io PodClique {" + child + "}":                                                                      "",
+		"podgangs.scheduler.grove.io PodGang {" + child + "}":                                                                whyRemade,
+		"podgangs.scheduler.grove.io PodGang {}":                                                                             "",
+		RoleBindings + " RoleBinding {" + child + "}":                                                                        whyRemade,
+		autoscalers + " HorizontalPodAutoscaler {" + child + "}":                                                             whyRemade,
+		autoscalers + " HorizontalPodAutoscaler {spec: {behavior: {}}, " + child + "}":                                       "",
+		"configmaps ConfigMap {metadata: {" + of("grove.io/v1alpha1", "PodCliqueSet") + "}}":                                 "",
+		tfJobs + " TFJob {metadata: {" + of("training.pai.ai/v1alpha1", "TFJob") + "}}":                                      "",
+		"services Service {metadata: {" + of("kubeflow.org/v1", "TFJob") + "}}":                                              whyRemade,
+		"services Service {metadata: {" + of("db.example/v1", "Database") + "}}":                                             "",
+		"pods Pod {metadata: {" + of("db.example/v1", "Database") + "}}":                                                     whyRemade,
+		"persistentvolumeclaims PersistentVolumeClaim {metadata: {" + of("v1", "Pod") + "}}":                                 whyRemade,
+		"pods Pod {status: {phase: Running}}":                                                                                "",
+		"pods Pod {status: {phase: Failed}}":                                                                                 WhyFinished,
+		`jobs.batch Job {status: {conditions: [{type: Failed, status: "True"}]}}`:                                            WhyFinished,
+		"configmaps ConfigMap {metadata: {name: kube-root-ca.crt}}":                                                          whyBuiltIn,
+		`configmaps ConfigMap {metadata: {deletionTimestamp: "2026-01-01T00:00:00Z"}}`:                                       whyDeleting,
+		"persistentvolumes PersistentVolume {spec: {persistentVolumeReclaimPolicy: Delete}}":                                 "",
+		"persistentvolumes PersistentVolume {spec: {persistentVolumeReclaimPolicy: Delete}, status: {phase: Released}}":      whyDeleting,
+		`persistentvolumes PersistentVolume {metadata: {deletionTimestamp: "2026-01-01T00:00:00Z"}, status: {phase: Bound}}`: "",
+		"secrets Secret {metadata: {name: ci-token-admin, annotations: {kubernetes.io/service-account.name: ci}}}":           "",
+		Snapshots + " VolumeSnapshot {spec: {source: {persistentVolumeClaimName: a}}}":                                       whyUntaken,
+		SnapshotContents + " VolumeSnapshotContent {spec: {source: {volumeHandle: a}}}":                                      whyUntaken,
+		Claims + " PersistentVolumeClaim {metadata: {" + of("cdi.kubevirt.io/v1beta1", "DataVolume") + "}}":                  whyRemade,
+		"secrets Secret {metadata: {name: a-token-abcde}}":                                                                   "",
+		"leases.coordination.k8s.io Lease {}":                                                                                WhyTransient,
 	} {
 		if got := Derived(parse(t, text)); got != want {
 			t.Errorf("%s: got %q, want %q", text, got, want)
@@ -91,7 +97,7 @@ func TestPortable(t *testing.T) {
 		"headless":            {from: "services Service {spec: {clusterIP: None}}", want: "services Service {spec: {clusterIP: None}}"},
 		"a gang's pin":        {from: fmt.Sprintf(released, pin), want: fmt.Sprintf(gated, "")},
 		"a pin, and affinity": {from: fmt.Sprintf(released, pin+", "+own), want: fmt.Sprintf(gated, ", "+fmt.Sprintf(affinity, own))},
-		"a pod's token":       {from: "pods Pod {spec: {volumes: [{name: kube-api-access-abcde}], containers: [{volumeMounts: [{name: kube-api-access-abcde}, {name: d}]}]}}", want: "pods Pod {spec: {containers: [{volumeMounts: [{name: d}]}]}}"},
+		"a pod's token":       {from: "pods Pod {spec: {volumes: [{name: kube-api-access-abcde, projected: {}}], containers: [{volumeMounts: [{name: kube-api-access-abcde}, {name: d}]}]}}", want: "pods Pod {spec: {containers: [{volumeMounts: [{name: d}]}]}}"},
 		"a Job's selector":    {from: "jobs.batch Job {spec: {selector: {}, template: {metadata: {labels: {controller-uid: u, a: b}}}}}", want: "jobs.batch Job {spec: {template: {metadata: {labels: {a: b}}}}}"},
 		"an issued token":     {from: "secrets Secret {type: kubernetes.io/service-account-token, data: {token: eA==}}", want: "secrets Secret {type: kubernetes.io/service-account-token}"},
 	} {
@@ -172,7 +178,7 @@ func TestReferences(t *testing.T) {
  initContainers: [{envFrom: [{secretRef: {name: env}}]}], containers: [{env: [{valueFrom: {configMapKeyRef: {name: maybe, optional: true}}}]}],
  volumes: [{secret: {secretName: tls}}, {persistentVolumeClaim: {claimName: data}}, {projected: {sources: [{configMap: {name: conf}}]}}]}}}]}}}`)
 	var got []string
-	for _, reference := range References(job) {
+	for _, reference := range References(job, nil) {
 		got = append(got, fmt.Sprint(reference.Ref, " ", reference.Optional))
 	}
 	want := []string{
@@ -190,9 +196,16 @@ func TestAJobThatPacksNeedsATopology(t *testing.T) {
 		"{spec: {tfReplicaSpecs: {Worker: {template: {metadata: {annotations: {grove.io/pack: rack}}}}}}}": "[" + Topologies + "/*]",
 		"{metadata: {annotations: {grove.io/pack: rack, grove.io/topology-name: net}}}":                    "[" + Topologies + "/net]",
 	} {
-		if got := fmt.Sprint(References(parse(t, tfJobs+" TFJob "+text))); got != want {
+		if got := fmt.Sprint(References(parse(t, tfJobs+" TFJob "+text), nil)); got != want {
 			t.Errorf("%s: got %s, want %s", text, got, want)
 		}
+	}
+}
+
+func apply(t *testing.T, m Mapping, item Item) {
+	t.Helper()
+	if err := m.Apply(item); err != nil {
+		t.Fatal(err)
 	}
 }
 
@@ -203,13 +216,13 @@ func TestMapping(t *testing.T) {
 	}
 	const subjects = RoleBindings + " RoleBinding {metadata: {namespace: %[1]s}, subjects: [{name: a, namespace: %[1]s}, {name: b, namespace: other}, {name: 'system:serviceaccounts:%[1]s'}, {name: team}]}"
 	binding := parse(t, fmt.Sprintf(subjects, "team"))
-	m.Apply(binding)
+	apply(t, m, binding)
 	if diff := cmp.Diff(parse(t, fmt.Sprintf(subjects, "copy")).Object, binding.Object); diff != "" {
 		t.Error(diff)
 	}
 	settings := parse(t, "configmaps ConfigMap {data: {a: db.team.svc, b: 'http://db.team:80', c: www.team.example, d: team, e: a.teams}}")
-	m.Apply(settings)
-	if got, want := m.Leftovers(settings), []string{"data.a still names namespace team", "data.b still names namespace team"}; !slices.Equal(got, want) {
+	apply(t, m, settings)
+	if got, want := m.Leftovers(settings), []string{"data.b still names namespace team"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 	for _, pairs := range [][]string{{"team"}, {"team:"}, {"team:UPPER"}, {"a:b", "a:c"}} {

@@ -21,7 +21,7 @@ func remadeByCloud(item Item, owner *metav1.OwnerReference) bool {
 	const heat = "OpenStackEphemeralHeat"
 	switch GroupOf(owner.APIVersion) {
 	case openstack.Group:
-		return item.Type.ID() == "jobs.batch" || item.Type.Kind == heat || owner.Kind == heat
+		return item.Type.ID() == BatchJobs || item.Type.Kind == heat || owner.Kind == heat
 	case "kubevirt.io":
 		return item.Type.Kind == "VirtualMachineInstance" && item.labels()[openstack.LabelHostname] != nil
 	}

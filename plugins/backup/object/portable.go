@@ -14,8 +14,6 @@ import (
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
 )
 
-const annotationBoundByController = "pv.kubernetes.io/bound-by-controller"
-
 // Keep names what a cluster assigned, and is to be asked for again.
 type Keep struct{ ClusterIPs, NodePorts bool }
 
@@ -31,7 +29,7 @@ func Portable(original Item, keep Keep) Item {
 		stripService(item, keep)
 	case Pods:
 		stripPod(item)
-	case "jobs.batch":
+	case BatchJobs:
 		if spec["manualSelector"] != true {
 			drop(spec, "selector")
 			for _, labels := range []fields{item.labels(), at(spec, "template", "metadata", "labels")} {
@@ -40,8 +38,6 @@ func Portable(original Item, keep Keep) Item {
 		}
 	case "deployments.apps", "daemonsets.apps":
 		drop(annotations, "deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation")
-	case ServiceAccounts:
-		dropIf(item.Object, "secrets", func(secret any) bool { return generatedToken(nameOf(secret), item.GetName()) })
 	case Secrets:
 		if item.Object["type"] == string(corev1.SecretTypeServiceAccountToken) {
 			drop(at(item.Object, "data"), corev1.ServiceAccountTokenKey, corev1.ServiceAccountRootCAKey, corev1.ServiceAccountNamespaceKey)
@@ -49,14 +45,15 @@ func Portable(original Item, keep Keep) Item {
 			drop(item.labels(), "kubernetes.io/legacy-token-last-used")
 			dropEmpty(item.Object, "data")
 		}
-	case Claims:
-		// Whether the volume can be had again depends on the cluster; see VolumeOf.
-		drop(spec, "volumeName")
-		drop(annotations, "pv.kubernetes.io/bind-completed", annotationBoundByController, "volume.kubernetes.io/selected-node",
-			"volume.kubernetes.io/storage-provisioner", "volume.beta.kubernetes.io/storage-provisioner")
-	case Volumes:
-		drop(at(spec, "claimRef"), "uid", "resourceVersion", "apiVersion", "kind")
-		drop(annotations, annotationBoundByController)
+	case Claims, Snapshots:
+		stripHolder(item)
+	case Volumes, SnapshotContents:
+		stripBacking(item)
+	case "datavolumes.cdi.kubevirt.io":
+		// It would keep CDI from making a claim that is lost, and CDI adds it again for one that is not.
+		drop(annotations, annotationPrePopulated)
+	case BareMetalHosts:
+		drop(annotations, annotationHostStatus)
 	case ClusterRoles:
 		if item.Object["aggregationRule"] != nil {
 			drop(item.Object, "rules")
@@ -71,10 +68,15 @@ func Portable(original Item, keep Keep) Item {
 	return item
 }
 
-// VolumeOf names the volume of a claim, and reports whether the user chose it.
-func VolumeOf(claim Item) (name string, chosen bool) {
-	name = text(claim.spec(), "volumeName")
-	return name, name != "" && claim.annotations()[annotationBoundByController] == nil
+// Counterpart is Portable for the object that is compared with a saved one.
+func Counterpart(live, saved Item, keep Keep) Item {
+	item := Portable(live, keep)
+	if item.Type.ID() == Claims && BackingOf(saved) == "" {
+		// A claim that was Pending has had its wish.
+		item.Object["spec"] = live.Copy().spec()
+		drop(item.spec(), "volumeName")
+	}
+	return item
 }
 
 func nameOf(element any) string {
@@ -130,10 +132,14 @@ func stripPod(item Item) {
 	spec := item.spec()
 	drop(spec, "nodeName", "priority", "preemptionPolicy", "overhead", "ephemeralContainers")
 	drop(item.labels(), corev1.LabelTopologyZone, corev1.LabelTopologyRegion)
-	token := func(element any) bool {
-		name := nameOf(element)
-		return strings.HasPrefix(name, "kube-api-access-") || generatedToken(name, text(spec, "serviceAccountName"))
+	var tokens []string
+	for _, volume := range each(spec, "volumes") {
+		// The admission plugin that mounts the account's token knows its volume by the same prefix.
+		if name := nameOf(volume); strings.HasPrefix(name, "kube-api-access-") && volume["projected"] != nil {
+			tokens = append(tokens, name)
+		}
 	}
+	token := func(element any) bool { return slices.Contains(tokens, nameOf(element)) }
 	dropIf(spec, "volumes", token)
 	for _, container := range slices.Concat(each(spec, "initContainers"), each(spec, "containers")) {
 		dropIf(container, "volumeMounts", token)

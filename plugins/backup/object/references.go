@@ -3,6 +3,12 @@ package object
 import (
 	"cmp"
 	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/validate/content"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
 	trainingapi "github.com/kubectl-grove/grove/plugins/training/api"
@@ -19,15 +25,16 @@ type Reference struct {
 }
 
 // References lists what an object names, without its namespace, its CRD and its owners.
-func References(item Item) []Reference {
-	f := finder{namespace: item.GetNamespace()}
+// The types are those among which it looks for the kind of a reference such as issuerRef.
+func References(item Item, types []*Type) []Reference {
+	f := finder{namespace: item.GetNamespace(), types: types}
 	switch id := item.Type.ID(); {
 	case id == ServiceAccounts:
 		f.walk(item.Object)
-	case id == Claims:
-		name, _ := VolumeOf(item)
-		f.add(Volumes, "", name, false)
-	case id == RoleBindings:
+	case id == Claims, id == Snapshots:
+		f.add(BackingKind(id), "", BackingOf(item), false)
+		f.walk(item.spec())
+	case id == RoleBindings, id == ClusterBindings:
 		if role := at(item.Object, "roleRef"); role["kind"] == "Role" {
 			f.add(Roles, f.namespace, text(role, "name"), false)
 		} else {
@@ -39,6 +46,11 @@ func References(item Item) []Reference {
 		if IsTraining(id) && packsByDefault(item) {
 			f.add(Topologies, "", AnyName, true)
 		}
+	case id != CRDs:
+		// In a kind that we do not know, a field of the usual name may mean something else.
+		f.unsure = true
+		f.add("clusterissuers.cert-manager.io", "", text(item.annotations(), "cert-manager.io/cluster-issuer"), true)
+		f.walk(item.spec())
 	}
 	slices.SortStableFunc(f.found, func(a, b Reference) int { return a.Compare(b.Ref) })
 	return slices.Compact(f.found)
@@ -53,23 +65,55 @@ func packsByDefault(job Item) bool {
 	return packs && job.annotations()[trainingapi.AnnotationTopologyName] == nil
 }
 
-// Grants reports whether a RoleBinding names a ServiceAccount.
+// Grants reports whether a RoleBinding or a ClusterRoleBinding names a ServiceAccount, or the group of those in its namespace.
 func Grants(binding Item, account Ref) bool {
 	return slices.ContainsFunc(each(binding.Object, "subjects"), func(subject fields) bool {
-		return subject["kind"] == "ServiceAccount" && subject["name"] == account.Name &&
-			cmp.Or(text(subject, "namespace"), binding.GetNamespace()) == account.Namespace
+		switch name := text(subject, "name"); subject["kind"] {
+		case "ServiceAccount":
+			return name == account.Name && cmp.Or(text(subject, "namespace"), binding.GetNamespace()) == account.Namespace
+		case "User":
+			return name == "system:serviceaccount:"+account.Namespace+":"+account.Name
+		default:
+			return name == "system:serviceaccounts:"+account.Namespace
+		}
+	})
+}
+
+// Aggregates returns the selectors of the ClusterRoles from which one gets its rules.
+func Aggregates(role Item) []labels.Selector {
+	var selectors []labels.Selector
+	for _, written := range each(at(role.Object, "aggregationRule"), "clusterRoleSelectors") {
+		var typed metav1.LabelSelector
+		if runtime.DefaultUnstructuredConverter.FromUnstructured(written, &typed) != nil {
+			continue
+		}
+		if selector, err := metav1.LabelSelectorAsSelector(&typed); err == nil {
+			selectors = append(selectors, selector)
+		}
+	}
+	return selectors
+}
+
+// MakesClaim reports whether a StatefulSet has a template for a claim of this name.
+func MakesClaim(item Item, claim string) bool {
+	return item.Type.ID() == StatefulSets && slices.ContainsFunc(each(item.spec(), "volumeClaimTemplates"), func(template fields) bool {
+		ordinal, ok := strings.CutPrefix(claim, text(at(template, "metadata"), "name")+"-"+item.GetName()+"-")
+		return ok && strings.Trim(ordinal, "0123456789") == ""
 	})
 }
 
 // finder goes by the names of fields, and so finds pod templates wherever a kind keeps them.
 type finder struct {
 	namespace string
-	found     []Reference
+	types     []*Type
+	// unsure makes every reference optional.
+	unsure bool
+	found  []Reference
 }
 
 func (f *finder) add(resource, namespace, name string, optional bool) {
-	if name != "" {
-		f.found = append(f.found, Reference{Ref{resource, namespace, name}, optional})
+	if name != "" && len(content.IsPathSegmentName(name)) == 0 {
+		f.found = append(f.found, Reference{Ref{resource, namespace, name}, optional || f.unsure})
 	}
 }
 
@@ -124,5 +168,42 @@ func (f *finder) visit(parent fields, key string) {
 		f.add(PriorityClasses, "", name, false)
 	case "topologyName":
 		f.add(Topologies, "", name, false)
+	case "runtimeClassName":
+		f.add("runtimeclasses.node.k8s.io", "", name, false)
+	case "deviceClassName":
+		f.add("deviceclasses.resource.k8s.io", "", name, false)
+	case "ingressClassName":
+		f.add(ingressClasses, "", name, false)
+	case "gatewayClassName":
+		f.add("gatewayclasses.gateway.networking.k8s.io", "", name, false)
+	case "storageClassName":
+		// Volumes that are made by hand need no object for their class.
+		f.add(StorageClasses, "", name, true)
+	case "volumeAttributesClassName":
+		f.add("volumeattributesclasses.storage.k8s.io", "", name, false)
+	case "volumeSnapshotClassName":
+		f.add(snapshotClasses, "", name, true)
+	case "csi":
+		f.add("csidrivers.storage.k8s.io", "", text(child, "driver"), true)
+	case "clusterQueue":
+		f.add("clusterqueues.kueue.x-k8s.io", "", name, false)
+	case "flavors":
+		for _, flavor := range each(parent, key) {
+			f.add("resourceflavors.kueue.x-k8s.io", "", text(flavor, "name"), false)
+		}
+	default:
+		if strings.HasSuffix(key, "Ref") && child["kind"] != nil {
+			f.addTyped(child)
+		}
+	}
+}
+
+// addTyped follows a reference that states its kind, if that is a cluster-scoped one.
+func (f *finder) addTyped(reference fields) {
+	group := cmp.Or(text(reference, "apiGroup"), text(reference, "group"), GroupOf(text(reference, "apiVersion")))
+	for _, t := range f.types {
+		if !t.Namespaced && t.Group != "" && t.Kind == reference["kind"] && (group == "" || group == t.Group) {
+			f.add(t.ID(), "", text(reference, "name"), true)
+		}
 	}
 }

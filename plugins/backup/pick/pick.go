@@ -7,9 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-
 	"github.com/kubectl-grove/grove/plugins/backup/archive"
 	"github.com/kubectl-grove/grove/plugins/backup/object"
 )
@@ -192,73 +189,4 @@ func some(names []string) string {
 		return strings.Join(names[:shown], ", ") + " and more"
 	}
 	return strings.Join(names, ", ")
-}
-
-// follow adds what the picked objects cannot do without.
-func (f *Filter) follow(backup *archive.Contents, picked map[*archive.Entry]Why) error {
-	byRef, parts := make(map[object.Ref]*archive.Entry, len(backup.Entries)), map[types.UID][]*archive.Entry{}
-	var queue, bindings, topologies []*archive.Entry
-	for _, entry := range backup.Entries {
-		byRef[entry.Ref] = entry
-		if i := slices.IndexFunc(entry.Owners, isController); i >= 0 && object.IsPart(entry.Resource) {
-			parts[entry.Owners[i].UID] = append(parts[entry.Owners[i].UID], entry)
-		}
-		switch entry.Resource {
-		case object.RoleBindings:
-			bindings = append(bindings, entry)
-		case object.Topologies:
-			topologies = append(topologies, entry)
-		}
-		if picked[entry] != Not {
-			queue = append(queue, entry)
-		}
-	}
-	add := func(entry *archive.Entry, why Why) {
-		if entry != nil && picked[entry] == Not && !entry.Type.Among(f.ExcludeKinds) {
-			picked[entry], queue = why, append(queue, entry)
-		}
-	}
-	for ; len(queue) > 0; queue = queue[1:] {
-		entry := queue[0]
-		add(byRef[object.Ref{Resource: object.Namespaces, Name: entry.Namespace}], Needed)
-		add(byRef[object.Ref{Resource: object.CRDs, Name: entry.Resource}], Needed)
-		if object.IsJob(entry.Resource) || object.IsPart(entry.Resource) {
-			for _, part := range parts[entry.UID] {
-				add(part, Related)
-			}
-		}
-		item, err := backup.Item(entry)
-		if err != nil {
-			return err
-		}
-		for _, reference := range object.References(item) {
-			switch {
-			case reference.Ref == object.Ref{Resource: object.Topologies, Name: object.AnyName}:
-				for _, topology := range topologies {
-					add(topology, Needed)
-				}
-			case reference.Namespace == "":
-				add(byRef[reference.Ref], Needed)
-			case len(f.Jobs) > 0:
-				add(byRef[reference.Ref], Related)
-			}
-		}
-		if len(f.Jobs) == 0 || entry.Resource != object.ServiceAccounts || entry.Name == "default" {
-			continue
-		}
-		for _, candidate := range bindings {
-			binding, err := backup.Item(candidate)
-			if err != nil {
-				return err
-			}
-			if candidate.Namespace == entry.Namespace && object.Grants(binding, entry.Ref) {
-				add(candidate, Related)
-			}
-		}
-	}
-	return nil
-}
-
-func isController(owner metav1.OwnerReference) bool {
-	return owner.Controller != nil && *owner.Controller
 }

@@ -27,6 +27,13 @@ func (r *run) restore(ctx context.Context, s *step) (Action, error) {
 	if err := r.awaited(s); err != nil {
 		return "", err
 	}
+	if s.binding != nil && s.binding.backing == s {
+		return r.restoreBacking(ctx, s)
+	}
+	return r.restoreObject(ctx, s)
+}
+
+func (r *run) restoreObject(ctx context.Context, s *step) (Action, error) {
 	t, err := r.prepare(ctx, s)
 	if err == nil {
 		err = r.checkServed(t)
@@ -41,7 +48,7 @@ func (r *run) restore(ctx context.Context, s *step) (Action, error) {
 
 	// Most objects are absent, so creating comes first, unless a refusal is likely or would prove nothing.
 	var refusal error
-	if !r.Local && !s.shared && s.uid == "" && !r.setWasThere(s) && r.grounds[s.Ref] != s {
+	if !r.Local && !s.shared && s.uid == "" && !r.setWasThere(s) && r.grounds[s.Ref] != s && s.binding == nil && r.checkClaims(t) == nil {
 		notes := s.Notes
 		action, err := r.create(ctx, t, true)
 		if err == nil || s.uid != "" || !kube.Rejected(err) {
@@ -88,11 +95,12 @@ func (r *run) create(ctx context.Context, t task, send bool) (Action, error) {
 	}
 	stored := cluster.Stored{UID: imagined}
 	if send {
-		if stored, err = r.client.Create(ctx, body); err != nil {
+		if stored, err = r.submit(ctx, r.client, t, body); err != nil {
 			return "", err
 		}
 	}
 	t.uid, t.fresh = stored.UID, true
+	t.notePending()
 	if !r.DryRun {
 		t.paused = r.pauses(t)
 		if err := r.finish(ctx, t, stored); err != nil {
@@ -110,26 +118,6 @@ func (s *step) made() Action {
 		return Updated
 	}
 	return Created
-}
-
-// body is the object as it is first sent.
-func (r *run) body(ctx context.Context, t task) (object.Item, error) {
-	body := t.wanted
-	switch {
-	case t.Resource == object.Claims:
-		claim := body.Copy()
-		return claim, r.bindClaim(ctx, t, claim)
-	case object.AwaitsStart(t.saved):
-		body = object.WithStartPending(body)
-	case object.IsSchedule(body) && !object.Suspended(body):
-		body = body.Copy()
-		object.Suspend(body)
-		t.Notes = append(t.Notes, "it comes back suspended, since the original may still save to the same folder; see kubectl grove backup schedule resume")
-	}
-	if r.pauses(t) {
-		return paused(body), nil
-	}
-	return body, nil
 }
 
 // finish does what a create cannot. All of it may be repeated.
@@ -162,11 +150,11 @@ func (r *run) writeManagers(ctx context.Context, t task) error {
 	if !slices.ContainsFunc(managers, func(m metav1.ManagedFieldsEntry) bool { return m.Operation == metav1.ManagedFieldsOperationApply }) {
 		return nil
 	}
-	return r.mergeMetadata(ctx, t.step, map[string]any{"uid": t.uid, "managedFields": managers})
+	return r.merge(ctx, t.step, map[string]any{"metadata": map[string]any{"uid": t.uid, "managedFields": managers}})
 }
 
-func (r *run) mergeMetadata(ctx context.Context, s *step, fields map[string]any) error {
-	patch, err := json.Marshal(map[string]any{"metadata": fields})
+func (r *run) merge(ctx context.Context, s *step, fields map[string]any) error {
+	patch, err := json.Marshal(fields)
 	if err != nil {
 		return err
 	}

@@ -12,10 +12,7 @@ import (
 
 // dataKinds lists the kinds that no restore deletes, since data would go with them.
 func dataKinds() []string {
-	return []string{
-		object.Namespaces, object.CRDs, object.Claims, object.Volumes,
-		"volumesnapshots.snapshot.storage.k8s.io", "volumesnapshotcontents.snapshot.storage.k8s.io",
-	}
+	return []string{object.Namespaces, object.CRDs, object.Claims, object.Volumes, object.Snapshots, object.SnapshotContents}
 }
 
 // checkDependents fails if the garbage collector might take data along with an object, or if that cannot be told.

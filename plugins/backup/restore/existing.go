@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -17,7 +18,7 @@ import (
 
 // meet deals with an object that exists.
 func (r *run) meet(ctx context.Context, t task, live object.Item) (Action, error) {
-	if why := doomed(t, live); why != "" && r.DryRun {
+	if why := doomed(t, live); r.DryRun && (why != "" || t.replaced) {
 		return r.create(ctx, t, false)
 	} else if why != "" {
 		return "", notYet(why)
@@ -32,16 +33,15 @@ func (r *run) meet(ctx context.Context, t task, live object.Item) (Action, error
 		return r.resume(ctx, t, stored)
 	}
 
-	current := object.Portable(live, r.Keep)
-	if kube.Paused(live) {
-		// Whoever paused it has a reason that no backup knows.
-		value := live.GetAnnotations()[kube.AnnotationPaused]
-		setPause(t.wanted, &value)
+	current := object.Counterpart(live, t.saved, r.Keep)
+	if b := t.binding; b != nil && b.holder == t.step && b.elsewhere && !marked {
+		t.Reason = fmt.Sprintf("it exists, and does not have %s", b.name)
+		return Skipped, nil
 	}
-	if object.IsSchedule(t.wanted) && object.Suspended(live) {
-		// Only its user resumes a schedule.
-		object.Suspend(t.wanted)
+	if object.Phase(live) == string(corev1.ClaimPending) {
+		t.notePending()
 	}
+	r.overlook(t, current, marked)
 	changes := object.Changes(current, t.wanted)
 	switch {
 	case marked && len(changes) == 0:
@@ -60,6 +60,9 @@ func (r *run) meet(ctx context.Context, t task, live object.Item) (Action, error
 		t.Reason = "it exists, and differs in " + paths(changes)
 		return Skipped, nil
 	}
+	if i := slices.IndexFunc(changes, object.DisruptsHost); i >= 0 && t.Resource == object.BareMetalHosts {
+		return "", fmt.Errorf("it differs in %s, and changing that makes Metal3 provision, wipe or power-cycle the machine; change it yourself if you mean that", changes[i].Path)
+	}
 	t.Reason = paths(changes)
 	if r.Local {
 		return Updated, nil
@@ -71,16 +74,38 @@ func (r *run) meet(ctx context.Context, t task, live object.Item) (Action, error
 		return r.resume(ctx, t, stored)
 	case !apierrors.IsInvalid(err):
 		return Updated, err
-	case slices.Contains(dataKinds(), t.Resource):
+	case slices.Contains(dataKinds(), t.Resource), t.Resource == object.BareMetalHosts, object.IsCloud(live.Type):
 		return "", fmt.Errorf("%w; no restore deletes this kind, since data would go with it", err)
-	case object.Trained(live) && !object.Trained(t.saved):
-		return "", fmt.Errorf("%w; it has finished since the backup, so delete it yourself if it is to train again", err)
+	case object.Finished(live) && !object.Finished(t.saved):
+		return "", fmt.Errorf("%w; it has finished since the backup, so delete it yourself if it is to run again", err)
 	case r.Existing != Recreate:
 		return "", fmt.Errorf("%w; if the field is immutable, --existing=recreate deletes the object and creates it again", err)
 	case marked:
 		setPause(t.wanted, t.unpaused)
 	}
 	return r.recreate(ctx, t, live)
+}
+
+// overlook makes the wanted object agree with the cluster's in what no restore changes, or only at its end.
+func (r *run) overlook(t task, current object.Item, marked bool) {
+	if kube.Paused(current) {
+		// Whoever paused it has a reason that no backup knows.
+		value := current.GetAnnotations()[kube.AnnotationPaused]
+		setPause(t.wanted, &value)
+	}
+	if object.IsSchedule(t.wanted) && object.Suspended(current) {
+		// Only its user resumes a schedule.
+		object.Suspend(t.wanted)
+	}
+	if suspension := object.SuspensionOf(t.saved); suspension.IsSet(current) && (marked || r.awaitsUser(t) != "" || t.Resource == object.BareMetalHosts) {
+		suspension.Copy(t.wanted, current)
+	}
+	if marked && r.linksLate(t.step) {
+		t.wanted.SetOwnerReferences(current.GetOwnerReferences())
+		if t.binding != nil && t.binding.holder == t.step {
+			object.SetBacking(t.wanted, object.BackingOf(current))
+		}
+	}
 }
 
 // resume takes up an object that an earlier attempt created, and got no further with.
@@ -97,6 +122,9 @@ func doomed(t task, live object.Item) string {
 	if kube.Deleting(live) {
 		return "the one in the cluster is still being deleted"
 	}
+	if owners := live.GetOwnerReferences(); t.ownerless && len(owners) > 0 && !slices.ContainsFunc(owners, func(link metav1.OwnerReference) bool { return !had(t, link) }) {
+		return "the one in the cluster has lost its owner, and has not been collected yet"
+	}
 	for _, old := range live.GetOwnerReferences() {
 		if slices.ContainsFunc(t.wanted.GetOwnerReferences(), func(link metav1.OwnerReference) bool {
 			return object.GroupOf(link.APIVersion) == object.GroupOf(old.APIVersion) && link.Kind == old.Kind && link.Name == old.Name && link.UID != old.UID
@@ -105,6 +133,11 @@ func doomed(t task, live object.Item) string {
 		}
 	}
 	return ""
+}
+
+// had reports whether the saved object had an owner of that kind and name.
+func had(t task, link metav1.OwnerReference) bool {
+	return slices.ContainsFunc(t.entry.Owners, func(saved metav1.OwnerReference) bool { return saved.Kind == link.Kind && saved.Name == link.Name })
 }
 
 func isBlankAccount(item object.Item) bool {
@@ -139,7 +172,12 @@ func (r *run) update(ctx context.Context, t task, current object.Item, resourceV
 
 // recreate deletes nothing until the server has said that it would take the replacement.
 func (r *run) recreate(ctx context.Context, t task, live object.Item) (Action, error) {
-	_, err := r.client.DryRun().Create(ctx, t.wanted)
+	if err := r.checkClaims(t); err != nil {
+		return "", err
+	}
+	notes := t.Notes
+	_, err := r.submit(ctx, r.client.DryRun(), t, t.wanted.Copy())
+	t.Notes = notes
 	if err != nil && !apierrors.IsAlreadyExists(err) && !takenByItself(err, live) {
 		return "", fmt.Errorf("it was not deleted, because its replacement would be refused: %w", err)
 	}

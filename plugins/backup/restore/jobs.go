@@ -3,6 +3,7 @@ package restore
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -22,20 +23,20 @@ const annotationVeleroStatus = "velero.io/restore-status"
 // pauses reports whether the object is created paused: a job must not start before it has its sizes
 // and its memory, and the mark lets a second restore know that a status is still to be written.
 func (r *run) pauses(t task) bool {
-	return object.IsJob(t.Resource) || object.IsCloud(t.saved.Type) || r.restoresStatus(t)
+	return object.IsJob(t.Resource) || object.IsCloud(t.saved.Type) || r.restoresStatus(t) || r.linksLate(t.step)
 }
 
 func (r *run) restoresStatus(t task) bool {
 	wish := t.saved.GetAnnotations()[annotationVeleroStatus]
-	return t.saved.Object["status"] != nil &&
-		(object.IsTraining(t.Resource) || object.CloudRemembers(t.saved.Type) || wish == "true" || (wish != "false" && t.saved.Type.Among(r.WithStatus)))
+	remembers := object.IsTraining(t.Resource) || object.CloudRemembers(t.saved.Type) || t.Resource == object.BareMetalHosts ||
+		object.SeemsFinished(t.saved) || (t.Resource == object.BatchJobs && object.HasProgress(t.saved))
+	return t.saved.Object["status"] != nil && (remembers || wish == "true" || (wish != "false" && t.saved.Type.Among(r.WithStatus)))
 }
 
-// paused returns a copy with the restore's pause.
-func paused(wanted object.Item) object.Item {
-	item, ours := wanted.Copy(), restoring
-	setPause(item, &ours)
-	return item
+// pause marks an object that is about to be created. Other projects' controllers know only their own way to suspend.
+func pause(t task, body object.Item) {
+	setPause(body, new(restoring))
+	object.SuspensionOf(t.saved).Set(body)
 }
 
 func setPause(item object.Item, value *string) {
@@ -48,7 +49,7 @@ func setPause(item object.Item, value *string) {
 }
 
 func (r *run) writeStatus(ctx context.Context, t task, stored cluster.Stored) error {
-	status := object.Memory(t.saved)
+	status := object.Memory(t.saved, r.Now)
 	// Generations count from 1 again, and a status must not seem to be ahead of its spec.
 	holders, _ := status["conditions"].([]any)
 	for _, element := range append(slices.Clone(holders), status) {
@@ -106,10 +107,9 @@ func (r *run) release(ctx context.Context) error {
 			steps, s.Action, s.attempts = append(steps, s), "", 0
 		}
 	}
-	r.progress.Done = nil
+	r.progress.Done, r.releasing = nil, true
 	err := r.persevere(ctx, steps, func(ctx context.Context, s *step) (Action, error) {
-		annotations := map[string]*string{kube.AnnotationPaused: s.unpaused}
-		if err := r.mergeMetadata(ctx, s, map[string]any{"uid": s.uid, "annotations": annotations}); err != nil {
+		if err := r.unpause(ctx, s); err != nil {
 			return "", fmt.Errorf("unpause it: %w", err)
 		}
 		s.paused = false
@@ -121,4 +121,25 @@ func (r *run) release(ctx context.Context) error {
 		}
 	}
 	return err
+}
+
+// unpause also links data to its owners, which exist by now.
+func (r *run) unpause(ctx context.Context, s *step) error {
+	notes := s.Notes
+	t, err := r.prepare(ctx, s)
+	if s.Notes = notes; err != nil {
+		return err
+	}
+	metadata := map[string]any{"uid": s.uid, "annotations": map[string]any{kube.AnnotationPaused: s.unpaused}}
+	if r.linksLate(s) {
+		if len(t.wanted.GetOwnerReferences()) < len(s.entry.Owners) && slices.ContainsFunc(r.ownersOf(s), func(owner *step) bool { return owner.uid == "" }) {
+			return errors.New("its owner was not restored")
+		}
+		metadata["ownerReferences"] = t.wanted.GetOwnerReferences()
+	}
+	fields := map[string]any{"metadata": metadata}
+	if r.awaitsUser(t) == "" {
+		object.SuspensionOf(t.saved).AddTo(fields, t.wanted)
+	}
+	return r.merge(ctx, s, fields)
 }

@@ -34,13 +34,20 @@ type Outcome struct {
 	Action Action   `json:"action"`
 	Reason string   `json:"reason,omitempty"`
 	Notes  []string `json:"notes,omitempty"`
+	// NotReady says why an object that was restored is not in service.
+	NotReady string `json:"notReady,omitempty"`
+}
+
+// hidden reports whether the step is for a volume or content that the backup lacks, and has left it alone.
+func (s *step) hidden() bool {
+	return s.entry == nil && s.binding != nil && s.Action != Updated && s.Action != Failed
 }
 
 // Outcomes yields the results in the order of the plan. An interrupted restore has none for what it did not reach.
 func (p *Plan) Outcomes() iter.Seq[*Outcome] {
 	return func(yield func(*Outcome) bool) {
 		for _, s := range p.steps {
-			if s.Action != "" && !yield(&s.Outcome) {
+			if s.Action != "" && !s.hidden() && !yield(&s.Outcome) {
 				return
 			}
 		}

@@ -32,6 +32,10 @@ type Options struct {
 	Existing Policy
 	// WithStatus names the kinds whose status is restored, beside training jobs.
 	WithStatus []string
+	// EmptyClaims holds the claims, as [NAMESPACE/]NAME with globs, that are to come back empty, and whose jobs may start so.
+	EmptyClaims []string
+	// Now is when the restore begins.
+	Now time.Time
 	// DryRun stores nothing, and with Local sends no write at all.
 	DryRun, Local bool
 	// Patience bounds the retrying of objects that the cluster cannot take yet, from the last that it took. It is 0 for no bound.
@@ -52,12 +56,16 @@ type Plan struct {
 // step is one object.
 type step struct {
 	Outcome
-	// entry is nil for a namespace that the backup lacks.
+	// entry is nil for a namespace, a volume or a content that the backup lacks.
 	entry *archive.Entry
 	// level orders the steps. Those of one level run side by side.
 	level int32
 	// shared says that the object is created if it is absent, and never changed.
 	shared bool
+	// binding is set for a claim or a snapshot that had storage, and for that storage.
+	binding *binding
+	// begun says that some of the Jobs that it owns had made progress, and awaitable that Inspect can judge it.
+	begun, awaitable bool
 
 	attempts int32
 	// uid is set once the object is known to exist. With fresh, it is this restore's work.
@@ -81,6 +89,7 @@ func NewPlan(backup *archive.Contents, filter *pick.Filter, options Options) (*P
 			return nil, fmt.Errorf("--map-namespace: the backup holds no namespace %q; see kubectl grove backup get", old)
 		}
 	}
+	options.Mapping.Types = pick.Types(backup.Index)
 	p := &Plan{Options: options, backup: backup, byUID: map[types.UID]*step{}, grounds: map[object.Ref]*step{}}
 	owners := map[types.UID]bool{}
 	for entry := range picked {
@@ -91,13 +100,14 @@ func NewPlan(backup *archive.Contents, filter *pick.Filter, options Options) (*P
 	for _, entry := range backup.Entries {
 		if picked[entry] != pick.Not {
 			s := p.add(entry, picked[entry])
-			if owners[entry.UID] && entry.Derived == "" {
+			if owners[entry.UID] && (s.Action != Ignored || entry.Derived == object.WhyFinished) {
 				p.byUID[entry.UID] = s
 			}
 		}
 	}
+	p.ignoreRemains()
 	p.addNamespaces()
-	if err := p.checkCollisions(); err != nil {
+	if err := cmp.Or(p.checkCollisions(), p.noteProgress(), p.bind(filter)); err != nil {
 		return nil, err
 	}
 	for _, s := range p.steps {
@@ -109,12 +119,14 @@ func NewPlan(backup *archive.Contents, filter *pick.Filter, options Options) (*P
 
 func (p *Plan) add(entry *archive.Entry, why pick.Why) *step {
 	s := &step{Outcome: Outcome{Ref: p.Mapping.Ref(entry.Ref)}, entry: entry}
-	// An old CRD would drop fields from every namespace's objects, and a copy of a namespace must take nothing from the original.
-	s.shared = why == pick.Needed || (why != pick.Named && !entry.Type.Namespaced &&
-		(entry.Resource == object.CRDs || entry.Resource == object.Volumes || (len(p.Mapping.Namespaces) > 0 && entry.Resource != object.Namespaces)))
-	if entry.Derived != "" {
+	s.shared = why == pick.Needed || (why != pick.Named && p.othersDependOn(entry))
+	switch restorable := entry.Derived == object.WhyFinished && object.RestorableAsFinished(entry.Type); {
+	case restorable && entry.Type.Among(p.WithStatus):
+	case restorable:
+		s.Action, s.Reason = Ignored, fmt.Sprintf("%s; --with-status=%s restores it as finished", entry.Derived, entry.Resource)
+	case entry.Derived != "":
 		s.Action, s.Reason = Ignored, entry.Derived
-	} else if entry.Resource == object.Namespaces || entry.Resource == object.CRDs {
+	case entry.Resource == object.Namespaces || entry.Resource == object.CRDs:
 		if first := p.grounds[s.Ref]; first != nil {
 			// Several namespaces are being merged.
 			return first
@@ -123,6 +135,16 @@ func (p *Plan) add(entry *archive.Entry, why pick.Why) *step {
 	}
 	p.steps = append(p.steps, s)
 	return s
+}
+
+// othersDependOn reports whether changing an object could harm more than the backup is about. An old CRD would drop fields from
+// every namespace's objects, an old binding would take rights away, and a copy of a namespace must take nothing from the original.
+func (p *Plan) othersDependOn(entry *archive.Entry) bool {
+	if entry.Type.Namespaced || entry.Resource == object.Namespaces {
+		return false
+	}
+	cameAlong := p.backup.Selection.ClusterScoped == object.ScopeNeeded && !entry.Type.Among(p.backup.Selection.Kinds)
+	return cameAlong || entry.Resource == object.CRDs || object.IsBacking(entry.Resource) || len(p.Mapping.Namespaces) > 0
 }
 
 func (p *Plan) addNamespaces() {
@@ -150,12 +172,21 @@ func (p *Plan) checkCollisions() error {
 	return nil
 }
 
+// holdsData reports whether the kind comes before its owners, whose controllers would make an empty one in its place.
+func holdsData(id string) bool { return object.BackingKind(id) != "" || object.IsBacking(id) }
+
+// linksLate reports whether the step gets its owners only at the end of the restore.
+func (p *Plan) linksLate(s *step) bool { return holdsData(s.Resource) && len(p.ownersOf(s)) > 0 }
+
 // raise puts a step at the level of its kind, or above its owners. A circle of owners is cut where it closes.
 func (p *Plan) raise(s *step) int32 {
 	if s.level != 0 {
 		return s.level
 	}
 	s.level = rank(s.Resource)
+	if holdsData(s.Resource) {
+		return s.level
+	}
 	level := s.level
 	for _, owner := range p.ownersOf(s) {
 		level = max(level, p.raise(owner)+1)
@@ -182,17 +213,19 @@ func rank(id string) int32 {
 	switch id {
 	case object.CRDs, object.Namespaces:
 		return 100
-	case "storageclasses.storage.k8s.io", "csidrivers.storage.k8s.io", "volumeattributesclasses.storage.k8s.io", "runtimeclasses.node.k8s.io",
+	case object.StorageClasses, "csidrivers.storage.k8s.io", "volumeattributesclasses.storage.k8s.io", "runtimeclasses.node.k8s.io",
 		"ingressclasses.networking.k8s.io", "deviceclasses.resource.k8s.io", "volumesnapshotclasses.snapshot.storage.k8s.io",
 		object.PriorityClasses, object.Topologies, object.ClusterRoles, object.Roles, object.ServiceAccounts:
 		return 200
-	case object.Volumes, "volumesnapshotcontents.snapshot.storage.k8s.io", "volumesnapshots.snapshot.storage.k8s.io",
+	case object.Volumes, object.SnapshotContents,
 		object.ClusterBindings, object.RoleBindings, object.Secrets, object.ConfigMaps, "limitranges", "networkpolicies.networking.k8s.io",
 		"resourceclaimtemplates.resource.k8s.io", "resourceclaims.resource.k8s.io":
 		return 300
+	case object.Snapshots:
+		return 350
 	case object.Claims, object.Services, "podgangs.scheduler.grove.io":
 		return 400
-	case object.Pods, "deployments.apps", "statefulsets.apps", "daemonsets.apps", "replicasets.apps":
+	case object.Pods, "deployments.apps", object.StatefulSets, "daemonsets.apps", "replicasets.apps":
 		return 500
 	case object.APIServices:
 		return 600
@@ -211,7 +244,7 @@ func rank(id string) int32 {
 func (p *Plan) Size() int {
 	size := 0
 	for _, s := range p.steps {
-		if s.Action != Ignored {
+		if s.Action != Ignored && !s.hidden() {
 			size++
 		}
 	}

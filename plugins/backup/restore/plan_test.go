@@ -1,12 +1,17 @@
 package restore
 
 import (
+	"bytes"
+	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"pgregory.net/rapid"
 
@@ -20,12 +25,34 @@ func entry(namespace, id, name string, owners ...string) *archive.Entry {
 	resource, group, _ := strings.Cut(id, ".")
 	e := &archive.Entry{
 		Ref: object.Ref{Resource: id, Namespace: namespace, Name: name}, UID: types.UID(name),
-		Type: &object.Type{Group: group, Resource: resource, Namespaced: namespace != ""},
+		Type: &object.Type{Group: group, Version: "v1", Kind: "Any", Resource: resource, Namespaced: namespace != ""},
 	}
 	for _, owner := range owners {
 		e.Owners = append(e.Owners, metav1.OwnerReference{UID: types.UID(owner)})
 	}
 	return e
+}
+
+// load makes a backup of objects that have only metadata.
+func load(entries []*archive.Entry) (*archive.Contents, error) {
+	var file bytes.Buffer
+	writer, err := archive.NewWriter(&file, archive.Header{}, nil)
+	if err != nil {
+		return nil, err
+	}
+	for _, e := range entries {
+		item := object.Item{Type: e.Type, Unstructured: &unstructured.Unstructured{}}
+		item.SetGroupVersionKind(schema.GroupVersionKind{Group: e.Type.Group, Version: e.Type.Version, Kind: e.Type.Kind})
+		item.SetNamespace(e.Namespace)
+		item.SetName(e.Name)
+		item.SetUID(e.UID)
+		item.SetOwnerReferences(e.Owners)
+		err = errors.Join(err, writer.Add(item))
+	}
+	if _, closed := writer.Close(nil); err != nil || closed != nil {
+		return nil, errors.Join(err, closed)
+	}
+	return archive.Load(context.Background(), &file, archive.Keys{})
 }
 
 // order returns the names of the planned objects.
@@ -34,7 +61,11 @@ func order(mapping map[string]string, entries ...*archive.Entry) ([]string, erro
 	if err != nil {
 		return nil, err
 	}
-	backup := &archive.Contents{Summary: &archive.Summary{Index: archive.Index{Namespaces: []string{"a", "b"}}}, Entries: entries}
+	backup, err := load(entries)
+	if err != nil {
+		return nil, err
+	}
+	defer backup.Close()
 	plan, err := NewPlan(backup, filter, Options{Mapping: object.Mapping{Namespaces: mapping}})
 	if err != nil {
 		return nil, err
@@ -53,7 +84,7 @@ func TestOrder(t *testing.T) {
 		entry("a", object.Secrets, "owned-secret", "widget"),
 		entry("a", "widgets.example", "widget"),
 		entry("a", "deployments.apps", "server"),
-		entry("a", object.Claims, "claim"),
+		entry("a", object.Claims, "claim", "widget"),
 		entry("", object.Volumes, "volume"),
 		entry("a", object.ServiceAccounts, "account"),
 		entry("", object.CRDs, "widgets.example"),

@@ -7,7 +7,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kubectl-grove/grove/internal/kube"
@@ -18,6 +17,8 @@ import (
 type task struct {
 	*step
 	saved, wanted object.Item
+	// ownerless says that the owners that it had are all yet to be restored.
+	ownerless bool
 }
 
 func (r *run) prepare(ctx context.Context, s *step) (t task, err error) {
@@ -31,15 +32,24 @@ func (r *run) prepare(ctx context.Context, s *step) (t task, err error) {
 		return t, err
 	}
 	t.wanted = object.Portable(t.saved, r.Keep)
-	r.Mapping.Apply(t.wanted)
-	s.Notes = r.Mapping.Leftovers(t.wanted)
+	if err := r.Mapping.Apply(t.wanted); err != nil {
+		return t, err
+	}
+	s.Notes, s.awaitable = r.Mapping.Leftovers(t.wanted), object.Awaitable(t.saved)
+	if b := s.binding; b != nil && b.holder == s {
+		object.SetBacking(t.wanted, b.target.Name)
+	} else if b != nil {
+		t.wanted.SetName(s.Name)
+	}
 	if value, ok := t.wanted.GetAnnotations()[kube.AnnotationPaused]; value == restoring {
 		// The backup was made in the middle of another restore.
 		setPause(t.wanted, nil)
 	} else if ok {
 		s.unpaused = &value
 	}
-	return t, r.relink(ctx, t)
+	err = r.relink(ctx, t)
+	t.ownerless = r.linksLate(s) && len(t.wanted.GetOwnerReferences()) == 0
+	return t, err
 }
 
 // relink points each owner reference at the owner's new UID. With the old one, the garbage collector would delete the object.
@@ -47,7 +57,7 @@ func (r *run) relink(ctx context.Context, t task) error {
 	var links []metav1.OwnerReference
 	for _, link := range t.entry.Owners {
 		var err error
-		if owner := r.byUID[link.UID]; owner != nil && owner.level < t.level && owner.uid != "" {
+		if owner := r.byUID[link.UID]; owner != nil && (owner.level < t.level || r.releasing) && owner.uid != "" {
 			link.UID = owner.uid
 		} else if link.UID, err = r.findOwner(ctx, t.Namespace, link); err != nil {
 			return err
@@ -55,11 +65,11 @@ func (r *run) relink(ctx context.Context, t task) error {
 		if link.Kind == "Namespace" {
 			link.Name = r.Mapping.Namespace(link.Name)
 		}
-		if link.UID == "" {
+		if link.UID != "" {
+			links = append(links, link)
+		} else if !r.linksLate(t.step) {
 			t.Notes = append(t.Notes, fmt.Sprintf("its owner %s/%s is not in the cluster, so the link is dropped", link.Kind, link.Name))
-			continue
 		}
-		links = append(links, link)
 	}
 	t.wanted.SetOwnerReferences(links)
 	return nil
@@ -87,51 +97,6 @@ func (r *run) findOwner(ctx context.Context, namespace string, link metav1.Owner
 	}
 	r.strangers.Store(ref, uid)
 	return uid, nil
-}
-
-// bindClaim gives a claim its volume back if the cluster has it and no other claim does.
-func (r *run) bindClaim(ctx context.Context, t task, claim object.Item) error {
-	name, chosen := object.VolumeOf(t.saved)
-	volumes := r.catalog.Type(object.Volumes)
-	if name == "" || volumes == nil {
-		return nil
-	}
-	volume, err := r.client.Get(ctx, volumes, "", name)
-	if apierrors.IsNotFound(err) && r.DryRun {
-		volume, err = r.plannedVolume(t, name, err)
-	}
-	switch {
-	case err == nil:
-		holder, _, _ := unstructured.NestedStringMap(volume.Object, "spec", "claimRef")
-		chosen = object.Derived(volume) == "" && (holder == nil || (holder["namespace"] == t.Namespace && holder["name"] == t.Name))
-		if chosen && holder["uid"] != "" {
-			t.Notes = append(t.Notes, fmt.Sprintf("it stays Pending until you remove spec.claimRef.uid from PersistentVolume %s, which remembers the deleted claim", name))
-		}
-	case apierrors.IsNotFound(err) && chosen:
-		t.Notes = append(t.Notes, fmt.Sprintf("it asks for volume %s, which does not exist, and stays Pending until you create that", name))
-	case !apierrors.IsNotFound(err) && !kube.Denied(err):
-		return fmt.Errorf("look for its volume: %w", err)
-	}
-	if !chosen {
-		t.Notes = append(t.Notes, fmt.Sprintf("it cannot have volume %s again, and comes back empty", name))
-		return nil
-	}
-	return unstructured.SetNestedField(claim.Object, name, "spec", "volumeName")
-}
-
-// plannedVolume is the volume that a dry run would have created by now, or else the error given.
-func (r *run) plannedVolume(claim task, name string, absent error) (object.Item, error) {
-	s := r.volumes[name]
-	if s == nil || s.level >= claim.level || !s.fresh {
-		return object.Item{}, absent
-	}
-	saved, err := r.backup.Item(s.entry)
-	if err != nil {
-		return object.Item{}, err
-	}
-	volume := object.Portable(saved, r.Keep)
-	r.Mapping.Apply(volume)
-	return volume, nil
 }
 
 // checkServed fails at once for a kind that neither the cluster nor the restore provides.

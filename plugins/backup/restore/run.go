@@ -46,7 +46,15 @@ type run struct {
 	progress Progress
 	// promised holds the API groups that the restore's own APIServices will serve.
 	promised map[string]bool
-	volumes  map[string]*step
+	// releasing says that every step has been taken, and only the pauses are left.
+	releasing bool
+	// sameCluster says that the backup was made here.
+	sameCluster bool
+	// claims holds their steps by namespace, and inBackup the names of the backup's volumes and contents.
+	claims   map[string][]*step
+	inBackup map[string]bool
+	// backings lists the cluster's volumes or contents, once in a round.
+	backings map[string]func() ([]object.Backing, error)
 	// strangers remembers the UIDs of owners that are not in the plan.
 	strangers sync.Map
 	lost      atomic.Int32
@@ -62,7 +70,10 @@ func (p *Plan) Run(ctx context.Context, client *cluster.Client, progress Progres
 	if p.DryRun {
 		client = client.DryRun()
 	}
-	r := &run{Plan: p, client: client, catalog: catalog, progress: progress, promised: map[string]bool{}, volumes: map[string]*step{}}
+	r := &run{Plan: p, client: client, catalog: catalog, progress: progress, promised: map[string]bool{}, claims: map[string][]*step{}, inBackup: map[string]bool{}}
+	if r.sameCluster, err = r.madeHere(ctx); err != nil {
+		return err
+	}
 	var steps []*step
 	for _, s := range p.steps {
 		if s.Action == Ignored {
@@ -73,8 +84,10 @@ func (p *Plan) Run(ctx context.Context, client *cluster.Client, progress Progres
 		case object.APIServices:
 			_, group, _ := strings.Cut(s.Name, ".")
 			r.promised[group] = true
-		case object.Volumes:
-			r.volumes[s.Name] = s
+		case object.Claims:
+			r.claims[s.Namespace] = append(r.claims[s.Namespace], s)
+		case object.Volumes, object.SnapshotContents:
+			r.inBackup[s.Name] = true
 		}
 	}
 	if err := r.persevere(ctx, steps, r.restore); err != nil {
@@ -116,6 +129,7 @@ func (r *run) persevere(ctx context.Context, steps []*step, do func(context.Cont
 // round takes the levels in turn. A step reads only those of other levels, which are at rest.
 func (r *run) round(ctx context.Context, steps []*step, do func(context.Context, *step) (Action, error)) {
 	r.lost.Store(0)
+	r.surveyStorage(ctx)
 	for len(steps) > 0 && ctx.Err() == nil {
 		size := slices.IndexFunc(steps, func(s *step) bool { return s.level != steps[0].level })
 		if size < 0 {
@@ -143,6 +157,9 @@ func (r *run) attempt(ctx context.Context, s *step, do func(context.Context, *st
 	}
 	s.Reason = ""
 	action, err := do(ctx, s)
+	if errors.Is(err, errLeftOut) {
+		action, err = Skipped, nil
+	}
 	var wait notYet
 	switch {
 	case errors.As(err, &wait):
@@ -156,7 +173,7 @@ func (r *run) attempt(ctx context.Context, s *step, do func(context.Context, *st
 			return
 		}
 	}
-	if s.Action = action; r.progress.Done != nil {
+	if s.Action = action; r.progress.Done != nil && !s.hidden() {
 		r.progress.Done(s.Ref)
 	}
 }
@@ -178,6 +195,9 @@ func (r *run) awaited(s *step) error {
 		if ground.Action == "" {
 			return notYet(fmt.Sprintf("it waits for %s: %s", ground.Ref, ground.Reason))
 		}
+	}
+	if b := s.binding; b != nil && b.holder == s && b.backing.Action == "" {
+		return notYet(fmt.Sprintf("it waits for %s: %s", b.backing.Ref, b.backing.Reason))
 	}
 	for _, owner := range r.ownersOf(s) {
 		switch {
