@@ -19,7 +19,7 @@ import (
 )
 
 // tally counts the pods of a namespace.
-type tally struct{ all, bound, ready int }
+type tally struct{ all, gated, bound, ready int }
 
 // census keeps a tally by one watch. Polling would load the cluster that is being measured.
 type census struct {
@@ -76,12 +76,21 @@ func (s *census) count(event any, sign int) {
 		return
 	}
 	s.tally.all += sign
+	if len(pod.Spec.SchedulingGates) > 0 {
+		s.tally.gated += sign
+	}
 	if pod.Spec.NodeName != "" {
 		s.tally.bound += sign
 	}
 	if kube.PodReady(pod) {
 		s.tally.ready += sign
 	}
+}
+
+func (s *census) now() tally {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.tally
 }
 
 // time does something, and returns how long it took from then until the pods were as wanted.
@@ -93,9 +102,7 @@ func (s *census) time(ctx context.Context, act func() error, wanted func(tally) 
 		return 0, err
 	}
 	for {
-		s.mu.Lock()
-		now := s.tally
-		s.mu.Unlock()
+		now := s.now()
 		if wanted(now) {
 			return time.Since(began), nil
 		}

@@ -8,54 +8,70 @@ import (
 	"fmt"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-
-	"github.com/kubectl-grove/grove/internal/kube"
-	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
 )
 
-const gangSize = 8
+const (
+	gangSize = 8
+	// gangNamespace holds the workloads that are timed.
+	gangNamespace = "gang"
+)
 
-// oneGang times a gang and a Deployment of the same pods in turns. Each is deleted before the next comes.
-func (b *bench) oneGang(ctx context.Context, c *cluster, row, work string, limit time.Duration) error {
-	const namespace, runs = "gang", 11
-	census, err := c.newCensus(ctx, namespace)
-	if err = errors.Join(err, c.calm(ctx)); err != nil {
-		return err
+// latencies are times from apply to bound.
+type latencies struct{ gangs, deployments []time.Duration }
+
+// oneGang times a gang and a Deployment of the same pods in turns, 11 times or for as long as a condition lasts.
+// Each is deleted before the next comes.
+func (b *bench) oneGang(ctx context.Context, c *cluster, census *census, lasts func() bool) (l latencies, err error) {
+	const runs = 11
+	measure := func(workload client.Object, into *[]time.Duration) error {
+		took, err := census.time(ctx, func() error { return c.Create(ctx, workload) }, bound(gangSize))
+		if err = errors.Join(err, pause(ctx, time.Second/2)); err != nil {
+			return err
+		}
+		*into = append(*into, took)
+		_, err = census.time(ctx, func() error { return c.Delete(ctx, workload) }, exist(0))
+		return errors.Join(err, pause(ctx, time.Second))
 	}
-	var times [2][]time.Duration
-	_, err = b.step(ctx, c, fmt.Sprint(runs, " gangs and Deployments"), func() (time.Duration, error) {
+	_, err = b.step(c, "gangs and Deployments in turns", func() (time.Duration, error) {
 		began := time.Now()
-		for run := range runs {
+		for run := 0; run < runs && lasts(); run++ {
 			name := fmt.Sprint("run", run)
-			for i, workload := range []client.Object{newSet(namespace, name, 1, gangSize, 1), newDeployment(namespace, name, gangSize, 1)} {
-				took, err := census.time(ctx, func() error { return c.Create(ctx, workload) }, bound(gangSize))
-				if err = errors.Join(err, pause(ctx, time.Second/2)); err != nil {
-					return 0, err
-				}
-				times[i] = append(times[i], took)
-				_, err = census.time(ctx, func() error { return c.Delete(ctx, workload) }, exist(0))
-				if err = errors.Join(err, pause(ctx, time.Second)); err != nil {
-					return 0, err
-				}
+			if err := measure(newSet(gangNamespace, name, 1, gangSize, 1), &l.gangs); err != nil {
+				return 0, err
 			}
+			if err := measure(newDeployment(gangNamespace, name, gangSize, 1), &l.deployments); err != nil {
+				return 0, err
+			}
+		}
+		if len(l.gangs) == 0 {
+			return 0, errors.New("the load had ended before the first gang came")
 		}
 		return time.Since(began), nil
 	})
-	if err == nil {
-		b.note("  the gangs took %v", times[0])
-		b.addTimes(row, work, times[0], times[1], "a Deployment", limit)
-	}
-	return err
+	b.note("  the gangs took %v, and the Deployments %v", l.gangs, l.deployments)
+	return l, err
+}
+
+func always() bool { return true }
+
+// calmCensus prepares for oneGang, once the set-up has been worked off.
+func (c *cluster) calmCensus(ctx context.Context) (*census, error) {
+	census, err := c.newCensus(ctx, gangNamespace)
+	return census, errors.Join(err, c.calm(ctx))
 }
 
 func (b *bench) idleCluster(ctx context.Context, c *cluster) error {
 	if b.wants("gang") {
-		if err := b.oneGang(ctx, c, "gang", "One 8-pod gang in an idle cluster, apply to bound", 300*time.Millisecond); err != nil {
+		census, err := c.calmCensus(ctx)
+		if err != nil {
 			return err
 		}
+		l, err := b.oneGang(ctx, c, census, always)
+		if err != nil {
+			return err
+		}
+		b.addRatio("gang", "One 8-pod gang in an idle cluster, apply to bound", median(l.gangs), median(l.deployments), "a Deployment", 1.2)
 	}
 	if b.wants("wait") {
 		return b.initContainer(ctx, c)
@@ -63,60 +79,62 @@ func (b *bench) idleCluster(ctx context.Context, c *cluster) error {
 	return nil
 }
 
-// crowdedCluster leaves one GPU free on each node, and has gangs wait whose pods need two.
 func (b *bench) crowdedCluster(ctx context.Context, c *cluster) error {
-	if err := b.addStrangers(ctx, c); err != nil {
+	if err := b.addCrowd(ctx, c, gangSize); err != nil {
 		return err
 	}
-	const namespace = "waiting"
-	gangs := 1000 / b.shrink
-	census, err := c.newCensus(ctx, namespace)
+	census, err := c.calmCensus(ctx)
 	if err != nil {
 		return err
 	}
-	if _, err := b.step(ctx, c, fmt.Sprint(gangs, " gangs to wait"), func() (time.Duration, error) {
-		return census.time(ctx, func() error { return c.Create(ctx, newSet(namespace, "queue", gangs, gangSize, 2)) }, exist(gangs*gangSize))
-	}); err != nil {
-		return err
+	l, err := b.oneGang(ctx, c, census, always)
+	if err == nil {
+		b.addTimes("crowd", "One gang, with 1,000 gangs waiting and 10,000 other pods", l.gangs, l.deployments, "a Deployment", time.Second)
 	}
-	if err := eventually(ctx, "all gangs to lack room", func(ctx context.Context) (bool, error) {
-		var list gangapi.PodGangList
-		err := c.List(ctx, &list, client.InNamespace(namespace))
-		waiting := 0
-		for i := range list.Items {
-			if wait := list.Items[i].Status.Waiting(); wait != nil && wait.Reason == string(gangapi.ReasonWaitingForCapacity) {
-				waiting++
-			}
-		}
-		return waiting == gangs, errors.Join(err, c.calm(ctx))
-	}); err != nil {
-		return err
-	}
-	return b.oneGang(ctx, c, "crowd", "The same, with 1,000 gangs waiting and 10,000 other pods", time.Second)
+	return err
 }
 
-// addStrangers binds ten pods to each node, of which seven have a GPU.
-func (b *bench) addStrangers(ctx context.Context, c *cluster) error {
-	const namespace, podsEach, gpusTaken = "others", 10, 7
-	var nodes corev1.NodeList
-	census, err := c.newCensus(ctx, namespace)
-	if err = errors.Join(err, c.List(ctx, &nodes)); err != nil {
+func (b *bench) changingCluster(ctx context.Context, c *cluster) error {
+	if err := b.addCrowd(ctx, c, 2); err != nil {
 		return err
 	}
-	var pods []*corev1.Pod
-	for _, node := range nodes.Items {
-		for i := range podsEach {
-			pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: fmt.Sprint(node.Name, "-", i)}, Spec: podSpec(0)}
-			if i < gpusTaken {
-				pod.Spec = podSpec(1)
-			}
-			pod.Spec.NodeName, pods = node.Name, append(pods, pod)
-		}
+	census, err := c.calmCensus(ctx)
+	if err != nil {
+		return err
 	}
-	_, err = b.step(ctx, c, fmt.Sprint(len(pods), " pods of other owners"), func() (time.Duration, error) {
-		return census.time(ctx, func() error {
-			return kube.Each(pods, func(pod *corev1.Pod) error { return c.Create(ctx, pod) })
-		}, ready(len(pods)))
-	})
+	stop, err := c.churn(ctx, 50/b.shrink)
+	if err != nil {
+		return err
+	}
+	l, err := b.oneGang(ctx, c, census, always)
+	rate, churnErr := stop()
+	if err = errors.Join(err, churnErr); err == nil {
+		work := fmt.Sprintf("One gang, with 1,000 waiting and %.0f pods changing each second", rate)
+		b.addRatio("churn", work, median(l.gangs), median(l.deployments), "a Deployment", 1.5)
+	}
+	return err
+}
+
+// largeRelease times the gangs that come after the first gate of a large gang is lifted, and before its last.
+func (b *bench) largeRelease(ctx context.Context, c *cluster) error {
+	const namespace = "large"
+	pods := 5000 / b.shrink
+	large, err := c.newCensus(ctx, namespace)
+	if err != nil {
+		return err
+	}
+	census, err := c.calmCensus(ctx)
+	if err != nil {
+		return err
+	}
+	if _, err := b.step(c, fmt.Sprintf("a gang of %d pods, until its release begins", pods), func() (time.Duration, error) {
+		return large.time(ctx, func() error { return c.Create(ctx, newSet(namespace, "bench", 1, pods, 0)) }, func(t tally) bool { return t.gated < t.all })
+	}); err != nil {
+		return err
+	}
+	l, err := b.oneGang(ctx, c, census, func() bool { return large.now().gated > 0 })
+	if err == nil {
+		b.addTimes("release", "One gang, while a gang of 5,000 pods is being released", l.gangs, l.deployments, "a Deployment", time.Second)
+	}
 	return err
 }

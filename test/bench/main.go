@@ -24,16 +24,16 @@ import (
 
 // bench is one run.
 type bench struct {
-	bin    string
+	bin    harness.Binaries
 	rounds int
 	// shrink divides the numbers of pods, gangs and nodes.
-	shrink   int
-	rows     []string
-	progress io.Writer
+	shrink int
+	rows   []string
+	// results takes each figure as soon as it is known, and progress everything else.
+	results, progress io.Writer
 
 	// small is what the scenario of 1,000 pods found, which is the baseline of that of 10,000.
-	small   startup
-	figures []figure
+	small startup
 }
 
 // scenario measures some rows in a sandbox of its own.
@@ -46,38 +46,41 @@ type scenario struct {
 
 func scenarios() []scenario {
 	return []scenario{
-		{"1,000 pods", 100, []string{"start", "writes", "memory", "growth", "stop"}, (*bench).thousandPods},
-		{"10,000 pods", 1000, []string{"memory", "growth", "read"}, (*bench).tenThousandPods},
+		{"1,000 pods", 100, []string{"start", "writes", "memory", "growth", "cpu", "stop"}, (*bench).thousandPods},
+		{"10,000 pods", 1000, []string{"memory", "growth", "cpu", "read"}, (*bench).tenThousandPods},
 		{"10,000 pods in large gangs", 1000, []string{"read"}, (*bench).largeGangs},
 		{"idle cluster", 100, []string{"gang", "wait"}, (*bench).idleCluster},
 		{"crowded cluster", 1000, []string{"crowd"}, (*bench).crowdedCluster},
+		{"changing cluster", 100, []string{"churn"}, (*bench).changingCluster},
+		{"large release", 100, []string{"release"}, (*bench).largeRelease},
 	}
 }
 
 func allRows() []string {
-	return []string{"start", "writes", "memory", "growth", "gang", "crowd", "stop", "read", "wait"}
+	return []string{"start", "writes", "memory", "growth", "cpu", "gang", "crowd", "churn", "release", "stop", "read", "wait"}
 }
 
 func main() {
-	b := &bench{progress: os.Stderr}
+	b := &bench{results: os.Stdout, progress: os.Stderr}
 	rows := flag.String("rows", strings.Join(allRows(), ","), "the rows to measure")
-	flag.StringVar(&b.bin, "bin", "bin", "the folder that make build wrote")
+	bin := flag.String("bin", "bin", "the folder that make build wrote")
+	commit := flag.String("commit", "", "measure the binaries of this commit instead")
 	flag.IntVar(&b.rounds, "rounds", 3, "how often 1,000 pods are started and stopped")
 	flag.IntVar(&b.shrink, "shrink", 1, "divide the numbers of pods, gangs and nodes by this, from 1 to 10, for a quick look")
 	flag.Parse()
-	b.rows = strings.Split(*rows, ",")
+	b.rows, b.bin = strings.Split(*rows, ","), harness.Binaries(*bin)
 	ctrllog.SetLogger(logr.Discard())
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := b.run(ctx)
+	err := b.run(ctx, *commit)
 	stop()
-	if err = errors.Join(err, b.report(os.Stdout)); err != nil {
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "error:", err)
 		os.Exit(1)
 	}
 }
 
-func (b *bench) run(ctx context.Context) error {
+func (b *bench) run(ctx context.Context, commit string) (err error) {
 	for _, row := range b.rows {
 		if !slices.Contains(allRows(), row) {
 			return fmt.Errorf("there is no row %q; choose among %s", row, strings.Join(allRows(), ", "))
@@ -86,8 +89,14 @@ func (b *bench) run(ctx context.Context) error {
 	if b.rounds < 1 || b.shrink < 1 || b.shrink > 10 {
 		return errors.New("-rounds must be at least 1, and -shrink from 1 to 10")
 	}
+	if commit != "" {
+		if b.bin, err = harness.BuildCommit(ctx, commit); err != nil {
+			return err
+		}
+	}
+	b.printLine("ROW", "WORK", "MEASURED", "BASELINE", "TARGET", "RESULT")
 	for _, s := range scenarios() {
-		if !slices.ContainsFunc(s.rows, b.wants) {
+		if !b.wants(s.rows...) {
 			continue
 		}
 		b.note("== %s", s.name)
@@ -99,7 +108,7 @@ func (b *bench) run(ctx context.Context) error {
 }
 
 func (b *bench) play(ctx context.Context, s scenario) error {
-	c, err := startCluster(ctx, harness.Binaries(b.bin), s.nodes/b.shrink)
+	c, err := startCluster(ctx, b.bin, s.nodes/b.shrink)
 	if err != nil {
 		return err
 	}
@@ -109,7 +118,10 @@ func (b *bench) play(ctx context.Context, s scenario) error {
 	return errors.Join(err, c.stop())
 }
 
-func (b *bench) wants(row string) bool { return slices.Contains(b.rows, row) }
+// wants reports whether any of the rows was asked for.
+func (b *bench) wants(rows ...string) bool {
+	return slices.ContainsFunc(rows, func(row string) bool { return slices.Contains(b.rows, row) })
+}
 
 func (b *bench) note(format string, args ...any) {
 	fmt.Fprintf(b.progress, format+"\n", args...)

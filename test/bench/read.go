@@ -25,6 +25,9 @@ func (b *bench) largeGangs(ctx context.Context, c *cluster) error {
 // read times the reading commands on a namespace whose pods are all ready.
 func (b *bench) read(ctx context.Context, c *cluster, set *cliquesapi.PodCliqueSet, pods int, shape string) error {
 	const runs = 5
+	if err := c.calm(ctx); err != nil {
+		return err
+	}
 	repeat := func(shows string, run func() (string, error)) (times []time.Duration, err error) {
 		for range runs {
 			began := time.Now()

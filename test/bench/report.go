@@ -5,9 +5,7 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"slices"
-	"text/tabwriter"
 	"time"
 )
 
@@ -18,10 +16,24 @@ type figure struct {
 	met                        bool
 }
 
+// add prints a figure. A miss is no error, since times depend on the machine.
 func (b *bench) add(f figure) {
-	if b.wants(f.row) {
-		b.figures = append(b.figures, f)
+	if !b.wants(f.row) {
+		return
 	}
+	result := "MISSED"
+	switch {
+	case b.shrink > 1:
+		result = fmt.Sprintf("not judged at 1/%d of the size", b.shrink)
+	case f.met:
+		result = "met"
+	}
+	b.printLine(f.row, f.work, f.measured, f.baseline, f.target, result)
+}
+
+// printLine has fixed widths, since the later lines are not known yet.
+func (b *bench) printLine(row, work, measured, baseline, target, result string) {
+	fmt.Fprintf(b.results, "%-7s  %-62s  %-27s  %-25s  %-14s  %s\n", row, work, measured, baseline, target, result)
 }
 
 // addRatio judges a time by its baseline.
@@ -43,29 +55,6 @@ func (b *bench) addTimes(row, work string, times, baseline []time.Duration, base
 
 func (b *bench) addMemory(row, work string, peak, baseline float64, baselineWork string, limit float64) {
 	b.add(figure{row, work, fmt.Sprintf("%.1f MiB", peak), fmt.Sprintf("%s: %.1f MiB", baselineWork, baseline), fmt.Sprintf("%g MiB", limit), peak <= limit})
-}
-
-// report prints the figures. A miss is no error, since times depend on the machine.
-func (b *bench) report(w io.Writer) error {
-	if len(b.figures) == 0 {
-		return nil
-	}
-	slices.SortStableFunc(b.figures, func(x, y figure) int {
-		return cmp.Compare(slices.Index(allRows(), x.row), slices.Index(allRows(), y.row))
-	})
-	table := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
-	fmt.Fprintln(table, "ROW\tWORK\tMEASURED\tBASELINE\tTARGET\tRESULT")
-	for _, f := range b.figures {
-		result := "MISSED"
-		switch {
-		case b.shrink > 1:
-			result = fmt.Sprintf("not judged at 1/%d of the size", b.shrink)
-		case f.met:
-			result = "met"
-		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", f.row, f.work, f.measured, f.baseline, f.target, result)
-	}
-	return table.Flush()
 }
 
 func median[T cmp.Ordered](values []T) T {

@@ -17,6 +17,8 @@ import (
 	"github.com/prometheus/procfs"
 )
 
+const agentProcess = "agent"
+
 // cpu holds the CPU seconds of the agent and of each server, by name.
 type cpu map[string]float64
 
@@ -26,7 +28,7 @@ func (c *cluster) cpu() (cpu, error) {
 	if err = errors.Join(err, json.Unmarshal(content, &state)); err != nil {
 		return nil, err
 	}
-	state.Processes["agent"] = struct{ PID int }{c.agent.Cmd.Process.Pid}
+	state.Processes[agentProcess] = struct{ PID int }{c.agent.Cmd.Process.Pid}
 	used := cpu{}
 	for name, process := range state.Processes {
 		proc, err := procfs.NewProc(process.PID)
@@ -53,20 +55,32 @@ func (now cpu) since(before cpu) (total float64, parts string) {
 
 // calm returns once the cluster has worked off its backlog, so that no step pays for the one before.
 func (c *cluster) calm(ctx context.Context) error {
-	const window, idleShare = 2 * time.Second, 0.15
-	return eventually(ctx, "the cluster to calm down", func(ctx context.Context) (bool, error) {
+	return c.awaitIdle(ctx, "the cluster", 0.15, func(before, after cpu) float64 {
+		used, _ := after.since(before)
+		return used
+	})
+}
+
+// agentCalm does not wait for the controller manager, whose backlog of Services can outlast the agent's work by minutes.
+func (c *cluster) agentCalm(ctx context.Context) error {
+	return c.awaitIdle(ctx, "the agent", 0.03, func(before, after cpu) float64 { return after[agentProcess] - before[agentProcess] })
+}
+
+// awaitIdle returns once less than a share of one core is used.
+func (c *cluster) awaitIdle(ctx context.Context, what string, share float64, used func(before, after cpu) float64) error {
+	const window = 2 * time.Second
+	return eventually(ctx, what+" to calm down", func(ctx context.Context) (bool, error) {
 		before, err := c.cpu()
 		if err = errors.Join(err, pause(ctx, window)); err != nil {
 			return false, err
 		}
 		after, err := c.cpu()
-		used, _ := after.since(before)
-		return used < idleShare*window.Seconds(), err
+		return used(before, after) < share*window.Seconds(), err
 	})
 }
 
-// step times one thing, waits for calm, and notes whose CPU it took.
-func (b *bench) step(ctx context.Context, c *cluster, what string, timed func() (time.Duration, error)) (time.Duration, error) {
+// step times one thing, and notes whose CPU it took.
+func (b *bench) step(c *cluster, what string, timed func() (time.Duration, error)) (time.Duration, error) {
 	before, err := c.cpu()
 	if err != nil {
 		return 0, err
@@ -78,7 +92,7 @@ func (b *bench) step(ctx context.Context, c *cluster, what string, timed func() 
 	after, err := c.cpu()
 	total, parts := after.since(before)
 	b.note("%s: %s, and %.1f s of CPU (%s)", what, short(took), total, parts)
-	return took, errors.Join(err, c.calm(ctx))
+	return took, err
 }
 
 // peakMemory is the most that a process has had resident, in MiB, the pages of its program included.
