@@ -21,20 +21,17 @@ func TestBackupOfAnEmptiedNamespaceReplacesNoGoodOne(t *testing.T) {
 	w.eventually("the namespace has its account", func() error { return want("exit", w.kubectl("", "get", "sa", "default").code, 0) })
 	dir := filepath.Join(t.TempDir(), "sp ace; $(x)")
 	// Names go by the second, so a backup may have to wait for the next.
-	create := func() (r result) {
-		w.eventually("a backup is made", func() error {
-			before := time.Now().Unix()
-			if listed := w.backup("list", dir, "-o", "jsonpath={.backups[0].createdAt}").stdout; listed >= time.Unix(before, 0).UTC().Format(time.RFC3339) {
-				return want("the last backup's time", listed, "an earlier one")
-			}
-			r = w.succeeded(w.backup("create", dir+"/", "-n", w.ns, "--keep=1"))
-			return nil
+	var last time.Time
+	create := func() result {
+		w.eventually("the name is free", func() error {
+			return want("a later second", time.Now().Unix() > last.Unix(), true)
 		})
-		return r
+		defer func() { last = time.Now() }()
+		return w.succeeded(w.backup("create", dir+"/", "-n", w.ns, "--keep=1"))
 	}
 	good, _, _ := strings.Cut(create().stdout, " saved")
 	w.succeeded(w.kubectl("", "delete", "cm", "c-000"))
-	w.must(contains(create().stderr, "only an empty namespace", good+" (objects: 3) is not pruned", "prune '"+dir+"/' --series="+w.ns+" --force"))
+	w.must(contains(create().stderr, "only an empty namespace", "much smaller than the earlier "+good, good+" (objects: 3) is not pruned", "prune '"+dir+"/' --series="+w.ns+" --force"))
 	w.must(want("empty backups that prune each other", strings.Count(create().stdout, "pruned"), 1))
 	w.backupSays(0, []string{"prune", dir, "--keep=1", "--yes"}, "Nothing to prune")
 	w.backupSays(0, []string{"list", dir}, "Empty", "Complete")

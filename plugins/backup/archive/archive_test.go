@@ -177,14 +177,14 @@ func TestSalvage(t *testing.T) {
 	stored := pack(t, unpack(t, whole))
 	third := bytes.Index(stored, []byte("objects/configmaps/team/c.json"))
 	for name, tc := range map[string]struct {
-		file         []byte
-		names, lacks string
+		file          []byte
+		names, damage string
 	}{
 		"no damage":             {whole, "abc", ""},
-		"the last byte is lost": {whole[:len(whole)-1], "abc", "truncated); objects salvaged: 3."},
-		"a value is altered":    {bytes.Replace(stored, []byte("value"), []byte("valve"), 1), "bc", "a.json\" does not match its checksum); objects salvaged: 2."},
-		"an object is broken":   {bytes.Replace(stored, []byte(`"value"`), []byte(`"value?`), 1), "bc", "not a JSON object); objects salvaged: 2."},
-		"the end is lost":       {stored[:third+10], "ab", "2 have lost their checksums"},
+		"the last byte is lost": {whole[:len(whole)-1], "abc", "truncated; objects salvaged: 3."},
+		"a value is altered":    {bytes.Replace(stored, []byte("value"), []byte("valve"), 1), "bc", "a.json\" does not match its checksum; objects salvaged: 2."},
+		"an object is broken":   {bytes.Replace(stored, []byte(`"value"`), []byte(`"value?`), 1), "bc", "not a JSON object; objects salvaged: 2."},
+		"the end is lost":       {stored[:third+10], "ab", "2 of them have lost their checksums"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			contents, err := Salvage(t.Context(), bytes.NewReader(tc.file), Keys{})
@@ -198,8 +198,8 @@ func TestSalvage(t *testing.T) {
 					t.Errorf("got %v", item.Object)
 				}
 			}
-			if lacks := strings.Join(contents.Missing, ""); names != tc.names || !strings.Contains(lacks+".", tc.lacks) || (lacks == "") != (tc.lacks == "") {
-				t.Errorf("got %q, which lacks %q", names, lacks)
+			if damage := strings.Join(contents.Damage, " "); names != tc.names || !strings.Contains(damage+".", tc.damage) || (len(contents.Missing) == 0) != (tc.damage == "") {
+				t.Errorf("got %q, with %q and lacking %q", names, damage, contents.Missing)
 			}
 		})
 	}

@@ -35,6 +35,8 @@ type Entry struct {
 type Contents struct {
 	*Summary
 	Entries []*Entry
+	// Damage says what Salvage found wrong.
+	Damage []string
 
 	spool *os.File
 	seal  cipher.AEAD

@@ -117,7 +117,7 @@ func ParseRecipient(key string) (age.Recipient, error) {
 
 // ReadPassphrase returns the first line of a file that is not blank, without the blanks around it.
 func ReadPassphrase(path string) (string, error) {
-	text, err := readText(path)
+	text, err := ReadText(path)
 	if err != nil {
 		return "", err
 	}
@@ -129,7 +129,7 @@ func ReadPassphrase(path string) (string, error) {
 }
 
 func readKeyLines(path string) ([]string, error) {
-	text, err := readText(path)
+	text, err := ReadText(path)
 	var lines []string
 	for line := range strings.Lines(text) {
 		if line = strings.TrimSpace(line); line != "" && !strings.HasPrefix(line, "#") {
@@ -139,8 +139,8 @@ func readKeyLines(path string) ([]string, error) {
 	return lines, err
 }
 
-// readText reads a small file as an editor or PowerShell may have saved it.
-func readText(path string) (string, error) {
+// ReadText reads a small file as an editor or PowerShell may have saved it.
+func ReadText(path string) (string, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return "", err
@@ -148,7 +148,7 @@ func readText(path string) (string, error) {
 	defer file.Close() //nolint:errcheck // only read
 	data, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), largestKeyFile+1))
 	if len(data) > largestKeyFile {
-		return "", fmt.Errorf("%s is larger than 1 MiB, and so no key file", path)
+		return "", fmt.Errorf("%s is larger than 1 MiB, and so no file of keys or settings", path)
 	}
 	return strings.ReplaceAll(string(data), "\r", "\n"), err
 }

@@ -30,12 +30,12 @@ func Salvage(ctx context.Context, in io.Reader, keys Keys) (*Contents, error) {
 		c.Close()
 		return nil, fmt.Errorf("%s, and no object can be salvaged; use another copy, or an earlier backup", damage)
 	}
-	lost := fmt.Sprintf("whatever the damage took (%s); objects salvaged: %d", damage, len(c.Entries))
+	c.Damage = []string{fmt.Sprintf("%s; objects salvaged: %d", damage, len(c.Entries))}
 	// age vouches for all that it decrypts.
 	if unchecked > 0 && !c.Encrypted {
-		lost += fmt.Sprintf(", of which %d have lost their checksums and may be altered", unchecked)
+		c.Damage = append(c.Damage, fmt.Sprintf("%d of them have lost their checksums, and may be altered", unchecked))
 	}
-	c.Index = r.tally.index(append(c.Missing, lost))
+	c.Index = r.tally.index(append(c.Missing, "any object that the damage destroyed"))
 	c.Objects = len(c.Entries)
 	return c, nil
 }

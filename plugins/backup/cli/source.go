@@ -119,7 +119,10 @@ func (s *source) load(ctx context.Context, address string, keys archive.Keys) (c
 		}()
 	}
 	if s.salvage {
-		return s.loadDamaged(ctx, address, keys)
+		if contents, err = s.loadDamaged(ctx, address, keys); err == nil {
+			s.host.Warn(contents.Damage...)
+		}
+		return contents, err
 	}
 	if address == stream {
 		return archive.Load(ctx, s.host.Stdin(), keys)

@@ -42,6 +42,8 @@ func TestTheProfilesEndpoint(t *testing.T) {
 		"[default]\nendpoint_url = https://a.example\n":                                                                           "https://a.example",
 		"\ufeff[default] \r\nendpoint_url=https://a.example # ours\r\n":                                                           "https://a.example",
 		"[default]\nendpoint_url = https://a.example\nservices = own\n[services own]\ns3 =\n  endpoint_url = https://b.example\n": "https://b.example",
+		"[default]\rEndpoint_URL = https://a.example\r":                                                                           "https://a.example",
+		"[default]\r\ns3 =\r\n  endpoint_url = https://b.example\r\n":                                                             "https://b.example",
 		"[default\nendpoint_url = https://a.example\n":                                                                            "is not a valid AWS config file",
 	} {
 		withoutAWS(t)

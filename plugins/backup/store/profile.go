@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/go-ini/ini"
+
+	"github.com/kubectl-grove/grove/plugins/backup/archive"
 )
 
 // profile is the settings in ~/.aws that apply.
@@ -40,9 +42,11 @@ func readProfile() (profile, error) {
 			p.settings[key.Name()] = key.Value()
 		}
 	}
-	for _, nested := range config.Section("services " + p.settings["services"]).Key("s3").NestedValues() {
-		if name, value, _ := strings.Cut(nested, "="); strings.TrimSpace(name) == "endpoint_url" {
-			p.settings["endpoint_url"] = value
+	for _, section := range append(sections, config.Section("services "+p.get("services"))) {
+		for _, nested := range section.Key("s3").NestedValues() {
+			if name, value, _ := strings.Cut(nested, "="); strings.TrimSpace(name) == "endpoint_url" {
+				p.settings["endpoint_url"] = value
+			}
 		}
 	}
 	return p, nil
@@ -58,12 +62,16 @@ func readAWSFile(variable, name string) (*ini.File, error) {
 	if info, err := os.Stat(path); err != nil || info.IsDir() {
 		return ini.Empty(), nil //nolint:nilerr // most pods and many users have no such file
 	}
-	file, err := ini.LoadSources(ini.LoadOptions{AllowNestedValues: true, PreserveSurroundedQuote: true, SpaceBeforeInlineComment: true}, path)
-	if err == nil || os.IsPermission(err) {
-		return file, err
+	text, err := archive.ReadText(path)
+	if err != nil {
+		return nil, err
 	}
-	// The parser's message would quote the line, which may hold a key.
-	return nil, fmt.Errorf("%s is not a valid AWS %s file; correct it, or name another in %s", path, name, variable)
+	file, err := ini.LoadSources(ini.LoadOptions{InsensitiveKeys: true, AllowNestedValues: true, PreserveSurroundedQuote: true, SpaceBeforeInlineComment: true}, []byte(text))
+	if err != nil {
+		// The parser's message would quote the line, which may hold a key.
+		return nil, fmt.Errorf("%s is not a valid AWS %s file; correct it, or name another in %s", path, name, variable)
+	}
+	return file, nil
 }
 
 // Resolved fills in the endpoint and the region from the environment and the AWS profile. For Amazon's S3, the endpoint stays empty.

@@ -16,6 +16,8 @@ type Pruning struct {
 	Unusable []Backup
 	// Spared holds the backups that stay only because the newer ones are much smaller, or are not encrypted.
 	Spared []Backup
+	// Shrunk holds the backups that stay, and are much smaller than an earlier one.
+	Shrunk []Backup
 }
 
 // PlanPrune applies the rules to one series, or to each if that is empty.
@@ -60,6 +62,8 @@ func (f *Folder) plan(ctx context.Context, backups []Backup, rules Retention, no
 			plan.Unusable = append(plan.Unusable, b)
 		case slices.ContainsFunc(forced, is):
 			plan.Spared = append(plan.Spared, b)
+		case b.ShrunkFrom != "":
+			plan.Shrunk = append(plan.Shrunk, b)
 		}
 	}
 	return plan, nil
