@@ -15,22 +15,6 @@ import (
 	"github.com/kubectl-grove/grove/internal/kube"
 )
 
-// jobIndex finds a job's children without a scan of their namespace.
-const jobIndex = "job"
-
-// ChildrenOf lists the cached objects that are labelled as part of a job.
-func ChildrenOf(job Key) []client.ListOption {
-	return []client.ListOption{client.InNamespace(job.Namespace), client.MatchingFields{jobIndex: job.Name}}
-}
-
-// JobKey is the Watch.Keys of a job's children.
-func JobKey(_ context.Context, obj client.Object) []Key {
-	if job := kube.JobOf(obj); job != "" {
-		return []Key{{Namespace: obj.GetNamespace(), Name: job}}
-	}
-	return nil
-}
-
 // OwnKey is the Watch.Keys of the kind that a controller reconciles.
 func OwnKey(_ context.Context, obj client.Object) []Key {
 	return []Key{client.ObjectKeyFromObject(obj)}
@@ -39,6 +23,12 @@ func OwnKey(_ context.Context, obj client.Object) []Key {
 type subscription struct {
 	Watch
 	controller int
+}
+
+func (s subscription) observe(obj client.Object, deleted bool) {
+	if s.Observe != nil {
+		s.Observe(obj, deleted)
+	}
 }
 
 func subscriptionsByKind(controllers []Controller) map[reflect.Type][]subscription {
@@ -63,7 +53,7 @@ func (e *Engine) cacheOptions(kinds map[reflect.Type][]subscription, fail func(e
 		Scheme:                       e.opts.Scheme,
 		ReaderFailOnMissingInformer:  true,
 		DefaultUnsafeDisableDeepCopy: &shared,
-		DefaultTransform:             trim,
+		DefaultTransform:             transform(kinds),
 		ByObject:                     map[client.Object]cache.ByObject{},
 		DefaultWatchErrorHandler: func(ctx context.Context, r *toolscache.Reflector, err error) {
 			// Later on the same answers come from an API server that is still starting.
@@ -89,15 +79,7 @@ func (e *Engine) subscribe(ctx context.Context, c cache.Cache, subs []subscripti
 	if err != nil {
 		return nil, fmt.Errorf("watch %T: %w", kind, err)
 	}
-	if err := c.IndexField(ctx, kind, jobIndex, func(obj client.Object) []string {
-		if job := kube.JobOf(obj); job != "" {
-			return []string{job}
-		}
-		return nil
-	}); err != nil {
-		return nil, fmt.Errorf("index %T: %w", kind, err)
-	}
-	if err := e.share(kind, informer); err != nil {
+	if err := e.indexChildren(informer, subs); err != nil {
 		return nil, fmt.Errorf("index %T: %w", kind, err)
 	}
 	for _, sub := range subs {
@@ -119,6 +101,7 @@ func (e *Engine) subscribe(ctx context.Context, c cache.Cache, subs []subscripti
 		}
 		if obj, ok := event.(client.Object); ok {
 			for _, sub := range subs {
+				sub.observe(obj, gone)
 				enqueue(sub, obj)
 			}
 			e.tracker.saw(obj, gone)
@@ -136,6 +119,7 @@ func (e *Engine) subscribe(ctx context.Context, c cache.Cache, subs []subscripti
 				return
 			}
 			for _, sub := range subs {
+				sub.observe(after, false)
 				if sub.Changed == nil || sub.Changed(before, after) {
 					enqueue(sub, before)
 					enqueue(sub, after)

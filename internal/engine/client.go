@@ -81,7 +81,7 @@ func (c trackedClient) deleteWatched(ctx context.Context, obj client.Object, opt
 	if err != nil || c.engine.opts.DryRun || !alive {
 		c.engine.tracker.forgetDeletion(obj.GetUID())
 	}
-	c.engine.doubt(ctx, obj, err)
+	c.engine.noteUnconfirmed(ctx, obj, err)
 	return err
 }
 
@@ -105,7 +105,7 @@ func (s trackedStatus) Patch(ctx context.Context, obj client.Object, patch clien
 
 func (e *Engine) written(ctx context.Context, obj client.Object, action string, err error) error {
 	if err != nil {
-		e.doubt(ctx, obj, err)
+		e.noteUnconfirmed(ctx, obj, err)
 		return err
 	}
 	// A pass may hold thousands of replies, of which this is the largest part.

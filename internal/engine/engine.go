@@ -31,9 +31,6 @@ import (
 // catchUpLimit bounds the wait for the cache to show our own writes.
 const catchUpLimit = 30 * time.Second
 
-// maxSpacing bounds how long a change waits for its pass, however large the key.
-const maxSpacing = time.Second
-
 // Options says what to run, and where.
 type Options struct {
 	Config     *rest.Config
@@ -76,7 +73,7 @@ type lateCache struct{ client.Reader }
 // Start fills the cache, and keeps it current until ctx ends. Nothing is written before Run or Settle.
 func Start(ctx context.Context, opts Options) (*Engine, error) {
 	e := &Engine{
-		opts: opts, queue: newQueue(opts.Clock, opts.DryRun), tracker: newTracker(),
+		opts: opts, queue: newQueue(opts.Clock, opts.DryRun), tracker: newTracker(), stores: map[reflect.Type]toolscache.Indexer{},
 		durations: promauto.With(opts.Metrics).NewHistogramVec(prometheus.HistogramOpts{
 			Name: "grove_reconcile_duration_seconds", Help: "Time taken by one pass of a controller.",
 		}, []string{"controller"}),
@@ -107,7 +104,7 @@ func Start(ctx context.Context, opts Options) (*Engine, error) {
 		Wake:    e.wake,
 		Events:  kube.Events{Client: live, Clock: opts.Clock, Log: opts.Log},
 		Clock:   opts.Clock, Log: opts.Log, Metrics: opts.Metrics, Scope: opts.Scope, AgentImage: opts.AgentImage, Options: opts.Values,
-		OnDemand: opts.OnDemand, DryRun: opts.DryRun,
+		OnDemand: opts.OnDemand, DryRun: opts.DryRun, stores: e.stores,
 	}
 	for _, plugin := range opts.Plugins {
 		e.controllers = append(e.controllers, plugin.Controllers(env)...)
@@ -119,7 +116,7 @@ func Start(ctx context.Context, opts Options) (*Engine, error) {
 	if err := dropUnavailable(ctx, live, kinds); err != nil {
 		return nil, err
 	}
-	e.watched, e.stores = kinds, map[reflect.Type]toolscache.Indexer{}
+	e.watched = kinds
 	cacheOpts := e.cacheOptions(kinds, fail)
 	cacheOpts.Mapper = live.RESTMapper()
 	informers, err := cache.New(opts.Config, cacheOpts)
@@ -220,19 +217,19 @@ func (e *Engine) dispatch(ctx context.Context, done func() bool) {
 func (e *Engine) pass(ctx context.Context, controller Controller, key Key) outcome {
 	log := e.opts.Log.With("controller", controller.Name, "namespace", key.Namespace, "name", key.Name)
 	var wrote atomic.Bool
-	var unsure doubts
-	ctx = context.WithValue(ctx, doubtsKey{}, &unsure)
+	var unknown unconfirmed
+	ctx = context.WithValue(ctx, unconfirmedKey{}, &unknown)
 	started := e.opts.Clock.Now()
 	result, err := reconcile(context.WithValue(ctx, wroteKey{}, &wrote), controller, key)
 	e.durations.WithLabelValues(controller.Name).Observe(e.opts.Clock.Since(started).Seconds())
 	// A conflict only means that the cache was behind.
-	if err != nil && !apierrors.IsConflict(err) && ctx.Err() == nil {
+	if failed := slices.DeleteFunc(kube.Flatten(err), apierrors.IsConflict); len(failed) > 0 && ctx.Err() == nil {
 		e.failures.WithLabelValues(controller.Name).Inc()
-		log.ErrorContext(ctx, "reconciliation failed and will be retried", "error", err)
+		log.ErrorContext(ctx, "reconciliation failed and will be retried", "error", errors.Join(failed...))
 	}
 
-	if wrote.Load() || len(unsure.objects) > 0 {
-		if !e.resolve(ctx, unsure.objects) && ctx.Err() == nil {
+	if wrote.Load() || len(unknown.objects) > 0 {
+		if !e.confirm(ctx, unknown.objects) && ctx.Err() == nil {
 			log.WarnContext(ctx, "the API server has not said whether a failed write was stored; going on")
 		}
 		limited, cancel := context.WithTimeout(ctx, catchUpLimit)
@@ -241,13 +238,8 @@ func (e *Engine) pass(ctx context.Context, controller Controller, key Key) outco
 			log.WarnContext(ctx, "the cache has not caught up with our writes; going on")
 		}
 	}
-	if rest := min(result.Spacing, maxSpacing) - e.opts.Clock.Since(started); rest > 0 {
-		rested := make(chan struct{})
-		defer e.opts.Clock.AfterFunc(rest, func() { close(rested) }).Stop()
-		select {
-		case <-ctx.Done():
-		case <-rested:
-		}
+	if result.Then != nil {
+		result.Then()
 	}
 	return outcome{Result: result, err: err, wrote: wrote.Load()}
 }

@@ -6,16 +6,20 @@ import (
 	"io/fs"
 	"log/slog"
 	"maps"
+	"reflect"
 	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/utils/clock"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/kube"
@@ -99,11 +103,26 @@ type Env struct {
 	AgentImage string
 	// Options holds the value of every plugin's every option.
 	Options map[string]string
+
+	stores map[reflect.Type]toolscache.Indexer
 }
 
 // Scope limits which jobs are written to. Its zero value is the whole cluster.
 type Scope struct {
 	Namespace, Job string
+	// Kind tells jobs of one name apart, or is empty.
+	Kind string
+}
+
+// CoversJob is Covers for a job whose kind is known.
+func (s Scope) CoversJob(kind, namespace, job string) bool {
+	return s.Covers(namespace, job) && (s.Kind == "" || s.Kind == kind)
+}
+
+// CoversChild reports whether the scope includes the job that controls an object.
+func (s Scope) CoversChild(child client.Object) bool {
+	owner := ptr.Deref(metav1.GetControllerOfNoCopy(child), metav1.OwnerReference{})
+	return s.CoversJob(owner.Kind, child.GetNamespace(), kube.JobOf(child))
 }
 
 // Covers reports whether the scope includes a job.
@@ -133,6 +152,13 @@ type Watch struct {
 	Optional bool
 	// Indexes let the cache be listed by client.MatchingFields. Each name may be defined once for a kind.
 	Indexes map[string]client.IndexerFunc
+	// Part, if set, divides a job's children for ChildrenIn. One watch of a kind may set it.
+	Part func(client.Object) string
+	// Keep, if set, restores to the object that is cached what the controller reads of the
+	// original's metadata and spec, beyond what schedules a pod.
+	Keep func(original, cached client.Object)
+	// Observe, if set, sees every version of every object before its keys are queued. It must not block.
+	Observe func(obj client.Object, deleted bool)
 	// Changed picks the updates that matter. If nil, all do.
 	Changed func(before, after client.Object) bool
 	// Keys says what to reconcile when the object appears, changes or goes.
@@ -154,6 +180,8 @@ func SpecChanged(before, after client.Object) bool {
 
 // Result says what a reconciliation is waiting for. Waiting is not an error.
 type Result struct {
+	// Requeue says that the pass left work for the next, which follows at once.
+	Requeue bool
 	// RequeueAfter asks for another pass even if nothing changes.
 	RequeueAfter time.Duration
 	// InFlight keeps an on-demand run from ending, because it would leave
@@ -161,9 +189,8 @@ type Result struct {
 	InFlight bool
 	// Unfinished tells the user of an on-demand run what will need a reconciler later.
 	Unfinished []string
-	// Spacing is the least time from the start of this pass to that of the next. A key whose
-	// passes go through thousands of objects would otherwise keep a core busy for as long as events come.
-	Spacing time.Duration
+	// Then, if set, is called once the cache shows what this pass wrote, even if the pass failed.
+	Then func()
 }
 
 // RequeueWithin brings the next pass forward to at most d from now.

@@ -153,7 +153,7 @@ func (q *queue) finish(t task, o outcome) {
 	switch {
 	case o.wrote:
 		clear(q.idle)
-	case o.InFlight && o.err == nil:
+	case (o.InFlight || o.Requeue) && o.err == nil:
 		delete(q.idle, t)
 	default:
 		q.idle[t]++
@@ -168,7 +168,8 @@ func (q *queue) finish(t task, o outcome) {
 		}
 	}
 	switch {
-	case e.queued:
+	case e.queued || o.Requeue && o.err == nil:
+		e.queued = true
 		q.ready[t.controller] = append(q.ready[t.controller], t)
 	case o.RequeueAfter > 0:
 		e.timer = q.clock.AfterFunc(o.RequeueAfter, func() { q.add(t) })

@@ -1,30 +1,56 @@
 package engine
 
 import (
-	"maps"
-	"slices"
+	"reflect"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/podspec"
 )
 
-// trim drops what no controller reads before an object enters the cache. Every
-// pod and node of the cluster is there, so these fields decide the agent's size.
-// A trimmed object may be patched, but never sent back whole.
-func trim(event any) (any, error) {
-	if obj, ok := event.(metav1.Object); ok {
-		obj.SetManagedFields(nil)
+// transform trims each object before it enters the cache, and lets its watches keep more.
+func transform(kinds map[reflect.Type][]subscription) toolscache.TransformFunc {
+	return func(event any) (any, error) {
+		obj, ok := event.(client.Object)
+		if !ok {
+			return event, nil
+		}
+		original := shallowCopy(obj)
+		trim(obj)
+		for _, sub := range kinds[reflect.TypeOf(obj)] {
+			if sub.Keep != nil {
+				sub.Keep(original, obj)
+			}
+		}
+		return obj, nil
 	}
-	switch obj := event.(type) {
+}
+
+func shallowCopy(obj client.Object) client.Object {
+	copied := reflect.New(reflect.TypeOf(obj).Elem())
+	copied.Elem().Set(reflect.ValueOf(obj).Elem())
+	return copied.Interface().(client.Object) //nolint:forcetypeassert // of obj's own type
+}
+
+// trim leaves an object what schedules a pod and what tells its state. Every pod and node of
+// the cluster is cached, so the rest would decide the agent's size. A trimmed object may be
+// patched, but never sent back whole. Fields of the metadata and the spec are replaced, not changed in place.
+func trim(obj client.Object) {
+	obj.SetManagedFields(nil)
+	switch obj := obj.(type) {
 	case *corev1.Pod:
 		trimPod(obj)
 	case *corev1.Node:
 		obj.Annotations = nil
 		obj.Status = corev1.NodeStatus{Allocatable: obj.Status.Allocatable}
 	case *corev1.PersistentVolume:
-		trimVolume(obj)
+		obj.Annotations = ownAnnotations(obj)
+		obj.Spec = corev1.PersistentVolumeSpec{NodeAffinity: obj.Spec.NodeAffinity}
 	case *corev1.PersistentVolumeClaim:
 		obj.Annotations = nil
 		obj.Spec = corev1.PersistentVolumeClaimSpec{VolumeName: obj.Spec.VolumeName}
@@ -36,20 +62,18 @@ func trim(event any) (any, error) {
 			obj.Status.Allocation.Devices.Config = nil
 		}
 	}
-	return event, nil
 }
 
-func foreignAnnotation(key, _ string) bool { return !strings.HasPrefix(key, "grove.io/") }
-
-func trimVolume(volume *corev1.PersistentVolume) {
-	if maps.DeleteFunc(volume.Annotations, foreignAnnotation); len(volume.Annotations) == 0 {
-		volume.Annotations = nil
+func ownAnnotations(obj client.Object) (own map[string]string) {
+	for key, value := range obj.GetAnnotations() {
+		if strings.HasPrefix(key, "grove.io/") {
+			if own == nil {
+				own = map[string]string{}
+			}
+			own[key] = value
+		}
 	}
-	csi := volume.Spec.CSI
-	volume.Spec = corev1.PersistentVolumeSpec{NodeAffinity: volume.Spec.NodeAffinity, ClaimRef: volume.Spec.ClaimRef}
-	if csi != nil {
-		volume.Spec.CSI = &corev1.CSIPersistentVolumeSource{Driver: csi.Driver, VolumeHandle: csi.VolumeHandle}
-	}
+	return own
 }
 
 // trimSlice keeps of a device's description only the texts, by which classes select it.
@@ -68,28 +92,14 @@ func trimSlice(slice *resourcev1.ResourceSlice) {
 }
 
 func trimPod(pod *corev1.Pod) {
-	maps.DeleteFunc(pod.Annotations, foreignAnnotation)
-	claimed := func(name string) bool {
-		return slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == name && v.PersistentVolumeClaim != nil })
-	}
-	for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
-		for i, c := range containers {
-			containers[i] = corev1.Container{
-				Name: c.Name, Resources: c.Resources, RestartPolicy: c.RestartPolicy,
-				Ports:         keep(c.Ports, func(p corev1.ContainerPort) bool { return p.HostPort != 0 }),
-				VolumeMounts:  keep(c.VolumeMounts, func(m corev1.VolumeMount) bool { return claimed(m.Name) }),
-				VolumeDevices: keep(c.VolumeDevices, func(d corev1.VolumeDevice) bool { return claimed(d.Name) }),
-			}
-		}
-	}
-	pod.Spec.Volumes = keep(pod.Spec.Volumes, func(v corev1.Volume) bool {
-		return v.PersistentVolumeClaim != nil || v.Ephemeral != nil || v.Secret != nil
-	})
+	pod.Annotations = ownAnnotations(pod)
+	pod.Spec.InitContainers, pod.Spec.Containers = podspec.ForScheduling(pod.Spec.InitContainers), podspec.ForScheduling(pod.Spec.Containers)
+	pod.Spec.Volumes = kube.Filter(pod.Spec.Volumes, podspec.Claimed)
 	pod.Spec.EphemeralContainers, pod.Spec.SecurityContext, pod.Spec.ImagePullSecrets = nil, nil, nil
 	if pod.Spec.NodeName != "" {
 		pod.Spec.Tolerations, pod.Spec.NodeSelector = nil, nil
-		if pod.Spec.Affinity != nil {
-			pod.Spec.Affinity.NodeAffinity = nil
+		if a := pod.Spec.Affinity; a != nil {
+			pod.Spec.Affinity = &corev1.Affinity{PodAffinity: a.PodAffinity, PodAntiAffinity: a.PodAntiAffinity}
 		}
 	}
 
@@ -99,14 +109,8 @@ func trimPod(pod *corev1.Pod) {
 			s.Image, s.ImageID, s.ContainerID, s.VolumeMounts, s.User = "", "", "", nil, nil
 		}
 	}
-	pod.Status.Conditions = keep(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+	pod.Status.Conditions = kube.Filter(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 		return c.Type == corev1.PodScheduled || c.Type == corev1.PodReady || c.Type == corev1.PodResizePending || c.Type == corev1.DisruptionTarget
 	})
 	pod.Status.EphemeralContainerStatuses, pod.Status.PodIPs, pod.Status.HostIPs = nil, nil, nil
-}
-
-// keep filters into a new slice, so that the old one's memory is freed.
-func keep[T any](items []T, wanted func(T) bool) []T {
-	items = slices.DeleteFunc(items, func(item T) bool { return !wanted(item) })
-	return append([]T(nil), items...)
 }

@@ -6,8 +6,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
+	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/placement"
 )
 
@@ -23,7 +25,7 @@ func parse[T any](t *testing.T, manifest string) *T {
 func trimmed[T any](t *testing.T, manifest string) *T {
 	t.Helper()
 	obj := parse[T](t, manifest)
-	if _, err := trim(obj); err != nil {
+	if _, err := transform(nil)(obj); err != nil {
 		t.Fatal(err)
 	}
 	return obj
@@ -98,23 +100,16 @@ func TestTrimKeepsTheWayFromAClaimToItsNodes(t *testing.T) {
 	expect(t, parse[corev1.PersistentVolume](t, volume), trimmed[corev1.PersistentVolume](t, volume+"  storageClassName: fast"))
 }
 
-func TestTrimKeepsTheWayFromAContainerToItsArray(t *testing.T) {
-	expect(t, parse[corev1.Pod](t, `
-spec:
-  volumes: [{name: a, persistentVolumeClaim: {claimName: a}}, {name: b, persistentVolumeClaim: {claimName: b}}]
-  containers: [{name: c, volumeMounts: [{name: a}], volumeDevices: [{name: b}]}]
-`), trimmed[corev1.Pod](t, `
-spec:
-  volumes: [{name: a, persistentVolumeClaim: {claimName: a}}, {name: b, persistentVolumeClaim: {claimName: b}}, {name: token, projected: {}}]
-  containers: [{name: c, volumeMounts: [{name: token}, {name: a}], volumeDevices: [{name: b}]}]
-`))
-	expect(t, parse[corev1.PersistentVolume](t, `
-metadata: {annotations: {grove.io/paused: "true"}}
-spec: {claimRef: {name: a}, csi: {driver: d, volumeHandle: h}}
-`), trimmed[corev1.PersistentVolume](t, `
-metadata: {annotations: {grove.io/paused: "true", other: x}}
-spec: {claimRef: {name: a}, csi: {driver: d, volumeHandle: h, volumeAttributes: {a: b}}}
-`))
+func TestAWatchKeepsWhatItReads(t *testing.T) {
+	keep := func(original, cached client.Object) {
+		cached.SetAnnotations(kube.Merge(cached.GetAnnotations(), map[string]string{"wanted": original.GetAnnotations()["wanted"]}))
+	}
+	kinds := subscriptionsByKind([]Controller{{Watches: []Watch{{Object: &corev1.Pod{}}, {Object: &corev1.Pod{}, Keep: keep}}}})
+	pod := parse[corev1.Pod](t, `metadata: {annotations: {grove.io/paused: "true", wanted: x, other: z}}`)
+	if _, err := transform(kinds)(pod); err != nil {
+		t.Fatal(err)
+	}
+	expect(t, map[string]string{"grove.io/paused": "true", "wanted": "x"}, pod.Annotations)
 }
 
 func TestTrimKeepsWhatCountsDevices(t *testing.T) {

@@ -190,3 +190,13 @@ func Objects[T any, P interface {
 	}
 	return objects
 }
+
+// Filter returns the items that match in a new slice, and leaves the old one as it is.
+func Filter[T any](items []T, matches func(T) bool) (kept []T) {
+	for _, item := range items {
+		if matches(item) {
+			kept = append(kept, item)
+		}
+	}
+	return kept
+}

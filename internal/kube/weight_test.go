@@ -27,7 +27,7 @@ func TestWeighFindsWhatIsNested(t *testing.T) {
 		"many empty structs":      {corev1.PodSpec{Volumes: make([]corev1.Volume, many)}, many * unsafe.Sizeof(corev1.Volume{})},
 		"many entries":            {corev1.PodSpec{NodeSelector: selector}, many * 2 * unsafe.Sizeof("")},
 	} {
-		if got := uintptr(Weigh(tc.spec) - Weigh(corev1.PodSpec{})); got < tc.least || got > 3*tc.least {
+		if got := uintptr(SizeOf(tc.spec) - SizeOf(corev1.PodSpec{})); got < tc.least || got > 3*tc.least {
 			t.Errorf("%s adds %d bytes, want %d to %d", name, got, tc.least, 3*tc.least)
 		}
 	}

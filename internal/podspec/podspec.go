@@ -6,6 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kubectl-grove/grove/internal/kube"
 )
 
 const (
@@ -79,4 +81,21 @@ func EnvFromLabel(name, label string) corev1.EnvVar {
 	return corev1.EnvVar{Name: name, ValueFrom: &corev1.EnvVarSource{
 		FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.labels['" + label + "']"},
 	}}
+}
+
+// ForScheduling returns copies of the containers with only what the scheduler and quota go by.
+func ForScheduling(containers []corev1.Container) []corev1.Container {
+	trimmed := slices.Clone(containers)
+	for i, c := range containers {
+		trimmed[i] = corev1.Container{
+			Name: c.Name, Resources: c.Resources, RestartPolicy: c.RestartPolicy,
+			Ports: kube.Filter(c.Ports, func(p corev1.ContainerPort) bool { return p.HostPort != 0 }),
+		}
+	}
+	return trimmed
+}
+
+// Claimed reports whether a volume comes from a PersistentVolumeClaim, and so may tie its pod to nodes.
+func Claimed(volume corev1.Volume) bool {
+	return volume.PersistentVolumeClaim != nil || volume.Ephemeral != nil
 }

@@ -1,97 +1,130 @@
-// Package quota decides whether a gang's minimum fits its namespace's
-// ResourceQuotas as a whole. The API server judges pod by pod, and gated pods
-// count, so two gangs could each get half of a quota and wait for ever.
+// Package quota counts what pods use of their namespace's ResourceQuotas. The API server
+// judges pod by pod, so two gangs could each get half of a quota and wait for ever.
 package quota
 
 import (
+	"fmt"
+	"maps"
 	"slices"
+	"sort"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
-	resourcehelper "k8s.io/component-helpers/resource"
+	quotav1 "k8s.io/apiserver/pkg/quota/v1"
+
+	"github.com/kubectl-grove/grove/internal/kube"
 )
 
-// Cost is what pods would use of each quota, by the quota's name.
+// Cost is an amount of each quota's resources, by the quota's name. Its methods return new ones.
 type Cost map[string]corev1.ResourceList
 
-// Add charges count copies of a pod to the quotas that cover it.
-func (c Cost) Add(quotas []corev1.ResourceQuota, pod *corev1.Pod, count int) {
-	usage := usageOf(pod)
-	for i := range quotas {
-		quota := &quotas[i]
-		if !covers(quota, pod) {
-			continue
+// LimitsPods reports whether a quota limits anything that pods use.
+func LimitsPods(quota *corev1.ResourceQuota) bool {
+	for name := range quota.Spec.Hard {
+		base := strings.TrimPrefix(strings.TrimPrefix(string(name), "requests."), "limits.")
+		if slices.Contains([]string{"pods", "count/pods", "cpu", "memory", "ephemeral-storage"}, base) ||
+			strings.HasPrefix(base, corev1.ResourceHugePagesPrefix) || base != string(name) && strings.Contains(base, "/") {
+			return true
 		}
-		for name := range quota.Spec.Hard {
-			amount := usage[name].DeepCopy()
-			if amount.IsZero() {
-				continue
+	}
+	return false
+}
+
+// Of charges a pod to the quotas that cover it.
+func Of(pod *corev1.Pod, quotas []*corev1.ResourceQuota) Cost {
+	cost, usage := Cost{}, usageOf(pod)
+	if kube.PodFinished(pod) {
+		usage = quotav1.Mask(usage, []corev1.ResourceName{"count/pods"})
+	}
+	for _, quota := range quotas {
+		if charged := quotav1.RemoveZeros(quotav1.Mask(usage, quotav1.ResourceNames(quota.Spec.Hard))); len(charged) > 0 && covers(quota, pod) {
+			cost[quota.Name] = charged
+		}
+	}
+	return cost
+}
+
+// Hard is what the quotas allow in all.
+func Hard(quotas []*corev1.ResourceQuota) Cost {
+	hard := Cost{}
+	for _, quota := range quotas {
+		hard[quota.Name] = quota.Spec.Hard
+	}
+	return hard
+}
+
+// Unused is what the API server would accept now. Its count falls a moment after a pod has gone.
+func Unused(quotas []*corev1.ResourceQuota) Cost {
+	unused := Hard(quotas)
+	for _, quota := range quotas {
+		unused[quota.Name] = quotav1.Subtract(quota.Spec.Hard, quota.Status.Used)
+	}
+	return unused
+}
+
+// Plus adds count times another cost. The count may be negative.
+func (c Cost) Plus(other Cost, count int) Cost {
+	sum := Cost{}
+	maps.Copy(sum, c)
+	for quota, amounts := range other {
+		sum[quota] = quotav1.Add(sum[quota], Times(amounts, count))
+	}
+	return sum
+}
+
+// Times multiplies each amount.
+func Times(amounts corev1.ResourceList, count int) corev1.ResourceList {
+	amounts = amounts.DeepCopy()
+	for name, amount := range amounts {
+		amount.Mul(int64(count))
+		amounts[name] = amount
+	}
+	return amounts
+}
+
+// Holds returns how many times, up to a limit, another cost fits into this one.
+func (c Cost) Holds(unit Cost, limit int) int {
+	return sort.Search(limit, func(n int) bool { return Cost{}.Plus(unit, n+1).Exceeds(c) != nil })
+}
+
+// Shortage is a resource of which a quota has too little.
+type Shortage struct {
+	Quota        string
+	Resource     corev1.ResourceName
+	Needed, Left resource.Quantity
+}
+
+// Exceeds returns the first resource of which there is less than this cost, or nil.
+func (c Cost) Exceeds(left Cost) *Shortage {
+	for _, quota := range slices.Sorted(maps.Keys(c)) {
+		if fits, short := quotav1.LessThanOrEqual(c[quota], left[quota]); !fits {
+			name := slices.Min(short)
+			shortage := &Shortage{Quota: quota, Resource: name, Needed: c[quota][name]}
+			if amount := left[quota][name]; amount.Sign() > 0 {
+				shortage.Left = amount
 			}
-			if c[quota.Name] == nil {
-				c[quota.Name] = corev1.ResourceList{}
-			}
-			amount.Mul(int64(count))
-			amount.Add(c[quota.Name][name])
-			c[quota.Name][name] = amount
+			return shortage
 		}
 	}
+	return nil
 }
 
-// usageOf lists a pod's resources under every name by which a quota may limit them.
-func usageOf(pod *corev1.Pod) corev1.ResourceList {
-	one := *resource.NewQuantity(1, resource.DecimalSI)
-	usage := corev1.ResourceList{corev1.ResourcePods: one, "count/pods": one}
-	requests := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
-	for name, amount := range resourcehelper.PodLimits(pod, resourcehelper.PodResourcesOptions{}) {
-		if !strings.Contains(string(name), "/") {
-			usage["limits."+name] = amount
-		}
-		// In a template the server has not yet copied limits to missing requests.
-		if _, ok := requests[name]; !ok {
-			requests[name] = amount
-		}
-	}
-	for name, amount := range requests {
-		usage["requests."+name] = amount
-		if !strings.Contains(string(name), "/") {
-			usage[name] = amount
-		}
-	}
-	return usage
+// Need is the start of a sentence.
+func (s *Shortage) Need() string {
+	return fmt.Sprintf("needs %s %s of ResourceQuota %s", quantity(s.Needed), s.Resource, s.Quota)
 }
 
-func covers(quota *corev1.ResourceQuota, pod *corev1.Pod) bool {
-	var scopes []corev1.ScopedResourceSelectorRequirement
-	for _, scope := range quota.Spec.Scopes {
-		scopes = append(scopes, corev1.ScopedResourceSelectorRequirement{ScopeName: scope, Operator: corev1.ScopeSelectorOpExists})
-	}
-	if quota.Spec.ScopeSelector != nil {
-		scopes = append(scopes, quota.Spec.ScopeSelector.MatchExpressions...)
-	}
-	return !slices.ContainsFunc(scopes, func(scope corev1.ScopedResourceSelectorRequirement) bool { return !inScope(scope, pod) })
-}
+func (s *Shortage) Error() string { return s.Need() + ", which has " + quantity(s.Left) + " left" }
 
-// inScope is false for scopes that it does not know, and so leaves them to the API server.
-func inScope(scope corev1.ScopedResourceSelectorRequirement, pod *corev1.Pod) bool {
-	switch scope.ScopeName {
-	case corev1.ResourceQuotaScopeTerminating:
-		return pod.Spec.ActiveDeadlineSeconds != nil
-	case corev1.ResourceQuotaScopeNotTerminating:
-		return pod.Spec.ActiveDeadlineSeconds == nil
-	case corev1.ResourceQuotaScopeBestEffort:
-		return pod.Status.QOSClass == corev1.PodQOSBestEffort
-	case corev1.ResourceQuotaScopeNotBestEffort:
-		return pod.Status.QOSClass != "" && pod.Status.QOSClass != corev1.PodQOSBestEffort
-	case corev1.ResourceQuotaScopePriorityClass:
-		class := pod.Spec.PriorityClassName
-		return map[corev1.ScopeSelectorOperator]bool{
-			corev1.ScopeSelectorOpIn:           slices.Contains(scope.Values, class),
-			corev1.ScopeSelectorOpNotIn:        !slices.Contains(scope.Values, class),
-			corev1.ScopeSelectorOpExists:       class != "",
-			corev1.ScopeSelectorOpDoesNotExist: class == "",
-		}[scope.Operator]
-	default:
-		return false
-	}
+// Over is the sentence for a cost that exceeds Hard.
+func (s *Shortage) Over() string { return s.Need() + ", which allows " + quantity(s.Left) + " in all" }
+
+// quantity takes a copy, since printing a quantity changes it.
+func quantity(q resource.Quantity) string { return q.String() }
+
+// Exceeded reports whether the API server refused an object because a quota is full.
+func Exceeded(err error) bool {
+	return apierrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota")
 }

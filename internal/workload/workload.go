@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/podspec"
+	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
 )
 
 // Workload is a job's gangs at one moment.
@@ -19,6 +20,10 @@ type Workload struct {
 	Kind schema.GroupVersionKind
 	// Gangs is empty for a job that should have no pods. A base gang comes before its scaled gangs.
 	Gangs []Gang
+	// Stored holds the job's PodGangs as they exist, by name.
+	Stored map[string]*gangapi.PodGang
+	// BaseMinimumsOnly leaves all other pods for later, while further base gangs are yet to be described.
+	BaseMinimumsOnly bool
 	// Topology gives the levels of the packs their node labels.
 	Topology Topology
 	// Handover names the back end that places the gangs, if Grove does not.
@@ -64,7 +69,7 @@ type PodSet struct {
 	Missing []Slot
 	// Blocked cannot be created yet, as when a terminating pod still has the name.
 	Blocked []Slot
-	// NewPod builds the gated pod of a slot. It is nil while the pod set may not get pods.
+	// NewPod builds the gated pod of a slot, or an example for the zero Slot. It is nil while the pod set may not get pods.
 	NewPod func(Slot) *corev1.Pod
 }
 

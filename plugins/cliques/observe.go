@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
@@ -25,52 +26,66 @@ import (
 var errNoNVLink = errors.New("annotation " + api.AnnotationMNNVLGroup + " asks for multi-node NVLink, and the cluster has no ComputeDomain kind; " +
 	"install NVIDIA's DRA driver, or set the annotation to none")
 
-func (r *reconciler) observe(ctx context.Context, set *api.PodCliqueSet) (*plan.Observed, error) {
-	var all plan.Labelled
-	if err := errors.Join(
-		children(ctx, r.env, set, &api.PodCliqueScalingGroupList{}, &all.Groups),
-		children(ctx, r.env, set, &api.PodCliqueList{}, &all.Cliques),
-		children(ctx, r.env, set, &gangapi.PodGangList{}, &all.Gangs),
-		children(ctx, r.env, set, &corev1.PodList{}, &all.Pods),
-		children(ctx, r.env, set, &corev1.ServiceList{}, &all.Services),
-		children(ctx, r.env, set, &rbacv1.RoleList{}, &all.Roles),
-		children(ctx, r.env, set, &rbacv1.RoleBindingList{}, &all.Bindings),
-		children(ctx, r.env, set, &autoscalingv2.HorizontalPodAutoscalerList{}, &all.Autoscalers),
-		children(ctx, r.env, set, &resourcev1.ResourceClaimList{}, &all.Claims),
-	); err != nil {
-		return nil, fmt.Errorf("list the children of %s: %w", set.Name, err)
+// observe reads the children of some replicas, and those that all share.
+func (c *controller) observe(ctx context.Context, set *api.PodCliqueSet, replicas []int32) (*plan.Observed, error) {
+	parts := []string{partName(plan.NoReplica)}
+	for _, index := range replicas {
+		parts = append(parts, partName(index))
+	}
+	all, err := c.children(ctx, set, parts)
+	return plan.Observe(set, all), err
+}
+
+func partName(replica int32) string { return strconv.Itoa(int(replica)) }
+
+func partOf(child client.Object) string { return partName(plan.ReplicaOf(child)) }
+
+// children reads those of all replicas if parts is nil.
+func (c *controller) children(ctx context.Context, set *api.PodCliqueSet, parts []string) (plan.Labelled, error) {
+	all := plan.Labelled{
+		Groups:      cached[*api.PodCliqueScalingGroup](c.env, set, parts),
+		Cliques:     cached[*api.PodClique](c.env, set, parts),
+		Gangs:       cached[*gangapi.PodGang](c.env, set, parts),
+		Pods:        cached[*corev1.Pod](c.env, set, parts),
+		Services:    cached[*corev1.Service](c.env, set, parts),
+		Roles:       cached[*rbacv1.Role](c.env, set, parts),
+		Bindings:    cached[*rbacv1.RoleBinding](c.env, set, parts),
+		Autoscalers: cached[*autoscalingv2.HorizontalPodAutoscaler](c.env, set, parts),
+		Claims:      cached[*resourcev1.ResourceClaim](c.env, set, parts),
 	}
 	// ComputeDomains are read from the server, so that the CRD may come and go without a watch to keep up.
 	wanted := plan.WantsDomains(set)
 	if wanted || slices.ContainsFunc(all.Pods, func(pod *corev1.Pod) bool { return plan.DomainOf(pod) != "" }) {
 		var domains nvlink.ComputeDomainList
-		err := r.env.Live.List(ctx, &domains, client.InNamespace(set.Namespace), client.MatchingLabels(kube.JobLabels(set.Name)))
+		err := c.env.Live.List(ctx, &domains, client.InNamespace(set.Namespace), client.MatchingLabels(kube.JobLabels(set.Name)))
 		switch unserved := meta.IsNoMatchError(err) || apierrors.IsNotFound(err); {
 		case unserved && wanted:
-			return nil, errNoNVLink
+			return all, c.invalid(set, errNoNVLink)
 		case !unserved && err != nil:
-			return nil, fmt.Errorf("list the ComputeDomains of %s: %w", set.Name, err)
+			return all, fmt.Errorf("list the ComputeDomains of %s: %w", set.Name, err)
 		}
-		all.Domains = kube.Pointers(domains.Items)
+		all.Domains = kube.Filter(kube.Pointers(domains.Items), func(d *nvlink.ComputeDomain) bool { return parts == nil || slices.Contains(parts, partOf(d)) })
 	}
-	return plan.Observe(set, all), nil
+	return all, nil
 }
 
-func children[T client.Object](ctx context.Context, env engine.Env, set *api.PodCliqueSet, list client.ObjectList, into *[]T) (err error) {
-	*into, err = engine.Shared[T](ctx, env.Client, list, client.ObjectKeyFromObject(set))
-	return err
+func cached[T client.Object](env engine.Env, set *api.PodCliqueSet, parts []string) []T {
+	if parts == nil {
+		return engine.Children[T](env, client.ObjectKeyFromObject(set))
+	}
+	return engine.ChildrenIn[T](env, client.ObjectKeyFromObject(set), parts)
 }
 
 // adopt gives orphans their owner back, and with them the pods that they own.
-func (r *reconciler) adopt(ctx context.Context, set *api.PodCliqueSet, orphans []client.Object) error {
+func (c *controller) adopt(ctx context.Context, set *api.PodCliqueSet, orphans []client.Object) error {
 	// The cache may not yet show that the user is deleting this very set and keeping its children.
 	var fresh api.PodCliqueSet
-	if err := r.env.Live.Get(ctx, client.ObjectKeyFromObject(set), &fresh); err != nil || fresh.UID != set.UID || kube.Deleting(&fresh) {
+	if err := c.env.Live.Get(ctx, client.ObjectKeyFromObject(set), &fresh); err != nil || fresh.UID != set.UID || kube.Deleting(&fresh) {
 		return client.IgnoreNotFound(err)
 	}
 	return kube.Each(orphans, func(orphan client.Object) error {
 		adopted := kube.Copy(orphan)
 		adopted.SetOwnerReferences(append(adopted.GetOwnerReferences(), kube.OwnedBy(set, api.GroupVersion().WithKind(api.KindSet))...))
-		return kube.Refused("adopt", orphan, r.env.Client.Patch(engine.As(ctx, "adopted"), adopted, client.MergeFromWithOptions(orphan, client.MergeFromWithOptimisticLock{})))
+		return kube.Refused("adopt", orphan, c.env.Client.Patch(engine.As(ctx, "adopted"), adopted, client.MergeFromWithOptions(orphan, client.MergeFromWithOptimisticLock{})))
 	})
 }

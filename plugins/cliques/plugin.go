@@ -16,9 +16,10 @@ import (
 
 	"github.com/kubectl-grove/grove/internal/engine"
 	"github.com/kubectl-grove/grove/internal/kube"
-	"github.com/kubectl-grove/grove/internal/quota"
+	"github.com/kubectl-grove/grove/internal/workload"
 	"github.com/kubectl-grove/grove/plugins/cliques/api"
 	"github.com/kubectl-grove/grove/plugins/cliques/nvlink"
+	"github.com/kubectl-grove/grove/plugins/cliques/plan"
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
 	topologyapi "github.com/kubectl-grove/grove/plugins/topology/api"
 )
@@ -32,7 +33,7 @@ func Plugin() engine.Plugin {
 		AddToScheme: func(scheme *runtime.Scheme) error {
 			return errors.Join(api.AddToScheme(scheme), nvlink.AddToScheme(scheme), topologyapi.AddToScheme(scheme))
 		},
-		AgentRules: []rbacv1.PolicyRule{
+		AgentRules: append(workload.Rules(),
 			kube.Rule(api.Group, "podcliquesets", "get list watch"),
 			kube.Rule(api.Group, "podcliquescalinggroups", "list watch create patch delete"),
 			// Nobody may grant what they do not have, and the init container's Role grants get.
@@ -40,18 +41,13 @@ func Plugin() engine.Plugin {
 			kube.Rule(api.Group, "podcliquesets/status podcliquescalinggroups/status podcliques/status", "patch"),
 			// Some clusters ask for this of whoever writes an owner reference that blocks deletion.
 			kube.Rule(api.Group, "podcliquesets/finalizers podcliquescalinggroups/finalizers podcliques/finalizers", "update"),
-			kube.Rule(gangapi.Group, "podgangs", "list watch create patch delete"),
-			kube.Rule(topologyapi.Group, "clustertopologybindings", "get list watch"),
-			kube.Rule("", "pods", "list watch create delete"),
 			kube.Rule("", "services", "list watch create patch delete"),
 			kube.Rule(rbacv1.GroupName, "roles rolebindings", "list watch create patch delete"),
 			kube.Rule(autoscalingv2.GroupName, "horizontalpodautoscalers", "list watch create patch delete"),
 			kube.Rule(resourcev1.GroupName, "resourceclaims", "list watch create patch delete"),
 			kube.Rule(resourcev1.GroupName, "resourceclaimtemplates", "get"),
 			kube.Rule(nvlink.Group, "computedomains", "list create patch delete"),
-			kube.Rule("", "resourcequotas", "list watch"),
-			kube.Rule("", "events", "create"),
-		},
+		),
 		EditRules: []rbacv1.PolicyRule{
 			kube.Rule(api.Group, "podcliquesets", "create update patch delete deletecollection"),
 			kube.Rule(api.Group, "podcliquesets/scale podcliquescalinggroups/scale podcliques/scale", "get update patch"),
@@ -64,30 +60,43 @@ func Plugin() engine.Plugin {
 	}
 }
 
-// controllers has one controller for the whole tree: a set's children are planned
-// together, in one pass, rather than each level waiting for the one above.
 func controllers(env engine.Env) []engine.Controller {
-	r := &reconciler{env: env, quota: quota.NewGate(env.Client, env.Live, env.Clock)}
+	c := &controller{env: env}
+	r := &workload.Reconciler[*api.PodCliqueSet]{
+		Env: env, Kind: api.GroupVersion().WithKind(api.KindSet), New: func() *api.PodCliqueSet { return &api.PodCliqueSet{} }, Controller: c,
+	}
+	children := []engine.Watch{
+		{Object: &api.PodCliqueScalingGroup{}, Changed: engine.SpecChanged},
+		{Object: &api.PodClique{}, Changed: engine.SpecChanged},
+		{Object: &gangapi.PodGang{}},
+		{Object: &corev1.Pod{}, Keep: keepLegacyToken},
+		{Object: &corev1.Service{}, ChildrenOnly: true},
+		{Object: &rbacv1.Role{}, ChildrenOnly: true},
+		{Object: &rbacv1.RoleBinding{}, ChildrenOnly: true},
+		{Object: &autoscalingv2.HorizontalPodAutoscaler{}, ChildrenOnly: true, Changed: engine.Compare(autoscalerChanged)},
+		{Object: &resourcev1.ResourceClaim{}, ChildrenOnly: true, Changed: engine.SpecChanged},
+	}
+	for i := range children {
+		children[i].Keys, children[i].Part = c.backlogs.childChanged, partOf
+	}
 	return []engine.Controller{{
 		Name:    "cliques",
 		Workers: 8,
-		Watches: []engine.Watch{
-			{Object: &api.PodCliqueSet{}, Keys: engine.OwnKey, Changed: engine.SpecChanged},
-			{Object: &api.PodCliqueScalingGroup{}, Keys: engine.JobKey, Changed: engine.SpecChanged},
-			{Object: &api.PodClique{}, Keys: engine.JobKey, Changed: engine.SpecChanged},
-			{Object: &gangapi.PodGang{}, Keys: engine.JobKey},
-			{Object: &corev1.Pod{}, Keys: engine.JobKey},
-			{Object: &corev1.Service{}, Keys: engine.JobKey, ChildrenOnly: true},
-			{Object: &rbacv1.Role{}, Keys: engine.JobKey, ChildrenOnly: true},
-			{Object: &rbacv1.RoleBinding{}, Keys: engine.JobKey, ChildrenOnly: true},
-			{Object: &autoscalingv2.HorizontalPodAutoscaler{}, Keys: engine.JobKey, ChildrenOnly: true, Changed: engine.Compare(autoscalerChanged)},
-			{Object: &resourcev1.ResourceClaim{}, Keys: engine.JobKey, ChildrenOnly: true, Changed: engine.SpecChanged},
-			{Object: &topologyapi.ClusterTopologyBinding{}, Keys: r.boundTo, Changed: engine.SpecChanged, Optional: true},
-			{Object: &corev1.ResourceQuota{}, Keys: r.neighbours, Changed: engine.Compare(quota.Freed)},
-			{Object: &gangapi.PodGang{}, Keys: quota.BehindTicket(r.neighbours), Changed: quota.TicketChanged},
-		},
-		Reconcile: r.reconcile,
+		Watches: append(children,
+			engine.Watch{Object: &api.PodCliqueSet{}, Keys: engine.OwnKey, Changed: engine.SpecChanged},
+			engine.Watch{Object: &topologyapi.ClusterTopologyBinding{}, Keys: c.boundTo, Changed: engine.SpecChanged, Optional: true},
+			workload.QuotaWatch(env, c.backlogs.childChanged),
+		),
+		Reconcile: r.Reconcile,
 	}}
+}
+
+// keepLegacyToken keeps in the cache the volumes of a pod that upstream's operator made.
+func keepLegacyToken(original, cached client.Object) {
+	from, _ := original.(*corev1.Pod)
+	if to, _ := cached.(*corev1.Pod); plan.MountsLegacyToken(from) {
+		to.Spec.Volumes = from.Spec.Volumes
+	}
 }
 
 // autoscalerChanged ignores the status, which is rewritten at every measurement.
@@ -95,16 +104,14 @@ func autoscalerChanged(before, after *autoscalingv2.HorizontalPodAutoscaler) boo
 	return engine.SpecChanged(before, after) || !equality.Semantic.DeepEqual(before.Spec, after.Spec)
 }
 
-// neighbours names the sets that share an object's namespace, and so its quotas.
-func (r *reconciler) neighbours(ctx context.Context, obj client.Object) []engine.Key {
-	var sets api.PodCliqueSetList
-	if err := r.env.Client.List(ctx, &sets, client.InNamespace(obj.GetNamespace())); err != nil {
-		// A cache fails only as it stops.
-		return nil
-	}
-	keys := make([]engine.Key, len(sets.Items))
-	for i := range sets.Items {
-		keys[i] = client.ObjectKeyFromObject(&sets.Items[i])
+// boundTo names the sets whose constraints go by a binding.
+func (c *controller) boundTo(ctx context.Context, binding client.Object) (keys []engine.Key) {
+	var list api.PodCliqueSetList
+	_ = c.env.Client.List(ctx, &list) // a cache fails only as it stops
+	for _, set := range kube.Pointers(list.Items) {
+		if set.TopologyName() == binding.GetName() {
+			keys = append(keys, client.ObjectKeyFromObject(set))
+		}
 	}
 	return keys
 }

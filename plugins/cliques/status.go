@@ -3,8 +3,8 @@ package cliques
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -13,45 +13,59 @@ import (
 
 	"github.com/kubectl-grove/grove/internal/engine"
 	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/workload"
 	"github.com/kubectl-grove/grove/plugins/cliques/api"
 	"github.com/kubectl-grove/grove/plugins/cliques/plan"
 )
 
-// writeStatuses writes each status that has changed, the set's last, and returns the set's.
-func (r *reconciler) writeStatuses(ctx context.Context, l *plan.Layout, problems plan.Problems) (api.PodCliqueSetStatus, error) {
-	for _, termination := range l.Terminated {
-		r.env.Events.Record(ctx, l.Set, corev1.EventTypeWarning, "GangTerminated", termination.String())
+// busyReportEvery bounds how long statuses are left to a next pass that is already due.
+const busyReportEvery = time.Second
+
+// writeStatuses writes each status that has changed, the set's last.
+func (p *pass) writeStatuses(ctx context.Context, problems []workload.Problem) error {
+	for _, termination := range p.Terminated {
+		p.env.Events.Record(ctx, p.Set, corev1.EventTypeWarning, "GangTerminated", termination.String())
 	}
-	due := slices.DeleteFunc(slices.Clone(l.Cliques), func(c *plan.Clique) bool {
-		if live := l.Live(c); live == nil || kube.Paused(live) {
-			return true
+	// An update and a termination must be recorded. Counts that the next pass changes again need not be.
+	hurried := len(problems) == 0 && p.Turn == nil && len(p.Terminated) == 0 && p.env.Clock.Since(p.backlog.reportedAt) < busyReportEvery
+	if !hurried {
+		p.backlog.reportedAt = p.env.Clock.Now()
+	}
+	cliques := kube.Filter(p.Cliques, func(c *plan.Clique) bool {
+		if live := p.Live(c); live == nil || kube.Paused(live) || hurried && len(c.ToDelete) == 0 && p.backlog.waiting(c.Replica.Index) {
+			return false
 		}
 		// An on-demand run would be over before the pods are ready.
-		return len(problems) == 0 && (l.AwaitsNodes(c) || (!r.env.OnDemand && l.AwaitsReadiness(c)))
+		return len(problems) > 0 || !p.AwaitsNodes(c) && (p.env.OnDemand || !p.AwaitsReadiness(c))
 	})
 	err := errors.Join(
-		kube.Each(due, func(c *plan.Clique) error { return r.writeCliqueStatus(ctx, c, l.Live(c), l.CliqueStatus(c, problems)) }),
-		kube.Each(l.Groups, func(g *plan.Group) error {
-			if live := l.Observed.Groups[g.Name]; live != nil && !kube.Paused(live) {
-				return writeIfChanged(ctx, r.env.Client, live, live.Status, l.GroupStatus(g))
+		kube.Each(cliques, func(c *plan.Clique) error { return p.writeCliqueStatus(ctx, c, p.Live(c), p.CliqueStatus(c, problems)) }),
+		kube.Each(p.Groups, func(g *plan.Group) error {
+			if live := p.Observed.Groups[g.Name]; live != nil && !kube.Paused(live) {
+				return writeIfChanged(ctx, p.env.Client, live, live.Status, p.GroupStatus(g))
 			}
 			return nil
 		}),
 	)
-	status := l.SetStatus(problems)
-	if err != nil && l.UpdatePending() {
-		// An update waits for its last replacement only in the children that know of it.
-		return status, err
-	}
-	return status, errors.Join(err, r.writeSetStatus(ctx, l.Set, status))
-}
 
-func (r *reconciler) writeCliqueStatus(ctx context.Context, c *plan.Clique, live *api.PodClique, status api.PodCliqueStatus) error {
-	if err := writeIfChanged(ctx, r.env.Client, live, live.Status, status); err != nil {
+	p.Summarise()
+	status, unvisited := p.SetStatus(problems), len(p.backlog.unvisited) > 0
+	if unvisited {
+		status.ObservedGeneration = p.Set.Status.ObservedGeneration
+	}
+	// An update waits for its last replacement only in the children that know of it.
+	if err != nil && p.UpdatePending() || p.TurnUnknown() || unvisited && plan.TakenOver(p.Set) || hurried && p.backlog.busy() {
 		return err
 	}
-	if live.Status.ScheduledReplicas > 0 && status.ScheduledReplicas == 0 && len(c.Doomed) == 0 && c.Size > 0 {
-		r.env.Events.Record(ctx, live, corev1.EventTypeWarning, "AllScheduledReplicasLost", "no pod of the clique has a node any more")
+	return errors.Join(err, writeSetStatus(ctx, p.env, p.Set, status))
+}
+
+func (p *pass) writeCliqueStatus(ctx context.Context, c *plan.Clique, live *api.PodClique, status api.PodCliqueStatus) error {
+	if err := writeIfChanged(ctx, p.env.Client, live, live.Status, status); err != nil {
+		return err
+	}
+	if live.Status.ScheduledReplicas > 0 && status.ScheduledReplicas == 0 && len(c.ToDelete) == 0 && c.Size > 0 {
+		p.env.Events.Record(ctx, live, corev1.EventTypeWarning, "AllScheduledReplicasLost", "no pod of the clique has a node any more")
 	}
 	return nil
 }
@@ -63,28 +77,12 @@ func writeIfChanged[Status any](ctx context.Context, c client.Client, obj client
 	return kube.WriteStatus(ctx, c, obj, after)
 }
 
-func (r *reconciler) reportInvalid(ctx context.Context, set *api.PodCliqueSet, cause error) (engine.Result, error) {
-	result := engine.Result{Unfinished: []string{fmt.Sprintf("job %s is invalid: %v", client.ObjectKeyFromObject(set), cause)}}
-	reason := api.ReasonInvalid
-	if errors.Is(cause, errNoNVLink) {
-		reason = api.ReasonMissingKind
-		result.RequeueWithin(driverRetry)
-	}
-	if set.Spec.Suspend {
-		// Freeing the GPUs must not have to wait for a correction.
-		if err := r.deleteAllPods(ctx, set); err != nil {
-			return result, err
-		}
-	}
-	return result, r.writeSetStatus(ctx, set, plan.InvalidStatus(set, reason, cause, r.env.Clock.Now()))
-}
-
-func (r *reconciler) writeSetStatus(ctx context.Context, set *api.PodCliqueSet, status api.PodCliqueSetStatus) error {
-	if err := writeIfChanged(ctx, r.env.Client, set, set.Status, status); err != nil {
+func writeSetStatus(ctx context.Context, env engine.Env, set *api.PodCliqueSet, status api.PodCliqueSetStatus) error {
+	if err := writeIfChanged(ctx, env.Client, set, set.Status, status); err != nil {
 		return err
 	}
 	if before, after := trouble(set.Status), trouble(status); after != nil && (before == nil || before.Reason != after.Reason) {
-		r.env.Events.Record(ctx, set, corev1.EventTypeWarning, after.Reason, after.Message)
+		env.Events.Record(ctx, set, corev1.EventTypeWarning, after.Reason, after.Message)
 	}
 	return nil
 }

@@ -47,11 +47,11 @@ func (r *reconciler) preempt(ctx context.Context, d admission.Decision, now time
 			return err
 		}
 		r.metrics.evictions.Inc()
-		return r.markMakingWay(ctx, e.Pod)
+		return r.markDisrupted(ctx, e.Pod)
 	}); err != nil {
 		return err
 	}
-	if err := kube.Each(d.MakingWay, func(pod *corev1.Pod) error { return r.markMakingWay(ctx, pod) }); err != nil {
+	if err := kube.Each(d.Terminating, func(pod *corev1.Pod) error { return r.markDisrupted(ctx, pod) }); err != nil {
 		return err
 	}
 	r.announce(ctx, d, losers)
@@ -76,18 +76,18 @@ func (r *reconciler) evict(ctx context.Context, preemptor *api.PodGang, pod *cor
 	}
 }
 
-// markPreempted keeps a gang that loses all its pods from queueing as one that merely restarts.
+// markPreempted keeps the pods that a gang loses from queueing as replacements.
 func (r *reconciler) markPreempted(ctx context.Context, e admission.Eviction, now time.Time) error {
-	if !e.Whole {
+	if e.Gang == nil {
 		return nil
 	}
 	patch := fmt.Appendf(nil, `{"status":{"phase":%q,"preemptedAt":%q}}`, cmp.Or(e.Gang.Status.Phase, api.PhasePending), now.UTC().Format(time.RFC3339))
 	return r.patchStatus(engine.As(ctx, "preempted"), e.Gang, client.RawPatch(types.MergePatchType, patch))
 }
 
-// markMakingWay and nominate leave the pods as kube-scheduler's own preemption
+// markDisrupted and nominate leave the pods as kube-scheduler's own preemption
 // would. Only then does it wait for the victims, instead of choosing more.
-func (r *reconciler) markMakingWay(ctx context.Context, pod *corev1.Pod) error {
+func (r *reconciler) markDisrupted(ctx context.Context, pod *corev1.Pod) error {
 	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q},"status":{"conditions":[{"type":%q,"status":"True","reason":%q,"message":%q}]}}`,
 		pod.UID, corev1.DisruptionTarget, corev1.PodReasonPreemptionByScheduler, "grove: preempted by a gang of higher priority")
 	err := r.patchStatus(engine.As(ctx, "evicted"), pod, client.RawPatch(types.StrategicMergePatchType, patch))

@@ -33,18 +33,15 @@ func newMetrics(registry prometheus.Registerer) metrics {
 			Name: "grove_gang_evictions_total", Help: "Pods that were evicted for a gang of higher priority.",
 		}),
 	}
-	m.countWaiting(nil)
+	for _, reason := range api.WaitReasons() {
+		m.waiting.WithLabelValues(string(reason))
+	}
 	return m
 }
 
-func (m metrics) countWaiting(decisions []admission.Decision) {
-	counts := map[api.Reason]int{}
-	for _, d := range decisions {
-		if d.Status.Phase == api.PhasePending {
-			counts[d.Wait.Reason]++
-		}
-	}
-	for _, reason := range api.WaitReasons() {
-		m.waiting.WithLabelValues(string(reason)).Set(float64(counts[reason]))
+// countWaiting adds a decision to the gauge, or takes it out.
+func (m metrics) countWaiting(d *admission.Decision, sign float64) {
+	if d.Status.Phase == api.PhasePending {
+		m.waiting.WithLabelValues(string(d.Wait.Reason)).Add(sign)
 	}
 }

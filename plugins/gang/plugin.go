@@ -12,12 +12,12 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	resourcev1 "k8s.io/api/resource/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/engine"
 	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/plugins/gang/admission"
 	"github.com/kubectl-grove/grove/plugins/gang/api"
 	"github.com/kubectl-grove/grove/plugins/gang/backend"
 	"github.com/kubectl-grove/grove/plugins/gang/provision"
@@ -39,7 +39,7 @@ func Plugin() engine.Plugin {
 			kube.Rule("", "pods/status", "patch"),
 			kube.Rule("", "pods/eviction", "create"),
 			kube.Rule(policyv1.GroupName, "poddisruptionbudgets", "list watch"),
-			kube.Rule("", "nodes persistentvolumes persistentvolumeclaims", "list watch"),
+			kube.Rule("", "nodes resourcequotas persistentvolumes persistentvolumeclaims", "list watch"),
 			kube.Rule(resourcev1.GroupName, "deviceclasses resourceslices resourceclaims resourceclaimtemplates", "list watch"),
 			kube.Rule("", "events", "create"),
 		}),
@@ -49,26 +49,38 @@ func Plugin() engine.Plugin {
 	}
 }
 
+// The controllers.
+const (
+	// queueController plans. All gangs compete for the same nodes, so it has one key.
+	queueController = "gang"
+	// These have a key for each gang. They are apart so that a flood of statuses delays no release.
+	releaseController = "gang-release"
+	statusController  = "gang-status"
+)
+
 func controllers(env engine.Env) []engine.Controller {
-	// All gangs compete for the same nodes, so the cluster is one unit of work.
-	cluster := func(context.Context, client.Object) []engine.Key { return []engine.Key{{}} }
-	return []engine.Controller{{
-		Name:    "gang",
-		Workers: 1,
-		Watches: []engine.Watch{
-			{Object: &api.PodGang{}, Keys: cluster},
-			{Object: &corev1.Pod{}, Keys: cluster, Changed: engine.Compare(podChanged)},
-			{Object: &corev1.Node{}, Keys: cluster, Changed: engine.Compare(nodeChanged)},
-			{Object: &corev1.PersistentVolumeClaim{}, Keys: cluster},
-			{Object: &corev1.PersistentVolume{}, Keys: cluster},
-			{Object: &policyv1.PodDisruptionBudget{}, Keys: cluster},
-			{Object: &resourcev1.DeviceClass{}, Keys: cluster},
-			{Object: &resourcev1.ResourceSlice{}, Keys: cluster},
-			{Object: &resourcev1.ResourceClaim{}, Keys: cluster},
-			{Object: &resourcev1.ResourceClaimTemplate{}, Keys: cluster},
-		},
-		Reconcile: newReconciler(env).reconcile,
-	}}
+	r := newReconciler(env)
+	watches := []engine.Watch{
+		{Object: &api.PodGang{}},
+		{Object: &corev1.Pod{}, Changed: engine.Compare(podChanged)},
+		{Object: &corev1.Node{}, Changed: engine.Compare(admission.NodeChanged)},
+		{Object: &corev1.ResourceQuota{}, Changed: engine.Compare(func(before, after *corev1.ResourceQuota) bool { return !kube.Same(before.Spec, after.Spec) })},
+		{Object: &corev1.PersistentVolumeClaim{}},
+		{Object: &corev1.PersistentVolume{}},
+		{Object: &policyv1.PodDisruptionBudget{}},
+		{Object: &resourcev1.DeviceClass{}},
+		{Object: &resourcev1.ResourceSlice{}},
+		{Object: &resourcev1.ResourceClaim{}},
+		{Object: &resourcev1.ResourceClaimTemplate{}},
+	}
+	for i := range watches {
+		watches[i].Observe, watches[i].Keys = r.events.add, func(context.Context, client.Object) []engine.Key { return []engine.Key{{}} }
+	}
+	return []engine.Controller{
+		{Name: queueController, Workers: 1, Watches: watches, Reconcile: r.reconcileQueue},
+		{Name: releaseController, Workers: 32, Reconcile: r.reconcileRelease},
+		{Name: statusController, Workers: 16, Reconcile: r.reconcileStatus},
+	}
 }
 
 func podChanged(before, after *corev1.Pod) bool {
@@ -77,11 +89,6 @@ func podChanged(before, after *corev1.Pod) bool {
 		before.Status.Phase != after.Status.Phase ||
 		kube.Deleting(before) != kube.Deleting(after) ||
 		kube.PodReady(before) != kube.PodReady(after) ||
+		kube.Paused(before) != kube.Paused(after) ||
 		!maps.Equal(before.Labels, after.Labels)
-}
-
-func nodeChanged(before, after *corev1.Node) bool {
-	return !maps.Equal(before.Labels, after.Labels) ||
-		!equality.Semantic.DeepEqual(before.Spec, after.Spec) ||
-		!equality.Semantic.DeepEqual(before.Status.Allocatable, after.Status.Allocatable)
 }

@@ -1,13 +1,13 @@
 package gang
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/engine"
@@ -16,63 +16,75 @@ import (
 	"github.com/kubectl-grove/grove/plugins/gang/api"
 )
 
+// reconciler feeds the model, and has workers write its decisions while it goes on to the next, as kube-scheduler does.
 type reconciler struct {
-	env      engine.Env
-	observer Observer
-	metrics  metrics
-	reports  *reports
-	fitSince map[types.UID]time.Time
+	env     engine.Env
+	metrics metrics
+	events  events
+
+	// mu guards the rest. It is never held across a request.
+	mu      sync.Mutex
+	model   *admission.Model
+	gangs   map[engine.Key]*gangState
+	reports reports
+	// inFlight holds the gangs that an on-demand run must stay for.
+	inFlight sets.Set[engine.Key]
 }
+
+// gangState is the last decision about a gang, and how far it has been applied.
+type gangState struct {
+	decision admission.Decision
+	report   report
+	stage    stage
+	// statusDue is when the status controller will look at the gang, or zero.
+	statusDue time.Time
+	// sent is the last decision whose status was sent. Until its gang changes, sending it again is up to the engine's retries.
+	sent *admission.Decision
+}
+
+// stage is how far a decision has been applied.
+type stage int
+
+const (
+	// decided changes no pod, and its status is written when that is due.
+	decided stage = iota
+	// The model assumes a decision from when it awaits a worker until it has been applied, or its retry is due.
+	awaitingWorker
+	applying
+	awaitingRetry
+	// applied is out of date until the model decides again.
+	applied
+)
 
 func newReconciler(env engine.Env) *reconciler {
-	return &reconciler{env: env, metrics: newMetrics(env.Metrics), reports: &reports{prompt: env.OnDemand}}
+	model := admission.NewModel()
+	model.InScope = func(g *api.PodGang) bool { return env.Scope.CoversChild(g) }
+	return &reconciler{
+		env: env, metrics: newMetrics(env.Metrics), model: model,
+		gangs: map[engine.Key]*gangState{}, reports: newReports(env.OnDemand), inFlight: sets.New[engine.Key](),
+	}
 }
 
-func (r *reconciler) reconcile(ctx context.Context, _ engine.Key) (engine.Result, error) {
-	snapshot, err := r.observer.Snapshot(ctx, r.env.Client)
-	if err != nil {
-		return engine.Result{}, err
-	}
-	snapshot.Now, snapshot.FitSince = r.env.Clock.Now(), r.fitSince
-	snapshot.Writable = func(g *api.PodGang) bool { return r.env.Scope.Covers(g.Namespace, kube.JobOf(g)) }
-	decisions := admission.Plan(snapshot)
-	r.metrics.countWaiting(decisions)
+func (r *reconciler) reconcileQueue(context.Context, engine.Key) (engine.Result, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.plan(engine.Key{})
 
-	result := engine.Result{Spacing: spacing(snapshot, decisions)}
-	r.fitSince = map[types.UID]time.Time{}
-	for _, d := range decisions {
-		if !d.FitSince.IsZero() {
-			r.fitSince[d.Gang.UID] = d.FitSince
-		}
-		if !d.Recheck.IsZero() {
-			result.RequeueWithin(d.Recheck.Sub(snapshot.Now))
-		}
-		result.InFlight = result.InFlight || d.InFlight
-		if len(d.Delete) > 0 {
-			// A rollback that is left half done keeps nodes from everybody.
-			result.InFlight = true
-			result.RequeueWithin(time.Second)
-		}
-		if d.Wait != nil && !d.InFlight && needsReconciler(d.Wait.Reason) {
-			result.Unfinished = append(result.Unfinished, fmt.Sprintf("gang %s/%s waits: %s", d.Gang.Namespace, d.Gang.Name, d.Wait.Message))
+	result := engine.Result{InFlight: len(r.inFlight) > 0}
+	if result.InFlight {
+		result.RequeueWithin(admission.BindTimeout)
+	}
+	if due := r.model.NextDue(); !due.IsZero() {
+		result.RequeueWithin(due.Sub(r.env.Clock.Now()))
+	}
+	if r.env.OnDemand {
+		for key, g := range r.gangs {
+			if wait := g.decision.Wait; wait != nil && !g.decision.InFlight && needsReconciler(wait.Reason) {
+				result.Unfinished = append(result.Unfinished, fmt.Sprintf("gang %s waits: %s", key, wait.Message))
+			}
 		}
 	}
-
-	writes := r.reports.due(decisions, snapshot.Now, &result)
-	return result, kube.All(writes, func(w write) error { return r.apply(ctx, w, snapshot.Now) })
-}
-
-// spacing is several times what a pass takes, within what a lone new gang can be made to wait.
-// While gangs start by the dozen it is longer, since larger batches get them all there sooner.
-func spacing(s admission.Snapshot, decisions []admission.Decision) time.Duration {
-	const perObject, forOne, fewGangs = 25 * time.Microsecond, 300 * time.Millisecond, 4
-	admitted := 0
-	for i := range decisions {
-		if decisions[i].Admitted {
-			admitted++
-		}
-	}
-	return min(time.Duration(len(s.Pods)+len(s.Gangs))*perObject, forOne) * time.Duration(1+admitted/fewGangs)
+	return result, nil
 }
 
 // needsReconciler is false where the next step is somebody else's, or the job's kind reports it.
@@ -81,64 +93,76 @@ func needsReconciler(reason api.Reason) bool {
 		reason != api.ReasonPodsMissing && reason != api.ReasonWaitingForBase
 }
 
-func (r *reconciler) apply(ctx context.Context, w write, now time.Time) error {
-	// A rollback is recorded before it is carried out, so that the next process can finish it.
-	if len(w.Delete) > 0 {
-		if err := r.writeStatus(ctx, w); err != nil {
-			return err
-		}
-		return kube.Each(w.Delete, func(pod *corev1.Pod) error { return kube.Delete(ctx, r.env.Client, pod) })
+// plan hands each new decision to a worker, but for that about the gang whose worker is the caller.
+func (r *reconciler) plan(caller engine.Key) {
+	r.feed()
+	now := r.env.Clock.Now()
+	decisions := r.model.Plan(now)
+	for _, d := range decisions {
+		r.record(d, now)
 	}
-	if len(w.Evict) > 0 {
-		err := r.preempt(ctx, w.Decision, now)
-		if refusal := refusedEviction(err); refusal != nil {
-			return r.writeStatus(ctx, write{w.Refused(refusal, now), true})
-		}
-		if err != nil {
-			return err
+	for _, d := range decisions {
+		key := client.ObjectKeyFromObject(d.Gang)
+		g := r.gangs[key]
+		if d.Acts() {
+			r.model.Assume(d, now)
+			if g.stage = awaitingWorker; key != caller {
+				r.env.Wake(releaseController, key)
+			}
+		} else if due := r.statusDue(g, now); !due.IsZero() && !g.wasSent() && (g.statusDue.IsZero() || due.Before(g.statusDue)) {
+			g.statusDue = due
+			r.env.Wake(statusController, key)
 		}
 	}
-	if err := kube.Each(w.Release, func(release admission.Release) error { return r.release(ctx, release, w.Status.Rollbacks, now) }); err != nil {
-		if refusal := kube.Flatten(err)[0]; kube.Rejected(refusal) && !kube.Denied(refusal) {
-			// Retrying at once would keep the room from the gangs behind for good.
-			return r.writeStatus(ctx, write{w.Refused(refusal, now), true})
-		}
-		return err
-	}
-	if w.Admitted {
-		r.metrics.admission.Observe(now.Sub(admission.WaitingSince(w.Gang)).Seconds())
-	}
-	return r.writeStatus(ctx, w)
 }
 
-// release pins a pod and lifts its gate in one patch, so that it is never free to go anywhere.
-func (r *reconciler) release(ctx context.Context, release admission.Release, attempt int32, now time.Time) error {
-	action := "released"
-	if release.Node != "" && release.NotJudged == "" {
-		action += " to " + release.Node
+func (r *reconciler) feed() {
+	for key, event := range r.events.take() {
+		if event.deleted {
+			r.model.Delete(event.object)
+		} else {
+			r.model.Set(event.object)
+		}
+		gang, isGang := event.object.(*api.PodGang)
+		if g := r.gangs[key.Key]; isGang && g != nil {
+			if event.deleted || gang.UID != g.decision.Gang.UID || kube.Paused(gang) || kube.Deleting(gang) {
+				r.drop(key.Key, g)
+			}
+		}
 	}
-	// With the UID in the patch, it cannot hit a successor of the same name.
-	before := release.Pod.DeepCopy()
-	before.UID = ""
-	err := r.env.Client.Patch(engine.As(ctx, action), release.Apply(attempt, now), client.MergeFrom(before))
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	return kube.Refused("release", release.Pod, err)
 }
 
-func (r *reconciler) writeStatus(ctx context.Context, w write) error {
-	if !w.status {
-		return nil
+func (r *reconciler) record(d admission.Decision, now time.Time) {
+	key := client.ObjectKeyFromObject(d.Gang)
+	g := cmp.Or(r.gangs[key], &gangState{})
+	r.metrics.countWaiting(&g.decision, -1)
+	g.decision, g.stage, r.gangs[key] = d, decided, g
+	r.metrics.countWaiting(&g.decision, +1)
+	r.reports.follow(&g.report, &g.decision, now)
+	if r.inFlight.Delete(key); d.InFlight || d.Acts() {
+		r.inFlight.Insert(key)
 	}
-	if err := kube.WriteStatus(ctx, r.env.Client, w.Gang, w.Status); err != nil {
-		return err
+}
+
+func (r *reconciler) drop(key engine.Key, g *gangState) {
+	r.metrics.countWaiting(&g.decision, -1)
+	r.reports.forget(&g.report, g.decision.Gang)
+	r.inFlight.Delete(key)
+	delete(r.gangs, key)
+	// A worker that has begun does this when it is done.
+	if g.stage == awaitingWorker || g.stage == awaitingRetry {
+		r.model.Forget(g.decision.Gang)
 	}
-	if w.Status.Rollbacks > w.Gang.Status.Rollbacks {
-		r.metrics.rollbacks.Inc()
+}
+
+func (r *reconciler) statusDue(g *gangState, now time.Time) time.Time {
+	var base *admission.Decision
+	if state := r.gangs[engine.Key{Namespace: g.decision.Gang.Namespace, Name: g.decision.Gang.Labels[api.LabelBaseGang]}]; state != nil {
+		base = &state.decision
 	}
-	if eventType, reason, message := news(w.Decision); reason != "" {
-		r.env.Events.Record(ctx, w.Gang, eventType, reason, message)
-	}
-	return nil
+	return r.reports.due(&g.report, &g.decision, base, now)
+}
+
+func (g *gangState) wasSent() bool {
+	return g.sent != nil && g.sent.Gang.ResourceVersion == g.decision.Gang.ResourceVersion && kube.Same(&g.sent.Status, &g.decision.Status)
 }

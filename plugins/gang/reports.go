@@ -1,97 +1,114 @@
 package gang
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
+	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
-	"github.com/kubectl-grove/grove/internal/engine"
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/plugins/gang/admission"
 	"github.com/kubectl-grove/grove/plugins/gang/api"
 )
 
 const (
+	// startingGrace is how long after a job's last progress its new gangs go without a status.
+	// Most have nodes by then, and so are spared a write for each step on the way.
+	startingGrace = 5 * time.Second
 	// rewordEvery spaces the writes that only change a message's numbers. Each
 	// pod that comes or goes changes what is free for every gang that waits.
 	rewordEvery = 30 * time.Second
 	// No more than maxRewordings of them are made in one rewordWindow, lest a long queue keep the API server busy.
 	maxRewordings = 32
 	rewordWindow  = 5 * time.Second
-	// maxReports bounds the status writes of a pass, so that they do not delay the next release.
-	maxReports = 128
 )
-
-// write is a decision that needs the API server.
-type write struct {
-	admission.Decision
-	// status says that the gang's status is to be written too.
-	status bool
-}
 
 // reports rations status writes.
 type reports struct {
-	// reworded is when each gang last had a rewording.
-	reworded map[types.UID]time.Time
-	// rewordings counts those of the window that ends at windowEnd.
-	rewordings int
-	windowEnd  time.Time
 	// prompt puts off no first status and keeps no window, for a process that is about to exit.
-	prompt   bool
-	starting startingJobs
+	prompt     bool
+	rewordings *rate.Limiter
+	jobs       map[types.UID]*startingJob
 }
 
-// due picks the decisions to apply in this pass, and asks for another if it puts any off.
-func (r *reports) due(decisions []admission.Decision, now time.Time, result *engine.Result) []write {
-	var putOff map[*api.PodGang]time.Time
-	if !r.prompt {
-		putOff = r.starting.follow(decisions, now)
+// startingJob is when one of a job's gangs last appeared, or got past its way to the nodes.
+type startingJob struct {
+	progress time.Time
+	gangs    int
+}
+
+// report is what reports keeps of one gang.
+type report struct {
+	job     *startingJob
+	arrived bool
+	// reworded is when it last had a rewording, and turn when it may have the next, or zero.
+	reworded, turn time.Time
+}
+
+func newReports(prompt bool) reports {
+	return reports{prompt: prompt, rewordings: rate.NewLimiter(rate.Every(rewordWindow/maxRewordings), maxRewordings), jobs: map[types.UID]*startingJob{}}
+}
+
+// jobOf takes a PodGang of no job for a job of its own.
+func jobOf(g *api.PodGang) types.UID {
+	return ptr.Deref(metav1.GetControllerOfNoCopy(g), metav1.OwnerReference{UID: g.UID}).UID
+}
+
+// follow notes a new decision.
+func (r *reports) follow(report *report, d *admission.Decision, now time.Time) {
+	if report.job == nil {
+		report.job = cmp.Or(r.jobs[jobOf(d.Gang)], &startingJob{})
+		report.job.progress, r.jobs[jobOf(d.Gang)] = now, report.job
+		report.job.gangs++
 	}
-	if !now.Before(r.windowEnd) {
-		r.rewordings, r.windowEnd = 0, now.Add(rewordWindow)
+	if !report.arrived && !onItsWay(d) {
+		report.arrived, report.job.progress = true, now
 	}
-	reworded := map[types.UID]time.Time{}
-	var acting, reporting, stale []write
-	for _, d := range decisions {
-		last := r.reworded[d.Gang.UID]
-		next := last.Add(rewordEvery)
-		if !last.IsZero() {
-			reworded[d.Gang.UID] = last
-		}
-		changed := !kube.Same(&d.Gang.Status, &d.Status)
-		if until := putOff[d.Gang]; now.Before(until) {
-			changed = false
-			result.RequeueWithin(until.Sub(now))
-		}
-		switch {
-		case len(d.Release)+len(d.Delete)+len(d.Evict) > 0:
-			acting = append(acting, write{d, changed})
-		case !changed:
-		case len(reporting) == maxReports:
-			// The writes of this pass bring on the next.
-		case !kube.Same(wordless(d.Gang.Status), wordless(d.Status)):
-			reporting = append(reporting, write{d, true})
-		case now.Before(next):
-			result.RequeueWithin(next.Sub(now))
-		default:
-			stale = append(stale, write{d, true})
-		}
+}
+
+func (r *reports) forget(report *report, g *api.PodGang) {
+	if report.job.gangs--; report.job.gangs == 0 {
+		delete(r.jobs, jobOf(g))
 	}
-	// In the queue's order, the head of a long one would be due again before its tail had a turn.
-	slices.SortStableFunc(stale, func(a, b write) int { return reworded[a.Gang.UID].Compare(reworded[b.Gang.UID]) })
-	for _, w := range stale[:min(len(stale), maxReports-len(reporting))] {
-		if r.rewordings >= maxRewordings && !r.prompt {
-			result.RequeueWithin(r.windowEnd.Sub(now))
-			break
-		}
-		r.rewordings++
-		reworded[w.Gang.UID] = now
-		reporting = append(reporting, w)
+}
+
+func onItsWay(d *admission.Decision) bool { return d.Wait != nil && d.Wait.Reason.Transient() }
+
+// due returns when the decision's status is to be written, or zero if it is stored already.
+// Base is the last decision about the gang's base, or nil.
+func (r *reports) due(report *report, d, base *admission.Decision, now time.Time) time.Time {
+	switch stored := &d.Gang.Status; {
+	case kube.Same(stored, &d.Status):
+		report.turn = time.Time{}
+		return time.Time{}
+	case stored.Phase == "" && !r.prompt && simplyStarts(d, base):
+		return report.job.progress.Add(startingGrace)
+	case d.Acts() || !kube.Same(wordless(*stored), wordless(d.Status)):
+		return now
+	case now.Before(report.reworded.Add(rewordEvery)):
+		return report.reworded.Add(rewordEvery)
+	case report.turn.IsZero() && !r.prompt:
+		report.turn = now.Add(r.rewordings.ReserveN(now, 1).DelayFrom(now))
 	}
-	r.reworded = reworded
-	return append(acting, reporting...)
+	return cmp.Or(report.turn, now)
+}
+
+// simplyStarts reports whether a first status would only say that the gang is on its way, and nothing waits for it.
+func simplyStarts(d, base *admission.Decision) bool {
+	return d.Status.Phase == api.PhasePending && onItsWay(d) && len(d.Delete)+len(d.Withdraw)+len(d.Evict)+len(d.Status.AdmittedReplicas) == 0 &&
+		(d.Wait.Reason != api.ReasonWaitingForBase || base == nil || base.Wait == nil || onItsWay(base))
+}
+
+// writing notes that the decision's status is being written.
+func (r *report) writing(d *admission.Decision, now time.Time) {
+	if r.turn = (time.Time{}); kube.Same(wordless(d.Gang.Status), wordless(d.Status)) {
+		r.reworded = now
+	}
 }
 
 func wordless(status api.PodGangStatus) api.PodGangStatus {
@@ -110,9 +127,9 @@ func news(d admission.Decision) (eventType, reason, message string) {
 		return "", "", ""
 	}
 	switch api.Reason(after.Reason) {
-	case api.ReasonNeverFits, api.ReasonMisconfigured, api.ReasonRolledBack, api.ReasonRefused:
+	case api.ReasonNeverFits, api.ReasonOverQuota, api.ReasonMisconfigured, api.ReasonRolledBack, api.ReasonRefused:
 		return corev1.EventTypeWarning, after.Reason, after.Message
-	case api.ReasonWaitingForCapacity, api.ReasonOtherGates, api.ReasonNotJudged:
+	case api.ReasonWaitingForCapacity, api.ReasonWaitingForQuota, api.ReasonOtherGates, api.ReasonNotJudged:
 		return corev1.EventTypeNormal, after.Reason, after.Message
 	default:
 		return "", "", ""

@@ -38,7 +38,7 @@ func topologyController(c cluster) engine.Controller {
 			c.watch(&corev1.PersistentVolume{}, handleKeys, map[string]client.IndexerFunc{byHandle: handleOf, byBackend: backendOf, byTopology: topologyOf}),
 			c.watch(&corev1.PersistentVolumeClaim{}, r.claimKeys, nil),
 			{
-				Object: &corev1.Pod{}, Keys: r.podKeys, Indexes: map[string]client.IndexerFunc{byClaim: claimsOf},
+				Object: &corev1.Pod{}, Keys: r.podKeys, Keep: keepMounts, Indexes: map[string]client.IndexerFunc{byClaim: claimsOf},
 				Changed: func(before, after client.Object) bool { return !slices.Equal(claimsOf(before), claimsOf(after)) },
 			},
 		},

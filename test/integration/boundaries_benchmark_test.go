@@ -65,7 +65,7 @@ func BenchmarkHeaviestJob(b *testing.B) {
 
 func accepted(job client.Object) bool {
 	if set, ok := job.(*api.PodCliqueSet); ok {
-		return plan.Check(set) == nil && plan.CheckWeight(set) == nil
+		return plan.Check(set) == nil && plan.CheckMemory(set) == nil
 	}
 	trainer, ok := job.(training.Job)
 	return ok && len(trainer.Validate()) == 0

@@ -42,7 +42,7 @@ func Build(sketch job.Sketch) (obj client.Object, warnings []string, err error) 
 		errs = append(errs, invalid)
 	}
 	if len(errs) == 0 {
-		if heavy := plan.CheckWeight(set); heavy != nil {
+		if heavy := plan.CheckMemory(set); heavy != nil {
 			errs = append(errs, heavy)
 		}
 	}

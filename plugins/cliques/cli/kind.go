@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/job"
@@ -58,7 +59,7 @@ func (Kind) Lint(doc manifest.Document, stored *unstructured.Unstructured) (warn
 		errs = append(errs, doc.Locate(invalid))
 	}
 	if len(errs) == 0 {
-		errs = append(errs, doc.Locate(plan.CheckWeight(&set)))
+		errs = append(errs, doc.Locate(plan.CheckMemory(&set)))
 	}
 	for _, warning := range remarks {
 		warnings = append(warnings, doc.At(warning.Path, warning.Text))

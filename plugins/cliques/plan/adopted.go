@@ -89,15 +89,29 @@ func (l *Layout) legacyRole() *rbacv1.Role {
 	if role == nil || !isLegacyRole(role) {
 		return nil
 	}
-	mountsToken := func(v corev1.Volume) bool {
-		return v.Secret != nil && (v.Secret.SecretName == l.Set.Name+"-ic-sat" || v.Secret.SecretName == l.Set.Name+"-initc-sa-token-secret")
-	}
 	for _, pods := range l.Observed.Pods {
-		if slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return slices.ContainsFunc(pod.Spec.Volumes, mountsToken) }) {
+		if slices.ContainsFunc(pods, MountsLegacyToken) {
+			return role
+		}
+	}
+	for s := range l.others() {
+		if s.legacyToken {
 			return role
 		}
 	}
 	return nil
+}
+
+// MountsLegacyToken reports whether a pod has the Secret with which upstream's init container reads its parents.
+func MountsLegacyToken(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
+		return v.Secret != nil && v.Secret.SecretName == kube.JobOf(pod)+"-ic-sat"
+	})
+}
+
+// TakenOver reports whether the set's status is still upstream's, by which alias knows the cliques to be current.
+func TakenOver(set *api.PodCliqueSet) bool {
+	return set.Status.CurrentGenerationHash != "" && !strings.HasPrefix(set.Status.CurrentGenerationHash, hashPrefix)
 }
 
 // isLegacyRole tells upstream's Role, which reads pods, from ours of the same name.

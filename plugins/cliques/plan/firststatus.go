@@ -25,10 +25,10 @@ func (l *Layout) AwaitsNodes(c *Clique) bool {
 }
 
 // AwaitsReadiness reports whether a live clique, one of many, has no status, and pods that have only just
-// got their nodes. It moves Recheck up to when that ends.
+// got their nodes. The replica is rechecked when that ends.
 func (l *Layout) AwaitsReadiness(c *Clique) bool {
 	gang := l.Observed.Gangs[c.Gang.Name]
-	if len(l.Cliques) <= fewCliques || !l.unreported(c) || c.Breached() || c.Available() || gang == nil || kube.Paused(gang) || kube.Deleting(gang) {
+	if len(l.Cliques)+l.otherCliques <= fewCliques || !l.unreported(c) || c.Breached() || c.Available() || gang == nil || kube.Paused(gang) || kube.Deleting(gang) {
 		return false
 	}
 	if gang.Status.WholeSince == nil {
@@ -38,7 +38,7 @@ func (l *Layout) AwaitsReadiness(c *Clique) bool {
 	if !l.now.Before(until) || l.now.Before(gang.Status.WholeSince.Time) {
 		return false
 	}
-	l.recheckAt(until)
+	c.Replica.recheckAt(until)
 	return true
 }
 

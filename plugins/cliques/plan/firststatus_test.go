@@ -55,7 +55,7 @@ func TestWhenACliquesFirstStatusWaits(t *testing.T) {
 			s.Cliques[0] = c
 			tc.change(s)
 			waits := s.AwaitsNodes(c) || s.AwaitsReadiness(c)
-			if recheck := max(s.Recheck.Sub(now), 0); waits != tc.waits || recheck != tc.recheck {
+			if recheck := max(c.Replica.recheck.Sub(now), 0); waits != tc.waits || recheck != tc.recheck {
 				t.Errorf("waits: %t, and looks again after %s; want %t and %s", waits, recheck, tc.waits, tc.recheck)
 			}
 		})

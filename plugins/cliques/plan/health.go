@@ -72,9 +72,6 @@ func (r *Replica) Available() bool {
 	return all(r.Standalone, (*Clique).Available) && all(r.Groups, (*Group).Available)
 }
 
-// AvailableReplicas counts the set's replicas that are available.
-func (l *Layout) AvailableReplicas() int32 { return count(l.Replicas, (*Replica).Available) }
-
 func (l *Layout) podOutdated(c *Clique, pod *corev1.Pod) bool {
 	return l.podHash(c, pod) != l.hashes[c.Template.Name]
 }

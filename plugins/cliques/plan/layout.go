@@ -9,10 +9,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/workload"
 	"github.com/kubectl-grove/grove/plugins/cliques/api"
 )
 
-// Layout is the tree that a set should have, given the sizes to which its children have been scaled.
+// Layout is the tree that some or all of a set's replicas should have, given the sizes to which their children have been scaled.
 type Layout struct {
 	Set      *api.PodCliqueSet
 	Observed *Observed
@@ -26,15 +27,18 @@ type Layout struct {
 	Turn *Replica
 	// Terminated lists what this pass starts afresh, and Looming what a later one will unless it recovers.
 	Terminated, Looming []Termination
-	// Recheck is when the plan changes though nothing else does, or zero.
-	Recheck time.Time
+	// Summaries has an entry for every replica of the set, laid out or not.
+	Summaries []Summary
 
 	now time.Time
+	// indexes are those of Replicas, and otherCliques counts the cliques of the rest.
+	indexes      []int32
+	otherCliques int
 	// hashes holds each clique template's hash, and generation the hash of all.
 	hashes     map[string]string
 	generation string
 	pods       int64
-	scales     scales
+	memory     memoryEstimate
 }
 
 // Replica is one copy of the set's template.
@@ -46,6 +50,9 @@ type Replica struct {
 	Base       *Gang
 
 	terminated bool
+	recheck    time.Time
+	// These are its share of the set's limits.
+	pods, memory, outdatedMemory int64
 }
 
 // Group is one PodCliqueScalingGroup.
@@ -58,7 +65,7 @@ type Group struct {
 	// Surge holds those of the further replicas that run during an update.
 	Surge [][]*Clique
 
-	reach int32
+	placed int32
 }
 
 // Clique is one PodClique.
@@ -76,14 +83,16 @@ type Clique struct {
 	// Renew says that all its pods are to be replaced.
 	Renew bool
 
-	// Pods are those that exist. PlanPods moves some to Doomed, to be deleted, and lists those to create in Missing.
-	Pods, Doomed []*corev1.Pod
-	Missing      []Slot
+	// Pods are those that exist. PlanPods moves some to ToDelete, to be deleted, and lists those to create in Missing.
+	Pods, ToDelete []*corev1.Pod
+	Missing        []workload.Slot
 
+	// failures counts, by index, how often in a row the pods that are replaced now have ended.
+	failures map[int]int
 	// peers are the members of its group's replica, itself included.
 	peers []*Clique
-	// reach is role.reach, and surgeFrom the lowest index of a surge pod.
-	reach     int32
+	// placed is role.placed, and surgeFrom the lowest index of a surge pod.
+	placed    int32
 	surgeFrom int
 	// alias is the value of annotationAdopted.
 	alias string
@@ -105,45 +114,70 @@ type Gang struct {
 
 // NewLayout expands a valid set, and decides what its updates and breaches call for. It fails if the set, as it has been scaled, is past a limit.
 func NewLayout(set *api.PodCliqueSet, observed *Observed, now time.Time) (*Layout, error) {
-	l := &Layout{Set: set, Observed: observed, now: now, hashes: map[string]string{}, scales: newScales(set)}
+	indexes := make([]int32, set.Spec.Replicas)
+	for i := range indexes {
+		indexes[i] = int32(i)
+	}
+	l, err := NewPartialLayout(set, observed, indexes, make([]Summary, len(indexes)), now)
+	if err == nil {
+		l.Summarise()
+	}
+	return l, err
+}
+
+// NewPartialLayout is NewLayout for some replicas, in ascending order, whose children are all that is observed.
+// Of the others it knows the summaries, from earlier layouts of the same spec.
+func NewPartialLayout(set *api.PodCliqueSet, observed *Observed, indexes []int32, summaries []Summary, now time.Time) (*Layout, error) {
+	l := &Layout{Set: set, Observed: observed, Summaries: summaries, now: now, indexes: indexes, hashes: map[string]string{}, memory: newMemoryEstimate(set)}
+	for s := range l.others() {
+		l.pods, l.otherCliques = l.pods+s.Pods, l.otherCliques+int(s.cliques)
+		l.memory.total, l.memory.outdated = l.memory.total+s.memory, l.memory.outdated+s.outdatedMemory
+	}
 	template := &set.Spec.Template
 	for i := range template.Cliques {
 		l.hashes[template.Cliques[i].Name] = TemplateHash(set, &template.Cliques[i])
 	}
 	l.generation = generationHash(l.hashes)
-	for index := range set.Spec.Replicas {
-		replica := &Replica{Name: api.ReplicaName(set.Name, index), Index: index}
-		replica.Base = l.addGang(replica.Name, nil)
-		l.Replicas = append(l.Replicas, replica)
-		l.scales.total += l.scales.replica
-		for i := range template.Cliques {
-			if t := &template.Cliques[i]; template.GroupOf(t.Name) == nil {
-				clique := &Clique{Name: api.ChildName(replica.Name, t.Name), Replica: replica, Template: t, Gang: replica.Base}
-				replica.Standalone = append(replica.Standalone, clique)
-				if err := l.addClique(clique); err != nil {
-					return nil, err
-				}
-			}
-		}
-		for i := range template.ScalingGroups {
-			if err := l.addGroup(replica, &template.ScalingGroups[i]); err != nil {
-				return nil, err
-			}
+	for _, index := range indexes {
+		if err := l.addReplica(index); err != nil {
+			return nil, err
 		}
 	}
-	if err := l.weighOrder(); err != nil {
-		return nil, err
-	}
-	if err := l.weighApart(l.planUpdate); err != nil {
+	if err := l.estimateApart(l.planUpdate); err != nil {
 		return nil, err
 	}
 	l.planTermination()
 	return l, nil
 }
 
-func (l *Layout) recheckAt(t time.Time) {
-	if l.Recheck.IsZero() || t.Before(l.Recheck) {
-		l.Recheck = t
+func (l *Layout) addReplica(index int32) error {
+	template, pods, memory := &l.Set.Spec.Template, l.pods, l.memory
+	r := &Replica{Name: api.ReplicaName(l.Set.Name, index), Index: index}
+	r.Base = l.addGang(r.Name, nil)
+	l.Replicas = append(l.Replicas, r)
+	l.memory.total += l.memory.replica
+	for i := range template.Cliques {
+		if t := &template.Cliques[i]; template.GroupOf(t.Name) == nil {
+			clique := &Clique{Name: api.ChildName(r.Name, t.Name), Replica: r, Template: t, Gang: r.Base}
+			r.Standalone = append(r.Standalone, clique)
+			if err := l.addClique(clique); err != nil {
+				return err
+			}
+		}
+	}
+	for i := range template.ScalingGroups {
+		if err := l.addGroup(r, &template.ScalingGroups[i]); err != nil {
+			return err
+		}
+	}
+	err := l.estimateOrder(r)
+	r.pods, r.memory, r.outdatedMemory = l.pods-pods, l.memory.total-memory.total, l.memory.outdated-memory.outdated
+	return err
+}
+
+func (r *Replica) recheckAt(t time.Time) {
+	if r.recheck.IsZero() || t.Before(r.recheck) {
+		r.recheck = t
 	}
 }
 
@@ -153,14 +187,14 @@ func (l *Layout) addGang(name string, base *Gang) *Gang {
 		gang.byTemplate = map[string][]*Clique{}
 	}
 	l.Gangs = append(l.Gangs, gang)
-	l.scales.total += l.scales.gang
+	l.memory.total += l.memory.gang
 	return gang
 }
 
 func (l *Layout) addGroup(replica *Replica, template *api.GroupTemplate) error {
 	group := &Group{Name: api.ChildName(replica.Name, template.Name), Replica: replica, Template: template}
 	replica.Groups, l.Groups = append(replica.Groups, group), append(l.Groups, group)
-	l.scales.total += l.scales.groups[template].own
+	l.memory.total += l.memory.groups[template].own
 	size := template.Size()
 	if live := l.Observed.Groups[group.Name]; live != nil {
 		size = live.Spec.Replicas
@@ -184,7 +218,7 @@ func (l *Layout) addCopy(g *Group, index int32) ([]*Clique, error) {
 	if index >= g.Template.BaseCopies() {
 		gang = l.addGang(api.ReplicaName(g.Name, index-g.Template.BaseCopies()), gang)
 	}
-	l.scales.total += l.scales.groups[g.Template].each
+	l.memory.total += l.memory.groups[g.Template].each
 	var members []*Clique
 	for _, name := range g.Template.CliqueNames {
 		clique := &Clique{
@@ -226,7 +260,7 @@ func (l *Layout) addClique(c *Clique) error {
 	case l.pods > api.MaxPodsPerJob:
 		return fmt.Errorf("at PodClique %s the job exceeds the limit of %d pods; scale its groups or cliques down", c.Name, api.MaxPodsPerJob)
 	}
-	return l.weighClique(c)
+	return l.estimateClique(c)
 }
 
 // survey sets the clique's Pods to those that exist, in order of index.

@@ -8,39 +8,41 @@ import (
 
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/podspec"
+	"github.com/kubectl-grove/grove/internal/workload"
 	"github.com/kubectl-grove/grove/plugins/cliques/api"
 )
 
-// NewPods builds the pods for some of a clique's slots. The image is the init container's.
-func (l *Layout) NewPods(c *Clique, slots []Slot, image string) []*corev1.Pod {
-	live := l.Live(c)
-	pods := make([]*corev1.Pod, len(slots))
-	for i, slot := range slots {
-		index := strconv.Itoa(slot.Index)
-		own := kube.Without(live.Annotations, kube.AnnotationInherited, annotationAdopted, corev1.LastAppliedConfigAnnotation)
-		pod := &corev1.Pod{
-			ObjectMeta: metav1.ObjectMeta{
-				Namespace: live.Namespace, Name: slot.Name,
-				Labels:          kube.Merge(live.Labels, map[string]string{api.LabelClique: c.Name, api.LabelPodIndex: index}),
-				Annotations:     kube.Merge(own, slot.Annotations),
-				OwnerReferences: kube.OwnedBy(live, api.GroupVersion().WithKind(api.KindClique)),
-			},
-			Spec: *live.Spec.PodSpec.DeepCopy(),
-		}
-		pod.Spec.Hostname, pod.Spec.Subdomain = c.Name+"-"+index, c.Replica.Name
-		podspec.AddGate(&pod.Spec)
-		podspec.PrependEnv(&pod.Spec,
-			corev1.EnvVar{Name: "GROVE_PCS_NAME", Value: l.Set.Name},
-			corev1.EnvVar{Name: "GROVE_PCS_INDEX", Value: itoa(c.Replica.Index)},
-			corev1.EnvVar{Name: "GROVE_PCLQ_NAME", Value: c.Name},
-			corev1.EnvVar{Name: "GROVE_HEADLESS_SERVICE", Value: c.Replica.Name + "." + live.Namespace + ".svc.cluster.local"},
-			podspec.EnvFromLabel("GROVE_PCLQ_POD_INDEX", api.LabelPodIndex),
-		)
-		l.addSharedClaims(&pod.Spec, c, slot.Index)
-		// Last, since the init container needs neither the variables nor the devices.
-		l.addWaiter(&pod.Spec, c, image)
-		pods[i] = pod
+func (l *Layout) newPod(c *Clique, slot workload.Slot, image string, handover podspec.Handover) *corev1.Pod {
+	live, index := l.Live(c), strconv.Itoa(slot.Index)
+	pod := &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: live.Namespace, Name: slot.Name,
+			Labels:          kube.Merge(live.Labels, map[string]string{api.LabelClique: c.Name, api.LabelPodIndex: index}),
+			Annotations:     kube.Without(live.Annotations, kube.AnnotationInherited, annotationAdopted, corev1.LastAppliedConfigAnnotation),
+			OwnerReferences: kube.OwnedBy(live, api.GroupVersion().WithKind(api.KindClique)),
+		},
+		Spec: *live.Spec.PodSpec.DeepCopy(),
 	}
-	l.joinBackend(c, pods)
-	return pods
+	if failures := c.failures[slot.Index]; failures > 0 {
+		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, annotationFailures, strconv.Itoa(failures))
+	}
+	pod.Spec.Hostname, pod.Spec.Subdomain = c.Name+"-"+index, c.Replica.Name
+	podspec.AddGate(&pod.Spec)
+	podspec.PrependEnv(&pod.Spec,
+		corev1.EnvVar{Name: "GROVE_PCS_NAME", Value: l.Set.Name},
+		corev1.EnvVar{Name: "GROVE_PCS_INDEX", Value: itoa(c.Replica.Index)},
+		corev1.EnvVar{Name: "GROVE_PCLQ_NAME", Value: c.Name},
+		corev1.EnvVar{Name: "GROVE_HEADLESS_SERVICE", Value: c.Replica.Name + "." + live.Namespace + ".svc.cluster.local"},
+		podspec.EnvFromLabel("GROVE_PCLQ_POD_INDEX", api.LabelPodIndex),
+	)
+	l.addSharedClaims(&pod.Spec, c, slot.Index)
+	// Last, since the init container needs neither the variables nor the devices.
+	l.addWaiter(&pod.Spec, c, image)
+
+	handover.MarkPod(pod, c.Gang.Name, c.Name)
+	replicaKey := l.Observed.Topology.Key(string(l.Set.Spec.Template.TopologyConstraint.Required()))
+	if handover.Backend != "" && c.Gang.Base != nil && replicaKey != "" {
+		podspec.TieToGang(&pod.Spec, c.Gang.Base.Name, replicaKey)
+	}
+	return pod
 }

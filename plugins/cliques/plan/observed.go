@@ -3,15 +3,20 @@
 package plan
 
 import (
+	"slices"
+	"strconv"
+	"strings"
+
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/workload"
 	"github.com/kubectl-grove/grove/plugins/cliques/api"
 	"github.com/kubectl-grove/grove/plugins/cliques/nvlink"
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
@@ -44,61 +49,74 @@ type Observed struct {
 	Domains     map[string]*nvlink.ComputeDomain
 	// Pods go by the name of their clique, and may belong to an earlier one of that name.
 	Pods map[string][]*corev1.Pod
-	// Orphans outlived a set of this name that was deleted with --cascade=orphan.
-	Orphans []client.Object
-	// Leftovers belonged to an earlier set or group of the same name, and still
-	// hold names that we need. The garbage collector would get to them, but later.
-	Leftovers []client.Object
+	// Of the Orphans it holds only those that outlived a set of this name, deleted with --cascade=orphan.
+	*workload.Ownership
 	// Topology is no child, so Observe leaves it to those who plan gangs.
-	Topology Topology
+	Topology workload.Topology
 }
 
-// Observe sorts labelled objects by their owner references, since anybody can copy a label.
+// Observe sorts labelled objects by their owners.
 func Observe(set *api.PodCliqueSet, all Labelled) *Observed {
-	o := &Observed{Pods: map[string][]*corev1.Pod{}}
-	owners := map[owner]types.UID{{api.KindSet, set.Name}: set.UID}
-	o.Groups = owned(o, all.Groups, owners)
-	for name, group := range o.Groups {
-		owners[owner{api.KindGroup, name}] = group.UID
-	}
-	o.Cliques = owned(o, all.Cliques, owners)
-	o.Gangs = owned(o, all.Gangs, owners)
-	o.Services = owned(o, all.Services, owners)
-	o.Roles = owned(o, all.Roles, owners)
-	o.Bindings = owned(o, all.Bindings, owners)
-	o.Autoscalers = owned(o, all.Autoscalers, owners)
-	o.Domains = owned(o, all.Domains, owners)
-	for name, clique := range o.Cliques {
-		owners[owner{api.KindClique, name}] = clique.UID
-	}
-	o.Claims = owned(o, all.Claims, owners)
+	kind := api.GroupVersion().WithKind
+	own := workload.NewOwnership(set, kind(api.KindSet))
+	o := &Observed{Ownership: own, Pods: map[string][]*corev1.Pod{}}
+	o.Groups = workload.Owned(own, all.Groups)
+	workload.AddOwners(own, kind(api.KindGroup), o.Groups)
+	o.Cliques = workload.Owned(own, all.Cliques)
+	workload.AddOwners(own, kind(api.KindClique), o.Cliques)
+	o.Gangs = workload.Owned(own, all.Gangs)
+	o.Services = workload.Owned(own, all.Services)
+	o.Roles = workload.Owned(own, all.Roles)
+	o.Bindings = workload.Owned(own, all.Bindings)
+	o.Autoscalers = workload.Owned(own, all.Autoscalers)
+	o.Domains = workload.Owned(own, all.Domains)
+	o.Claims = workload.Owned(own, all.Claims)
+	own.Orphans = kube.Filter(own.Orphans, adoptable)
 	for _, pod := range all.Pods {
-		if ref := metav1.GetControllerOfNoCopy(pod); ref != nil && ref.Kind == api.KindClique {
-			o.Pods[ref.Name] = append(o.Pods[ref.Name], pod)
+		if clique := kube.ControllerName(pod, kind(api.KindClique)); clique != "" {
+			o.Pods[clique] = append(o.Pods[clique], pod)
 		}
 	}
 	return o
 }
 
-type owner struct{ kind, name string }
+// adoptable picks what was a set's own child: not a group's or a clique's, nor that of another kind of job with the same name.
+func adoptable(orphan client.Object) bool {
+	labels := orphan.GetLabels()
+	component := labels[kube.LabelComponent]
+	return !kube.Deleting(orphan) && labels[api.LabelGroup] == "" && labels[api.LabelClique] == "" &&
+		component != "" && (component != "podgang" || ReplicaOf(orphan) != NoReplica)
+}
 
-func owned[T client.Object](o *Observed, objects []T, owners map[owner]types.UID) map[string]T {
-	byName := map[string]T{}
-	for _, obj := range objects {
-		ref := metav1.GetControllerOfNoCopy(obj)
-		if ref == nil {
-			// Whatever has one of these labels is not the set's own child.
-			if labels := obj.GetLabels(); labels[api.LabelGroup] == "" && labels[api.LabelClique] == "" && !kube.Deleting(obj) {
-				o.Orphans = append(o.Orphans, obj)
-			}
-			continue
-		}
-		switch uid, known := owners[owner{ref.Kind, ref.Name}]; {
-		case known && uid == ref.UID:
-			byName[obj.GetName()] = obj
-		case known || ref.Kind == api.KindGroup:
-			o.Leftovers = append(o.Leftovers, obj)
-		}
+// NoReplica is the replica of the children that all replicas share.
+const NoReplica int32 = -1
+
+// ReplicaOf goes by a child's name, since not every kind has a label for its replica.
+func ReplicaOf(child metav1.Object) int32 { return ReplicaNamed(kube.JobOf(child), child.GetName()) }
+
+// ReplicaNamed is ReplicaOf for a child of which only the name is known.
+func ReplicaNamed(set, child string) int32 {
+	rest, ours := strings.CutPrefix(child, set+"-")
+	number, _, _ := strings.Cut(rest, "-")
+	index, err := strconv.ParseInt(number, 10, 32)
+	if !ours || err != nil {
+		return NoReplica
 	}
-	return byName
+	return int32(index)
+}
+
+// Replicas returns those that have any child.
+func (all Labelled) Replicas() sets.Set[int32] {
+	replicas := sets.New(slices.Concat(
+		replicasOf(all.Groups), replicasOf(all.Cliques), replicasOf(all.Gangs), replicasOf(all.Pods),
+		replicasOf(all.Services), replicasOf(all.Autoscalers), replicasOf(all.Claims), replicasOf(all.Domains),
+	)...)
+	return replicas.Delete(NoReplica)
+}
+
+func replicasOf[T metav1.Object](children []T) (replicas []int32) {
+	for _, child := range children {
+		replicas = append(replicas, ReplicaOf(child))
+	}
+	return replicas
 }

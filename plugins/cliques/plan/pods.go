@@ -5,15 +5,14 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/workload"
 	"github.com/kubectl-grove/grove/plugins/cliques/api"
-	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
 )
 
 const suffixLength = 5
@@ -26,14 +25,6 @@ const (
 	lastFailurePause   = 5 * time.Minute
 )
 
-// Slot is a pod that is yet to be created.
-type Slot struct {
-	Name  string
-	Index int
-	// Annotations carry what the pod must remember of the one that it replaces.
-	Annotations map[string]string
-}
-
 // PlanPods decides which pods each clique keeps, deletes and creates. The cliques must have been written first.
 func (l *Layout) PlanPods() {
 	for _, c := range l.Cliques {
@@ -41,8 +32,7 @@ func (l *Layout) PlanPods() {
 			continue
 		}
 		l.survey(c)
-		legacies := map[int]map[string]string{}
-		l.dropUseless(c, legacies)
+		l.dropUseless(c)
 		surge, rolling := 0, c.Group == nil && l.rolling(c.Replica) && l.cliqueBegun(c)
 		if rolling {
 			surge = l.cliqueRole(c).wantedSurge()
@@ -51,44 +41,34 @@ func (l *Layout) PlanPods() {
 		if rolling {
 			l.dropOutdated(c)
 		}
-		l.noteReplacements(c, legacies)
-		l.fillSlots(c, surge, legacies)
+		l.fillSlots(c, surge)
 	}
 }
 
-// noteReplacements lets the successors of pods that had a node, or were owed one, have the next that is free.
-func (l *Layout) noteReplacements(c *Clique, legacies map[int]map[string]string) {
-	leaving := slices.DeleteFunc(slices.Clone(l.Observed.Pods[c.Name]), func(pod *corev1.Pod) bool { return !kube.Deleting(pod) })
-	for _, pod := range append(leaving, c.Doomed...) {
-		if metav1.IsControlledBy(pod, l.Live(c)) && (scheduled(pod) || pod.Annotations[gangapi.AnnotationReplacement] == "true") {
-			legacies[podIndex(pod)] = kube.Merge(legacies[podIndex(pod)], map[string]string{gangapi.AnnotationReplacement: "true"})
-		}
-	}
-}
-
-// doom moves the pods that match from Pods to Doomed. A paused pod stays.
-func (c *Clique) doom(matches func(*corev1.Pod) bool) {
+// markForDeletion moves the pods that match from Pods to ToDelete. A paused pod stays.
+func (c *Clique) markForDeletion(matches func(*corev1.Pod) bool) {
 	c.Pods = slices.DeleteFunc(c.Pods, func(pod *corev1.Pod) bool {
-		doomed := matches(pod) && !kube.Paused(pod)
-		if doomed {
-			c.Doomed = append(c.Doomed, pod)
+		marked := matches(pod) && !kube.Paused(pod)
+		if marked {
+			c.ToDelete = append(c.ToDelete, pod)
 		}
-		return doomed
+		return marked
 	})
 }
 
-// dropUseless drops the pods that go whatever the clique's size, and notes by index what their replacements inherit.
-func (l *Layout) dropUseless(c *Clique, legacies map[int]map[string]string) {
+// dropUseless drops the pods that go whatever the clique's size.
+func (l *Layout) dropUseless(c *Clique) {
+	c.failures = map[int]int{}
 	live := l.Live(c)
 	// Pods of an earlier clique of this name would share hostnames with ours until the garbage collector came.
 	for _, pod := range l.Observed.Pods[c.Name] {
 		if !metav1.IsControlledBy(pod, live) && !kube.Deleting(pod) {
-			c.Doomed = append(c.Doomed, pod)
+			c.ToDelete = append(c.ToDelete, pod)
 		}
 	}
 	// If the clique could not be given its new template, new pods would be as outdated as these.
 	renew := c.Renew && l.cliqueHash(c) == l.hashes[c.Template.Name]
-	c.doom(func(pod *corev1.Pod) bool {
+	c.markForDeletion(func(pod *corev1.Pod) bool {
 		hash := l.podHash(c, pod)
 		if !scheduled(pod) && hash != l.cliqueHash(c) {
 			return true
@@ -96,10 +76,10 @@ func (l *Layout) dropUseless(c *Clique, legacies map[int]map[string]string) {
 		if !renew && ended(pod) {
 			failures := l.failuresBefore(pod)
 			if due := pod.CreationTimestamp.Add(failurePause(failures)); l.now.Before(due) && hash == l.cliqueHash(c) {
-				l.recheckAt(due)
+				c.Replica.recheckAt(due)
 				return false
 			}
-			legacies[podIndex(pod)] = map[string]string{annotationFailures: strconv.Itoa(failures + 1)}
+			c.failures[podIndex(pod)] = failures + 1
 			return true
 		}
 		return renew
@@ -132,7 +112,7 @@ func (l *Layout) dropSurplus(c *Clique, surge int) {
 	slices.SortFunc(c.Pods, func(a, b *corev1.Pod) int { return l.compareWorth(c, b, a) })
 	room := map[bool]int{false: int(c.Size), true: surge}
 	indices := map[int]bool{}
-	c.doom(func(pod *corev1.Pod) bool {
+	c.markForDeletion(func(pod *corev1.Pod) bool {
 		if indices[podIndex(pod)] || room[c.beyondSize(pod)] <= 0 {
 			return true
 		}
@@ -154,7 +134,7 @@ func (l *Layout) dropOutdated(c *Clique) {
 			c.displaced = append(c.displaced, c.Pods[i].Name)
 		}
 	}
-	c.doom(func(pod *corev1.Pod) bool { return chosen[pod] })
+	c.markForDeletion(func(pod *corev1.Pod) bool { return chosen[pod] })
 }
 
 // compareWorth orders pods by how much it would hurt to lose them. Among equals the highest index goes, which leaves no gaps.
@@ -177,7 +157,7 @@ func (l *Layout) compareWorth(c *Clique, a, b *corev1.Pod) int {
 
 // fillSlots names the missing pods. A name follows from the clique's UID, the
 // index and the names in use, so a create that is repeated cannot make a second pod.
-func (l *Layout) fillSlots(c *Clique, surge int, legacies map[int]map[string]string) {
+func (l *Layout) fillSlots(c *Clique, surge int) {
 	names, indices := map[string]bool{}, map[int]bool{}
 	for _, pod := range l.Observed.Pods[c.Name] {
 		names[pod.Name] = true
@@ -191,7 +171,7 @@ func (l *Layout) fillSlots(c *Clique, surge int, legacies map[int]map[string]str
 				name := c.Name + "-" + digest(fmt.Sprintf("%s/%d/%d", l.Live(c).UID, index, incarnation), suffixLength)
 				if !names[name] {
 					names[name], indices[index] = true, true
-					c.Missing = append(c.Missing, Slot{Name: name, Index: index, Annotations: legacies[index]})
+					c.Missing = append(c.Missing, workload.Slot{Name: name, Index: index})
 					number--
 				}
 			}
@@ -202,24 +182,18 @@ func (l *Layout) fillSlots(c *Clique, surge int, legacies map[int]map[string]str
 	add(surge-surging, int(c.Size))
 }
 
-// podIndex falls back on the hostname, since early releases of upstream's operator set no label.
+// podIndex is negative for a pod without one.
 func podIndex(pod *corev1.Pod) int {
-	hostname := pod.Spec.Hostname
-	index, err := strconv.Atoi(cmp.Or(pod.Labels[api.LabelPodIndex], hostname[strings.LastIndex(hostname, "-")+1:]))
+	index, err := strconv.Atoi(pod.Labels[api.LabelPodIndex])
 	if err != nil {
 		return -1
 	}
 	return index
 }
 
-// ForMinimum returns the missing pods that the clique's minimum lacks.
-func (c *Clique) ForMinimum() []Slot {
-	return c.Missing[:min(max(int(c.Minimum)-len(c.Pods), 0), len(c.Missing))]
-}
-
-// Doomed returns the pods to delete, in two batches. The outdated ones go last: while
+// PodsToDelete returns them, in two batches. The outdated ones go last: while
 // one is left, a process that takes over still knows that its group's replica is due.
-func (l *Layout) Doomed() (first, last []*corev1.Pod) {
+func (l *Layout) PodsToDelete() (first, last []*corev1.Pod) {
 	// The garbage collector would get to the pods of deleted cliques, but at its own pace, and they hold GPUs.
 	for clique, pods := range l.Observed.Pods {
 		if l.Observed.Cliques[clique] == nil {
@@ -227,7 +201,7 @@ func (l *Layout) Doomed() (first, last []*corev1.Pod) {
 		}
 	}
 	for _, c := range l.Cliques {
-		for _, pod := range c.Doomed {
+		for _, pod := range c.ToDelete {
 			if l.podOutdated(c, pod) {
 				last = append(last, pod)
 			} else {
@@ -238,12 +212,12 @@ func (l *Layout) Doomed() (first, last []*corev1.Pod) {
 	return first, last
 }
 
-// Spare takes back the decision to delete pods, so that the statuses describe what is there.
-func (l *Layout) Spare() {
+// KeepPods takes back the decision to delete pods, so that the statuses describe what is there.
+func (l *Layout) KeepPods() {
 	l.Terminated = nil
 	for _, c := range l.Cliques {
 		l.survey(c)
-		c.Doomed, c.displaced, c.Renew, c.Replica.terminated = nil, nil, false, false
+		c.ToDelete, c.displaced, c.Renew, c.Replica.terminated = nil, nil, false, false
 	}
 }
 
@@ -254,7 +228,7 @@ func (l *Layout) Record(created []*corev1.Pod) {
 		byName[pod.Name] = pod
 	}
 	for _, c := range l.Cliques {
-		c.Missing = slices.DeleteFunc(c.Missing, func(slot Slot) bool {
+		c.Missing = slices.DeleteFunc(c.Missing, func(slot workload.Slot) bool {
 			pod := byName[slot.Name]
 			if pod != nil {
 				c.Pods = append(c.Pods, pod)

@@ -47,7 +47,7 @@ func (l *Layout) cliqueProgress(c *Clique, status *api.PodCliqueStatus) *api.Cli
 	if progress.UpdateTimes = l.advance(progress.UpdateTimes, progress.PodTemplateHash != wanted, busy); progress.PodTemplateHash != wanted {
 		progress.PodTemplateHash, progress.PodCliqueSetGenerationHash, progress.ReadyPodsSelectedToUpdate = wanted, l.generation, nil
 	}
-	progress.PlacedReplicas = c.reach
+	progress.PlacedReplicas = c.placed
 	for _, name := range c.displaced {
 		selected := &api.SelectedPods{Current: name}
 		if before := progress.ReadyPodsSelectedToUpdate; before != nil {
@@ -72,7 +72,7 @@ func (l *Layout) groupProgress(g *Group, status *api.PodCliqueScalingGroupStatus
 	if progress.UpdateTimes = l.advance(progress.UpdateTimes, progress.PodCliqueSetGenerationHash != l.generation, busy); progress.PodCliqueSetGenerationHash != l.generation {
 		progress.PodCliqueSetGenerationHash, progress.ReadyReplicaIndicesSelectedToUpdate = l.generation, nil
 	}
-	progress.PlacedReplicas = g.reach
+	progress.PlacedReplicas = g.placed
 	progress.UpdatedPodCliquesCount, progress.TotalPodCliquesCount = count(members, l.updated), int32(len(members))
 	if before := progress.ReadyReplicaIndicesSelectedToUpdate; displaced >= 0 && (before == nil || int(before.Current) != displaced) {
 		progress.ReadyReplicaIndicesSelectedToUpdate = &api.SelectedReplicas{Current: int32(displaced)}
@@ -98,12 +98,10 @@ func (l *Layout) setProgress(status *api.PodCliqueSetStatus) *api.SetUpdateProgr
 	case l.Turn != nil:
 		progress.CurrentlyUpdating = []api.ReplicaUpdateProgress{{ReplicaIndex: l.Turn.Index, UpdateTimes: l.advance(api.UpdateTimes{}, true, true)}}
 	}
-	for _, r := range l.Replicas {
-		progress.TotalPodCliquesCount += int32(len(r.Standalone))
-		progress.UpdatedPodCliquesCount += count(r.Standalone, l.updated)
-		progress.TotalPodCliqueScalingGroupsCount += int32(len(r.Groups))
-		progress.UpdatedPodCliqueScalingGroupsCount += count(r.Groups, l.groupCurrent)
-	}
+	progress.TotalPodCliquesCount = l.sum(func(s *Summary) int32 { return s.standalone })
+	progress.UpdatedPodCliquesCount = l.sum(func(s *Summary) int32 { return s.updatedStandalone })
+	progress.TotalPodCliqueScalingGroupsCount = l.sum(func(s *Summary) int32 { return s.groups })
+	progress.UpdatedPodCliqueScalingGroupsCount = l.sum(func(s *Summary) int32 { return s.updatedGroups })
 	return progress
 }
 

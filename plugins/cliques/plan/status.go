@@ -13,6 +13,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/workload"
 	"github.com/kubectl-grove/grove/plugins/cliques/api"
 )
 
@@ -21,7 +22,7 @@ func (l *Layout) selector(key, value string) string {
 }
 
 // CliqueStatus returns the status that a live clique should have.
-func (l *Layout) CliqueStatus(c *Clique, problems Problems) api.PodCliqueStatus {
+func (l *Layout) CliqueStatus(c *Clique, problems []workload.Problem) api.PodCliqueStatus {
 	now := l.now
 	live := l.Live(c)
 	status := *live.Status.DeepCopy()
@@ -30,7 +31,7 @@ func (l *Layout) CliqueStatus(c *Clique, problems Problems) api.PodCliqueStatus 
 	status.ScheduledReplicas = count(c.Pods, scheduled)
 	status.ScheduleGatedReplicas = count(c.Pods, func(pod *corev1.Pod) bool { return len(pod.Spec.SchedulingGates) > 0 })
 	status.UpdatedReplicas = status.Replicas - l.Outdated(c)
-	status.LastErrors = problems.about(c).lastErrors(status.LastErrors, now)
+	status.LastErrors = lastErrors(problemsOf(c, problems), status.LastErrors, now)
 	if c.Group == nil {
 		status.Selector = l.selector(api.LabelClique, c.Name)
 	}
@@ -108,25 +109,26 @@ func (l *Layout) GroupStatus(g *Group) api.PodCliqueScalingGroupStatus {
 	return status
 }
 
-// SetStatus returns the status that the set should have.
-func (l *Layout) SetStatus(problems Problems) api.PodCliqueSetStatus {
+// SetStatus returns the status that the set should have, by its summaries.
+func (l *Layout) SetStatus(problems []workload.Problem) api.PodCliqueSetStatus {
+	if withheld := l.first(func(s *Summary) *workload.Problem { return s.quota }); withheld != nil {
+		problems = append(slices.Clip(problems), *withheld)
+	}
 	set, now := l.Set, l.now
 	status := *set.Status.DeepCopy()
 	status.Replicas = set.Spec.Replicas
 	status.AvailableReplicas = l.AvailableReplicas()
-	status.UpdatedReplicas = count(l.Replicas, func(r *Replica) bool {
-		return r.Available() && all(r.Standalone, l.updated) && all(r.Groups, l.groupCurrent) && l.Turn != r
-	})
+	status.UpdatedReplicas = l.replicas(func(s *Summary) bool { return s.updated })
 	status.Selector = labels.FormatLabels(kube.JobLabels(set.Name))
 	status.UpdateProgress = l.setProgress(&status)
 	status.CurrentGenerationHash = l.generation
-	status.LastErrors = problems.lastErrors(status.LastErrors, now)
+	status.LastErrors = lastErrors(problems, status.LastErrors, now)
 
 	created := kube.Condition{Type: api.ConditionChildrenCreated, True: true, Reason: "Created", Message: "all children exist"}
 	switch {
 	case len(problems) > 0:
 		created.True, created.Reason, created.Message = false, problems[0].Reason, problems[0].Message
-	case !all(l.Cliques, func(c *Clique) bool { return len(c.Missing) == 0 && l.Live(c) != nil }):
+	case l.replicas(func(s *Summary) bool { return s.Incomplete }) > 0:
 		created.True, created.Reason, created.Message = false, api.ReasonCreating, "some children have yet to be created"
 	default:
 		status.ObservedGeneration = ptr.To(set.Generation)

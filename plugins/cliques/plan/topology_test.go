@@ -14,27 +14,29 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/yaml"
 
+	"github.com/kubectl-grove/grove/internal/workload"
 	"github.com/kubectl-grove/grove/plugins/cliques/api"
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
 	topologyapi "github.com/kubectl-grove/grove/plugins/topology/api"
 )
 
 // bindingOf has a level for each domain, whose key is the prefix and the domain.
-func bindingOf(prefix string, domains ...string) Topology {
+func bindingOf(prefix string, domains ...string) workload.Topology {
 	binding := &topologyapi.ClusterTopologyBinding{}
 	for _, domain := range domains {
 		binding.Spec.Levels = append(binding.Spec.Levels, topologyapi.Level{Domain: domain, Key: prefix + domain})
 	}
-	return Topology{Served: true, Binding: binding}
+	return workload.Topology{Served: true, Binding: binding}
 }
 
-func rehearsed(t *testing.T, manifest []byte, topology Topology) *Layout {
+func laidOut(t *testing.T, manifest []byte, topology workload.Topology) *Layout {
 	t.Helper()
 	var set api.PodCliqueSet
 	if err := yaml.Unmarshal(manifest, &set); err != nil {
 		t.Fatal(err)
 	}
-	l, err := Rehearse(&set, topology, time.Now())
+	topology.Name = set.TopologyName()
+	l, err := DryRun(&set, topology, time.Now())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -83,12 +85,12 @@ spec:
 	full, rackless := bindingOf("x/", "block", "rack", "host"), bindingOf("x/", "block")
 	tests := map[string]struct {
 		set, group, clique string
-		topology           Topology
+		topology           workload.Topology
 		base, scaled       string
 		condition          string
 	}{
 		"unused":           {none, none, none, full, "", "", allWell},
-		"unused, unserved": {none, none, none, Topology{}, "", "", ""},
+		"unused, unserved": {none, none, none, workload.Topology{}, "", "", ""},
 		"set":              {block, none, none, full, "replica=x/block gang=x/block", "replica=x/block gang=x/block", allWell},
 		"all three": {
 			block, rack, nameless, full,
@@ -97,14 +99,14 @@ spec:
 		"only the gang that lacks a level waits": {none, block, rack, rackless, "s-0-g-0[s-0-g-0-b s-0-g-0-c]=x/block blocked", "gang=x/block", "True/" + api.ReasonLevelsUnavailable},
 		"the set's level binds a scaled gang":    {rack, block, none, rackless, "s-0-g-0[s-0-g-0-b s-0-g-0-c]=x/block blocked", "gang=x/block blocked", "True/" + api.ReasonLevelsUnavailable},
 		"a preference is dropped":                {wishes, none, none, rackless, "", "", "True/" + api.ReasonLevelsUnavailable},
-		"no binding":                             {none, rack, none, Topology{Served: true}, "blocked", "blocked", "Unknown/" + api.ReasonTopologyNotFound},
-		"no such kind":                           {block, none, none, Topology{}, "blocked", "blocked", "Unknown/" + api.ReasonTopologyDisabled},
-		"packDomain without a name":              {"{packDomain: rack}", none, none, Topology{Served: true}, "blocked", "blocked", "Unknown/" + api.ReasonTopologyNameMissing},
+		"no binding":                             {none, rack, none, workload.Topology{Served: true}, "blocked", "blocked", "Unknown/" + api.ReasonTopologyNotFound},
+		"no such kind":                           {block, none, none, workload.Topology{}, "blocked", "blocked", "Unknown/" + api.ReasonTopologyDisabled},
+		"packDomain without a name":              {"{packDomain: rack}", none, none, workload.Topology{Served: true}, "blocked", "blocked", "Unknown/" + api.ReasonTopologyNameMissing},
 	}
 	for name, tc := range tests {
 		t.Run(name, func(t *testing.T) {
-			l := rehearsed(t, fmt.Appendf(nil, set, tc.set, tc.group, tc.clique), tc.topology)
-			gangs, condition := l.WantedGangs(), ""
+			l := laidOut(t, fmt.Appendf(nil, set, tc.set, tc.group, tc.clique), tc.topology)
+			gangs, condition := l.Describe("").PodGangs(), ""
 			if c := meta.FindStatusCondition(l.SetStatus(nil).Conditions, api.ConditionLevelsUnavailable); c != nil {
 				condition = string(c.Status) + "/" + c.Reason
 			}
@@ -146,7 +148,7 @@ func TestGangsMatchUpstreamsForItsTopologySamples(t *testing.T) {
 				topology.Binding.Spec.Levels = []topologyapi.Level{{Domain: "block", Key: "kubernetes.io/rack"}}
 			}
 			ours := map[string]child{}
-			for _, gang := range rehearsed(t, manifest, topology).WantedGangs() {
+			for _, gang := range laidOut(t, manifest, topology).Describe("").PodGangs() {
 				s := spec{map[string]podGroup{}, gang.Spec.TopologyConstraint, gang.Spec.TopologyConstraintGroupConfigs}
 				for _, group := range gang.Spec.PodGroups {
 					s.PodGroups[group.Name] = podGroup{group.MinReplicas, group.TopologyConstraint}

@@ -8,14 +8,13 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/kubectl-grove/grove/internal/kube"
-	"github.com/kubectl-grove/grove/internal/placement"
 	"github.com/kubectl-grove/grove/plugins/gang/api"
 )
 
 const (
 	// BindTimeout is how long a released gang may go without a further pod being bound.
 	BindTimeout = time.Minute
-	// RefusedTimeout replaces it once the scheduler has turned down a pod's promised node.
+	// RefusedTimeout replaces it once the scheduler has turned down a pod's assumed node.
 	RefusedTimeout = 10 * time.Second
 
 	// maxSkew is how far the clock of the last reconciler may be ahead of this one's.
@@ -31,7 +30,7 @@ const (
 func (g *gang) recordWhole(now time.Time) {
 	status := &g.Status
 	switch {
-	case len(g.members(bound)) == 0:
+	case len(g.pick(bound)) == 0:
 		status.Restarting = (status.Restarting || status.WholeSince != nil) && status.PreemptedAt == nil && !g.whole()
 		status.WholeSince = nil
 	case !g.whole():
@@ -47,23 +46,42 @@ func (g *gang) recordWhole(now time.Time) {
 	}
 }
 
-// enforceDeadline takes back the promises that the scheduler has not honoured in time.
+// recordPlaced keeps the most pods that each group with extras has had on nodes. Pods that were preempted are owed none.
+func (g *gang) recordPlaced() {
+	before := g.Status.PlacedReplicas
+	g.Status.PlacedReplicas = nil
+	for i := range g.groups {
+		r := &g.groups[i]
+		placed := int32(len(r.bound))
+		if g.Status.WholeSince != nil {
+			placed += int32(len(r.released))
+		}
+		if g.Status.PreemptedAt == nil {
+			placed = min(max(placed, before[r.name]), int32(r.size))
+		}
+		if g.hasRun() && int(placed) > r.minimum {
+			if g.Status.PlacedReplicas == nil {
+				g.Status.PlacedReplicas = map[string]int32{}
+			}
+			g.Status.PlacedReplicas[r.name] = placed
+		}
+	}
+}
+
+// enforceDeadline takes back the releases that the scheduler has not honoured in time.
 func (g *gang) enforceDeadline(now time.Time) {
 	if retry := g.Status.RetryAfter; retry != nil && !now.Before(retry.Time) {
 		g.Status.RetryAfter = nil
 	}
-	// Only pods that we released are ours to take back.
-	var ours []*placement.Pod
+	// Only pods that we found nodes for are ours to take back.
+	ours := kube.Filter(g.pick(ungated), func(p *pod) bool { return p.release != nil && p.release.node != "" && !kube.Paused(p.Object) })
 	var progress time.Time
-	for _, pod := range g.members(ungated) {
-		if promise, ok := promiseOf(pod.Object); ok && !kube.Paused(pod.Object) {
-			ours = append(ours, pod)
-			// Whoever may edit the pod can write any time here, and must not keep a node or the turn by it.
-			if promise.at.Before(now.Add(maxSkew)) {
-				progress = latest(progress, promise.at)
-			}
-			progress = latest(progress, boundAt(pod.Object))
+	for _, p := range ours {
+		// Whoever may edit the pod can write any time here, and must not keep a node or the turn by it.
+		if p.release.at.Before(now.Add(maxSkew)) {
+			progress = latest(progress, p.release.at)
 		}
+		progress = latest(progress, boundAt(p.Object))
 	}
 	switch {
 	case len(ours) == 0:
@@ -72,14 +90,17 @@ func (g *gang) enforceDeadline(now time.Time) {
 	default:
 		g.replaceLate(ours, progress, now)
 	}
+	if g.Status.RetryAfter != nil {
+		g.recheckAt(g.Status.RetryAfter.Time)
+	}
 }
 
 // rollBackIfLate undoes the release of a gang that has never been whole.
-func (g *gang) rollBackIfLate(ours []*placement.Pod, progress, now time.Time) {
+func (g *gang) rollBackIfLate(ours []*pod, progress, now time.Time) {
 	due, culprit := progress.Add(BindTimeout), (*corev1.Pod)(nil)
-	for _, pod := range ours {
-		if at := deadline(pod.Object, progress); pod.Object.Spec.NodeName == "" && (culprit == nil || at.Before(due)) {
-			due, culprit = at, pod.Object
+	for _, p := range ours {
+		if at := deadline(p, progress); p.Object.Spec.NodeName == "" && (culprit == nil || at.Before(due)) {
+			due, culprit = at, p.Object
 		}
 	}
 	if now.Before(due) {
@@ -87,8 +108,8 @@ func (g *gang) rollBackIfLate(ours []*placement.Pod, progress, now time.Time) {
 		g.recheckAt(due)
 		return
 	}
-	for _, pod := range ours {
-		g.Delete = append(g.Delete, pod.Object)
+	for _, p := range ours {
+		g.Delete = append(g.Delete, p.Object)
 	}
 	for i := range g.groups {
 		g.groups[i].bound, g.groups[i].released = nil, nil
@@ -98,21 +119,19 @@ func (g *gang) rollBackIfLate(ours []*placement.Pod, progress, now time.Time) {
 }
 
 // replaceLate deletes the stragglers of a gang that runs. A pin cannot be undone, so only a new pod can go elsewhere.
-func (g *gang) replaceLate(ours []*placement.Pod, progress, now time.Time) {
-	for _, member := range ours {
-		pod := member.Object
-		promise, _ := promiseOf(pod)
-		switch due := deadline(pod, progress); {
-		case pod.Spec.NodeName != "":
+func (g *gang) replaceLate(ours []*pod, progress, now time.Time) {
+	for _, p := range ours {
+		switch due := deadline(p, progress); {
+		case p.Object.Spec.NodeName != "":
 		case now.Before(due):
 			g.InFlight = true
 			g.recheckAt(due)
-		case promise.notJudged != "":
-			// It has no pin to a node, so a new pod would fare no better. Only the room is taken back.
-			delete(g.promised, member)
-		case pod.Status.NominatedNodeName == "" || !promise.roomBy.IsZero():
-			g.Delete = append(g.Delete, pod)
-			g.backOff(now, "a pod was deleted to be placed again, because "+complaint(pod))
+		case unpinned(p):
+			// A new pod would fare no better.
+			p.late = true
+		case p.Object.Status.NominatedNodeName == "" || !p.release.roomBy.IsZero():
+			g.Delete = append(g.Delete, p.Object)
+			g.backOff(now, "a pod was deleted to be placed again, because "+complaint(p.Object))
 		}
 	}
 }
@@ -123,20 +142,19 @@ func (g *gang) backOff(now time.Time, message string) {
 }
 
 // deadline is when an unbound pod is late, given the last time that its gang made progress.
-func deadline(pod *corev1.Pod, progress time.Time) time.Time {
-	promise, _ := promiseOf(pod)
+func deadline(p *pod, progress time.Time) time.Time {
 	// Nothing is evicted for a gang that is not judged, and only one such has its turn at a time.
-	if !promise.roomBy.IsZero() && promise.notJudged == "" {
-		return progress.Add(min(max(promise.roomBy.Sub(progress), 0), maxRoomWait) + BindTimeout)
+	if !p.release.roomBy.IsZero() && !unpinned(p) {
+		return progress.Add(min(max(p.release.roomBy.Sub(progress), 0), maxRoomWait) + BindTimeout)
 	}
 	// A pod that is not pinned may be waiting for its peers, and a nominated one for its victims.
-	if refusal := kube.PodUnschedulable(pod); refusal != nil && promise.notJudged == "" && pod.Status.NominatedNodeName == "" {
+	if turnedDown(p) && !unpinned(p) && p.Object.Status.NominatedNodeName == "" {
 		return progress.Add(RefusedTimeout)
 	}
 	return progress.Add(BindTimeout)
 }
 
-func turnedDown(pod *placement.Pod) bool { return kube.PodUnschedulable(pod.Object) != nil }
+func turnedDown(p *pod) bool { return kube.PodUnschedulable(p.Object) != nil }
 
 func complaint(pod *corev1.Pod) string {
 	if pod == nil {

@@ -2,190 +2,307 @@ package admission
 
 import (
 	"cmp"
-	"math"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/placement"
 	"github.com/kubectl-grove/grove/internal/podspec"
+	"github.com/kubectl-grove/grove/internal/quota"
 	"github.com/kubectl-grove/grove/plugins/gang/api"
 )
 
-// gang is a PodGang with its pods, and the decision as it takes shape.
+// gang is a PodGang with its pods.
 type gang struct {
+	object  *api.PodGang
+	replica *replica
+	// writing says that a decision is being applied, and assumed lists the pods that it releases or evicts.
+	writing bool
+	assumed []*pod
+	// fitSince is when pods that pause for a more urgent gang first had room, or zero. Losing it only prolongs the pause.
+	fitSince time.Time
+	// reported sums up the last decision that Plan returned.
+	reported outcome
+	// version changes when a search that was prepared for the gang's packs is out of date.
+	version int
+
+	evaluation
+	pass
+}
+
+// evaluation is what follows from the gang and its own pods. It stands until one of them changes, or its Recheck comes.
+type evaluation struct {
+	groups  []group
+	members []*pod
+	// absent counts the references without a member, and terminating those of them whose pod is on its way out.
+	absent, terminating int
+	// quota is nil if none limits the namespace.
+	quota   *namespaceQuota
+	inScope bool
+	// delegated says why the gates are lifted without a search, or is nil.
+	delegated *Wait
+	requests  []*request
+	// losing says that members are being evicted.
+	losing bool
+	// initial is the decision before the queue has run.
+	initial Decision
+}
+
+// pass is the decision as it takes shape in one run of the queue.
+type pass struct {
 	Decision
-	groups []group
-	// base is the gang named by api.LabelBaseGang, if that exists.
-	base *gang
-	// replica lists a base gang and all that name it, this one included.
-	replica  *[]*gang
-	writable bool
-	// missing counts the references without a pod.
-	missing int
-	// failed counts the members that have failed, and are about to be replaced unless their job ends.
-	failed int
-	// reserved says that the queue has set room aside for the minimum without releasing it.
+	// reserved says that the minimum has been set capacity aside without being released.
 	reserved bool
-	// evicted says that members were chosen in this pass to make way for another gang.
+	// evicted says that members are making way for another gang.
 	evicted bool
-	// promised holds the node of each member that we released. A pod that is
-	// about to be deleted keeps its entry: until it is gone the scheduler may bind it.
-	promised map[*placement.Pod]string
+	paused  bool
+	// funded pods have their quota, and admitted placeholders may be created.
+	funded, admitted sets.Set[*pod]
+	// misjudged says that the gang's templates promised pods that it cannot have.
+	misjudged bool
 }
 
-// group is the pods of one role, by how far they have come.
+// replica is a base gang and all that name it.
+type replica struct {
+	gangs []*gang
+	// version is gang.version for the pack that they share.
+	version int
+}
+
+func replicaKey(g *api.PodGang) key {
+	return key{Namespace: g.Namespace, Name: cmp.Or(g.Labels[api.LabelBaseGang], g.Name)}
+}
+
+// group is the pods of one pod set, by how far they have come.
 type group struct {
-	name    string
-	minimum int
+	name          string
+	minimum, size int
+	// template is nil if the pods cannot be created now, or if nothing depends on it.
+	template *pod
 	// bound pods have a node, or had one and have finished.
-	bound []*placement.Pod
+	bound []*pod
 	// released pods have lost our gate and have no node yet.
-	released []*placement.Pod
+	released []*pod
 	// gated pods wait for us alone, and are in order of hostname, so that a minimum includes rank 0.
-	gated []*placement.Pod
+	gated []*pod
 	// held pods wait for somebody else as well.
-	held []*placement.Pod
+	held []*pod
+	// placeholders stand for the pods that are yet to be created.
+	placeholders []*pod
+	// successors stand for the replacements of the bound pods that have failed, whose nodes are free before those exist.
+	successors []*pod
 }
 
-// lacks is how many more of the group's pods must be released for its minimum.
-func (r *group) lacks() int {
-	return max(r.minimum-len(r.bound)-len(r.released), 0)
-}
+// evaluate prepares a gang for the queue.
+func (m *Model) evaluate(g *gang, now time.Time) {
+	former := g.dismiss()
+	object := g.object
+	g.evaluation = evaluation{quota: m.quotas[object.Namespace], inScope: m.InScope == nil || m.InScope(object)}
+	g.pass = pass{Decision: Decision{Gang: object, Status: object.Status}}
+	g.Status.AdmittedReplicas, g.Status.ExpectedSince = nil, nil
+	g.version++
+	g.replica.version++
 
-// assemble finds each gang's members. A pod belongs to the oldest gang of its own namespace that names it.
-func assemble(objects []*api.PodGang, pods []*placement.Pod) []*gang {
-	unclaimed := make(map[types.NamespacedName]*placement.Pod, len(pods))
-	for _, pod := range pods {
-		if !kube.Deleting(pod.Object) {
-			unclaimed[types.NamespacedName{Namespace: pod.Object.Namespace, Name: pod.Object.Name}] = pod
+	m.assemble(g)
+	if g.active() {
+		g.delegated = g.delegation()
+		g.recordWhole(now)
+		g.recordPlaced()
+		g.enforceDeadline(now)
+		g.markWithdrawable()
+		g.Wait = cmp.Or(g.obstacle(), m.missingClaim(g))
+	}
+	for _, p := range slices.Concat(former, g.members) {
+		m.recharge(p)
+	}
+	if m.queued.Delete(g); g.active() {
+		if g.requests = g.makeRequests(); len(g.requests) > 0 {
+			m.queued.Insert(g)
 		}
 	}
-	var gangs []*gang
-	byName := make(map[types.NamespacedName]*gang, len(objects))
-	for _, object := range byAge(objects) {
-		g := &gang{Decision: Decision{Gang: object, Status: *object.Status.DeepCopy()}, promised: map[*placement.Pod]string{}}
-		for _, spec := range object.Spec.PodGroups {
-			r := group{name: spec.Name, minimum: int(max(spec.MinReplicas, 0))}
-			for _, ref := range spec.PodReferences {
-				key := types.NamespacedName(ref)
-				if pod := unclaimed[key]; pod != nil && ref.Namespace == object.Namespace {
-					delete(unclaimed, key)
-					g.enlist(&r, pod)
-				} else {
-					g.missing++
+	if m.onTrial.Delete(g); g.InFlight && slices.ContainsFunc(g.pick(released), unpinned) {
+		m.onTrial.Insert(g)
+	}
+	g.initial = g.Decision
+}
+
+// active is false for a gang that is left alone.
+func (g *gang) active() bool { return !kube.Paused(g.object) && !kube.Deleting(g.object) }
+
+// writable reports whether a decision made now would be applied.
+func (g *gang) writable() bool { return g.inScope && !g.writing }
+
+// dismiss returns the gang's members, which are then nobody's.
+func (g *gang) dismiss() []*pod {
+	for _, p := range g.members {
+		if p.gang == g {
+			p.gang, p.group, p.late, p.withdrawable = nil, nil, false, false
+		}
+	}
+	return g.members
+}
+
+// assemble finds the gang's members, and has placeholders stand in for those that it will get.
+func (m *Model) assemble(g *gang) {
+	spec := &g.object.Spec
+	g.groups = make([]group, len(spec.PodGroups))
+	templates := map[string]*pod{}
+	// The pods of any other gang are judged soon enough once they exist.
+	described := g.quota != nil || g.hasRun() || len(constraintsOf(spec)) > 0
+	for i, wanted := range spec.PodGroups {
+		r := &g.groups[i]
+		*r = group{name: wanted.Name, minimum: int(max(wanted.MinReplicas, 0)), size: len(wanted.PodReferences)}
+		var missing []string
+		for _, ref := range wanted.PodReferences {
+			p, rivals := m.pods[key(ref)], m.namedBy[key(ref)]
+			switch {
+			case ref.Namespace != g.object.Namespace || rivals[0] != g || p != nil && p.gang == g:
+				g.absent++
+			case p == nil:
+				g.absent, missing = g.absent+1, append(missing, ref.Name)
+			case kube.Deleting(p.Object):
+				if g.absent++; p.charge.terminating {
+					g.terminating++
 				}
+			default:
+				g.enlist(r, p)
 			}
-			slices.SortFunc(r.gated, func(a, b *placement.Pod) int { return kube.ComparePods(a.Object, b.Object) })
-			g.groups = append(g.groups, r)
 		}
-		gangs = append(gangs, g)
-		byName[types.NamespacedName{Namespace: object.Namespace, Name: object.Name}] = g
+		slices.SortFunc(r.gated, func(a, b *pod) int { return kube.ComparePods(a.Object, b.Object) })
+
+		complete := len(missing)+len(r.gated) == 0 && !slices.ContainsFunc(r.bound, failed)
+		if template := spec.Template(wanted.PodTemplate); template != nil && described && !complete {
+			if templates[template.Name] == nil {
+				templates[template.Name] = m.newTemplate(g, template)
+			}
+			r.template = templates[template.Name]
+			for _, name := range missing {
+				r.placeholders = append(r.placeholders, r.placeholder(name))
+			}
+			for _, p := range kube.Filter(r.bound, failed) {
+				r.successors = append(r.successors, r.placeholder(p.Object.Name))
+			}
+		}
 	}
-	replicas := make(map[types.NamespacedName]*[]*gang, len(gangs))
-	for _, g := range gangs {
-		g.base = byName[types.NamespacedName{Namespace: g.Gang.Namespace, Name: g.Gang.Labels[api.LabelBaseGang]}]
-		key := types.NamespacedName{Namespace: g.Gang.Namespace, Name: cmp.Or(g.Gang.Labels[api.LabelBaseGang], g.Gang.Name)}
-		g.replica = cmp.Or(replicas[key], new([]*gang))
-		*g.replica, replicas[key] = append(*g.replica, g), g.replica
-	}
-	return gangs
 }
 
-func (g *gang) enlist(r *group, pod *placement.Pod) {
-	spec := &pod.Object.Spec
-	if pod.Object.Status.Phase == corev1.PodFailed {
-		g.failed++
+func (m *Model) newTemplate(g *gang, template *api.PodTemplate) *pod {
+	object := template.Pod(g.object.Namespace, "")
+	p := &pod{Pod: m.devices.count(placement.NewPod(object, &m.storage))}
+	if g.quota != nil {
+		p.cost = quota.Of(object, g.quota.quotas)
 	}
-	promise, promised := promiseOf(pod.Object)
-	if promised {
-		g.promised[pod] = promise.node
-	}
-	switch {
-	case promised && promise.attempt < g.Status.Rollbacks && g.Status.WholeSince == nil && !kube.Paused(pod.Object):
+	return p
+}
+
+func (r *group) placeholder(name string) *pod {
+	return &pod{Pod: r.template.Named(name), cost: r.template.cost, group: r, placeholder: true}
+}
+
+func (g *gang) enlist(r *group, p *pod) {
+	p.gang, p.group, p.late, p.withdrawable, g.members = g, r, false, false, append(g.members, p)
+	g.losing = g.losing || p.evicted
+	switch spec := &p.Object.Spec; {
+	case p.release != nil && p.release.attempt < g.Status.Rollbacks && g.Status.WholeSince == nil && !kube.Paused(p.Object):
 		// A rollback was recorded and then interrupted.
-		g.Delete = append(g.Delete, pod.Object)
+		g.Delete = append(g.Delete, p.Object)
 	case spec.NodeName != "":
-		r.bound = append(r.bound, pod)
-	case !podspec.Gated(spec):
-		r.released = append(r.released, pod)
-	case len(spec.SchedulingGates) > 1 || kube.Paused(pod.Object):
-		r.held = append(r.held, pod)
+		r.bound = append(r.bound, p)
+	case !podspec.Gated(spec) || p.release != nil:
+		r.released = append(r.released, p)
+	case len(spec.SchedulingGates) > 1 || kube.Paused(p.Object):
+		r.held = append(r.held, p)
 	default:
-		r.gated = append(r.gated, pod)
+		r.gated = append(r.gated, p)
 	}
 }
 
-// members collects some of the pods of every group.
-func (g *gang) members(pick func(*group) []*placement.Pod) []*placement.Pod {
-	var pods []*placement.Pod
+// markWithdrawable spares a gang on whose pods somebody else is at work.
+func (g *gang) markWithdrawable() {
+	if g.quota != nil && len(g.pick(held)) == 0 {
+		for _, p := range g.pick(gated) {
+			p.withdrawable = p.group.template != nil
+		}
+	}
+}
+
+// pick collects some of the pods of every group.
+func (g *gang) pick(of func(*group) []*pod) []*pod {
+	var pods []*pod
 	for i := range g.groups {
-		pods = append(pods, pick(&g.groups[i])...)
+		pods = append(pods, of(&g.groups[i])...)
 	}
 	return pods
 }
 
-func bound(r *group) []*placement.Pod    { return r.bound }
-func released(r *group) []*placement.Pod { return r.released }
-func gated(r *group) []*placement.Pod    { return r.gated }
-func held(r *group) []*placement.Pod     { return r.held }
-func ungated(r *group) []*placement.Pod  { return slices.Concat(r.bound, r.released) }
+func (g *gang) anyGroup(matches func(*group) bool) bool {
+	for i := range g.groups {
+		if matches(&g.groups[i]) {
+			return true
+		}
+	}
+	return false
+}
 
-// forMinimum picks the gated pods that complete the minimum, and extras the rest.
-func forMinimum(r *group) []*placement.Pod { return r.gated[:min(r.lacks(), len(r.gated))] }
-func extras(r *group) []*placement.Pod     { return r.gated[min(r.lacks(), len(r.gated)):] }
+func bound(r *group) []*pod    { return r.bound }
+func released(r *group) []*pod { return r.released }
+func gated(r *group) []*pod    { return r.gated }
+func held(r *group) []*pod     { return r.held }
+func ungated(r *group) []*pod  { return slices.Concat(r.bound, r.released) }
+func pending(r *group) []*pod  { return slices.Concat(r.gated, r.placeholders) }
+
+// lacks is how many more of the group's pods must be released for its minimum.
+func (r *group) lacks() int { return max(r.minimum-len(r.bound)-len(r.released), 0) }
+
+// forMinimum picks the pending pods that complete the minimum, and extras the rest. A held pod needs no placeholder.
+func forMinimum(r *group) []*pod { return pending(r)[:r.minimumPending()] }
+func extras(r *group) []*pod     { return pending(r)[r.minimumPending():] }
+
+func (r *group) minimumPending() int {
+	return min(r.lacks(), len(r.gated)) + min(max(r.lacks()-len(r.gated)-len(r.held), 0), len(r.placeholders))
+}
 
 // whole reports whether the minimum has nodes now.
 func (g *gang) whole() bool {
-	return !slices.ContainsFunc(g.groups, func(r group) bool { return len(r.bound) < r.minimum })
+	return !g.anyGroup(func(r *group) bool { return len(r.bound) < r.minimum })
 }
 
-// assured reports whether the minimum has nodes, is on its way to them, or has room set aside.
+// assured reports whether the minimum has nodes, is on its way to them, or has capacity set aside.
 func (g *gang) assured() bool {
-	return g.reserved || g.Admitted || !slices.ContainsFunc(g.groups, func(r group) bool { return r.lacks() > 0 })
+	return g.reserved || g.Admitted || !g.anyGroup(func(r *group) bool { return r.lacks() > 0 })
 }
+
+// hasRun reports whether the pods that the minimum lacks are replacements.
+func (g *gang) hasRun() bool { return g.Status.WholeSince != nil || g.Status.Restarting }
 
 // afresh reports whether the gang has lost every node, and its stored status does not say so yet.
-func (g *gang) afresh() bool {
-	return g.Gang.Status.WholeSince != nil && g.Status.WholeSince == nil
+func (g *gang) afresh() bool { return g.object.Status.WholeSince != nil && g.Status.WholeSince == nil }
+
+func (g *gang) baseName() string { return g.object.Labels[api.LabelBaseGang] }
+
+// base returns the gang that api.LabelBaseGang names, or nil.
+func (m *Model) base(g *gang) *gang {
+	return m.gangs[key{Namespace: g.object.Namespace, Name: g.baseName()}]
 }
 
-// awaitsBase reports whether the claim would start a scaled gang whose base has no nodes.
-func (g *gang) awaitsBase(c claim) bool {
-	starting := g.Status.WholeSince == nil && c.class != halfReleased
-	return starting && g.Gang.Labels[api.LabelBaseGang] != "" && (g.base == nil || !g.base.whole())
-}
+func failed(p *pod) bool { return p.Object.Status.Phase == corev1.PodFailed }
 
-// onTrial reports whether the scheduler is choosing nodes for members that could not be judged.
-func (g *gang) onTrial() bool {
-	return g.InFlight && slices.ContainsFunc(g.members(released), func(pod *placement.Pod) bool {
-		promise, _ := promiseOf(pod.Object)
-		return promise.notJudged != ""
-	})
-}
+func unpinned(p *pod) bool { return p.release != nil && p.release.notJudged != "" }
 
-// priority is the highest that the API server gave to any waiting member.
-func (g *gang) priority() int32 {
-	highest := int32(math.MinInt32)
-	for _, pod := range g.members(gated) {
-		highest = max(highest, priorityOf(pod))
-	}
-	return highest
-}
-
-// delegated says why the gang's gates are lifted without a search for room, or returns nil.
-func (g *gang) delegated() *Wait {
-	if backend := g.Gang.Labels[api.LabelBackend]; backend != "" {
+// delegation says why the gang's gates are lifted without a search, or returns nil.
+func (g *gang) delegation() *Wait {
+	if backend := g.object.Labels[api.LabelBackend]; backend != "" {
 		return &Wait{Reason: api.ReasonOtherScheduler, Message: "placing the pods is left to the back end " + backend}
 	}
-	for _, pod := range g.members(func(r *group) []*placement.Pod { return slices.Concat(r.gated, r.released) }) {
-		if name := pod.Object.Spec.SchedulerName; name != "" && name != corev1.DefaultSchedulerName {
+	for _, p := range slices.Concat(g.pick(pending), g.pick(released)) {
+		if name := p.Object.Spec.SchedulerName; name != "" && name != corev1.DefaultSchedulerName {
 			return &Wait{Reason: api.ReasonOtherScheduler, Message: "the pods name the scheduler " + name + ", and placing them is left to it"}
 		}
 	}
-	if g.Gang.Annotations[api.AnnotationAdmission] == api.AdmissionOff {
+	if g.object.Annotations[api.AnnotationAdmission] == api.AdmissionOff {
 		return &Wait{Reason: api.ReasonNotJudged, Message: api.AnnotationAdmission + " is off, so the scheduler places the pods one by one"}
 	}
 	return nil

@@ -3,7 +3,6 @@ package admission
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -12,54 +11,58 @@ import (
 	"github.com/kubectl-grove/grove/plugins/gang/api"
 )
 
-// obstacle returns what keeps a gang out of the queue whatever the room, or nil.
-func (g *gang) obstacle(now time.Time) *Wait {
+// obstacle returns what keeps a gang out of the queue whatever the capacity, or nil.
+func (g *gang) obstacle() *Wait {
 	if g.Status.RetryAfter != nil {
 		return g.backingOff()
 	}
-	if wait := g.forbidden(); wait != nil && len(g.members(gated)) > 0 {
+	waiting := g.anyGroup(func(r *group) bool { return len(r.gated) > 0 || g.quota != nil && len(r.placeholders) > 0 })
+	if wait := g.forbidden(); wait != nil && waiting {
 		return wait
 	}
+	// Under a quota pods are created only once they are admitted, so placeholders queue for them.
+	creating := false
 	for i := range g.groups {
 		r := &g.groups[i]
-		if exist := len(r.bound) + len(r.released) + len(r.gated) + len(r.held); exist < r.minimum {
+		missing := r.lacks() - len(r.gated) - len(r.held)
+		if creating = creating || missing > 0; missing > 0 && (g.quota == nil || missing > len(r.placeholders)) {
 			return &Wait{Reason: api.ReasonPodsMissing, Message: fmt.Sprintf("%s has fewer pods than its minimum of %d", r.name, r.minimum)}
 		}
 	}
 	for i := range g.groups {
-		if r := &g.groups[i]; len(r.gated) < r.lacks() {
+		if r := &g.groups[i]; len(r.gated) < r.lacks() && !creating {
 			return heldBy(r.held[0].Object)
 		}
 	}
-	return g.gathering(now)
+	return nil
 }
 
 // forbidden returns the setting under which no gate may be lifted, or nil.
 func (g *gang) forbidden() *Wait {
-	if reason, blocked := g.Gang.Annotations[api.AnnotationBlocked]; blocked {
+	if reason, blocked := g.object.Annotations[api.AnnotationBlocked]; blocked {
 		return &Wait{Reason: api.ReasonMisconfigured, Message: reason}
 	}
-	if backend := g.Gang.Labels[api.LabelBackend]; backend != "" {
-		if problem, found := g.Gang.Annotations[api.AnnotationBackendProblem]; found {
+	if backend := g.object.Labels[api.LabelBackend]; backend != "" {
+		if problem, found := g.object.Annotations[api.AnnotationBackendProblem]; found {
 			return &Wait{Reason: api.ReasonMisconfigured, Message: problem}
 		}
-		if _, ready := g.Gang.Annotations[api.AnnotationBackendReady]; !ready {
+		if _, ready := g.object.Annotations[api.AnnotationBackendReady]; !ready {
 			return &Wait{Reason: api.ReasonWaitingForTurn, Message: "the back end " + backend + " has yet to be told of the gang"}
 		}
 		return nil
 	}
-	if key, away := requiredPack(&g.Gang.Spec), g.delegated(); key != "" && away != nil {
+	if key, away := requiredPack(&g.object.Spec), g.delegated; key != "" && away != nil {
 		return &Wait{Reason: api.ReasonMisconfigured, Message: fmt.Sprintf("it requires one value of %s, which nothing would enforce: %s", key, away.Message)}
 	}
 	return nil
 }
 
 // missingClaim keeps back a gang of which the scheduler would start all but one member.
-func (q *queue) missingClaim(g *gang) *Wait {
-	for _, pod := range g.members(forMinimum) {
-		if claim := q.snapshot.MissingClaims[pod]; claim != "" {
+func (m *Model) missingClaim(g *gang) *Wait {
+	for _, p := range g.pick(forMinimum) {
+		if claim := m.storage.missingClaim(p.Object); claim != "" {
 			return &Wait{Reason: api.ReasonMisconfigured, Message: fmt.Sprintf(
-				"pod %s mounts the PersistentVolumeClaim %s, which does not exist or is being deleted; create it, or correct the claimName", pod.Object.Name, claim)}
+				"pod %s mounts the PersistentVolumeClaim %s, which does not exist or is being deleted; create it, or correct the claimName", p.Object.Name, claim)}
 		}
 	}
 	return nil

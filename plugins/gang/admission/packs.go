@@ -3,27 +3,22 @@ package admission
 import (
 	"cmp"
 	"slices"
-	"time"
 
 	"github.com/kubectl-grove/grove/internal/placement"
 	"github.com/kubectl-grove/grove/plugins/gang/api"
 )
 
-// GatherFor is how long a gang that is about to pick its domains waits for the
-// rest of its replica's pods to be created. Without them it could pick too small a one.
-const GatherFor = 5 * time.Second
-
-// request asks for nodes for some of the gang's gated pods, under all its topology constraints.
-func (g *gang) request(pods []*placement.Pod) placement.Request {
-	if len(constraintsOf(&g.Gang.Spec)) == 0 {
-		return placement.Request{Pods: pods}
+// placementOf asks for nodes for some of the gang's pending pods, under all its topology constraints.
+func (g *gang) placementOf(pods []*pod) placement.Request {
+	if len(constraintsOf(&g.object.Spec)) == 0 {
+		return placement.Request{Pods: digests(pods)}
 	}
-	b := requestBuilder{Request: placement.Request{Pods: pods}, position: map[*placement.Pod]int{}}
-	for i, pod := range pods {
-		b.position[pod] = i
+	b := requestBuilder{Request: placement.Request{Pods: digests(pods)}, position: map[*pod]int{}}
+	for i, p := range pods {
+		b.position[p] = i
 	}
 	whole := b.addGang(g)
-	if constraint := g.Gang.Spec.ReplicaTopologyConstraint; constraint != nil {
+	if constraint := g.object.Spec.ReplicaTopologyConstraint; constraint != nil {
 		for _, peer := range g.peers() {
 			whole.Anchors = append(whole.Anchors, peer.anchors(peer.groups...)...)
 		}
@@ -42,18 +37,18 @@ func (g *gang) request(pods []*placement.Pod) placement.Request {
 
 type requestBuilder struct {
 	placement.Request
-	position map[*placement.Pod]int
+	position map[*pod]int
 }
 
 // addGang adds a gang's own constraints, and returns all its members and anchors.
 func (b *requestBuilder) addGang(g *gang) placement.Pack {
-	spec := &g.Gang.Spec
+	spec := &g.object.Spec
 	roles := make([]placement.Pack, len(g.groups))
 	for i, r := range g.groups {
 		roles[i].Anchors = g.anchors(r)
-		for _, pod := range slices.Concat(r.gated, r.held) {
-			if g.Places[pod.Object.Name] == "" {
-				roles[i].Members = append(roles[i].Members, b.positionOf(pod))
+		for _, p := range slices.Concat(r.gated, r.held, r.placeholders, r.successors) {
+			if g.Places[p.Object.Name] == "" {
+				roles[i].Members = append(roles[i].Members, b.positionOf(p))
 			}
 		}
 		b.addPacks(spec.PodGroups[i].TopologyConstraint, roles[i])
@@ -75,11 +70,11 @@ func (b *requestBuilder) addGang(g *gang) placement.Pack {
 }
 
 // positionOf counts a pod that is not asked for now among those that come later.
-func (b *requestBuilder) positionOf(pod *placement.Pod) int {
-	if i, asked := b.position[pod]; asked {
+func (b *requestBuilder) positionOf(p *pod) int {
+	if i, asked := b.position[p]; asked {
 		return i
 	}
-	b.Later = append(b.Later, pod)
+	b.Later = append(b.Later, p.Pod)
 	return len(b.Pods) + len(b.Later) - 1
 }
 
@@ -95,12 +90,12 @@ func (b *requestBuilder) addPacks(constraint *api.TopologyConstraint, of placeme
 	}
 }
 
-// anchors lists the nodes that members have, were promised, or were given earlier in this pass.
+// anchors lists the nodes that members have, are assumed on, or were given earlier in this pass.
 func (g *gang) anchors(groups ...group) []string {
 	var nodes []string
 	for _, r := range groups {
-		for _, pod := range slices.Concat(r.bound, r.released, r.gated) {
-			if node := cmp.Or(pod.Object.Spec.NodeName, g.promised[pod], g.Places[pod.Object.Name]); node != "" {
+		for _, p := range slices.Concat(r.bound, r.released, r.gated, r.placeholders) {
+			if node := cmp.Or(p.Object.Spec.NodeName, p.assumedNode(), g.Places[p.Object.Name]); node != "" {
 				nodes = append(nodes, node)
 			}
 		}
@@ -110,31 +105,7 @@ func (g *gang) anchors(groups ...group) []string {
 
 // peers are the other gangs of the replica.
 func (g *gang) peers() []*gang {
-	return slices.DeleteFunc(slices.Clone(*g.replica), func(other *gang) bool { return other == g })
-}
-
-// gathering returns why a gang that would pick its domains now should first see more of its pods, or nil.
-func (g *gang) gathering(now time.Time) *Wait {
-	if len(constraintsOf(&g.Gang.Spec)) == 0 || len(g.members(ungated)) > 0 || g.delegated() != nil {
-		return nil
-	}
-	concerned := []*gang{g}
-	if g.Gang.Spec.ReplicaTopologyConstraint != nil && g.base == nil {
-		concerned = *g.replica
-	}
-	var newest time.Time
-	for _, peer := range concerned {
-		for _, pod := range peer.members(gated) {
-			newest = latest(newest, pod.Object.CreationTimestamp.Time)
-		}
-	}
-	until := newest.Add(GatherFor)
-	if !now.Before(until) || !slices.ContainsFunc(concerned, func(peer *gang) bool { return peer.missing > 0 }) {
-		return nil
-	}
-	g.InFlight = true
-	g.recheckAt(until)
-	return &Wait{Reason: api.ReasonPodsMissing, Message: "its domain is chosen once the pods above the minimum exist too"}
+	return slices.DeleteFunc(slices.Clone(g.replica.gangs), func(other *gang) bool { return other == g })
 }
 
 func constraintsOf(spec *api.PodGangSpec) []api.PackConstraint {
@@ -170,14 +141,14 @@ type Domain struct {
 }
 
 // domains returns those of each of the request's pods, once they have these nodes.
-func (r *room) domains(req placement.Request, nodes []string) [][]Domain {
+func (q *queue) domains(req placement.Request, nodes []string) [][]Domain {
 	all := make([][]Domain, len(nodes))
 	for _, pack := range req.Packs {
 		for _, i := range pack.Members {
 			if i >= len(nodes) {
 				continue
 			}
-			value, labelled := r.cluster().Label(nodes[i], pack.Key)
+			value, labelled := q.capacity.at(atPresent).Label(nodes[i], pack.Key)
 			if d := (Domain{pack.Key, value, pack.Preferred}); labelled && !slices.Contains(all[i], d) {
 				all[i] = append(all[i], d)
 			}

@@ -1,62 +1,47 @@
-// Package admission decides which gangs are released to the scheduler, and why
-// the others wait. It is pure: the reconciler applies its decisions, and job why prints them.
+// Package admission decides which gangs are released to the scheduler, and why the others wait.
+// It has no client and no clock: the reconciler feeds a Model and applies its decisions, and job why prints them.
 package admission
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
-	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/placement"
 	"github.com/kubectl-grove/grove/plugins/gang/api"
 )
 
-// Snapshot is the whole cluster at one moment.
-type Snapshot struct {
-	Now     time.Time
-	Gangs   []*api.PodGang
-	Pods    []*placement.Pod
-	Nodes   []*corev1.Node
-	Budgets []*policyv1.PodDisruptionBudget
-	// MissingClaims names, for each waiting pod that has one, a volume claim that does not exist.
-	MissingClaims map[*placement.Pod]string
-	// Writable picks the gangs that may be acted on; nil picks all. The others keep their place in the queue.
-	Writable func(*api.PodGang) bool
-	// FitSince carries Decision.FitSince over from the last pass. Losing it only prolongs a pause.
-	FitSince map[types.UID]time.Time
-}
-
-// Decision is what to do about one gang: write Status and then delete, or else evict, release and then write Status.
+// Decision is what to do about one gang, in this order: evict, release, write Status, withdraw.
+// Pods to Delete come alone, after Status.
 type Decision struct {
 	Gang   *api.PodGang
 	Status api.PodGangStatus
+	// Delete lists released pods that the scheduler has not bound in time, or whose gang it has not.
 	Delete []*corev1.Pod
-	Evict  []Eviction
-	// MakingWay lists the pods that are terminating already on the nodes that the evictions free.
-	MakingWay []*corev1.Pod
-	Release   []Release
-	// Places has the node of each gated pod that has room, by name, whether or not it is released yet.
+	// Withdraw lists gated pods that are deleted, since they would hold quota while they wait.
+	Withdraw []*corev1.Pod
+	Evict    []Eviction
+	// Terminating lists the pods that are on their way out already on the nodes that the evictions free.
+	Terminating []*corev1.Pod
+	Release     []Release
+	// Places has the node of each pending pod that has one, by name, whether or not it is released yet.
 	Places map[string]string
-	// NoRoom is why pods above the minimum have no room, even while Wait is about the minimum.
-	NoRoom *Wait
+	// ExtrasWait is why pods above the minimum cannot start, even while Wait is about the minimum.
+	ExtrasWait *Wait
 	// Admitted says that Release completes a minimum.
 	Admitted bool
 	// Wait is why pods have no node, or nil if all have.
 	Wait *Wait
-	// Turn is the place, from 1, of the gang's first claim in the queue, and Priority that claim's. Turn is 0 without a claim.
+	// Turn is the place, from 1, of the gang's first request in the queue, and Priority that request's. Turn is 0 without one.
 	Turn     int
 	Priority int32
 	// InFlight says that the gang is between two states, and must be watched until Recheck.
 	InFlight bool
 	// Recheck is when the decision may change though nothing else does, or zero.
 	Recheck time.Time
-	// FitSince is when pods that pause for a more urgent gang first had room, or when pods were first missed; or zero.
-	FitSince time.Time
 }
 
 // Wait is why some of a gang's pods have no node.
@@ -64,50 +49,150 @@ type Wait struct {
 	Reason api.Reason
 	// Message names nothing outside the gang's namespace.
 	Message string
-	// Shortfall is set if there is no room.
+	// Shortfall is set if nodes are what it lacks.
 	Shortfall *placement.Shortfall
 	// Ahead lists the gangs without nodes that come earlier in the queue.
 	Ahead []*api.PodGang
 }
 
-func (d *Decision) recheckAt(t time.Time) {
-	if d.Recheck.IsZero() || t.Before(d.Recheck) {
-		d.Recheck = t
+// Acts reports whether the decision changes pods.
+func (d *Decision) Acts() bool { return len(d.Release)+len(d.Delete)+len(d.Withdraw)+len(d.Evict) > 0 }
+
+func (d *Decision) recheckAt(t time.Time) { d.Recheck = earliest(d.Recheck, t) }
+
+// earliest takes zero for never.
+func earliest(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
 	}
+	return a
 }
 
-// Plan decides for every writable gang that is neither paused nor being deleted, oldest first.
-func Plan(s Snapshot) []Decision {
-	gangs := assemble(s.Gangs, s.Pods)
-	q := newQueue(s, gangs)
-	var active []*gang
-	for _, g := range gangs {
-		if !kube.Paused(g.Gang) && !kube.Deleting(g.Gang) {
-			g.writable = s.Writable == nil || s.Writable(g.Gang)
-			g.recordWhole(s.Now)
-			g.enforceDeadline(s.Now)
-			active = append(active, g)
-		}
-	}
-	q.run(active)
+// outcome tells whether a gang that is left waiting has anything new to say.
+type outcome struct {
+	reason             api.Reason
+	message            string
+	recheck            time.Time
+	inFlight, eventful bool
+}
 
-	decisions := make([]Decision, 0, len(active))
-	for _, g := range active {
-		if g.writable {
-			g.finish(s.Now)
-			decisions = append(decisions, g.Decision)
+func (g *gang) outcome() outcome {
+	o := outcome{recheck: g.Recheck, inFlight: g.InFlight, eventful: g.Acts() || len(g.admitted) > 0 || g.Status.ExpectedSince != nil}
+	if g.Wait != nil {
+		o.reason, o.message = g.Wait.Reason, g.Wait.Message
+	}
+	return o
+}
+
+// Plan returns, oldest gang first, the decisions that may differ from the last that it returned: at first,
+// all. It leaves out the gangs that are out of scope, paused, being deleted or being written to.
+// Its work is in proportion to the gangs that have changed or wait, and not to the cluster.
+func (m *Model) Plan(now time.Time) []Decision {
+	m.advance(now)
+	if !m.changed {
+		return nil
+	}
+	m.refreshVolumes()
+	m.refreshDevices()
+	evaluated := m.dirty
+	m.dirty = sets.New[*gang]()
+	for g := range evaluated {
+		m.evaluate(g, now)
+	}
+
+	q := newQueue(m, now)
+	q.run()
+	var news []*gang
+	for g := range evaluated.Union(m.queued) {
+		if m.conclude(g, now, evaluated.Has(g)) {
+			news = append(news, g)
 		}
 	}
+	slices.SortFunc(news, compareAge)
+	decisions := make([]Decision, len(news))
+	for i, g := range news {
+		decisions[i] = g.finish(now)
+	}
+	q.end()
+	m.changed = false
 	return decisions
 }
 
-func byAge(gangs []*api.PodGang) []*api.PodGang {
-	return slices.SortedFunc(slices.Values(gangs), func(a, b *api.PodGang) int {
-		return cmp.Or(
-			a.CreationTimestamp.Compare(b.CreationTimestamp.Time),
-			cmp.Compare(a.Namespace, b.Namespace),
-			cmp.Compare(kube.JobOf(a), kube.JobOf(b)),
-			kube.CompareNumbered(a.Name, b.Name),
-		)
-	})
+// conclude reports whether there is a new decision about the gang.
+func (m *Model) conclude(g *gang, now time.Time, evaluated bool) bool {
+	if g.quota != nil {
+		g.settleQuota(now)
+	}
+	if !g.paused {
+		g.fitSince = time.Time{}
+	}
+	if m.timed.Delete(g); !g.Recheck.IsZero() {
+		m.timed.Insert(g)
+		m.nextDue = earliest(m.nextDue, g.Recheck)
+	}
+	last := g.reported
+	g.reported = g.outcome()
+	return g.active() && g.writable() && !g.losing && (evaluated || g.reported != last || g.reported.eventful)
+}
+
+// advance notes what the time has changed.
+func (m *Model) advance(now time.Time) {
+	if !m.nextDue.IsZero() && !now.Before(m.nextDue) {
+		m.nextDue = time.Time{}
+		for g := range m.timed {
+			if now.Before(g.Recheck) {
+				m.nextDue = earliest(m.nextDue, g.Recheck)
+			} else {
+				m.dirty.Insert(g)
+				m.changed = true
+			}
+		}
+	}
+	m.markOverdue(now)
+}
+
+// NextDue is when Plan should be called though nothing has changed, or zero.
+func (m *Model) NextDue() time.Time { return m.nextDue }
+
+// Assume takes a decision for applied, so that others can be made while it is being written.
+// The gang keeps its place in the queue, and gets no further decision until Forget.
+func (m *Model) Assume(d Decision, now time.Time) {
+	g := m.gangs[client.ObjectKeyFromObject(d.Gang)]
+	g.writing = true
+	for _, r := range d.Release {
+		p := m.pods[client.ObjectKeyFromObject(r.Pod)]
+		p.release = &release{node: r.Node, at: now, roomBy: r.RoomBy, attempt: d.Status.Rollbacks, notJudged: r.NotJudged}
+		g.assumed = append(g.assumed, p)
+	}
+	for _, e := range d.Evict {
+		p := m.pods[client.ObjectKeyFromObject(e.Pod)]
+		p.evicted, g.assumed = true, append(g.assumed, p)
+	}
+	m.touch(g.assumed)
+}
+
+// Forget ends what Assume began, once the model has been told what the writes came to.
+func (m *Model) Forget(gang *api.PodGang) {
+	if g := m.gangs[client.ObjectKeyFromObject(gang)]; g != nil && g.object.UID == gang.UID {
+		m.forget(g)
+		m.dirty.Insert(g)
+		m.changed = true
+	}
+}
+
+func (m *Model) forget(g *gang) {
+	for _, p := range g.assumed {
+		p.release, p.evicted = releaseOf(p.Object), false
+	}
+	m.touch(g.assumed)
+	g.writing, g.assumed = false, nil
+}
+
+// touch follows a change of what the model knows of pods, beyond their objects.
+func (m *Model) touch(pods []*pod) {
+	for _, p := range pods {
+		m.recharge(p)
+		m.dirty.Insert(m.namedBy[client.ObjectKeyFromObject(p.Object)]...)
+		m.changed = true
+	}
 }

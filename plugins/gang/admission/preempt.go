@@ -7,13 +7,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/placement"
 	"github.com/kubectl-grove/grove/plugins/gang/api"
 )
-
-// maxPreemptionSearches bounds the searches of a pass that find nothing, since each copies the cluster.
-const maxPreemptionSearches = 8
 
 // Eviction takes one pod off its node for a gang of higher priority.
 type Eviction struct {
@@ -23,90 +22,127 @@ type Eviction struct {
 	Whole bool
 }
 
-// attempt is equal for claims that could evict the same pods to the same end.
+// attempt is equal for requests that could evict the same pods to the same end.
 type attempt struct {
 	shapes
 	priority int32
 }
 
-// rank is the priority below which the claim may evict. The scheduler judges
-// each pod by its own, so the lowest counts.
-func (c claim) rank() int32 {
+// rank is the priority below which the request may evict. The scheduler judges each pod by its own, so the lowest counts.
+func (r *request) rank() int32 {
 	lowest := int32(math.MaxInt32)
-	for _, pod := range c.pods {
-		if ptr.Deref(pod.Object.Spec.PreemptionPolicy, "") == corev1.PreemptNever {
+	for _, p := range r.pods {
+		if ptr.Deref(p.Object.Spec.PreemptionPolicy, "") == corev1.PreemptNever {
 			return math.MinInt32
 		}
-		lowest = min(lowest, priorityOf(pod))
+		lowest = min(lowest, priorityOf(p.Pod))
 	}
 	return lowest
 }
 
-// awaitLeavers keeps the room of terminating pods for a replacement, which may
-// be replacing them, or for a claim that would otherwise evict yet more. This also
-// completes a preemption that was interrupted after its evictions.
-func (q *queue) awaitLeavers(c claim, req placement.Request) bool {
-	leavers := q.room.leavers()
-	if len(leavers.nodes) == 0 || c.class > replacement && c.rank() <= leavers.lowest {
-		return false
+// outranks lets a cluster without priorities skip all thought of preemption.
+func (m *Model) outranks(priority int32) bool {
+	for running := range m.preemptible {
+		if running < priority {
+			return true
+		}
 	}
-	nodes := q.room.placeSoon(req)
-	if nodes == nil {
-		return false
-	}
-	q.room.take(c.pods, nodes)
-	c.gang.recheckAt(leavers.until)
-	return true
+	return false
 }
 
-// preempt evicts pods of lower priority if the claim then fits. It reports whether it did.
-func (q *queue) preempt(c claim, req placement.Request) bool {
-	g, key := c.gang, attempt{priority: c.rank()}
-	if key.priority == math.MinInt32 && c.priority > q.room.lowest() {
+// preempt evicts pods of lower priority if the minimum then fits. It reports whether it does.
+func (q *queue) preempt(r *request) bool {
+	g := r.gang
+	if !q.outranks(r.priority) {
+		return false
+	}
+	if r.rank() == math.MinInt32 {
 		g.Wait.Message += "; its preemptionPolicy is Never"
 	}
 	// Nothing is evicted for a gang that cannot be shown to fit, or cannot be released yet.
-	if !g.writable || key.priority <= q.room.lowest() || unjudgedRules(c.pods) != "" || g.afresh() || g.awaitsBase(c) {
+	if !g.inScope || !q.outranks(r.rank()) || g.unjudged(r.pods) != "" || g.afresh() || q.awaitsBase(r) {
 		return false
 	}
-	if key.shapes = shapesOf(req); q.futile[key] || len(q.futile) >= maxPreemptionSearches {
+	plan := q.findVictims(r)
+	switch {
+	case plan == nil:
 		return false
+	case r.placeholders:
+		// The evictions follow once the pods exist, and have been judged themselves.
+		q.admitPlaceholders(r, plan.Nodes)
+		return true
+	case g.writing:
+		g.Wait, g.reserved = nil, true
+		q.give(g, r.pods, r.search().Request, plan.Nodes)
+		return true
 	}
-	candidates := q.victims().below(key.priority, g)
-	if len(candidates) == 0 {
-		return false
-	}
-	plan := q.room.soon().Preempt(req, candidates)
-	if plan == nil || len(plan.Evict) == 0 {
-		q.futile[key] = true
-		if slices.ContainsFunc(candidates, budgeted) {
-			g.Wait.Message += "; no preemption within the disruption budgets makes room"
-		}
-		return false
-	}
-	g.MakingWay = q.leaversOn(plan.Nodes)
-	q.room.vacate(plan.Evict)
-	releases := q.give(g, req, plan.Nodes)
-	g.Evict = q.victims().evict(plan.Evict)
+
+	g.Terminating = q.terminatingOn(plan.Nodes)
+	releases := q.give(g, r.pods, r.search().Request, plan.Nodes)
+	g.Evict = q.evict(plan.Evict)
 	// Only a released pod holds its node against the victims' replacements, so no eviction goes without the release.
-	roomBy := goneBy(g.Evict, q.snapshot.Now)
-	for _, pod := range g.MakingWay {
+	roomBy := goneBy(g.Evict, q.now)
+	for _, pod := range g.Terminating {
 		roomBy = latest(roomBy, pod.DeletionTimestamp.Time)
 	}
 	for i := range releases {
 		releases[i].RoomBy = roomBy
 	}
-	g.release(releases, "")
+	q.release(g, releases, "")
 	g.Wait, g.Admitted = nil, true
 	return true
 }
 
-// leaversOn lists the pods that are terminating on some nodes.
-func (q *queue) leaversOn(nodes []string) []*corev1.Pod {
-	var pods []*corev1.Pod
-	for _, pod := range q.snapshot.Pods {
-		if leaving(pod, q.snapshot.Now) && slices.Contains(nodes, pod.Object.Spec.NodeName) {
-			pods = append(pods, pod.Object)
+// findVictims returns nil if no evictions would do.
+func (q *queue) findVictims(r *request) *placement.Preemption {
+	s := r.search()
+	// Most gangs fail here, and are parked.
+	if _, lack := q.capacity.view(viewKey{afterPreemption, r.rank()}).place(s); lack != nil {
+		return nil
+	}
+	candidates, key := q.victims().below(r.rank(), r.gang), attempt{s.shapes, r.rank()}
+	if !q.futile.Has(key) && len(candidates) > 0 {
+		if plan := q.capacity.at(afterTermination).Preempt(s.Request, candidates); plan != nil && len(plan.Evict) > 0 {
+			return plan
+		}
+		q.futile.Insert(key)
+	}
+	if slices.ContainsFunc(candidates, budgeted) {
+		r.gang.Wait.Message += "; no preemption within the disruption budgets makes room"
+	}
+	return nil
+}
+
+// evict counts the pods as terminating for the rest of the pass.
+func (q *queue) evict(victims []placement.Occupant) []Eviction {
+	first := len(q.evicted)
+	for _, o := range victims {
+		p := q.pods[client.ObjectKeyFromObject(o.Object)]
+		p.evicted, q.evicted = true, append(q.evicted, p)
+		if q.recharge(p); o.Budget != nil {
+			o.Budget.Allowed--
+		}
+	}
+	var evictions []Eviction
+	ends := map[*gang]bool{}
+	for _, p := range q.evicted[first:] {
+		e := Eviction{Pod: p.Object}
+		if g := p.gang; g != nil {
+			if _, known := ends[g]; !known {
+				ends[g] = !slices.ContainsFunc(g.pick(bound), func(p *pod) bool { return !p.evicted && !kube.PodFinished(p.Object) })
+			}
+			e.Gang, e.Whole, g.evicted = g.object, ends[g], true
+		}
+		evictions = append(evictions, e)
+	}
+	return evictions
+}
+
+// terminatingOn lists the pods that are being deleted on some nodes.
+func (m *Model) terminatingOn(nodes []string) (pods []*corev1.Pod) {
+	for p := range m.terminating {
+		if kube.Deleting(p.Object) && slices.Contains(nodes, p.charge.node) {
+			pods = append(pods, p.Object)
 		}
 	}
 	return pods

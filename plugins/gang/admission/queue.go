@@ -2,299 +2,251 @@ package admission
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"sync"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubectl-grove/grove/internal/placement"
 	"github.com/kubectl-grove/grove/plugins/gang/api"
 )
 
-// PassingPause is how long scaled gangs and extras leave fresh room to a more
-// urgent claim that does not fit yet. Room comes in bursts, as a job ends or a
-// rack returns, and its first piece would otherwise go to whatever is smallest.
+// PassingPause is how long a request that fits leaves fresh capacity to a more urgent one that does not
+// yet. It comes in bursts, as a job ends or a rack returns, and its first piece would otherwise go to whatever is smallest.
 const PassingPause = 2 * time.Second
 
-// class orders the claims of one priority.
-type class int
-
-const (
-	// halfReleased comes before any priority, since its other half holds nodes already.
-	halfReleased class = iota
-	replacement
-	baseMinimum
-	scaledMinimum
-	extra
-)
-
-// claim asks for room for some of a gang's gated pods.
-type claim struct {
-	gang     *gang
-	class    class
-	priority int32
-	pods     []*placement.Pod
-	// spare pods are above the minimum, and placed one by one.
-	spare bool
-}
-
-// queue hands out the room of one snapshot, most urgent claim first.
+// queue hands out quota and nodes in one pass, most urgent request first.
 type queue struct {
-	snapshot Snapshot
-	room     *room
+	*Model
+	now time.Time
 	// line lists the gangs that have been looked at and still have no nodes.
 	line []*api.PodGang
-	// starved is the most urgent class that has found no room so far.
+	// starved is the most urgent class that has found no nodes so far.
 	starved class
-	// trying says that a gang that could not be judged is with the scheduler.
+	// trying says that this pass releases a gang that could not be judged.
 	trying bool
-	// expectUntil is how long new claims wait for replacements that are being created.
-	expectUntil time.Time
-	// leaving is built on first use, since most passes release nothing.
-	leaving func() map[dnsName]*corev1.Pod
-	// keptElsewhere says that room is set aside for a gang that this pass may not release.
+	// keptElsewhere says that nodes are set aside for a gang that is out of scope.
 	keptElsewhere bool
-	// victims is built on first use, and futile lists the searches among them that found nothing.
+	// reserving says that a gang has a reservation, and unplaced lists the replacements that may yet get it.
+	reserving bool
+	unplaced  []*request
+	// placed lists the gangs that have been given nodes.
+	placed []*gang
+
+	// These are built on first use, since most passes need none.
+	leaving func() terminatingPods
 	victims func() *victims
-	futile  map[attempt]bool
+	// futile lists the searches for victims that found none, and evicted the pods that others did.
+	futile  sets.Set[attempt]
+	evicted []*pod
 }
 
-func newQueue(s Snapshot, gangs []*gang) *queue {
+func newQueue(m *Model, now time.Time) *queue {
 	return &queue{
-		snapshot: s, room: newRoom(s, gangs), starved: extra,
-		leaving: sync.OnceValue(func() map[dnsName]*corev1.Pod { return leavingNames(s.Pods, s.Now) }),
-		victims: sync.OnceValue(func() *victims { return newVictims(s, gangs) }), futile: map[attempt]bool{},
+		Model: m, now: now, starved: extra, futile: sets.New[attempt](),
+		leaving: sync.OnceValue(m.summariseTerminating), victims: sync.OnceValue(func() *victims { return newVictims(m, now) }),
 	}
 }
 
-func (q *queue) run(gangs []*gang) {
-	var claims []claim
-	for _, g := range gangs {
-		q.trying = q.trying || g.onTrial()
-		q.expect(g)
-		if g.Wait = cmp.Or(g.obstacle(q.snapshot.Now), q.missingClaim(g)); g.Wait == nil {
-			claims = append(claims, g.claims()...)
-		}
+func (q *queue) run() {
+	var requests []*request
+	for g := range q.queued {
+		g.pass = pass{Decision: g.initial, evicted: g.losing}
+		requests = append(requests, g.requests...)
 	}
-	// The gangs are in order of age, which a stable sort keeps.
-	slices.SortStableFunc(claims, func(a, b claim) int {
-		if (a.class == halfReleased) != (b.class == halfReleased) {
-			return cmp.Compare(a.class, b.class)
+	// The sort is stable for the sake of one gang's requests.
+	slices.SortStableFunc(requests, compareRequests)
+	for i, r := range requests {
+		g := r.gang
+		if g.Turn == 0 && r.mode != expected {
+			g.Turn, g.Priority = i+1, r.priority
 		}
-		return cmp.Or(cmp.Compare(b.priority, a.priority), cmp.Compare(a.class, b.class))
-	})
-	for i, c := range claims {
-		if c.gang.Turn == 0 {
-			c.gang.Turn, c.gang.Priority = i+1, c.priority
+		if r.class > replacement {
+			q.reserveForReplacements(r.priority)
 		}
 		switch {
-		case c.gang.evicted:
-			c.gang.Wait = &Wait{Reason: api.ReasonWaitingForTurn, Message: "it is making way for a gang of higher priority"}
-		case c.spare:
-			q.admitExtras(c)
+		case g.evicted:
+			g.Wait = &Wait{Reason: api.ReasonWaitingForTurn, Message: "it is making way for a gang of higher priority"}
+		case r.mode == expected:
+			q.expect(r)
+		case r.mode == asManyAsFit:
+			q.admitExtras(r)
 		default:
-			q.admitMinimum(c)
+			q.admitMinimum(r)
 		}
 	}
+	q.reserveForReplacements(math.MinInt32)
 }
 
-func (g *gang) claims() []claim {
-	var claims []claim
-	if pods := g.members(forMinimum); len(pods) > 0 {
-		c := claim{gang: g, class: baseMinimum, priority: g.priority(), pods: pods}
-		switch {
-		case g.Status.WholeSince != nil:
-			c.class = replacement
-		case len(g.members(ungated)) > 0:
-			c.class = halfReleased
-		case g.Status.Restarting:
-			c.class = replacement
-		case g.Gang.Labels[api.LabelBaseGang] != "":
-			c.class = scaledMinimum
-		}
-		claims = append(claims, c)
+// end takes back all that the pass has set aside. What is then applied comes back through Assume.
+func (q *queue) end() {
+	for _, p := range q.evicted {
+		p.evicted = false
+		q.recharge(p)
 	}
-	return append(claims, g.extraClaims()...)
+	for _, g := range q.placed {
+		g.Places = nil
+		g.version++
+		g.replica.version++
+	}
+	for g := range q.queued {
+		if g.Release, g.Admitted, g.reserved = nil, false, false; g.quota != nil {
+			g.quota.endPass()
+		}
+	}
+	q.capacity.endPass()
 }
 
-func (q *queue) admitMinimum(c claim) {
-	g := c.gang
+// awaitsBase reports whether the request would start a scaled gang whose base has no nodes.
+func (q *queue) awaitsBase(r *request) bool {
+	g := r.gang
+	if g.Status.WholeSince != nil || r.class == halfReleased || g.baseName() == "" {
+		return false
+	}
+	return q.base(g) == nil || !q.base(g).whole()
+}
+
+func (q *queue) admitMinimum(r *request) {
+	g := r.gang
 	var forBase *Wait
-	if g.awaitsBase(c) {
-		forBase = &Wait{Reason: api.ReasonWaitingForBase, Message: "it starts after gang " + g.Gang.Labels[api.LabelBaseGang] + ", which has no nodes yet"}
-		if g.base == nil || !g.base.assured() || g.delegated() != nil {
+	if q.awaitsBase(r) {
+		forBase = &Wait{Reason: api.ReasonWaitingForBase, Message: "it starts after gang " + g.baseName() + ", which has no nodes yet"}
+		if base := q.base(g); base == nil || !base.assured() || g.delegated != nil {
 			g.Wait = forBase
 			return
 		}
 	}
-	if g.delegated() != nil {
-		g.delegate(c.pods)
-		g.Admitted = true
+	if shortage := g.quota.shortage(r, atPresent); shortage != nil {
+		q.waitForQuota(r, shortage)
+		return
+	}
+	var nodes []string
+	if g.delegated == nil {
+		var lack *failure
+		if nodes, lack = q.capacity.at(atPresent).place(r.search()); lack != nil {
+			q.waitForCapacity(r, lack)
+			return
+		}
+	}
+	if r.placeholders {
+		q.admitPlaceholders(r, nodes)
+		g.Wait = cmp.Or(forBase, g.Wait)
 		return
 	}
 
-	req := g.request(c.pods)
-	nodes, short := q.room.place(req)
-	if short != nil {
-		q.refuse(c, req, short)
-		return
-	}
-	// The room is taken even if the release must wait, so that nothing behind gets it meanwhile.
-	releases := q.give(g, req, nodes)
-	notJudged := unjudgedRules(c.pods)
-	if c.class == halfReleased {
+	// The nodes are taken even if the release must wait, so that nothing behind gets them meanwhile.
+	releases := q.give(g, r.pods, r.search().Request, nodes)
+	notJudged := g.unjudged(r.pods)
+	if r.class == halfReleased {
 		// Members without a pin could take the nodes of those with one.
 		notJudged = cmp.Or(notJudged, g.notJudged())
 	}
-	if g.Wait = forBase; g.Wait == nil {
-		g.Wait = q.yield(c, notJudged)
+	if g.Wait = forBase; g.Wait == nil && g.delegated == nil {
+		g.Wait = q.yield(r, notJudged)
 	}
-	if g.Wait != nil || !g.writable {
-		g.reserved, q.keptElsewhere = true, q.keptElsewhere || !g.writable
-		q.line = append(q.line, g.Gang)
+	if g.Wait != nil || !g.writable() {
+		g.reserved, q.keptElsewhere = true, q.keptElsewhere || !g.inScope && nodes != nil
+		q.line = append(q.line, g.object)
 		return
 	}
-	g.release(releases, notJudged)
+	q.release(g, releases, notJudged)
 	g.Admitted = true
-	q.trying = q.trying || notJudged != ""
 }
 
-// admitExtras releases as many of the pods above the minimum as fit.
-func (q *queue) admitExtras(c claim) {
-	g := c.gang
-	if !g.assured() {
-		return
+// give sets quota and nodes aside for pods, and returns what would release them. Without nodes, a scheduler chooses.
+func (q *queue) give(g *gang, pods []*pod, req placement.Request, nodes []string) []Release {
+	g.takeQuota(pods)
+	releases := make([]Release, len(pods))
+	for i, p := range pods {
+		releases[i].Pod = p.Object
 	}
-	if g.delegated() != nil {
-		g.delegate(c.pods)
-		return
+	if nodes == nil {
+		return releases
 	}
-	var releases []Release
-	var shortfall *placement.Shortfall
-	for _, pod := range c.pods {
-		req := g.request([]*placement.Pod{pod})
-		node, short := q.room.place(req)
-		if short != nil {
-			shortfall = cmp.Or(shortfall, short)
-			continue
-		}
-		releases = append(releases, q.give(g, req, node)...)
-	}
-	if shortfall != nil {
-		g.NoRoom = &Wait{Reason: api.ReasonWaitingForCapacity, Message: "for the next pod above the minimum: " + shortfall.String(), Shortfall: shortfall, Ahead: slices.Clip(q.line)}
-	}
-	if g.reserved {
-		return
-	}
-	// Until the minimum has nodes, the status is about the minimum.
-	if shortfall != nil && g.whole() {
-		g.Wait = g.NoRoom
-	}
-	if len(releases) == 0 {
-		return
-	}
-	// Where the scheduler is free to choose, an extra could take the node meant for the minimum.
-	notJudged := unjudgedRules(g.members(gated))
-	if !g.whole() && (notJudged != "" || g.notJudged() != "") {
-		return
-	}
-	// An extra that is bound counts as progress, and would put off the rollback of a minimum that is stuck.
-	if !g.whole() && slices.ContainsFunc(g.members(released), turnedDown) {
-		return
-	}
-	if wait := q.yield(c, notJudged); wait != nil {
-		if g.whole() {
-			g.Wait = wait
-		}
-		return
-	}
-	g.release(releases, notJudged)
-	q.trying = q.trying || (notJudged != "" && g.writable)
-}
-
-// give sets room aside for a gang's pods, and returns what would release them to it.
-func (q *queue) give(g *gang, req placement.Request, nodes []string) []Release {
-	q.room.take(req.Pods, nodes)
+	q.capacity.take(pods, nodes)
 	if g.Places == nil {
-		g.Places = map[string]string{}
+		g.Places, q.placed = map[string]string{}, append(q.placed, g)
 	}
-	releases := make([]Release, len(nodes))
-	for i, domains := range q.room.domains(req, nodes) {
-		releases[i] = Release{Pod: req.Pods[i].Object, Node: nodes[i], Domains: domains}
-		g.Places[releases[i].Pod.Name] = nodes[i]
+	g.version++
+	g.replica.version++
+	for i, domains := range q.domains(req, nodes) {
+		releases[i].Node, releases[i].Domains = nodes[i], domains
+		g.Places[pods[i].Object.Name] = nodes[i]
 	}
 	return releases
 }
 
-// yield returns why a claim that fits must wait a moment, or nil.
-func (q *queue) yield(c claim, notJudged string) *Wait {
-	g, now := c.gang, q.snapshot.Now
-	if g.afresh() {
-		// Were the release stored and this status not, the gang would pass for whole and escape its rollback.
-		return &Wait{Reason: api.ReasonWaitingForTurn, Message: "it has lost every node, and starts afresh in a moment"}
-	}
-	if notJudged != "" && q.trying && !g.onTrial() {
-		return &Wait{Reason: api.ReasonWaitingForTurn, Message: "it has " + notJudged + ", which cannot be judged beforehand, and another such gang is being tried"}
-	}
-	if wait := cmp.Or(q.yieldToNamesake(c), q.yieldToExpected(c)); wait != nil {
-		return wait
-	}
-	if c.class < scaledMinimum || c.class <= q.starved {
-		return nil
-	}
-	until := q.pause(g)
-	if !now.Before(until) {
-		return nil
-	}
-	g.InFlight = true
-	g.recheckAt(until)
-	return &Wait{Reason: api.ReasonWaitingForTurn, Message: "it fits, and leaves the room to a more urgent gang for a moment"}
-}
-
-// pause starts a gang's PassingPause, or carries it on from the last pass, and returns its end.
-func (q *queue) pause(g *gang) time.Time {
-	g.FitSince = q.snapshot.Now
-	if since, ok := q.snapshot.FitSince[g.Gang.UID]; ok {
-		g.FitSince = since
-	}
-	return g.FitSince.Add(PassingPause)
-}
-
-// refuse deals with a minimum that has no room: it makes some, keeps some, or only says why.
-func (q *queue) refuse(c claim, req placement.Request, short *placement.Shortfall) {
-	g := c.gang
-	if never := q.room.neverFits(req); never != nil {
-		g.Wait = &Wait{Reason: api.ReasonNeverFits, Message: never.String(), Shortfall: never}
-		return
-	}
-	g.Wait = &Wait{Reason: api.ReasonWaitingForCapacity, Message: short.String(), Shortfall: short, Ahead: slices.Clip(q.line)}
-	switch {
-	case q.awaitLeavers(c, req):
-		g.Wait.Message += "; the room of terminating pods is kept for it"
-	case q.preempt(c, req):
-		return
-	case q.keptElsewhere:
-		g.Wait.Message += "; more is set aside for a gang ahead in the queue, which an agent or kubectl grove reconcile -A would start"
-	case q.room.holding:
-		g.Wait.Message += "; room is being kept for a gang ahead in the queue"
-	case q.hold(c, req):
-		g.Wait.Message += "; the room that it needs is kept for it as other work ends"
-	}
-	q.line = append(q.line, g.Gang)
-	q.starved = min(q.starved, c.class)
-}
-
-func (g *gang) release(releases []Release, notJudged string) {
+func (q *queue) release(g *gang, releases []Release, notJudged string) {
 	for _, r := range releases {
 		r.NotJudged = notJudged
 		g.Release = append(g.Release, r)
 	}
+	q.trying = q.trying || notJudged != "" && g.inScope
 }
 
-// delegate releases pods whose placement is left to a scheduler.
-func (g *gang) delegate(pods []*placement.Pod) {
-	for _, pod := range pods {
-		g.Release = append(g.Release, Release{Pod: pod.Object})
+// yield returns why a request that fits must wait a moment, or nil.
+func (q *queue) yield(r *request, notJudged string) *Wait {
+	g := r.gang
+	if g.afresh() {
+		// Were the release stored and this status not, the gang would pass for whole and escape its rollback.
+		return &Wait{Reason: api.ReasonWaitingForTurn, Message: "it has lost every node, and starts afresh in a moment"}
 	}
+	if notJudged != "" && !q.onTrial.Has(g) && (q.trying || len(q.onTrial) > 0) {
+		return &Wait{Reason: api.ReasonWaitingForTurn, Message: "it has " + notJudged + ", which cannot be judged beforehand, and another such gang is being tried"}
+	}
+	if wait := q.yieldToNamesake(r); wait != nil {
+		return wait
+	}
+	return q.pauseIf(g, r.class >= scaledMinimum && r.class > q.starved)
+}
+
+// pauseIf starts a gang's PassingPause or carries it on, and returns nil once that is over.
+func (q *queue) pauseIf(g *gang, passing bool) *Wait {
+	if !passing {
+		return nil
+	}
+	g.paused, g.fitSince = true, cmp.Or(g.fitSince, q.now)
+	until := g.fitSince.Add(PassingPause)
+	if !q.now.Before(until) {
+		return nil
+	}
+	g.InFlight = true
+	g.recheckAt(until)
+	return &Wait{Reason: api.ReasonWaitingForTurn, Message: "it fits, and leaves the capacity to a more urgent gang for a moment"}
+}
+
+// neverFits returns what a minimum would lack even in an empty cluster, or nil.
+func (q *queue) neverFits(r *request) *Wait {
+	if r.gang.delegated != nil {
+		return nil
+	}
+	if _, lack := q.capacity.at(atBest).place(r.search()); lack != nil && !lack.GaveUp {
+		return r.search().wait(api.ReasonNeverFits, lack)
+	}
+	return nil
+}
+
+// waitForCapacity deals with a minimum that has no nodes: it frees some, keeps some, or only says why.
+func (q *queue) waitForCapacity(r *request, lack *failure) {
+	g := r.gang
+	if g.Wait = q.neverFits(r); g.Wait != nil {
+		return
+	}
+	g.Wait = r.search().wait(api.ReasonWaitingForCapacity, lack)
+	g.Wait.Ahead = slices.Clip(q.line)
+	switch {
+	case q.awaitTerminating(r):
+		g.Wait.Message += "; the room of terminating pods is kept for it"
+	case q.preempt(r):
+		return
+	case r.class <= replacement:
+		q.keepForReplacement(r)
+		q.unplaced = append(q.unplaced, r)
+	default:
+		q.reserve(r)
+	}
+	q.line = append(q.line, g.object)
+	q.starved = min(q.starved, r.class)
 }

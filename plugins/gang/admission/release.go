@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/kubectl-grove/grove/internal/placement"
 	"github.com/kubectl-grove/grove/internal/podspec"
 	"github.com/kubectl-grove/grove/plugins/gang/api"
 )
@@ -17,7 +16,7 @@ import (
 // Release lifts one pod's gate.
 type Release struct {
 	Pod *corev1.Pod
-	// Node is promised to the pod. It is empty if nobody looked for room.
+	// Node is where the pod is assumed. It is empty if nobody looked for one.
 	Node string
 	// NotJudged names the rules for which the scheduler is left free to choose another node.
 	NotJudged string
@@ -27,7 +26,7 @@ type Release struct {
 	RoomBy time.Time
 }
 
-// Apply returns the pod as it must be after the release: with its promise, pinned, and without the gate.
+// Apply returns the pod as it must be after the release: with its record, pinned, and without the gate.
 func (r Release) Apply(attempt int32, now time.Time) *corev1.Pod {
 	pod := r.Pod.DeepCopy()
 	pod.Spec.SchedulingGates = nil
@@ -69,34 +68,41 @@ func prefer(spec *corev1.PodSpec, term corev1.NodeSelectorTerm) {
 	*terms = append(*terms, corev1.PreferredSchedulingTerm{Weight: strongest, Preference: term})
 }
 
-// promise is what Apply recorded on a pod.
-type promise struct {
+// release is what Apply records on a pod.
+type release struct {
 	node       string
 	at, roomBy time.Time
 	attempt    int32
 	notJudged  string
 }
 
-func promiseOf(pod *corev1.Pod) (promise, bool) {
+// releaseOf returns nil for a pod that has no record.
+func releaseOf(pod *corev1.Pod) *release {
 	node := pod.Annotations[api.AnnotationPromisedNode]
 	if node == "" || podspec.Gated(&pod.Spec) {
-		return promise{}, false
+		return nil
 	}
 	at, timeErr := time.Parse(time.RFC3339, pod.Annotations[api.AnnotationReleasedAt])
 	attempt, attemptErr := strconv.ParseInt(pod.Annotations[api.AnnotationAttempt], 10, 32)
-	var roomBy time.Time
-	if text := pod.Annotations[api.AnnotationRoomBy]; text != "" {
-		roomBy, _ = time.Parse(time.RFC3339, text) // One that does not parse counts as none.
+	if timeErr != nil || attemptErr != nil {
+		return nil
 	}
-	return promise{node, at, roomBy, int32(attempt), pod.Annotations[api.AnnotationNotJudged]}, timeErr == nil && attemptErr == nil
+	r := &release{node: node, at: at, attempt: int32(attempt), notJudged: pod.Annotations[api.AnnotationNotJudged]}
+	if text := pod.Annotations[api.AnnotationRoomBy]; text != "" {
+		r.roomBy, _ = time.Parse(time.RFC3339, text) // One that does not parse counts as none.
+	}
+	return r
 }
 
-// unjudgedRules names what the search has to leave out for these pods, or returns "".
-func unjudgedRules(pods []*placement.Pod) string {
+// unjudged names what the search has to leave out for these pods, or returns "".
+func (g *gang) unjudged(pods []*pod) string {
+	if g.delegated != nil {
+		return ""
+	}
 	const shown = 3
 	var rules []string
-	for _, pod := range pods {
-		rules = append(rules, pod.Unjudged()...)
+	for _, p := range pods {
+		rules = append(rules, p.Unjudged()...)
 	}
 	slices.Sort(rules)
 	rules = slices.Compact(rules)

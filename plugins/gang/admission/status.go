@@ -12,20 +12,18 @@ import (
 )
 
 // finish completes the decision once the queue has run.
-func (g *gang) finish(now time.Time) {
+func (g *gang) finish(now time.Time) Decision {
+	g.Status.Conditions = slices.Clone(g.Status.Conditions)
 	if g.Wait == nil {
 		g.Wait = g.onItsWay()
-	}
-	if g.Status.RetryAfter != nil {
-		g.recheckAt(g.Status.RetryAfter.Time)
 	}
 	if slices.ContainsFunc(g.Release, func(r Release) bool { return r.Node != "" }) {
 		g.InFlight = true
 		g.recheckAt(now.Add(BindTimeout))
 	}
 
-	set := func(c kube.Condition) { kube.SetCondition(&g.Status.Conditions, c, g.Gang.Generation, now) }
-	if g.missing == 0 || meta.IsStatusConditionTrue(g.Status.Conditions, api.ConditionInitialized) {
+	set := func(c kube.Condition) { kube.SetCondition(&g.Status.Conditions, c, g.object.Generation, now) }
+	if g.absent == 0 || meta.IsStatusConditionTrue(g.Status.Conditions, api.ConditionInitialized) {
 		set(kube.Condition{Type: api.ConditionInitialized, True: true, Reason: "PodGangPodsCreated", Message: "all pods were created"})
 	} else {
 		set(kube.Condition{Type: api.ConditionInitialized, Reason: "PodGangPodsCreationPending", Message: "some pods have yet to be created"})
@@ -56,20 +54,21 @@ func (g *gang) finish(now time.Time) {
 		ready = kube.Condition{Type: api.ConditionReady, True: true, Reason: "MinimumReady", Message: "every role has its minimum ready"}
 	}
 	set(ready)
+	return g.Decision
 }
 
 // onItsWay describes the pods without a node of a gang that the queue has not turned away. It returns nil if there are none.
 func (g *gang) onItsWay() *Wait {
-	if len(g.Release) == 0 && len(g.members(released)) == 0 {
-		if pods := g.members(held); len(pods) > 0 {
+	if len(g.Release) == 0 && len(g.pick(released)) == 0 {
+		if pods := g.pick(held); len(pods) > 0 {
 			return heldBy(pods[0].Object)
 		}
 		if g.whole() {
 			return nil
 		}
 	}
-	if wait := g.delegated(); wait != nil {
-		return wait
+	if g.delegated != nil {
+		return g.delegated
 	}
 	if rules := g.notJudged(); rules != "" {
 		return &Wait{Reason: api.ReasonNotJudged, Message: "released for the scheduler to place, since " + rules + " cannot be judged beforehand"}
@@ -84,19 +83,17 @@ func (g *gang) notJudged() string {
 			return r.NotJudged
 		}
 	}
-	for _, pod := range g.members(ungated) {
-		if rules := pod.Object.Annotations[api.AnnotationNotJudged]; rules != "" {
-			return rules
-		}
+	if pods := kube.Filter(g.pick(ungated), unpinned); len(pods) > 0 {
+		return pods[0].release.notJudged
 	}
 	return ""
 }
 
 func (g *gang) ready() bool {
-	return !slices.ContainsFunc(g.groups, func(r group) bool {
+	return !g.anyGroup(func(r *group) bool {
 		ready := 0
-		for _, pod := range r.bound {
-			if kube.PodReady(pod.Object) {
+		for _, p := range r.bound {
+			if kube.PodReady(p.Object) {
 				ready++
 			}
 		}

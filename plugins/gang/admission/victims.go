@@ -2,7 +2,9 @@ package admission
 
 import (
 	"cmp"
+	"maps"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -14,14 +16,17 @@ import (
 	"github.com/kubectl-grove/grove/internal/placement"
 )
 
+// workUnit is coarse, so that among pods which started at about the same time the fewest go.
+const workUnit = 5 * time.Minute
+
 // victims knows, for one pass, which pods may be evicted and with which others.
 type victims struct {
-	gangs []*gang
-	// strangers are the running pods of no gang.
-	strangers []*placement.Pod
-	gangOf    map[*placement.Pod]*gang
-	budgets   map[string][]*budget
-	taken     map[*placement.Pod]bool
+	model *Model
+	now   time.Time
+	// gangs and nonGang, the running pods of none, are youngest first: an interrupted preemption should choose the same pods again.
+	gangs   []*gang
+	nonGang []*pod
+	budgets map[string][]*budget
 }
 
 type budget struct {
@@ -30,27 +35,19 @@ type budget struct {
 	selector labels.Selector
 }
 
-func newVictims(s Snapshot, gangs []*gang) *victims {
-	v := &victims{gangs: gangs, gangOf: map[*placement.Pod]*gang{}, budgets: map[string][]*budget{}, taken: map[*placement.Pod]bool{}}
-	for _, g := range gangs {
-		for _, pod := range g.members(bound) {
-			v.gangOf[pod] = g
-		}
-		for pod := range g.promised {
-			v.gangOf[pod] = g
+func newVictims(m *Model, now time.Time) *victims {
+	v := &victims{model: m, now: now, budgets: map[string][]*budget{}}
+	v.gangs = slices.SortedFunc(maps.Values(m.gangs), func(a, b *gang) int { return compareAge(b, a) })
+	for _, p := range m.pods {
+		if p.gang == nil && p.charge.preemptible {
+			v.nonGang = append(v.nonGang, p)
 		}
 	}
-	for _, pod := range s.Pods {
-		if object := pod.Object; v.gangOf[pod] == nil && object.Spec.NodeName != "" && !kube.Deleting(object) {
-			v.strangers = append(v.strangers, pod)
-		}
-	}
-	// A cache lists in no order, and an interrupted preemption should choose the same pods again.
-	slices.SortFunc(v.strangers, func(a, b *placement.Pod) int {
+	slices.SortFunc(v.nonGang, func(a, b *pod) int {
 		return cmp.Or(b.Object.CreationTimestamp.Compare(a.Object.CreationTimestamp.Time),
 			cmp.Compare(a.Object.Namespace, b.Object.Namespace), cmp.Compare(a.Object.Name, b.Object.Name))
 	})
-	for _, object := range s.Budgets {
+	for _, object := range m.budgets {
 		if selector, err := metav1.LabelSelectorAsSelector(object.Spec.Selector); err == nil {
 			b := &budget{object: object, selector: selector}
 			if object.Status.ObservedGeneration >= object.Generation {
@@ -59,42 +56,49 @@ func newVictims(s Snapshot, gangs []*gang) *victims {
 			v.budgets[object.Namespace] = append(v.budgets[object.Namespace], b)
 		}
 	}
+	// A budget's status does not show the evictions that are still being written.
+	for p := range m.terminating {
+		if b := v.budgetOf(p.Object); b != nil && p.evicted && !kube.Deleting(p.Object) {
+			b.Allowed--
+		}
+	}
 	return v
 }
 
-// below lists what a gang of that priority may evict, youngest first.
+// below lists what a gang of that priority may evict.
 func (v *victims) below(priority int32, preemptor *gang) []placement.Victim {
 	var all []placement.Victim
-	offer := func(pods ...*placement.Pod) {
+	offer := func(pods ...*pod) {
 		var victim placement.Victim
-		for _, pod := range pods {
-			if priorityOf(pod) >= priority || tiedToNode(pod) || kube.Paused(pod.Object) {
+		for _, p := range pods {
+			switch {
+			case kube.PodFinished(p.Object) || p.evicted:
+			case !p.charge.preemptible || priorityOf(p.Pod) >= priority || kube.Paused(p.Object):
 				return
-			}
-			if !kube.PodFinished(pod.Object) && !v.taken[pod] {
-				victim.Pods = append(victim.Pods, placement.Occupant{Pod: pod, Node: pod.Object.Spec.NodeName, Budget: v.budgetOf(pod.Object)})
+			default:
+				victim.Pods = append(victim.Pods, placement.Occupant{Pod: p.Pod, Node: p.charge.node, Budget: v.budgetOf(p.Object), Work: v.workOf(p.Object)})
 			}
 		}
 		if len(victim.Pods) > 0 {
 			all = append(all, victim)
 		}
 	}
-	for _, pod := range v.strangers {
-		offer(pod)
+	for _, p := range v.nonGang {
+		offer(p)
 	}
-	for _, g := range slices.Backward(v.gangs) {
+	for _, g := range v.gangs {
 		// A gang with pods on their way to nodes cannot be taken whole.
-		if g.replica == preemptor.replica || kube.Paused(g.Gang) || len(g.members(released))+len(g.Release) > 0 {
+		if g.replica == preemptor.replica || kube.Paused(g.object) || len(g.pick(released))+len(g.Release) > 0 {
 			continue
 		}
-		for _, pod := range g.members(surplus) {
-			offer(pod)
+		for _, p := range g.pick(surplus) {
+			offer(p)
 		}
-		whole := g.members(bound)
-		if g.base == nil && len(whole) > 0 {
+		whole := g.pick(bound)
+		if v.model.base(g) == nil && len(whole) > 0 {
 			// Scaled gangs are of no use without their base, and would keep it from its domain.
 			for _, scaled := range g.peers() {
-				whole = append(whole, scaled.members(bound)...)
+				whole = append(whole, scaled.pick(bound)...)
 			}
 		}
 		offer(whole...)
@@ -102,10 +106,18 @@ func (v *victims) below(priority int32, preemptor *gang) []placement.Victim {
 	return all
 }
 
+// workOf is the running time that an eviction would waste. A service has no result to lose.
+func (v *victims) workOf(pod *corev1.Pod) int64 {
+	if !finite(pod) || pod.Status.StartTime == nil {
+		return 0
+	}
+	return int64(max(v.now.Sub(pod.Status.StartTime.Time), 0) / workUnit)
+}
+
 // surplus picks the bound pods that a role can lose and keep its minimum: those
 // that are not ready, and then the highest hostnames.
-func surplus(r *group) []*placement.Pod {
-	pods := slices.SortedFunc(slices.Values(r.bound), func(a, b *placement.Pod) int {
+func surplus(r *group) []*pod {
+	pods := slices.SortedFunc(slices.Values(r.bound), func(a, b *pod) int {
 		if ready := kube.PodReady(a.Object); ready != kube.PodReady(b.Object) {
 			if ready {
 				return 1
@@ -141,28 +153,3 @@ func (b *budget) letsUnreadyGo() bool {
 	return ptr.Deref(b.object.Spec.UnhealthyPodEvictionPolicy, "") == policyv1.AlwaysAllow ||
 		status.DesiredHealthy > 0 && status.CurrentHealthy >= status.DesiredHealthy
 }
-
-// evict keeps the pods from being chosen again.
-func (v *victims) evict(pods []placement.Occupant) []Eviction {
-	for _, o := range pods {
-		v.taken[o.Pod] = true
-		if o.Budget != nil {
-			o.Budget.Allowed--
-		}
-	}
-	var evictions []Eviction
-	ends := map[*gang]bool{}
-	for _, o := range pods {
-		e := Eviction{Pod: o.Object}
-		if g := v.gangOf[o.Pod]; g != nil {
-			if _, known := ends[g]; !known {
-				ends[g] = !slices.ContainsFunc(g.members(bound), func(pod *placement.Pod) bool { return !v.taken[pod] && !kube.PodFinished(pod.Object) })
-			}
-			e.Gang, e.Whole, g.evicted = g.Gang, ends[g], true
-		}
-		evictions = append(evictions, e)
-	}
-	return evictions
-}
-
-func priorityOf(pod *placement.Pod) int32 { return ptr.Deref(pod.Object.Spec.Priority, 0) }

@@ -21,10 +21,6 @@ const (
 	AnnotationBlocked = "grove.io/blocked"
 )
 
-// AnnotationReplacement is "true" on a pod that takes the place of one that had
-// a node. Its job's kind sets it, and it queues ahead of new gangs.
-const AnnotationReplacement = "grove.io/replacement"
-
 // Conditions of a PodGang.
 const (
 	// ConditionInitialized turns True once every referenced pod has existed, and stays so.
@@ -59,6 +55,10 @@ const (
 	ReasonWaitingForTurn Reason = "WaitingForTurn"
 	// ReasonWaitingForCapacity: it would fit if other pods left, or nodes came back.
 	ReasonWaitingForCapacity Reason = "WaitingForCapacity"
+	// ReasonWaitingForQuota: a ResourceQuota has too little left.
+	ReasonWaitingForQuota Reason = "WaitingForQuota"
+	// ReasonOverQuota: it needs more than a ResourceQuota allows in all.
+	ReasonOverQuota Reason = "OverQuota"
 	// ReasonNeverFits: it would not fit even if the cluster were empty.
 	ReasonNeverFits Reason = "NeverFits"
 	// ReasonMisconfigured: a setting stands in the way.
@@ -69,18 +69,26 @@ const (
 	ReasonRolledBack Reason = "RolledBack"
 )
 
+// Transient reports whether a gang that simply starts may wait for this reason on its way.
+func (r Reason) Transient() bool {
+	return r == ReasonPodsMissing || r == ReasonWaitingForBase || r == ReasonWaitingForTurn || r == ReasonReleased
+}
+
+// Quota reports whether a ResourceQuota is the reason.
+func (r Reason) Quota() bool { return r == ReasonWaitingForQuota || r == ReasonOverQuota }
+
 // WaitReasons lists every reason for which a minimum may have no nodes.
 func WaitReasons() []Reason {
 	return []Reason{
 		ReasonReleased, ReasonNotJudged, ReasonOtherScheduler, ReasonPodsMissing, ReasonOtherGates, ReasonWaitingForBase,
-		ReasonWaitingForTurn, ReasonWaitingForCapacity, ReasonNeverFits, ReasonMisconfigured, ReasonRefused, ReasonRolledBack,
+		ReasonWaitingForTurn, ReasonWaitingForCapacity, ReasonWaitingForQuota, ReasonOverQuota, ReasonNeverFits, ReasonMisconfigured, ReasonRefused, ReasonRolledBack,
 	}
 }
 
 // What the gang plugin writes on a pod as it lifts the gate. From these a
-// restarted reconciler rebuilds its promises.
+// restarted reconciler learns which nodes are assumed.
 const (
-	// AnnotationPromisedNode is the node whose room counts as taken until the pod is bound.
+	// AnnotationPromisedNode is the node on which the pod is assumed until it is bound.
 	AnnotationPromisedNode = "grove.io/promised-node"
 	// AnnotationReleasedAt is the time of the release, in RFC 3339.
 	AnnotationReleasedAt = "grove.io/released-at"
@@ -88,7 +96,7 @@ const (
 	AnnotationAttempt = "grove.io/attempt"
 	// AnnotationRoomBy is when the pods that were evicted for this one should be gone, in RFC 3339.
 	AnnotationRoomBy = "grove.io/room-by"
-	// AnnotationNotJudged names the rules for which the pod was not pinned to the promised node.
+	// AnnotationNotJudged names the rules for which the pod was not pinned to the assumed node.
 	AnnotationNotJudged = "grove.io/not-judged"
 )
 

@@ -1,11 +1,12 @@
 package api
 
 import (
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// PodGang is a list of gated pods that get their nodes together or not at all.
+// PodGang is pods that get their nodes together or not at all.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:shortName=pg
@@ -37,6 +38,8 @@ type PodGangList struct {
 type PodGangSpec struct {
 	// PodGroups are the members by role, each role with its own minimum.
 	PodGroups []PodGroup `json:"podgroups"`
+	// PodTemplates let admission judge the members that do not exist yet.
+	PodTemplates []PodTemplate `json:"podTemplates,omitempty"`
 	// TopologyConstraint applies to the whole gang.
 	TopologyConstraint *TopologyConstraint `json:"topologyConstraint,omitempty"`
 	// ReplicaTopologyConstraint applies to a base gang and its scaled gangs as a whole. Each of them carries it.
@@ -60,6 +63,38 @@ type PodGroup struct {
 	MinReplicas int32 `json:"minReplicas"`
 	// TopologyConstraint applies to this group.
 	TopologyConstraint *TopologyConstraint `json:"topologyConstraint,omitempty"`
+	// PodTemplate names the entry of podTemplates that describes the pods. It is empty while none can be created.
+	PodTemplate string `json:"podTemplate,omitempty"`
+}
+
+// PodTemplate is the part of a pod that decides its node and its use of quota.
+type PodTemplate struct {
+	// Name changes with the job's own template.
+	Name string `json:"name"`
+	// Estimated is set if the API server has not seen such a pod, because a quota was full.
+	Estimated bool `json:"estimated,omitempty"`
+	// Labels are the pod's, if its affinity or spread may select them.
+	Labels map[string]string `json:"labels,omitempty"`
+	// Spec includes what the API server adds to the pod, as far as that is known.
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=object
+	// +kubebuilder:pruning:PreserveUnknownFields
+	Spec corev1.PodSpec `json:"spec"`
+}
+
+// Template returns the entry of that name, or nil.
+func (s *PodGangSpec) Template(name string) *PodTemplate {
+	for i := range s.PodTemplates {
+		if s.PodTemplates[i].Name == name {
+			return &s.PodTemplates[i]
+		}
+	}
+	return nil
+}
+
+// Pod returns a pod that shares the template's fields, and must not be changed.
+func (t *PodTemplate) Pod(namespace, name string) *corev1.Pod {
+	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: t.Labels}, Spec: t.Spec}
 }
 
 // NamespacedName refers to an object.
@@ -117,6 +152,30 @@ type PodGangStatus struct {
 	Rollbacks int32 `json:"rollbacks,omitempty"`
 	// RetryAfter keeps the gang out of the queue for a while after a failed release.
 	RetryAfter *metav1.Time `json:"retryAfter,omitempty"`
+	// PlacedReplicas is, for each group with pods above its minimum, the most that have had
+	// nodes at once. Up to that number, a pod that waits is a replacement.
+	PlacedReplicas map[string]int32 `json:"placedReplicas,omitempty"`
+	// AdmittedReplicas is how many pods of a group may exist, while that is more than do.
+	// Under a ResourceQuota a job creates no others, since even a gated pod uses quota.
+	AdmittedReplicas map[string]int32 `json:"admittedReplicas,omitempty"`
+	// ExpectedSince is when capacity was first kept for pods that do not exist yet. They have a minute to appear.
+	ExpectedSince *metav1.Time `json:"expectedSince,omitempty"`
+}
+
+// Admitted returns status.admittedReplicas, unless that is about an earlier spec.
+func (g *PodGang) Admitted() map[string]int32 {
+	if c := meta.FindStatusCondition(g.Status.Conditions, ConditionScheduled); c == nil || c.ObservedGeneration != g.Generation {
+		return nil
+	}
+	return g.Status.AdmittedReplicas
+}
+
+// Obstacle is Status.Waiting, without the reasons that every gang passes through, or that only point at another gang.
+func (g *PodGang) Obstacle() *metav1.Condition {
+	if c := g.Status.Waiting(); c != nil && !Reason(c.Reason).Transient() {
+		return c
+	}
+	return nil
 }
 
 // Waiting returns the condition that says why pods have no node, or nil if none does.

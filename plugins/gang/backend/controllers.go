@@ -58,7 +58,7 @@ func Controllers(env engine.Env) []engine.Controller {
 				return engine.OwnKey(ctx, binding)
 			}},
 			{Object: &api.PodGang{}, Changed: engine.SpecChanged, Keys: func(_ context.Context, g client.Object) []engine.Key {
-				if name := bindingForKAI(g); name != "" && env.Scope.Covers(g.GetNamespace(), kube.JobOf(g)) {
+				if name := bindingForKAI(g); name != "" && env.Scope.CoversChild(g) {
 					return []engine.Key{{Name: name}}
 				}
 				return nil

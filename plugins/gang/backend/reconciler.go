@@ -37,7 +37,7 @@ func (r reconciler) reconcile(ctx context.Context, key engine.Key) (engine.Resul
 	if err := r.env.Client.Get(ctx, key, g); err != nil {
 		return engine.Result{}, client.IgnoreNotFound(err)
 	}
-	if !r.env.Scope.Covers(g.Namespace, kube.JobOf(g)) || kube.Paused(g) || kube.Deleting(g) {
+	if !r.env.Scope.CoversChild(g) || kube.Paused(g) || kube.Deleting(g) {
 		return engine.Result{}, nil
 	}
 	name := g.Labels[api.LabelBackend]

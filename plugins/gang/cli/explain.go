@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/kube"
@@ -54,19 +55,21 @@ func (Gangs) Current(ctx context.Context, reader client.Reader, job *view.Job, n
 	if len(job.Gangs) == 0 {
 		return nil
 	}
-	snapshot, err := (&gang.Observer{}).Snapshot(ctx, reader)
+	model, err := gang.Load(ctx, reader)
 	if err != nil {
 		return err
 	}
-	gated := map[string]bool{}
-	for _, name := range job.Gangs {
-		gated[name] = true
-	}
-	snapshot.Now = now
-	snapshot.Writable = func(g *api.PodGang) bool { return g.Namespace == job.Namespace && gated[g.Name] }
+	names := sets.New(job.Gangs...)
+	ours := func(g *api.PodGang) bool { return g.Namespace == job.Namespace && names.Has(g.Name) }
 	var waits []wait
-	var fit, late, preempting []string
-	for _, d := range admission.Plan(snapshot) {
+	var fit, late, preempting, admitted []string
+	for _, d := range model.Plan(now) {
+		if !ours(d.Gang) {
+			continue
+		}
+		if len(d.Status.AdmittedReplicas) > 0 {
+			admitted = append(admitted, d.Gang.Name)
+		}
 		if len(d.Delete) > 0 {
 			// Its Wait tells of a rollback that has not happened.
 			late = append(late, d.Gang.Name)
@@ -79,9 +82,12 @@ func (Gangs) Current(ctx context.Context, reader client.Reader, job *view.Job, n
 		if len(d.Release) > 0 {
 			fit = append(fit, d.Gang.Name)
 		}
-		if d.Wait != nil && (len(d.Release) == 0 || d.Wait.Shortfall != nil) {
+		if d.Wait != nil && (len(d.Release) == 0 || d.Wait.Shortfall != nil || d.Wait.Reason.Quota()) {
 			waits = append(waits, wait{gang: d.Gang, status: &d.Status, Wait: *d.Wait})
 		}
+	}
+	if len(admitted) > 0 {
+		job.Stalled = "gang " + view.Some(admitted) + " has quota and room now, but only a reconciler creates its pods"
 	}
 	if len(fit) > 0 {
 		job.Stalled = "gang " + view.Some(fit) + " has room now, but only a reconciler lifts its pods' gates"
@@ -92,12 +98,12 @@ func (Gangs) Current(ctx context.Context, reader client.Reader, job *view.Job, n
 	if len(late) > 0 {
 		job.Stalled = "gang " + view.Some(late) + " was released and not bound in time, but only a reconciler takes that back"
 	}
-	for _, g := range snapshot.Gangs {
-		if snapshot.Writable(g) && kube.Paused(g) {
+	for _, g := range model.Gangs() {
+		if ours(g) && kube.Paused(g) {
 			job.Add(paused(g))
 		}
 	}
-	job.Add(findings(waits, &snapshot)...)
+	job.Add(findings(waits, model)...)
 	return nil
 }
 

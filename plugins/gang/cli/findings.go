@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/podspec"
 	"github.com/kubectl-grove/grove/internal/view"
 	"github.com/kubectl-grove/grove/plugins/gang/admission"
 	"github.com/kubectl-grove/grove/plugins/gang/api"
@@ -31,14 +32,14 @@ type wait struct {
 	status *api.PodGangStatus
 }
 
-// findings gives one finding for each reason, with the first gang's numbers. Without a snapshot it cannot say who is in the way.
-func findings(waits []wait, snapshot *admission.Snapshot) []view.Finding {
+// findings gives one finding for each reason, with the first gang's numbers. Without a model it cannot say who is in the way.
+func findings(waits []wait, model *admission.Model) []view.Finding {
 	var found []view.Finding
 	position, others := map[api.Reason]int{}, map[api.Reason][]string{}
 	for _, w := range waits {
 		if _, seen := position[w.Reason]; seen {
 			others[w.Reason] = append(others[w.Reason], w.gang.Name)
-		} else if f, ok := finding(w, snapshot); ok {
+		} else if f, ok := finding(w, model); ok {
 			position[w.Reason] = len(found)
 			found = append(found, f)
 		}
@@ -50,7 +51,7 @@ func findings(waits []wait, snapshot *admission.Snapshot) []view.Finding {
 	return found
 }
 
-func finding(w wait, snapshot *admission.Snapshot) (view.Finding, bool) {
+func finding(w wait, model *admission.Model) (view.Finding, bool) {
 	f := view.Finding{Cause: view.Held, Subject: "gang " + w.gang.Name, Detail: w.Message, Since: w.gang.CreationTimestamp.Time}
 	if recorded := w.gang.Status.Waiting(); recorded != nil {
 		f.Since = recorded.LastTransitionTime.Time
@@ -58,13 +59,20 @@ func finding(w wait, snapshot *admission.Snapshot) (view.Finding, bool) {
 	switch w.Reason {
 	case api.ReasonWaitingForCapacity:
 		f.Cause, f.Remedy = view.WaitingForCapacity, "it starts when pods in its way end, or nodes join or are uncordoned"
-		if snapshot != nil {
-			f.Notes = slices.Concat(inTheWay(w, snapshot), []string{queuePosition(w)})
+		if model != nil && w.Shortfall != nil {
+			f.Notes = slices.Concat(inTheWay(w, model), []string{queuePosition(w)})
 		}
 		if at := w.status.PreemptedAt; at != nil {
 			f.Notes = append(f.Notes, "It was preempted for a higher priority at "+at.UTC().Format(time.RFC3339))
 		}
 		f.Notes = append(f.Notes, autoscalerNotes(w)...)
+	case api.ReasonWaitingForQuota, api.ReasonOverQuota:
+		quota := view.QuotaFinding(w.gang.Namespace, w.Reason == api.ReasonOverQuota)
+		if f.Cause, f.Remedy = quota.Cause, quota.Remedy; model != nil && w.Reason == api.ReasonWaitingForQuota {
+			// Only the namespace's own gangs compete for its quota.
+			w.Ahead = kube.Filter(w.Ahead, func(g *api.PodGang) bool { return g.Namespace == w.gang.Namespace })
+			f.Notes = []string{queuePosition(w)}
+		}
 	case api.ReasonNeverFits:
 		f.Cause, f.Remedy = view.NeverFits, "ask for less, loosen the pods' node rules, or add nodes"
 		if w.Shortfall != nil && len(w.Shortfall.Domains) > 0 {
@@ -107,17 +115,12 @@ func queuePosition(w wait) string {
 }
 
 // inTheWay names the owners of the pods that hold what the gang lacks, those with most pods first.
-func inTheWay(w wait, snapshot *admission.Snapshot) []string {
-	nodes := map[string]*corev1.Node{}
-	for _, node := range snapshot.Nodes {
-		nodes[node.Name] = node
-	}
+func inTheWay(w wait, model *admission.Model) []string {
 	pods := map[string]int{}
-	for _, pod := range snapshot.Pods {
-		object := pod.Object
-		node := nodes[cmp.Or(object.Spec.NodeName, object.Annotations[api.AnnotationPromisedNode])]
-		if node != nil && !kube.PodFinished(object) && w.Shortfall.Wants(pod, node) {
-			pods[object.Namespace+"/"+ownerOf(object)]++
+	for _, pod := range model.InTheWay(w.Shortfall) {
+		// A replacement does not wait for its own peers.
+		if pod.Namespace != w.gang.Namespace || pod.Labels[podspec.LabelGang] != w.gang.Name {
+			pods[pod.Namespace+"/"+ownerOf(pod)]++
 		}
 	}
 	if len(pods) == 0 {

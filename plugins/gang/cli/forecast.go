@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/view"
@@ -18,23 +19,27 @@ import (
 // Forecast says what admission would decide if these gangs and their gated pods
 // joined the queue now, in place of any stored ones of the same names.
 func (Gangs) Forecast(ctx context.Context, reader client.Reader, gangs []*api.PodGang, pods []*corev1.Pod, now time.Time) (view.Forecast, error) {
-	var newcomers []*api.PodGang
-	isNew := map[client.ObjectKey]bool{}
-	for _, g := range gangs {
-		g = g.DeepCopy()
-		g.CreationTimestamp = metav1.NewTime(now)
-		newcomers, isNew[client.ObjectKeyFromObject(g)] = append(newcomers, g), true
-	}
-	snapshot, err := gang.Imagine(ctx, reader, newcomers, pods)
+	model, err := gang.Load(ctx, reader)
 	if err != nil {
 		return view.Forecast{}, err
 	}
-	snapshot.Now = now
-	snapshot.Writable = func(g *api.PodGang) bool { return isNew[client.ObjectKeyFromObject(g)] }
+	isNew := sets.New[client.ObjectKey]()
+	for _, g := range gangs {
+		g = g.DeepCopy()
+		g.CreationTimestamp = metav1.NewTime(now)
+		model.Set(g)
+		isNew.Insert(client.ObjectKeyFromObject(g))
+	}
+	for _, pod := range pods {
+		model.Set(pod)
+	}
 
 	forecast := view.Forecast{Nodes: map[string]string{}}
 	var waits []wait
-	for _, d := range admission.Plan(snapshot) {
+	for _, d := range model.Plan(now) {
+		if !isNew.Has(client.ObjectKeyFromObject(d.Gang)) {
+			continue
+		}
 		maps.Copy(forecast.Nodes, d.Places)
 		for _, e := range d.Evict {
 			forecast.Evicts = append(forecast.Evicts, client.ObjectKeyFromObject(e.Pod).String())
@@ -43,14 +48,14 @@ func (Gangs) Forecast(ctx context.Context, reader client.Reader, gangs []*api.Po
 			waits = append(waits, wait{gang: d.Gang, status: &d.Status, Wait: w})
 		}
 	}
-	forecast.Findings = findings(waits, &snapshot)
+	forecast.Findings = findings(waits, model)
 	return forecast, nil
 }
 
 // lastingWait looks past the moments that a gang with room spends waiting for its base or its turn.
 func lastingWait(d admission.Decision) (admission.Wait, bool) {
-	if d.NoRoom != nil {
-		return *d.NoRoom, true
+	if d.ExtrasWait != nil {
+		return *d.ExtrasWait, true
 	}
 	if d.Wait == nil || len(d.Places) > 0 {
 		return admission.Wait{}, false

@@ -37,7 +37,7 @@ type place struct {
 }
 
 func loadQueue(ctx context.Context, s view.Source) (view.Page, error) {
-	places, snapshot, err := readQueue(ctx, s)
+	places, model, err := readQueue(ctx, s)
 	if err != nil {
 		return view.Page{}, err
 	}
@@ -45,8 +45,8 @@ func loadQueue(ctx context.Context, s view.Source) (view.Page, error) {
 	if len(places) == 0 {
 		page.Notes = []string{"No gang is waiting."}
 	}
-	if snapshot == nil {
-		page.Notes = append(page.Notes, "The order takes the right to list all pods and nodes. This is what the last reconciler recorded, oldest first.")
+	if model == nil {
+		page.Notes = append(page.Notes, "Showing the queue order requires permission to list pods and nodes in all namespaces. This is the recorded status, oldest first.")
 	}
 	for i, p := range places {
 		page.Rows = append(page.Rows, p.row(i+1, s))
@@ -54,29 +54,28 @@ func loadQueue(ctx context.Context, s view.Source) (view.Page, error) {
 	return page, nil
 }
 
-// readQueue plans the whole cluster as a reconciler would. Where the user may not read it, there is no snapshot.
-func readQueue(ctx context.Context, s view.Source) ([]place, *admission.Snapshot, error) {
-	snapshot, err := (&gang.Observer{}).Snapshot(ctx, s)
+// readQueue plans the whole cluster as a reconciler would. Where the user may not read it, there is no model.
+func readQueue(ctx context.Context, s view.Source) ([]place, *admission.Model, error) {
+	model, err := gang.Load(ctx, s)
 	if kube.Denied(err) {
 		places, err := recordedQueue(ctx, s)
 		return places, nil, err
 	} else if err != nil {
 		return nil, nil, err
 	}
-	snapshot.Now = s.Now
 	var places []place
-	for _, d := range admission.Plan(snapshot) {
+	for _, d := range model.Plan(s.Now) {
 		if w := waitOf(d); w != nil {
 			places = append(places, place{wait{*w, d.Gang, &d.Status}, d.Turn, d.Priority})
 		}
 	}
-	for _, g := range snapshot.Gangs {
+	for _, g := range model.Gangs() {
 		if kube.Paused(g) && g.Status.Waiting() != nil {
 			places = append(places, place{wait: wait{admission.Wait{Reason: reasonPaused, Message: paused(g).Detail}, g, &g.Status}})
 		}
 	}
 	slices.SortStableFunc(places, func(a, b place) int { return cmp.Compare(cmp.Or(a.turn, math.MaxInt), cmp.Or(b.turn, math.MaxInt)) })
-	return places, &snapshot, nil
+	return places, model, nil
 }
 
 // waitOf speaks of the present, where a decision speaks of the state after it is applied.
@@ -86,6 +85,8 @@ func waitOf(d admission.Decision) *admission.Wait {
 		return &admission.Wait{Reason: reasonOverdue, Message: "it was released and not bound in time; a reconciler takes that back"}
 	case len(d.Evict) > 0:
 		return &admission.Wait{Reason: reasonPreempting, Message: "it fits once a reconciler evicts " + view.Plural(len(d.Evict), "pod") + " of lower priority"}
+	case len(d.Status.AdmittedReplicas) > 0 && d.Status.Phase == api.PhasePending:
+		return &admission.Wait{Reason: reasonHasRoom, Message: "only a reconciler, to create its pods"}
 	case len(d.Release) > 0:
 		return &admission.Wait{Reason: reasonHasRoom, Message: "only a reconciler, to lift the gates of " + view.Plural(len(d.Release), "pod")}
 	}
@@ -126,25 +127,25 @@ func (p place) row(number int, s view.Source) view.Row {
 		Lit:   s.Selected != nil && s.Selected.Namespace == g.Namespace && s.Selected.Name == kube.JobOf(g),
 		Cells: []string{turn, name, priority, strconv.Itoa(pods), view.Age(f.Since, s.Now), strings.TrimPrefix(string(p.Reason), "WaitingFor"), p.lacks()},
 		Detail: func(ctx context.Context, s view.Source) (string, error) {
-			places, snapshot, err := readQueue(ctx, s)
+			places, model, err := readQueue(ctx, s)
 			if at := slices.IndexFunc(places, func(p place) bool { return client.ObjectKeyFromObject(p.gang) == key }); at >= 0 {
-				return strings.Join(places[at].paragraph(snapshot, s), "\n"), nil
+				return strings.Join(places[at].paragraph(model, s), "\n"), nil
 			}
 			return "Gang " + g.Name + " waits no longer.", err
 		},
 	}
 }
 
-// paragraph is job why's text. Finding out who is in the way takes a look at every pod, so the table passes no snapshot.
-func (p place) paragraph(snapshot *admission.Snapshot, s view.Source) []string {
-	if p.Shortfall == nil {
-		snapshot = nil
+// paragraph is job why's text. Finding out who is in the way takes a look at every pod, so the table passes no model.
+func (p place) paragraph(model *admission.Model, s view.Source) []string {
+	if p.Shortfall == nil && !p.Reason.Quota() {
+		model = nil
 	}
-	f, explained := finding(p.wait, snapshot)
+	f, explained := finding(p.wait, model)
 	if !explained || p.Reason == reasonHasRoom || p.Reason == reasonPreempting || p.Reason == reasonOverdue {
 		f.Cause = view.Progressing
 	}
-	if snapshot == nil {
+	if model == nil {
 		f.Notes = nil
 	}
 	return f.Paragraph(s.Now)

@@ -10,12 +10,13 @@ import (
 
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/podspec"
+	"github.com/kubectl-grove/grove/internal/quota"
 	"github.com/kubectl-grove/grove/plugins/gang/api"
 )
 
 // podSet is some waiting pods that are alike.
 type podSet struct {
-	// sample is one of them, as the cache has it.
+	// sample is one of them as the cache has it, or else a pod of their template, which has no name.
 	sample *corev1.Pod
 	count  int64
 	shape  string
@@ -24,7 +25,7 @@ type podSet struct {
 // need is the pods that would complete a gang's minimum.
 type need []podSet
 
-// needOf takes the members by name. It returns nil unless all that the minimum lacks exist and are gated.
+// needOf takes the members by name. It returns nil unless all that the minimum lacks are gated, or have a template.
 func needOf(g *api.PodGang, members map[string]*corev1.Pod) need {
 	var n need
 	for _, role := range g.Spec.PodGroups {
@@ -39,11 +40,15 @@ func needOf(g *api.PodGang, members map[string]*corev1.Pod) need {
 				lacks--
 			}
 		}
-		if lacks > len(gated) {
-			return nil
-		}
 		// Admission takes them in the same order.
 		slices.SortFunc(gated, kube.ComparePods)
+		if missing := lacks - len(gated); missing > 0 {
+			template := g.Spec.Template(role.PodTemplate)
+			if template == nil {
+				return nil
+			}
+			gated = append(gated, slices.Repeat([]*corev1.Pod{template.Pod(g.Namespace, "")}, missing)...)
+		}
 		for _, pod := range gated[:max(lacks, 0)] {
 			n = n.add(pod, shapeOf(pod, role.Name))
 		}
@@ -69,6 +74,16 @@ func shapeOf(pod *corev1.Pod, role string) string {
 	}
 	encoded, _ := json.Marshal(spec) //nolint:errchkjson // API types always encode
 	return fmt.Sprintf("%x", sha256.Sum256(append(encoded, role...)))
+}
+
+// cost is what the pods that do not exist yet would add to the use of the quotas.
+func (n need) cost(quotas []*corev1.ResourceQuota) (cost quota.Cost) {
+	for _, s := range n {
+		if s.sample.Name == "" {
+			cost = cost.Plus(quota.Of(s.sample, quotas), int(s.count))
+		}
+	}
+	return cost
 }
 
 func (n need) pods() (total int64) {

@@ -22,6 +22,7 @@ import (
 	"github.com/kubectl-grove/grove/internal/engine"
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/podspec"
+	"github.com/kubectl-grove/grove/internal/quota"
 	"github.com/kubectl-grove/grove/plugins/gang/api"
 )
 
@@ -92,7 +93,7 @@ func (r *reconciler) reconcile(ctx context.Context, key engine.Key) (engine.Resu
 	}
 	class := cmp.Or(g.Annotations[podspec.AnnotationProvisioningClass], defaultClass)
 	switch {
-	case !r.env.Scope.Covers(g.Namespace, kube.JobOf(g)) || kube.Paused(g) || kube.Deleting(g) || onItsWay(g):
+	case !r.env.Scope.CoversChild(g) || kube.Paused(g) || kube.Deleting(g) || onItsWay(g):
 		return engine.Result{}, nil
 	case lacksRoom(g) && class != noClass:
 		return r.ask(ctx, g, class)
@@ -111,6 +112,9 @@ func (r *reconciler) ask(ctx context.Context, g *api.PodGang, class string) (eng
 	again := engine.Result{RequeueAfter: poll}
 	n, err := r.need(ctx, g)
 	if err != nil || len(n) == 0 {
+		return again, err
+	}
+	if affordable, err := r.affordable(ctx, g, n); err != nil || !affordable {
 		return again, err
 	}
 	rec := recordOf(g)
@@ -136,6 +140,31 @@ func (r *reconciler) ask(ctx context.Context, g *api.PodGang, class string) (eng
 		return again, r.save(ctx, g, record{Need: rec.Need, Attempt: rec.Attempt + 1})
 	}
 	return again, nil
+}
+
+// affordable reports whether the namespace's quota could use these nodes beside those that its
+// other gangs have asked for. A gang that waits holds no quota, so each by itself would seem to fit.
+func (r *reconciler) affordable(ctx context.Context, g *api.PodGang, n need) (bool, error) {
+	var quotas corev1.ResourceQuotaList
+	var gangs api.PodGangList
+	if err := r.env.Client.List(ctx, &quotas, client.InNamespace(g.Namespace)); err != nil || len(quotas.Items) == 0 || asked(g) {
+		return true, err
+	}
+	if err := r.env.Client.List(ctx, &gangs, client.InNamespace(g.Namespace)); err != nil {
+		return false, err
+	}
+	for _, other := range kube.Pointers(gangs.Items) {
+		// One that the autoscaler has failed before must not keep the others from asking.
+		if asked(other) && recordOf(other).Attempt == 0 {
+			theirs, err := r.need(ctx, other)
+			if err != nil {
+				return false, err
+			}
+			n = slices.Concat(n, theirs)
+		}
+	}
+	limits := kube.Pointers(quotas.Items)
+	return n.cost(limits).Exceeds(quota.Unused(limits)) == nil, nil
 }
 
 // withdraw deletes all that the gang asked with, and the record last.
@@ -195,15 +224,11 @@ func (r *reconciler) create(ctx context.Context, g *api.PodGang, name, class str
 	}
 	var objects []client.Object
 	for i, s := range n {
-		// The cache has dropped what a valid template needs, such as the images.
-		var pod corev1.Pod
-		if err := r.env.Live.Get(ctx, client.ObjectKeyFromObject(s.sample), &pod); client.IgnoreNotFound(err) != nil {
-			return state{}, fmt.Errorf("read pod %s: %w", s.sample.Name, err)
+		pod, err := r.inFull(ctx, s.sample)
+		if err != nil {
+			return state{}, err
 		}
-		if pod.UID != s.sample.UID || !podspec.Gated(&pod.Spec) {
-			return state{}, errOutdated
-		}
-		objects = append(objects, newTemplate(g, templateName(name, i), &pod))
+		objects = append(objects, newTemplate(g, templateName(name, i), pod))
 	}
 	request := newRequest(g, name, class, n)
 	for _, obj := range append(objects, request) {
@@ -216,6 +241,21 @@ func (r *reconciler) create(ctx context.Context, g *api.PodGang, name, class str
 		}
 	}
 	return stateOf(request, 0)
+}
+
+// inFull reads a pod again, since the cache has dropped what a valid template needs, such as the images.
+func (r *reconciler) inFull(ctx context.Context, sample *corev1.Pod) (*corev1.Pod, error) {
+	if sample.Name == "" {
+		return sample, nil
+	}
+	pod := &corev1.Pod{}
+	if err := r.env.Live.Get(ctx, client.ObjectKeyFromObject(sample), pod); client.IgnoreNotFound(err) != nil {
+		return nil, fmt.Errorf("read pod %s: %w", sample.Name, err)
+	}
+	if pod.UID != sample.UID || !podspec.Gated(&pod.Spec) {
+		return nil, errOutdated
+	}
+	return pod, nil
 }
 
 // prune deletes the requests, and then the templates but for those of the request that is about to be made.

@@ -15,6 +15,7 @@ import (
 
 	"github.com/kubectl-grove/grove/internal/engine"
 	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/workload"
 	"github.com/kubectl-grove/grove/plugins/training/aimaster/api"
 	trainingapi "github.com/kubectl-grove/grove/plugins/training/api"
 	"github.com/kubectl-grove/grove/plugins/training/plan"
@@ -40,7 +41,7 @@ func lookUp[T any, P interface {
 }
 
 func (r *reconciler) reconcile(ctx context.Context, key engine.Key) (engine.Result, error) {
-	if !r.env.Scope.Covers(key.Namespace, key.Name) {
+	if !r.env.Scope.CoversJob(api.Kind, key.Namespace, key.Name) {
 		return engine.Result{}, nil
 	}
 	job, jobErr := lookUp[api.TFJob](ctx, r.env.Client, key.Namespace, key.Name)
@@ -86,8 +87,8 @@ func (r *reconciler) run(ctx context.Context, job *api.TFJob, native *trainingap
 	}
 
 	key := client.ObjectKeyFromObject(job)
-	problem, failure := plan.SortErrors(errors.Join(r.apply(ctx, job, native, &s), r.releasePods(ctx, key, s.protected, s.watched, &result)))
-	if problem != nil {
+	problems, failure := workload.SortErrors(errors.Join(r.apply(ctx, job, native, &s), r.releasePods(ctx, key, s.protected, s.watched, &result)))
+	if problem := plan.FirstProblem(problems); problem != nil {
 		s.wait(problem.Reason, problem.Message)
 		result.RequeueWithin(refusalRetry)
 	}

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/workload"
 	"github.com/kubectl-grove/grove/plugins/training/aimaster/api"
 	trainingapi "github.com/kubectl-grove/grove/plugins/training/api"
 	"github.com/kubectl-grove/grove/plugins/training/plan"
@@ -34,7 +35,7 @@ type step struct {
 	watched   bool
 	recheck   time.Duration
 
-	waiting *plan.Problem
+	waiting *workload.Problem
 	before  trainingapi.Conditions
 	now     time.Time
 }
@@ -178,7 +179,7 @@ func (s *step) windDown(job *api.TFJob, native *trainingapi.TFJob, pod *corev1.P
 }
 
 func (s *step) wait(reason, message string) {
-	s.waiting = &plan.Problem{Reason: reason, Message: message}
+	s.waiting = &workload.Problem{Reason: reason, Message: message}
 }
 
 // finalStatus adds the reason for waiting, of which a pass may find several in turn.

@@ -17,7 +17,7 @@ import (
 func (j *PyTorchJob) Validate() field.ErrorList {
 	errs := validate(j, j.Unreadable, func(role *Role) int64 {
 		// Every container gets these, as variables.
-		return int64(len(role.Template.Spec.Containers)) * kube.Weigh(j.Spec.ElasticPolicy, j.Spec.NprocPerNode)
+		return int64(len(role.Template.Spec.Containers)) * kube.SizeOf(j.Spec.ElasticPolicy, j.Spec.NprocPerNode)
 	})
 	for _, role := range RolesOf(j) {
 		switch {

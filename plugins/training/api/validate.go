@@ -98,8 +98,8 @@ func validateSize(job Job, roles Roles, told func(*Role) int64) field.ErrorList 
 		return field.ErrorList{field.TooMany(path, len(roles), maxTypes)}
 	case roles.Size() > MaxPods:
 		return field.ErrorList{invalidf(path, roles.Size(), "pods are more than the %d that a job may have; use fewer and larger ones", MaxPods)}
-	case roles.weight(told) > kube.MaxJobWeight:
-		return field.ErrorList{invalidf(path, roles.Size(), "pods of this size %s", kube.Overweight())}
+	case roles.weight(told) > kube.MaxJobMemory:
+		return field.ErrorList{invalidf(path, roles.Size(), "pods of this size %s", kube.OverMemoryLimit())}
 	}
 	return nil
 }
@@ -108,12 +108,12 @@ func validateSize(job Job, roles Roles, told func(*Role) int64) field.ErrorList 
 func (rs Roles) weight(told func(*Role) int64) (total int64) {
 	for _, role := range rs {
 		pod := &role.Template.Spec
-		copied := kube.Weigh(role.Template)
+		copied := kube.SizeOf(role.Template)
 		if main := role.Main(pod); main != nil {
-			copied += int64(len(main.Ports)) * kube.Weigh(corev1.ServicePort{})
+			copied += int64(len(main.Ports)) * kube.SizeOf(corev1.ServicePort{})
 		}
 		containers := int64(len(pod.InitContainers) + len(pod.Containers))
-		total += int64(role.Size) * (kube.PodWeight + kube.ObjectWeight + kube.Copies*copied + containers*kube.ContainerWeight + told(role))
+		total += int64(role.Size) * (kube.PodBytes + kube.ObjectBytes + kube.Copies*copied + containers*kube.ContainerBytes + told(role))
 	}
 	return total
 }

@@ -19,7 +19,7 @@ func podOf(t *testing.T, job api.Job, name string, settings Settings) *corev1.Po
 		t.Fatal(errs)
 	}
 	p := New(job, Observe(job, Labelled{}), time.Time{})
-	pods := p.NewPods(p.Slots(Missing), settings)
+	pods := missingPods(p, settings)
 	return pods[slices.IndexFunc(pods, func(pod *corev1.Pod) bool { return pod.Name == name })]
 }
 

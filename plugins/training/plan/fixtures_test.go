@@ -73,10 +73,8 @@ func (s *simulation) pass(writes int) (wrote bool) {
 		for _, pod := range p.Doomed() {
 			write(func() { delete(s.pods, pod.Name) })
 		}
-		for _, role := range p.Roles {
-			for _, pod := range p.NewPods(slices.Concat(p.Creatable(role)), Settings{}) {
-				write(func() { s.start(pod) })
-			}
+		for _, pod := range missingPods(p, Settings{}) {
+			write(func() { s.start(pod) })
 		}
 	}
 	if !equality.Semantic.DeepEqual(p.Status, *s.job.State()) {
@@ -123,4 +121,15 @@ func (s *simulation) state() api.ConditionType {
 func limit(job api.Job, n int32) api.Job {
 	job.Policy().BackoffLimit = ptr.To(n)
 	return job
+}
+
+func missingPods(p *Plan, settings Settings) (pods []*corev1.Pod) {
+	for _, gang := range p.Describe(settings).Gangs {
+		for _, set := range gang.PodSets {
+			for _, slot := range set.Missing {
+				pods = append(pods, set.NewPod(slot))
+			}
+		}
+	}
+	return pods
 }

@@ -3,12 +3,10 @@ package plan
 import (
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/workload"
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
-	topologyapi "github.com/kubectl-grove/grove/plugins/topology/api"
 	"github.com/kubectl-grove/grove/plugins/training/api"
 )
 
@@ -31,30 +29,18 @@ type Observed struct {
 	Ended       map[string]*corev1.Pod
 	// Leftovers belonged to an earlier job of the same kind and name, and still hold names that we need.
 	Leftovers []client.Object
-	// Topologies are no children, so Observe leaves them to those who plan the gang.
-	Topologies []topologyapi.ClusterTopologyBinding
+	// Topology is no child, so Observe leaves it to those who plan the gang.
+	Topology workload.Topology
 }
 
-// Observe sorts labelled objects by their owner references, since anybody can copy a label.
+// Observe sorts labelled objects by their owners.
 func Observe(job api.Job, all Labelled) *Observed {
-	o := &Observed{}
-	o.Pods = owned(job, all.Pods, &o.Leftovers)
-	o.Services = owned(job, all.Services, &o.Leftovers)
-	o.Gangs = owned(job, all.Gangs, &o.Leftovers)
-	o.Autoscalers = owned(job, all.Autoscalers, &o.Leftovers)
-	o.Ended = owned(job, all.Ended, new([]client.Object))
-	return o
-}
-
-func owned[T client.Object](job api.Job, objects []T, leftovers *[]client.Object) map[string]T {
-	byName := map[string]T{}
-	for _, obj := range objects {
-		switch {
-		case metav1.IsControlledBy(obj, job):
-			byName[obj.GetName()] = obj
-		case kube.ControllerName(obj, api.GroupVersion().WithKind(job.Framework().Kind)) == job.GetName():
-			*leftovers = append(*leftovers, obj)
-		}
+	own := workload.NewOwnership(job, kindOf(job))
+	o := &Observed{
+		Pods: workload.Owned(own, all.Pods), Services: workload.Owned(own, all.Services),
+		Gangs: workload.Owned(own, all.Gangs), Autoscalers: workload.Owned(own, all.Autoscalers),
 	}
-	return byName
+	o.Leftovers = own.Leftovers
+	o.Ended = workload.Owned(own, all.Ended)
+	return o
 }

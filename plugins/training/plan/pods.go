@@ -11,24 +11,8 @@ import (
 
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/podspec"
-	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
 	"github.com/kubectl-grove/grove/plugins/training/api"
 )
-
-// Creatable splits a role's missing replicas into those that its minimum lacks, and the rest.
-func (p *Plan) Creatable(role *Role) (minimum, extras []*Slot) {
-	if !p.Active() || slices.ContainsFunc(p.Roles, func(r *Role) bool { return len(r.In(Outdated)) > 0 }) {
-		return nil, nil
-	}
-	missing := role.In(Missing)
-	lacks := min(max(int(role.Minimum)-len(role.In(Live)), 0), len(missing))
-	return missing[:lacks], missing[lacks:]
-}
-
-// HasMinimum reports whether the pods of the minimum exist.
-func (p *Plan) HasMinimum() bool {
-	return !slices.ContainsFunc(p.Roles, func(r *Role) bool { return len(r.In(Live)) < int(r.Minimum) })
-}
 
 // Record notes the pods that have been created.
 func (p *Plan) Record(created []*corev1.Pod) {
@@ -54,32 +38,26 @@ func (p *Plan) selector(slot *Slot) map[string]string {
 func (p *Plan) childMeta(name string, labels map[string]string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{
 		Namespace: p.Job.GetNamespace(), Name: name, Labels: kube.Merge(labels, kube.JobLabels(p.Job.GetName())),
-		OwnerReferences: kube.OwnedBy(p.Job, api.GroupVersion().WithKind(p.Job.Framework().Kind)),
+		OwnerReferences: kube.OwnedBy(p.Job, kindOf(p.Job)),
 	}
 }
 
-// NewPods builds the pods of some replicas.
-func (p *Plan) NewPods(slots []*Slot, settings Settings) []*corev1.Pod {
-	handover, _ := api.Handover(p.Job, p.roles) // the job is valid
-	pods := make([]*corev1.Pod, len(slots))
-	for i, slot := range slots {
-		role := slot.Role
-		pod := &corev1.Pod{ObjectMeta: p.podMeta(slot), Spec: *role.Template.Spec.DeepCopy()}
-		spec, main := &pod.Spec, role.Main(&pod.Spec)
-		spec.RestartPolicy = role.PodRestartPolicy(p.Job)
-		spec.PriorityClassName = cmp.Or(spec.PriorityClassName, p.Job.Policy().Scheduling().PriorityClass)
-		main.Ports = p.ports(role)
-		// The end of a failed container's log then outlives the pod, in the job's status.
-		main.TerminationMessagePolicy = cmp.Or(main.TerminationMessagePolicy, corev1.TerminationMessageFallbackToLogsOnError)
-		podspec.AddGate(spec)
-		podspec.NodeNameToAffinity(spec)
-		p.framework.configure(spec, role.Role, slot.Index, settings)
-		if handover.MarkPod(pod, p.Job.GetName(), role.Name); handover.Backend == podspec.Volcano {
-			pod.Annotations["volcano.sh/task-spec"] = role.Name
-		}
-		pods[i] = pod
+func (p *Plan) newPod(slot *Slot, settings Settings, handover podspec.Handover) *corev1.Pod {
+	role := slot.Role
+	pod := &corev1.Pod{ObjectMeta: p.podMeta(slot), Spec: *role.Template.Spec.DeepCopy()}
+	spec, main := &pod.Spec, role.Main(&pod.Spec)
+	spec.RestartPolicy = role.PodRestartPolicy(p.Job)
+	spec.PriorityClassName = cmp.Or(spec.PriorityClassName, p.Job.Policy().Scheduling().PriorityClass)
+	main.Ports = p.ports(role)
+	// The end of a failed container's log then outlives the pod, in the job's status.
+	main.TerminationMessagePolicy = cmp.Or(main.TerminationMessagePolicy, corev1.TerminationMessageFallbackToLogsOnError)
+	podspec.AddGate(spec)
+	podspec.NodeNameToAffinity(spec)
+	p.framework.configure(spec, role.Role, slot.Index, settings)
+	if handover.MarkPod(pod, p.Job.GetName(), role.Name); handover.Backend == podspec.Volcano {
+		pod.Annotations["volcano.sh/task-spec"] = role.Name
 	}
-	return pods
+	return pod
 }
 
 func (p *Plan) podMeta(slot *Slot) metav1.ObjectMeta {
@@ -92,9 +70,6 @@ func (p *Plan) podMeta(slot *Slot) metav1.ObjectMeta {
 	meta.Annotations = kube.Merge(role.Template.Annotations, map[string]string{api.AnnotationRun: itoa(p.Status.Run)})
 	if at := p.restartedAt(role); !at.IsZero() {
 		meta.Annotations[api.AnnotationRestartedAt] = at.UTC().Format(time.RFC3339Nano)
-	}
-	if p.Status.Conditions.Is(api.Restarting) {
-		meta.Annotations[gangapi.AnnotationReplacement] = "true"
 	}
 	return meta
 }

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"errors"
 	"slices"
 	"time"
 
@@ -9,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/kubectl-grove/grove/internal/kube"
-	"github.com/kubectl-grove/grove/internal/quota"
+	"github.com/kubectl-grove/grove/internal/workload"
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
 	"github.com/kubectl-grove/grove/plugins/training/api"
 )
@@ -73,47 +72,27 @@ func (p *Plan) countActive() {
 	}
 }
 
-// Problem is a child that cannot be written, and that trying again at once would not fix.
-type Problem struct{ Reason, Message string }
-
-// SortErrors returns the first problem that belongs in a status, or nil, and the failures that a retry may cure.
-func SortErrors(err error) (first *Problem, failure error) {
-	var failures []error
-	for _, err := range kube.Flatten(err) {
-		var shortage *quota.Shortage
-		var refusal *kube.Refusal
-		reason := ""
-		switch {
-		case errors.As(err, &shortage) && shortage.Never:
-			reason = api.ReasonOverQuota
-		case shortage != nil, quota.Exceeded(err):
-			reason = api.ReasonWaitingForQuota
-		case errors.As(err, &refusal) && kube.Rejected(err):
-			reason = api.ReasonChildRefused
-		}
-		// Whoever runs this pass must hear that they lack a right.
-		if reason == "" || kube.Denied(err) {
-			failures = append(failures, err)
-		}
-		if reason != "" && first == nil {
-			first = &Problem{reason, err.Error()}
-		}
+// FirstProblem returns it under the reason that a training job gives, or nil.
+func FirstProblem(problems []workload.Problem) *workload.Problem {
+	if len(problems) == 0 {
+		return nil
 	}
-	return first, errors.Join(failures...)
+	problem := problems[0]
+	if problem.Reason == workload.ReasonRefused {
+		problem.Reason = api.ReasonChildRefused
+	}
+	return &problem
 }
 
 // ReportWait says in the status why pods do not exist, given this pass's problem or nil, or why they have no node.
-func (p *Plan) ReportWait(problem *Problem) {
-	conditions := &p.Status.Conditions
-	if old := conditions.Find(api.Waiting); problem != nil && (old == nil || old.Reason != problem.Reason) {
-		p.event(corev1.EventTypeWarning, problem.Reason, problem.Message)
+func (p *Plan) ReportWait(problem *workload.Problem) {
+	conditions, warn := &p.Status.Conditions, problem != nil
+	if gang := p.Gang(); problem == nil && gang != nil && gang.Obstacle() != nil {
+		problem = &workload.Problem{Reason: gang.Obstacle().Reason, Message: gang.Obstacle().Message}
+		warn = gangapi.Reason(problem.Reason).Quota()
 	}
-	if gang := p.Gang(); problem == nil && gang != nil {
-		// Every gang passes through these in a moment.
-		fleeting := []gangapi.Reason{gangapi.ReasonPodsMissing, gangapi.ReasonReleased, gangapi.ReasonWaitingForTurn}
-		if c := gang.Status.Waiting(); c != nil && !slices.Contains(fleeting, gangapi.Reason(c.Reason)) {
-			problem = &Problem{c.Reason, c.Message}
-		}
+	if old := conditions.Find(api.Waiting); warn && (old == nil || old.Reason != problem.Reason) {
+		p.event(corev1.EventTypeWarning, problem.Reason, problem.Message)
 	}
 	if problem == nil || !p.Active() {
 		conditions.Remove(api.Waiting)

@@ -1,0 +1,202 @@
+package admission
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubectl-grove/grove/internal/placement"
+	"github.com/kubectl-grove/grove/plugins/gang/api"
+)
+
+// capacity is the nodes with the pods that run or are assumed on them, in several views.
+type capacity struct {
+	model *Model
+	nodes map[key]*corev1.Node
+	// views are built on first use, and then kept up until a node changes.
+	views map[viewKey]*view
+	// taken is what this pass has set aside. It is given back when the pass ends.
+	taken []charge
+}
+
+// A viewKey says which pods a view counts.
+type viewKey struct {
+	when horizon
+	// priority belongs to afterPreemption.
+	priority int32
+}
+
+// A horizon is a time by which some pods have left.
+type horizon int
+
+const (
+	atPresent horizon = iota
+	afterTermination
+	// afterFiniteWork leaves the services.
+	afterFiniteWork
+	// afterPreemption leaves what a priority may not evict.
+	afterPreemption
+	// atBest leaves the pods that are tied to their nodes, and no node cordoned or unready.
+	atBest
+)
+
+func (k viewKey) counts(c charge) bool {
+	switch k.when {
+	case afterTermination:
+		return !c.terminating
+	case afterFiniteWork:
+		return !c.terminating && !finite(c.digest.Object)
+	case afterPreemption:
+		return !c.terminating && (!c.preemptible || priorityOf(c.digest) >= k.priority)
+	case atBest:
+		return tiedToNode(c.digest.Object)
+	default:
+		return true
+	}
+}
+
+// A view parks the requests that do not fit it: a search that has failed
+// is not repeated, for any gang of the same shapes, until what it lacked has changed.
+type view struct {
+	*placement.Cluster
+	unschedulable map[shapes][]*failure
+	used          bool
+}
+
+// failure is what a search said about one request.
+type failure struct {
+	*placement.Shortfall
+	of   *search
+	used bool
+}
+
+func (c *capacity) at(when horizon) *view { return c.view(viewKey{when: when}) }
+
+func (c *capacity) view(k viewKey) *view {
+	if c.views[k] == nil {
+		c.views[k] = c.build(k)
+	}
+	c.views[k].used = true
+	return c.views[k]
+}
+
+func (c *capacity) build(k viewKey) *view {
+	nodes := make([]*corev1.Node, 0, len(c.nodes))
+	for _, node := range c.nodes {
+		nodes = append(nodes, c.model.devices.offer(node))
+	}
+	v := &view{Cluster: placement.NewCluster(nodes), unschedulable: map[shapes][]*failure{}}
+	if k.when == atBest {
+		v.Cluster = v.Ideal(func(*placement.Pod) bool { return true })
+	}
+	for _, p := range c.model.pods {
+		v.account(k, p.charge, +1)
+	}
+	for _, taken := range c.taken {
+		v.account(k, taken, +1)
+	}
+	return v
+}
+
+func (c *capacity) account(charge charge, sign int) {
+	for k, v := range c.views {
+		v.account(k, charge, sign)
+	}
+}
+
+func (v *view) account(k viewKey, c charge, sign int) {
+	switch {
+	case c.node == "" || !k.counts(c):
+	case sign > 0:
+		v.Add(c.digest, c.node)
+	default:
+		v.Remove(c.digest, c.node)
+	}
+}
+
+// take sets nodes aside for pods until the pass ends.
+func (c *capacity) take(pods []*pod, nodes []string) {
+	for i, node := range nodes {
+		taken := charge{digest: pods[i].Pod, node: node}
+		c.taken = append(c.taken, taken)
+		c.account(taken, +1)
+	}
+}
+
+// endPass gives back what was taken, and drops what the pass had no use for.
+func (c *capacity) endPass() {
+	for _, taken := range c.taken {
+		c.account(taken, -1)
+	}
+	c.taken = nil
+	for k, v := range c.views {
+		if !v.used && k.when == afterPreemption {
+			delete(c.views, k)
+		}
+		v.used = false
+		for key, failures := range v.unschedulable {
+			failures = slices.DeleteFunc(failures, func(f *failure) bool { return !f.used })
+			if v.unschedulable[key] = failures; len(failures) == 0 {
+				delete(v.unschedulable, key)
+			}
+			for _, f := range failures {
+				f.used = false
+			}
+		}
+	}
+}
+
+// place returns a node for each pod, or else why there is none.
+func (v *view) place(s *search) ([]string, *failure) {
+	for _, f := range v.unschedulable[s.shapes] {
+		if (!f.LabelsMatter || f.of == s) && f.HoldsFor(v.Cluster) {
+			f.used = true
+			return nil, f
+		}
+	}
+	nodes, short := v.Place(s.Request)
+	if short == nil {
+		return nodes, nil
+	}
+	f := &failure{Shortfall: short, of: s, used: true}
+	v.unschedulable[s.shapes] = append(v.unschedulable[s.shapes], f)
+	return nil, f
+}
+
+// search is a placement request, prepared once for as long as its gang stays the same.
+type search struct {
+	placement.Request
+	shapes shapes
+	// The last failure that was explained, and how.
+	explained *failure
+	short     *placement.Shortfall
+	message   string
+}
+
+// shapes is equal for requests that the search cannot tell apart.
+type shapes [sha256.Size]byte
+
+func newSearch(req placement.Request) *search {
+	sum := sha256.New()
+	for _, p := range req.Pods {
+		sum.Write([]byte(p.Shape()))
+	}
+	for _, pack := range req.Packs {
+		sum.Write(fmt.Append(nil, pack))
+	}
+	return &search{Request: req, shapes: shapes(sum.Sum(nil))}
+}
+
+// wait puts a failure in terms of the search's own pods: it may be that of another namespace's gang.
+func (s *search) wait(reason api.Reason, f *failure) *Wait {
+	if s.explained != f {
+		short := *f.Shortfall
+		if i := slices.IndexFunc(f.of.Pods, func(p *placement.Pod) bool { return p.Object.Name == short.Pod }); i >= 0 {
+			short.Pod = s.Pods[i].Object.Name
+		}
+		s.explained, s.short, s.message = f, &short, short.String()
+	}
+	return &Wait{Reason: reason, Message: s.message, Shortfall: s.short}
+}

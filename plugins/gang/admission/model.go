@@ -1,0 +1,225 @@
+package admission
+
+import (
+	"cmp"
+	"iter"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/placement"
+	"github.com/kubectl-grove/grove/plugins/gang/api"
+)
+
+type key = types.NamespacedName
+
+// Model is the cluster as admission sees it, kept up by events. It is for one goroutine at a time.
+type Model struct {
+	// InScope picks the gangs that may be acted on; nil picks all. The others keep their place in the queue.
+	InScope func(*api.PodGang) bool
+
+	pods  map[key]*pod
+	gangs map[key]*gang
+	// namedBy lists the gangs that refer to a pod, oldest first. The first has it.
+	namedBy  map[key][]*gang
+	replicas map[key]*replica
+	budgets  map[key]*policyv1.PodDisruptionBudget
+	quotas   map[string]*namespaceQuota
+	storage  storage
+	devices  devices
+	capacity capacity
+
+	// terminating holds the pods that are about to free their nodes, and preemptible counts by priority those that could be made to.
+	terminating sets.Set[*pod]
+	preemptible map[int32]int
+
+	// dirty gangs are evaluated anew in the next pass, and queued ones have requests.
+	dirty, queued sets.Set[*gang]
+	// onTrial gangs are with the scheduler, which chooses nodes for members that could not be judged.
+	onTrial sets.Set[*gang]
+	// timed gangs have a Recheck. Nothing is due before nextDue.
+	timed   sets.Set[*gang]
+	nextDue time.Time
+	// changed says that the next pass may come to another result than the last.
+	changed bool
+}
+
+// NewModel returns an empty cluster.
+func NewModel() *Model {
+	m := &Model{
+		pods: map[key]*pod{}, gangs: map[key]*gang{}, namedBy: map[key][]*gang{}, replicas: map[key]*replica{},
+		budgets: map[key]*policyv1.PodDisruptionBudget{}, quotas: map[string]*namespaceQuota{}, storage: newStorage(), devices: newDevices(),
+		terminating: sets.New[*pod](), preemptible: map[int32]int{}, dirty: sets.New[*gang](), queued: sets.New[*gang](),
+		onTrial: sets.New[*gang](), timed: sets.New[*gang](),
+	}
+	m.capacity = capacity{model: m, nodes: map[key]*corev1.Node{}, views: map[viewKey]*view{}}
+	return m
+}
+
+// Set adds an object, or replaces the one of its name. It must not be changed afterwards.
+func (m *Model) Set(obj client.Object) { m.observe(obj, false) }
+
+// Delete removes the object of that kind and name.
+func (m *Model) Delete(obj client.Object) { m.observe(obj, true) }
+
+func (m *Model) observe(obj client.Object, deleted bool) {
+	m.changed = true
+	switch obj := obj.(type) {
+	case *corev1.Pod:
+		m.observePod(obj, deleted)
+	case *api.PodGang:
+		m.observeGang(obj, deleted)
+	case *corev1.Node:
+		m.observeNode(obj, deleted)
+	case *corev1.ResourceQuota:
+		m.observeQuota(obj, deleted)
+	case *policyv1.PodDisruptionBudget:
+		store(m.budgets, obj, deleted)
+	default:
+		m.storage.observe(obj, deleted)
+		m.devices.observe(obj, deleted)
+	}
+}
+
+func store[T client.Object](objects map[key]T, obj T, deleted bool) {
+	if deleted {
+		delete(objects, client.ObjectKeyFromObject(obj))
+	} else {
+		objects[client.ObjectKeyFromObject(obj)] = obj
+	}
+}
+
+func (m *Model) observeNode(node *corev1.Node, deleted bool) {
+	if old := m.capacity.nodes[client.ObjectKeyFromObject(node)]; deleted || old == nil || NodeChanged(old, node) {
+		clear(m.capacity.views)
+		m.devices.changed = true
+	}
+	store(m.capacity.nodes, node, deleted)
+}
+
+// NodeChanged reports whether a node offers something else than before.
+func NodeChanged(before, after *corev1.Node) bool {
+	return !maps.Equal(before.Labels, after.Labels) || !kube.Same(before.Spec, after.Spec) || !kube.Same(before.Status.Allocatable, after.Status.Allocatable)
+}
+
+func (m *Model) observeGang(object *api.PodGang, deleted bool) {
+	name := client.ObjectKeyFromObject(object)
+	g := m.gangs[name]
+	if g != nil && (deleted || g.object.UID != object.UID) {
+		m.unlink(g)
+		m.disband(g)
+		delete(m.gangs, name)
+		g = nil
+	}
+	switch {
+	case deleted:
+		return
+	case g == nil:
+		g = &gang{object: object}
+		m.gangs[name] = g
+		m.link(g)
+	case !sameLinks(g.object, object):
+		m.unlink(g)
+		g.object = object
+		m.link(g)
+	}
+	g.object = object
+	m.dirty.Insert(g)
+}
+
+func sameLinks(a, b *api.PodGang) bool {
+	return replicaKey(a) == replicaKey(b) &&
+		slices.EqualFunc(a.Spec.PodGroups, b.Spec.PodGroups, func(a, b api.PodGroup) bool { return slices.Equal(a.PodReferences, b.PodReferences) })
+}
+
+// link enters a gang under its pods' names and in its replica.
+func (m *Model) link(g *gang) {
+	for name := range references(g.object) {
+		if rivals := m.namedBy[name]; !slices.Contains(rivals, g) {
+			m.dirty.Insert(rivals...)
+			m.namedBy[name] = insertByAge(rivals, g)
+		}
+	}
+	name := replicaKey(g.object)
+	g.replica = cmp.Or(m.replicas[name], &replica{})
+	g.replica.gangs, m.replicas[name] = insertByAge(g.replica.gangs, g), g.replica
+}
+
+func (m *Model) unlink(g *gang) {
+	isGang := func(other *gang) bool { return other == g }
+	for name := range references(g.object) {
+		rivals := slices.DeleteFunc(m.namedBy[name], isGang)
+		if m.namedBy[name] = rivals; len(rivals) == 0 {
+			delete(m.namedBy, name)
+		}
+		m.dirty.Insert(rivals...)
+	}
+	g.replica.version++
+	if g.replica.gangs = slices.DeleteFunc(g.replica.gangs, isGang); len(g.replica.gangs) == 0 {
+		delete(m.replicas, replicaKey(g.object))
+	}
+}
+
+// disband lets go of a gang that has been deleted.
+func (m *Model) disband(g *gang) {
+	m.forget(g)
+	for _, p := range g.dismiss() {
+		m.recharge(p)
+	}
+	m.dirty.Delete(g)
+	m.queued.Delete(g)
+	m.onTrial.Delete(g)
+	m.timed.Delete(g)
+}
+
+// references yields the names of the pods that a gang may have: those of its own namespace.
+func references(g *api.PodGang) iter.Seq[key] {
+	return func(yield func(key) bool) {
+		for _, group := range g.Spec.PodGroups {
+			for _, ref := range group.PodReferences {
+				if ref.Namespace == g.Namespace && !yield(key(ref)) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func insertByAge(gangs []*gang, g *gang) []*gang {
+	at, _ := slices.BinarySearchFunc(gangs, g, compareAge)
+	return slices.Insert(gangs, at, g)
+}
+
+func compareAge(first, second *gang) int {
+	a, b := first.object, second.object
+	if order := cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Namespace, b.Namespace)); order != 0 {
+		return order
+	}
+	return cmp.Or(cmp.Compare(kube.JobOf(a), kube.JobOf(b)), kube.CompareNumbered(a.Name, b.Name))
+}
+
+// Gangs returns all PodGangs, oldest first.
+func (m *Model) Gangs() []*api.PodGang {
+	var objects []*api.PodGang
+	for _, g := range slices.SortedFunc(maps.Values(m.gangs), compareAge) {
+		objects = append(objects, g.object)
+	}
+	return objects
+}
+
+// InTheWay returns the pods that hold what a gang lacks.
+func (m *Model) InTheWay(short *placement.Shortfall) (pods []*corev1.Pod) {
+	for _, p := range m.pods {
+		if node := m.capacity.nodes[key{Name: p.charge.node}]; node != nil && short.Wants(p.Pod, node) {
+			pods = append(pods, p.Object)
+		}
+	}
+	return pods
+}

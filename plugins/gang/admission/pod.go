@@ -1,0 +1,161 @@
+package admission
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/placement"
+	"github.com/kubectl-grove/grove/internal/podspec"
+	"github.com/kubectl-grove/grove/internal/quota"
+)
+
+// pod is one that exists, or a placeholder for one that a gang's template describes.
+type pod struct {
+	*placement.Pod
+	// uncounted is Pod without its devices.
+	uncounted   *placement.Pod
+	placeholder bool
+
+	// gang and group are those of a member. One that is terminating is none.
+	gang  *gang
+	group *group
+	// release is what the pod records of it, or what a write under way will.
+	release *release
+	// evicted says that its eviction is planned or under way, and overdue that it should have terminated long ago.
+	evicted, overdue bool
+	// late takes the assumed node from a pod that has no pin, and that the scheduler has not bound in time.
+	late bool
+	// withdrawable says that it is gated under a quota, and is deleted if its gang must wait.
+	withdrawable bool
+
+	charge charge
+	// cost is what it uses of its namespace's quotas, or would.
+	cost quota.Cost
+}
+
+// charge is how a pod is entered in the model's sums.
+type charge struct {
+	digest *placement.Pod
+	// node is where it runs, or is assumed.
+	node                            string
+	quota, terminating, preemptible bool
+}
+
+func (m *Model) observePod(object *corev1.Pod, deleted bool) {
+	name := client.ObjectKeyFromObject(object)
+	m.dirty.Insert(m.namedBy[name]...)
+	p := m.pods[name]
+	m.devices.changed = m.devices.changed || len(object.Spec.ResourceClaims) > 0 && (p == nil || deleted || kube.PodFinished(object))
+	if p != nil && (deleted || p.Object.UID != object.UID) {
+		m.enter(p, charge{})
+		delete(m.pods, name)
+		m.storage.mounting.Delete(p)
+		p = nil
+	}
+	if deleted {
+		return
+	}
+	if p == nil {
+		p = &pod{}
+		m.pods[name] = p
+	}
+	// While the pod is still gated, a release that it has is an assumed one.
+	if !podspec.Gated(&object.Spec) {
+		p.release = releaseOf(object)
+	}
+	m.digest(p, object)
+	m.recharge(p)
+}
+
+func (m *Model) digest(p *pod, object *corev1.Pod) {
+	p.uncounted = placement.NewPod(object, &m.storage)
+	p.Pod = m.devices.count(p.uncounted)
+	if m.storage.mounting.Delete(p); object.Spec.NodeName == "" && slices.ContainsFunc(object.Spec.Volumes, podspec.Claimed) {
+		m.storage.mounting.Insert(p)
+	}
+}
+
+// recharge brings the sums up to date after any change of the pod.
+func (m *Model) recharge(p *pod) {
+	if m.pods[client.ObjectKeyFromObject(p.Object)] != p {
+		return
+	}
+	object, c := p.Object, charge{digest: p.Pod, quota: !p.withdrawable && !p.overdue}
+	switch {
+	case kube.PodFinished(object):
+	case object.Spec.NodeName != "":
+		c.node = object.Spec.NodeName
+		c.terminating = p.evicted || kube.Deleting(object) && !p.overdue
+		c.preemptible = !p.evicted && !kube.Deleting(object) && !tiedToNode(object) && object.Namespace != kube.SystemNamespace
+	case p.assumedNode() != "":
+		c.node = p.assumedNode()
+	case !podspec.Gated(&object.Spec):
+		c.node = object.Status.NominatedNodeName
+	}
+	if c != p.charge {
+		m.enter(p, c)
+	}
+}
+
+// assumedNode believes only a gang's members, since anybody can annotate a pod.
+func (p *pod) assumedNode() string {
+	if p.gang == nil || p.release == nil || p.late {
+		return ""
+	}
+	return p.release.node
+}
+
+// enter replaces the pod's charge.
+func (m *Model) enter(p *pod, c charge) {
+	m.changed = true
+	m.account(p, -1)
+	p.charge = c
+	m.account(p, +1)
+}
+
+func (m *Model) account(p *pod, sign int) {
+	c := p.charge
+	if c.digest == nil {
+		return
+	}
+	m.capacity.account(c, sign)
+	if quotas := m.quotas[c.digest.Object.Namespace]; quotas != nil {
+		quotas.account(p, sign)
+	}
+	if m.terminating.Delete(p); c.terminating && sign > 0 {
+		m.terminating.Insert(p)
+	}
+	if priority := priorityOf(c.digest); c.preemptible {
+		if m.preemptible[priority] += sign; m.preemptible[priority] == 0 {
+			delete(m.preemptible, priority)
+		}
+	}
+}
+
+// tiedToNode picks the pods that even an empty cluster has. A Node owns its static pods.
+func tiedToNode(object *corev1.Pod) bool {
+	owner := metav1.GetControllerOfNoCopy(object)
+	return owner != nil && (owner.Kind == "DaemonSet" || owner.Kind == "Node")
+}
+
+// finite reports whether a pod will leave by itself. A service never does.
+func finite(object *corev1.Pod) bool {
+	spec := &object.Spec
+	return kube.Deleting(object) || spec.ActiveDeadlineSeconds != nil ||
+		spec.RestartPolicy == corev1.RestartPolicyNever || spec.RestartPolicy == corev1.RestartPolicyOnFailure
+}
+
+func priorityOf(p *placement.Pod) int32 { return ptr.Deref(p.Object.Spec.Priority, 0) }
+
+func digests(pods []*pod) []*placement.Pod {
+	all := make([]*placement.Pod, len(pods))
+	for i, p := range pods {
+		all[i] = p.Pod
+	}
+	return all
+}

@@ -1,0 +1,196 @@
+package admission
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/quota"
+	"github.com/kubectl-grove/grove/plugins/gang/api"
+)
+
+// namespaceQuota is the ResourceQuotas that limit one namespace's pods. It counts their use from
+// the pods, since a quota's status is ahead of the pod events at one moment and behind them at the next.
+// Withdrawable pods do not count: like placeholders, they ask for their quota in their turn.
+type namespaceQuota struct {
+	objects map[key]*corev1.ResourceQuota
+	quotas  []*corev1.ResourceQuota
+	// unused is what the pods leave at each horizon, and taken what this pass has given out of that.
+	unused [afterFiniteWork + 1]quota.Cost
+	taken  quota.Cost
+	// left is the difference, or nil until it is asked for.
+	left [afterFiniteWork + 1]quota.Cost
+	// starved is the first request in this pass that found too little, or nil.
+	starved *request
+}
+
+func (m *Model) observeQuota(object *corev1.ResourceQuota, deleted bool) {
+	name := client.ObjectKeyFromObject(object)
+	deleted = deleted || !quota.LimitsPods(object)
+	n := &namespaceQuota{objects: map[key]*corev1.ResourceQuota{}}
+	if old := m.quotas[name.Namespace]; old != nil {
+		n.objects = old.objects
+	}
+	if old := n.objects[name]; old == nil && deleted || old != nil && !deleted && kube.Same(old.Spec, object.Spec) {
+		return
+	}
+	store(n.objects, object, deleted)
+	n.quotas = slices.Collect(maps.Values(n.objects))
+	for when := range n.unused {
+		n.unused[when] = quota.Hard(n.quotas)
+	}
+	if m.quotas[name.Namespace] = n; len(n.quotas) == 0 {
+		delete(m.quotas, name.Namespace)
+	}
+	for key, p := range m.pods {
+		if key.Namespace == name.Namespace {
+			n.account(p, +1)
+		}
+	}
+	for key, g := range m.gangs {
+		if key.Namespace == name.Namespace {
+			m.dirty.Insert(g)
+		}
+	}
+}
+
+func (n *namespaceQuota) account(p *pod, sign int) {
+	if sign > 0 {
+		p.cost = quota.Of(p.Object, n.quotas)
+	}
+	for when := range n.unused {
+		if p.charge.quota && (viewKey{when: horizon(when)}).counts(p.charge) {
+			n.unused[when], n.left[when] = n.unused[when].Plus(p.cost, -sign), nil
+		}
+	}
+}
+
+func (n *namespaceQuota) leftAt(when horizon) quota.Cost {
+	if n.left[when] == nil {
+		n.left[when] = n.unused[when].Plus(n.taken, -1)
+	}
+	return n.left[when]
+}
+
+// shortage returns what the request would lack at a horizon, or nil. A namespace without quota lacks nothing.
+func (n *namespaceQuota) shortage(r *request, when horizon) *quota.Shortage {
+	if n == nil {
+		return nil
+	}
+	return r.cost.Exceeds(n.leftAt(when))
+}
+
+func (n *namespaceQuota) endPass() {
+	if n.starved = nil; n.taken != nil {
+		n.taken = nil
+		clear(n.left[:])
+	}
+}
+
+// costOf counts the pods that are not charged already.
+func costOf(pods []*pod) (cost quota.Cost) {
+	for _, batch := range alike(pods) {
+		if first := batch[0]; first.placeholder || first.withdrawable {
+			cost = cost.Plus(first.cost, len(batch))
+		}
+	}
+	return cost
+}
+
+// takeQuota gives pods their quota for this pass. Those that exist are then not withdrawn.
+func (g *gang) takeQuota(pods []*pod) {
+	if g.quota == nil {
+		return
+	}
+	pods = kube.Filter(pods, func(p *pod) bool { return !g.funded.Has(p) })
+	if g.funded == nil {
+		g.funded = sets.New[*pod]()
+	}
+	g.funded.Insert(pods...)
+	g.quota.taken = g.quota.taken.Plus(costOf(pods), 1)
+	clear(g.quota.left[:])
+}
+
+// waitForQuota says why a minimum has too little, and keeps some for it where the order calls for that.
+func (q *queue) waitForQuota(r *request, shortage *quota.Shortage) {
+	g := r.gang
+	if over := r.cost.Exceeds(quota.Hard(g.quota.quotas)); over != nil {
+		g.Wait = &Wait{Reason: api.ReasonOverQuota, Message: over.Over()}
+		return
+	}
+	if g.Wait = q.neverFits(r); g.Wait != nil {
+		return
+	}
+	g.Wait = q.quotaWait(r, shortage)
+	switch {
+	case q.mayAwaitTerminating(r) && g.quota.shortage(r, afterTermination) == nil:
+		g.takeQuota(r.pods)
+		if nodes, _ := q.capacity.at(afterTermination).place(r.search()); g.delegated == nil {
+			q.capacity.take(r.pods, nodes)
+		}
+		g.Wait.Message += "; the quota of terminating pods is kept for it"
+	case r.class == replacement:
+		q.keepForReplacement(r)
+	case q.reservationDue(g) && g.quota.shortage(r, afterFiniteWork) == nil:
+		g.takeQuota(r.pods)
+		g.Wait.Message += "; the quota that it needs is kept for it as other work ends"
+	}
+	q.line = append(q.line, g.object)
+}
+
+func (q *queue) quotaWait(r *request, shortage *quota.Shortage) *Wait {
+	n := r.gang.quota
+	n.starved = cmp.Or(n.starved, r)
+	wait := &Wait{Reason: api.ReasonWaitingForQuota, Message: shortage.Error(), Ahead: slices.Clip(q.line)}
+	if len(n.taken[shortage.Quota]) > 0 {
+		wait.Message += " after the gangs ahead of it"
+	}
+	return wait
+}
+
+// settleQuota says which pods the job may create, and withdraws the gated ones that have no quota.
+func (g *gang) settleQuota(now time.Time) {
+	for i := range g.groups {
+		r := &g.groups[i]
+		admitted, absent := 0, 0
+		for _, p := range r.gated {
+			if p.withdrawable && !g.funded.Has(p) && !g.evicted {
+				g.Withdraw = append(g.Withdraw, p.Object)
+				g.misjudged = g.misjudged || r.differs(p)
+				absent++
+			}
+		}
+		for _, p := range r.placeholders {
+			if g.admitted.Has(p) {
+				admitted++
+			}
+		}
+		if admitted > 0 {
+			if g.Status.AdmittedReplicas == nil {
+				g.Status.AdmittedReplicas = map[string]int32{}
+			}
+			g.Status.AdmittedReplicas[r.name] = int32(r.size - len(r.placeholders) + admitted - absent)
+		}
+	}
+	// The template would be admitted again at once, and its pods withdrawn again.
+	labelsMatter := g.Wait != nil && g.Wait.Shortfall != nil && g.Wait.Shortfall.LabelsMatter
+	if len(g.Withdraw) > 0 && (g.misjudged || labelsMatter) && g.Status.RetryAfter == nil {
+		backoff := BindTimeout
+		if g.whole() {
+			backoff = firstBackoff
+		}
+		g.Status.RetryAfter = ptr.To(kube.Stamp(now.Add(backoff)))
+	}
+}
+
+// differs reports whether a pod asks for more than its template, although the API server has seen that.
+func (r *group) differs(p *pod) bool {
+	return r.template.Object.Spec.Priority != nil && (r.template.Shape() != p.Shape() || !slices.Equal(r.template.Unjudged(), p.Unjudged()))
+}

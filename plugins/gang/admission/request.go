@@ -1,0 +1,165 @@
+package admission
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/kubectl-grove/grove/internal/quota"
+	"github.com/kubectl-grove/grove/plugins/gang/api"
+)
+
+// class orders the requests.
+type class int
+
+const (
+	// halfReleased comes first, since its other half holds nodes already.
+	halfReleased class = iota
+	// replacement comes before any priority, or a running gang would idle on its other nodes.
+	replacement
+	baseMinimum
+	scaledMinimum
+	extra
+)
+
+// mode is how a request's pods are admitted.
+type mode int
+
+const (
+	allOrNothing mode = iota
+	asManyAsFit
+	// expected pods are replacements that cannot be admitted yet. Capacity is kept for as many as fit.
+	expected
+)
+
+// request asks for quota and nodes for some of a gang's pending pods.
+type request struct {
+	gang     *gang
+	class    class
+	mode     mode
+	priority int32
+	pods     []*pod
+	// placeholders says that some of the pods do not exist.
+	placeholders bool
+	cost         quota.Cost
+
+	// prepared is the search, as of a version of the gang and its replica.
+	prepared *search
+	version  int
+}
+
+func compareRequests(a, b *request) int {
+	if order := cmp.Or(
+		cmp.Compare(min(a.class, baseMinimum), min(b.class, baseMinimum)), cmp.Compare(b.priority, a.priority), cmp.Compare(a.class, b.class),
+	); order != 0 {
+		return order
+	}
+	return compareAge(a.gang, b.gang)
+}
+
+// makeRequests lists what the gang asks of the queue, its minimum first.
+func (g *gang) makeRequests() []*request {
+	if g.Wait != nil && g.Wait.Reason != api.ReasonPodsMissing {
+		return nil
+	}
+	var requests []*request
+	priority := int32(math.MinInt32)
+	for _, p := range g.pick(pending) {
+		priority = max(priority, priorityOf(p.Pod))
+	}
+	add := func(class class, mode mode, pods []*pod) {
+		if len(pods) > 0 {
+			requests = append(requests, &request{
+				gang: g, class: class, mode: mode, priority: priority, pods: pods, cost: costOf(pods),
+				placeholders: slices.ContainsFunc(pods, func(p *pod) bool { return p.placeholder }),
+			})
+		}
+	}
+
+	minimum, class := g.pick(forMinimum), g.minimumClass()
+	replacements, others := g.splitExtras()
+	coming := g.pick(func(r *group) []*pod { return r.successors })
+	if g.Wait != nil {
+		if class == replacement {
+			add(replacement, expected, slices.Concat(minimum, replacements, coming))
+		}
+		return requests
+	}
+	add(class, allOrNothing, minimum)
+	for _, batch := range alike(replacements) {
+		if batch[0].placeholder && g.quota == nil {
+			coming = append(coming, batch...)
+		} else {
+			add(replacement, asManyAsFit, batch)
+		}
+	}
+	add(replacement, expected, coming)
+	for _, batch := range alike(others) {
+		if !batch[0].placeholder || g.quota != nil {
+			add(extra, asManyAsFit, batch)
+		}
+	}
+	return requests
+}
+
+func (g *gang) minimumClass() class {
+	switch {
+	case g.Status.WholeSince != nil:
+		return replacement
+	case len(g.pick(ungated)) > 0:
+		return halfReleased
+	case g.Status.Restarting:
+		return replacement
+	case g.baseName() != "":
+		return scaledMinimum
+	default:
+		return baseMinimum
+	}
+}
+
+// splitExtras sets apart those that take the place of a pod which had a node, or each step of an update would hand a node to the queue.
+func (g *gang) splitExtras() (replacements, others []*pod) {
+	for i := range g.groups {
+		r := &g.groups[i]
+		pods, owed := extras(r), 0
+		if g.hasRun() {
+			owed = min(max(int(g.Status.PlacedReplicas[r.name])-len(r.bound)-len(r.released)-r.minimumPending(), 0), len(pods))
+		}
+		replacements, others = append(replacements, pods[:owed]...), append(others, pods[owed:]...)
+	}
+	return replacements, others
+}
+
+// alike divides pods into batches of one group and shape, and keeps their order within each.
+func alike(pods []*pod) (batches [][]*pod) {
+	type kind struct {
+		group       *group
+		shape       string
+		placeholder bool
+	}
+	at := map[kind]int{}
+	for _, p := range pods {
+		k := kind{p.group, p.Shape(), p.placeholder}
+		if _, seen := at[k]; !seen {
+			at[k], batches = len(batches), append(batches, nil)
+		}
+		batches[at[k]] = append(batches[at[k]], p)
+	}
+	return batches
+}
+
+// search is for all the pods of a minimum, and otherwise for the first, which stands for the rest.
+func (r *request) search() *search {
+	version := r.gang.version
+	if r.gang.object.Spec.ReplicaTopologyConstraint != nil {
+		version += r.gang.replica.version
+	}
+	if r.prepared == nil || r.version != version {
+		pods := r.pods
+		if r.mode != allOrNothing {
+			pods = pods[:1]
+		}
+		r.prepared, r.version = newSearch(r.gang.placementOf(pods)), version
+	}
+	return r.prepared
+}

@@ -1,0 +1,41 @@
+package gang
+
+import (
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/plugins/gang/admission"
+	"github.com/kubectl-grove/grove/plugins/gang/api"
+)
+
+// Load reads all that admission depends on into a new model, for those who plan once.
+// It is the model that a reconciler has after the same objects' events.
+func Load(ctx context.Context, reader client.Reader) (*admission.Model, error) {
+	model := admission.NewModel()
+	read := func(lists ...client.ObjectList) error {
+		if err := kube.All(lists, func(list client.ObjectList) error { return reader.List(ctx, list) }); err != nil {
+			return fmt.Errorf("read the cluster: %w", kube.Flatten(err)[0])
+		}
+		for _, list := range lists {
+			_ = meta.EachListItem(list, func(item runtime.Object) error { // it is a list
+				model.Set(item.(client.Object)) //nolint:forcetypeassert // of objects
+				return nil
+			})
+		}
+		return nil
+	}
+	var classes resourcev1.DeviceClassList
+	if err := read(&corev1.ResourceQuotaList{}, &corev1.NodeList{}, &corev1.PodList{}, &api.PodGangList{}, &policyv1.PodDisruptionBudgetList{}, &classes,
+		&corev1.PersistentVolumeClaimList{}, &corev1.PersistentVolumeList{}); err != nil || len(classes.Items) == 0 {
+		return model, err
+	}
+	return model, read(&resourcev1.ResourceSliceList{}, &resourcev1.ResourceClaimList{}, &resourcev1.ResourceClaimTemplateList{})
+}
