@@ -108,24 +108,19 @@ func (r *retirement) handOverTokens(ctx context.Context, set *metav1.PartialObje
 	if err != nil || role == nil || !ownedBy(role, set) {
 		return err
 	}
-	for _, suffix := range []string{"-ic-sat", "-initc-sa-token-secret"} {
-		secret, err := getMetadata(ctx, r.client, corev1.SchemeGroupVersion.WithKind("Secret"), inSet(set.Name+suffix))
-		if err != nil {
-			return err
-		}
-		changed, err := r.edit(ctx, secret, func(obj *metav1.PartialObjectMetadata) bool {
-			owned := ownedBy(obj, set)
-			obj.OwnerReferences = []metav1.OwnerReference{{APIVersion: role.APIVersion, Kind: role.Kind, Name: role.Name, UID: role.UID}}
-			return owned
-		})
-		if err != nil {
-			return err
-		}
-		if changed {
-			r.report(secret, "handed to "+kube.Ref(role))
-		}
+	secret, err := getMetadata(ctx, r.client, corev1.SchemeGroupVersion.WithKind("Secret"), inSet(set.Name+"-ic-sat"))
+	if err != nil {
+		return err
 	}
-	return nil
+	changed, err := r.edit(ctx, secret, func(obj *metav1.PartialObjectMetadata) bool {
+		owned := ownedBy(obj, set)
+		obj.OwnerReferences = []metav1.OwnerReference{{APIVersion: role.APIVersion, Kind: role.Kind, Name: role.Name, UID: role.UID}}
+		return owned
+	})
+	if changed && err == nil {
+		r.report(secret, "handed to "+kube.Ref(role))
+	}
+	return err
 }
 
 func ownedBy(obj, owner metav1.Object) bool {

@@ -83,7 +83,7 @@ func testRetire(t *testing.T, c client.WithWatch) {
 	domain := create(t, c, finalized("resource.nvidia.com/v1beta1", "ComputeDomain", "llm-0-d", "grove.io/computedomain-finalizer, example.com/driver"))
 	role := create(t, c, owned(rbac, "Role", "grove.io:pcs:llm", set))
 	create(t, c, owned(rbac, "Role", "grove.io:pcs:tokenless", tokenless))
-	tokens := []*unstructured.Unstructured{create(t, c, owned("v1", "Secret", "llm-ic-sat", set)), create(t, c, owned("v1", "Secret", "llm-initc-sa-token-secret", set))}
+	tokens := []*unstructured.Unstructured{create(t, c, owned("v1", "Secret", "llm-ic-sat", set))}
 	untouched := []*unstructured.Unstructured{
 		create(t, c, owned("v1", "Secret", "roleless-ic-sat", roleless)),
 		create(t, c, finalized("v1", "Secret", "tokenless-ic-sat", "")),
@@ -106,7 +106,6 @@ func testRetire(t *testing.T, c client.WithWatch) {
 		"podcliquescalinggroup.grove.io/llm-0-g finalizer removed",
 		"podcliqueset.grove.io/llm finalizer removed",
 		"secret/llm-ic-sat handed to role.rbac.authorization.k8s.io/grove.io:pcs:llm",
-		"secret/llm-initc-sa-token-secret handed to role.rbac.authorization.k8s.io/grove.io:pcs:llm",
 	}
 	expect(client.NewDryRunClient(c), all...)
 

@@ -28,8 +28,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: PodGang is a list of gated pods that get their nodes together
-          or not at all.
+        description: PodGang is pods that get their nodes together or not at all.
         properties:
           apiVersion:
             type: string
@@ -40,6 +39,36 @@ spec:
           spec:
             description: Spec lists the members.
             properties:
+              podTemplates:
+                description: PodTemplates let admission judge the members that do
+                  not exist yet.
+                items:
+                  description: PodTemplate is the part of a pod that decides its node
+                    and its use of quota.
+                  properties:
+                    estimated:
+                      description: Estimated is set if the API server has not seen
+                        such a pod, because a quota was full.
+                      type: boolean
+                    labels:
+                      additionalProperties:
+                        type: string
+                      description: Labels are the pod's, if its affinity or spread
+                        may select them.
+                      type: object
+                    name:
+                      description: Name changes with the job's own template.
+                      type: string
+                    spec:
+                      description: Spec includes what the API server adds to the pod,
+                        as far as that is known.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  required:
+                  - name
+                  - spec
+                  type: object
+                type: array
               podgroups:
                 description: PodGroups are the members by role, each role with its
                   own minimum.
@@ -72,6 +101,10 @@ spec:
                         - namespace
                         type: object
                       type: array
+                    podTemplate:
+                      description: PodTemplate names the entry of podTemplates that
+                        describes the pods. It is empty while none can be created.
+                      type: string
                     topologyConstraint:
                       description: TopologyConstraint applies to this group.
                       properties:
@@ -186,6 +219,14 @@ spec:
           status:
             description: Status says whether they have nodes, and why not.
             properties:
+              admittedReplicas:
+                additionalProperties:
+                  format: int32
+                  type: integer
+                description: |-
+                  AdmittedReplicas is how many pods of a group may exist, while that is more than do.
+                  Under a ResourceQuota a job creates no others, since even a gated pod uses quota.
+                type: object
               conditions:
                 description: Conditions are Initialized, Scheduled and Ready, and
                   AllPlaced while pods above the minimum wait.
@@ -227,10 +268,23 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              expectedSince:
+                description: ExpectedSince is when capacity was first kept for pods
+                  that do not exist yet. They have a minute to appear.
+                format: date-time
+                type: string
               phase:
                 description: Phase is Pending until the minimum has nodes, Starting
                   until it is ready, then Running.
                 type: string
+              placedReplicas:
+                additionalProperties:
+                  format: int32
+                  type: integer
+                description: |-
+                  PlacedReplicas is, for each group with pods above its minimum, the most that have had
+                  nodes at once. Up to that number, a pod that waits is a replacement.
+                type: object
               placementScore:
                 description: PlacementScore is accepted and left empty.
                 type: number
