@@ -83,9 +83,9 @@ func (c *cluster) treeRow(j *view.Job, n *view.Node, parent row, now time.Time) 
 	// To fold an only child of few lines would leave nothing to see.
 	crowded := r.depth > 0 && (len(parent.node.Children) > 1 || len(n.Children) > foldAbove)
 	r.startFolded = crowded && j.Pods.Wanted > foldAbove && n.Pods.Ready >= n.Pods.Wanted
-	gravity, note := view.State(n.Status).Gravity(), cmp.Or(n.Note, n.Tally)
+	severity, note := view.State(n.Status).Severity(), cmp.Or(n.Note, n.Tally)
 	if crashOf(n) != nil {
-		gravity = view.Broken
+		severity = view.Broken
 	}
 	if pod, isPod := n.Object.(*corev1.Pod); isPod {
 		note = strings.TrimSpace(note + " " + podNote(pod))
@@ -100,10 +100,10 @@ func (c *cluster) treeRow(j *view.Job, n *view.Node, parent row, now time.Time) 
 	}
 	var status line
 	if n.Status != "" {
-		status = badge(gravity, n.Status)
+		status = badge(severity, n.Status)
 	}
 	r.cells = []line{
-		name, status, readiness(n.Pods, gravity), number(n.GPUs), plainly(view.Age(n.Created, now)),
+		name, status, readiness(n.Pods, severity), number(n.GPUs), plainly(view.Age(n.Created, now)),
 		separate(gap(2), plainly(n.Host), say(faint, note)),
 	}
 	return r

@@ -57,7 +57,7 @@ func (c *cluster) jobsTable(jobs []*view.Job, caveat string, in scope) *content 
 		rows = append(rows, row{
 			id: jobID(j), job: j, node: j.Tree, object: j.Object, open: func() *pane { return c.jobPane(j) },
 			cells: []line{
-				namespace, say(strong, j.Name), say(faint, j.Kind), badge(j.Gravity(), string(j.State)), readiness(j.Pods, j.Gravity()),
+				namespace, say(strong, j.Name), say(faint, j.Kind), badge(j.Severity(), string(j.State)), readiness(j.Pods, j.Severity()),
 				number(j.GPUs), plainly(view.Age(j.Object.GetCreationTimestamp().Time, now)), reason(j),
 			},
 			preview: &panel{title: j.Name, key: "w", lines: jobPreview(j, now)},
@@ -94,7 +94,7 @@ func number(n int64) line {
 	return plainly(strconv.FormatInt(n, 10))
 }
 
-func readiness(pods view.Count, g view.Gravity) line {
+func readiness(pods view.Count, g view.Severity) line {
 	if pods.Ready < pods.Wanted && g != view.Healthy {
 		return say(toneOf(g), pods.String())
 	}
@@ -103,7 +103,7 @@ func readiness(pods view.Count, g view.Gravity) line {
 
 func reason(j *view.Job) line {
 	switch {
-	case j.Updating != "" && j.Gravity() >= view.Changing:
+	case j.Updating != "" && j.Severity() >= view.Changing:
 		return say(busy, j.Updating)
 	case len(j.Findings) > 0:
 		f := j.Findings[0]
@@ -137,16 +137,16 @@ func crashOf(n *view.Node) *kube.Crash {
 
 // tally counts the jobs, and those that need a look.
 func tally(jobs []*view.Job) line {
-	counts := map[view.Gravity]int{}
+	counts := map[view.Severity]int{}
 	var gpus int64
 	for _, j := range jobs {
-		counts[j.Gravity()]++
+		counts[j.Severity()]++
 		gpus += j.GPUs
 	}
 	var parts []line
-	for gravity, word := range []string{view.Broken: "broken", view.Delayed: "waiting"} {
-		if count := counts[view.Gravity(gravity)]; count > 0 {
-			parts = append(parts, say(toneOf(view.Gravity(gravity)), fmt.Sprintf("%d %s", count, word)))
+	for severity, word := range []string{view.Broken: "broken", view.Delayed: "waiting"} {
+		if count := counts[view.Severity(severity)]; count > 0 {
+			parts = append(parts, say(toneOf(view.Severity(severity)), fmt.Sprintf("%d %s", count, word)))
 		}
 	}
 	return separate(say(faint, " · "), append(parts, say(faint, view.Plural(len(jobs), "job")), say(faint, view.Plural(int(gpus), "GPU")))...)
@@ -169,7 +169,7 @@ func jobPreview(j *view.Job, now time.Time) []line {
 func roles(j *view.Job) line {
 	parts := []line{say(faint, j.Kind)}
 	for _, role := range j.Roles {
-		parts = append(parts, join(say(faint, role.Name+" "), readiness(role.Pods, j.Gravity())))
+		parts = append(parts, join(say(faint, role.Name+" "), readiness(role.Pods, j.Severity())))
 	}
 	return separate(say(faint, " · "), parts...)
 }
@@ -179,7 +179,7 @@ func findings(j *view.Job, now time.Time) []line {
 	var lines []line
 	for _, f := range j.Findings {
 		paragraph := f.Paragraph(now)
-		lines = append(lines, say(toneOf(f.Cause.Gravity()), paragraph[0]))
+		lines = append(lines, say(toneOf(f.Cause.Severity()), paragraph[0]))
 		// The remedy comes before the notes, which are the first to lose their room.
 		if f.Remedy != "" {
 			paragraph = slices.Concat(paragraph[:2], paragraph[len(paragraph)-1:], paragraph[2:len(paragraph)-1])

@@ -101,12 +101,12 @@ func (t *theme) render(lines []line) string {
 	return out.String()
 }
 
-func toneOf(g view.Gravity) tone {
+func toneOf(g view.Severity) tone {
 	return [...]tone{view.Broken: bad, view.Delayed: warning, view.Changing: busy, view.Healthy: good, view.Resting: faint}[g]
 }
 
 // badge is a state with a mark, which sets the bad ones apart without colour.
-func badge(g view.Gravity, state string) line {
+func badge(g view.Severity, state string) line {
 	mark := [...]string{view.Broken: "✗", view.Delayed: "!", view.Changing: "~", view.Healthy: "✓", view.Resting: "-"}[g]
 	return say(toneOf(g), mark+" "+state)
 }

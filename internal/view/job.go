@@ -122,7 +122,7 @@ type Job struct {
 	Foreign bool `json:"-"`
 }
 
-// Add records findings, and keeps the gravest first.
+// Add records findings, and keeps the most severe first.
 func (j *Job) Add(findings ...Finding) {
 	j.Findings = append(j.Findings, findings...)
 	slices.SortStableFunc(j.Findings, func(a, b Finding) int { return cmp.Compare(a.Cause.rank(), b.Cause.rank()) })
@@ -205,7 +205,7 @@ type heading struct {
 	title string
 }
 
-// headings is in order of gravity.
+// headings is in order of severity.
 func headings() []heading {
 	return []heading{
 		{Failure, "Failed"},

@@ -71,7 +71,7 @@ func (p *pass) Describe() workload.Workload {
 
 // DeletePods records an event.
 func (p *pass) DeletePods(ctx context.Context) error {
-	pods := p.plan.Doomed()
+	pods := p.plan.PodsToDelete()
 	err := kube.DeleteEach(ctx, p.env.Client, pods)
 	p.announce(ctx, "Delete", "Pod", names(pods), err)
 	return err

@@ -28,7 +28,7 @@ func omits(text string, words ...string) error {
 	return nil
 }
 
-// whySays checks the gravest cause as scripts read it, and the words that people read.
+// whySays checks the most severe cause as scripts read it, and the words that people read.
 func (w *world) whySays(job string, cause view.Cause, words ...string) {
 	w.Helper()
 	var explained view.Job

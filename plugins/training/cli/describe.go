@@ -181,11 +181,11 @@ func podNode(pod *corev1.Pod) *view.Node {
 // stalled says what only a reconciler can move on.
 func stalled(p *plan.Plan) string {
 	live := p.Slots(plan.Live)
-	switch doomed := p.Doomed(); {
+	switch surplus := p.PodsToDelete(); {
 	case p.Status.Finished() && p.Unrecorded:
 		return "only a reconciler records its end, and frees its nodes"
-	case len(doomed) > 0:
-		return "only a reconciler deletes " + view.Plural(len(doomed), "pod") + ", such as " + doomed[0].Name
+	case len(surplus) > 0:
+		return "only a reconciler deletes " + view.Plural(len(surplus), "pod") + ", such as " + surplus[0].Name
 	case !p.Active():
 		return ""
 	case len(p.Slots(plan.Missing, plan.Leaving, plan.Outdated)) > 0:

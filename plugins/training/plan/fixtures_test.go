@@ -70,7 +70,7 @@ func (s *simulation) pass(writes int) (wrote bool) {
 		}
 	}
 	if !p.Unrecorded {
-		for _, pod := range p.Doomed() {
+		for _, pod := range p.PodsToDelete() {
 			write(func() { delete(s.pods, pod.Name) })
 		}
 		for _, pod := range missingPods(p, Settings{}) {

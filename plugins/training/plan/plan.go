@@ -86,8 +86,8 @@ type framework interface {
 	configure(pod *corev1.PodSpec, role *api.Role, index int32, settings Settings)
 	// decisive reports whether this worker's success is enough for a job that has no leader.
 	decisive(index int32) bool
-	// expendable reports whether the job goes on without a replica of the role that has failed for good.
-	expendable(role *api.Role) bool
+	// toleratesFailure reports whether the job goes on without a replica of the role that has failed for good.
+	toleratesFailure(role *api.Role) bool
 	// minimum is how many pods start together unless the job says otherwise.
 	minimum() int64
 }
@@ -110,13 +110,13 @@ func New(job api.Job, observed *Observed, now time.Time) *Plan {
 		p.framework = pyTorch{job, p.roles}
 	}
 	for _, role := range p.roles {
-		p.Roles = append(p.Roles, p.recall(role))
+		p.Roles = append(p.Roles, p.roleFromStatus(role))
 	}
 	p.Status.ObservedGeneration = job.GetGeneration()
 	if !p.Status.Finished() {
 		p.begin()
-		p.account()
-		p.judge()
+		p.collectIncidents()
+		p.evaluate()
 		p.summarise()
 	}
 	p.shareMinimum()
@@ -124,8 +124,8 @@ func New(job api.Job, observed *Observed, now time.Time) *Plan {
 	return p
 }
 
-// recall lays a role out as the stored status has it.
-func (p *Plan) recall(role *api.Role) *Role {
+// roleFromStatus lays a role out as the stored status has it.
+func (p *Plan) roleFromStatus(role *api.Role) *Role {
 	stored := p.Status.ReplicaStatuses[role.Type]
 	r := &Role{
 		Role: role, restarts: map[string]int32{},

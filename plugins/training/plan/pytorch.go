@@ -21,7 +21,7 @@ type pyTorch struct {
 // decisive holds for any worker of an elastic job, since torchrun lets none exit before all are done.
 func (f pyTorch) decisive(int32) bool { return f.job.Spec.ElasticPolicy != nil }
 
-func (pyTorch) expendable(*api.Role) bool { return false }
+func (pyTorch) toleratesFailure(*api.Role) bool { return false }
 
 func (f pyTorch) minimum() int64 {
 	if f.job.Spec.ElasticPolicy == nil {

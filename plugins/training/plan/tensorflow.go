@@ -18,7 +18,7 @@ func (f tensorFlow) decisive(index int32) bool {
 	return index == 0 && f.job.Spec.SuccessPolicy != api.SuccessAllWorkers
 }
 
-func (f tensorFlow) expendable(role *api.Role) bool {
+func (f tensorFlow) toleratesFailure(role *api.Role) bool {
 	return f.job.Spec.EnableDynamicWorker && role.Type == api.Worker
 }
 

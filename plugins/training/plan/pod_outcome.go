@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -13,37 +14,37 @@ import (
 	"github.com/kubectl-grove/grove/plugins/training/api"
 )
 
-// Fate is what has become of a pod.
-type Fate int
+// Outcome is what has become of a pod.
+type Outcome int
 
-// The fates.
+// The outcomes.
 const (
-	Alive Fate = iota
+	NotEnded Outcome = iota
 	// Completed and Crashed pods ended by themselves.
 	Completed
 	Crashed
-	// Interrupted pods were stopped from outside, whatever their exit code.
-	Interrupted
+	// Disrupted pods were stopped from outside, whatever their exit code.
+	Disrupted
 )
 
 // maxFailureMessage is about what the kubelet keeps of a log.
 const maxFailureMessage = 2048
 
-// FateOf tells a pod's own end from one that was forced on it. Programs exit with any code when they are
+// OutcomeOf tells a pod's own end from one that was forced on it. Programs exit with any code when they are
 // told to stop, 0 included. In doubt, running a replica again does less harm than ending the job too soon.
-func FateOf(pod *corev1.Pod) Fate {
+func OutcomeOf(pod *corev1.Pod) Outcome {
 	switch evicted := evictedAt(pod); {
 	case kube.Deleting(pod):
 		// Its deletion timestamp does not say which came first, since the kubelet's last word on a pod resets it.
-		return Interrupted
+		return Disrupted
 	case !kube.PodFinished(pod):
-		return Alive
+		return NotEnded
 	case !evicted.IsZero() && (endedAt(pod).IsZero() || !endedAt(pod).Before(evicted)):
-		return Interrupted
+		return Disrupted
 	case pod.Status.Phase == corev1.PodSucceeded:
 		return Completed
 	case stoppedByNode(pod):
-		return Interrupted
+		return Disrupted
 	default:
 		return Crashed
 	}
@@ -57,8 +58,8 @@ func evictedAt(pod *corev1.Pod) time.Time {
 	return time.Time{}
 }
 
-// interruptedAt is the earliest sign of an interruption, which its peers may have noticed long before the pod ended.
-func interruptedAt(pod *corev1.Pod, now time.Time) time.Time {
+// disruptedAt is the earliest sign of a disruption, which its peers may have noticed long before the pod ended.
+func disruptedAt(pod *corev1.Pod, now time.Time) time.Time {
 	signs := []time.Time{evictedAt(pod), endedAt(pod)}
 	if kube.Deleting(pod) {
 		signs = append(signs, pod.DeletionTimestamp.Add(-time.Duration(ptr.Deref(pod.DeletionGracePeriodSeconds, 0))*time.Second))
@@ -107,7 +108,7 @@ func mainExitCode(pod *corev1.Pod, main string) *int32 {
 	return nil
 }
 
-// FailureOf blames the main container if that has failed, and else the first that has.
+// FailureOf causedFailure the main container if that has failed, and else the first that has.
 func FailureOf(pod *corev1.Pod, main string) *api.Failure {
 	failure := &api.Failure{Pod: pod.Name, Reason: pod.Status.Reason, Message: pod.Status.Message}
 	for _, c := range containerStatuses(pod) {
@@ -119,4 +120,19 @@ func FailureOf(pod *corev1.Pod, main string) *api.Failure {
 	}
 	failure.Message = strings.ToValidUTF8(failure.Message[max(len(failure.Message)-maxFailureMessage, 0):], "")
 	return failure
+}
+
+// Describe puts a failure in a few words.
+func Describe(f *api.Failure) string {
+	if f == nil {
+		return "a pod failed"
+	}
+	text := "pod " + f.Pod + " failed"
+	if f.Container != "" {
+		text = fmt.Sprintf("container %s of pod %s exited with code %d", f.Container, f.Pod, f.ExitCode)
+	}
+	if f.Reason != "" && f.Reason != "Error" {
+		text += " (" + f.Reason + ")"
+	}
+	return text
 }

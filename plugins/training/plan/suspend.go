@@ -1,0 +1,32 @@
+package plan
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubectl-grove/grove/plugins/training/api"
+)
+
+const resumed api.ConditionType = "Resumed"
+
+func (p *Plan) suspend() {
+	if p.Status.Conditions.Is(api.Suspended) {
+		return
+	}
+	if slices.ContainsFunc(p.Roles, func(r *Role) bool { return len(r.placed) > 0 }) {
+		p.Status.Disruptions++
+	}
+	p.startOver()
+	const message = "the job is suspended"
+	p.Status.Conditions.Remove(api.Restarting)
+	p.stopRunning(api.Suspended, message)
+	p.set(api.Suspended, true, api.Suspended, message)
+	p.event(corev1.EventTypeNormal, p.reason(api.Suspended), message)
+}
+
+func (p *Plan) resume() {
+	p.set(api.Suspended, false, resumed, "the job was resumed")
+	p.event(corev1.EventTypeNormal, p.reason(resumed), "the job queues again")
+	p.Status.StartTime = nil
+}
