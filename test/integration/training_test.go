@@ -53,20 +53,19 @@ func TestTrainingChildren(t *testing.T) {
 		want("the job controls both", metav1.IsControlledBy(service, job) && metav1.IsControlledBy(pods["j-worker-1"], job), true),
 	))
 
-	// Neither scaling nor a new template touches a pod that exists.
-	job = w.tfJob(replicaSizes{training.PS: 1, training.Worker: 2}, "")
-	eachTemplate(job, func(template *corev1.PodTemplateSpec) { template.Spec.Containers[0].Image = "registry.example/app:2" })
-	w.must(contains(w.succeeded(w.runAs(w.Kubeconfig, w.toYAML(job), "job", "create", "-f", "-")).stderr, "pods that exist keep the old one"))
-	w.must(contains(w.grove("job", "scale", "j", "--replicas=3").stderr, "told of the old size"))
-	j.startPods(4)
-	w.grove("job", "scale", "j", "--role=PS", "--replicas=0")
-	j.keeps("j-worker-0", "j-worker-1", "j-worker-2")
-	w.must(want("worker 1", j.children()["j-worker-1"].UID, pods["j-worker-1"].UID))
-
+	// A restart of one role leaves the others alone.
 	w.grove("job", "restart", "j", "--role=worker")
 	j.replaces(pods["j-worker-0"], pods["j-worker-1"])
-	w.must(want("the new pod's image", j.children()["j-worker-1"].Spec.Containers[0].Image, "registry.example/app:2"))
 	j.startPods(3)
+	w.must(want("the PS", j.children()["j-ps-0"].UID, pods["j-ps-0"].UID))
+
+	// The workers must be told that the PS has gone.
+	pods = j.children()
+	w.grove("job", "scale", "j", "--role=PS", "--replicas=0")
+	j.replaces(pods["j-worker-0"], pods["j-worker-1"])
+	j.keeps("j-worker-0", "j-worker-1")
+	w.must(omits(variables(j.children()["j-worker-1"].Spec.Containers[0])[0], "j-ps-0"))
+	j.startPods(2)
 	j.counts(0, 0)
 }
 

@@ -68,7 +68,7 @@ type ReplicaSpec struct {
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=10000
 	Replicas *int32 `json:"replicas,omitempty"`
-	// Template is the pod. An edit reaches only the pods that are made afterwards.
+	// Template is the pod. An edit replaces all pods: at once if none has a node, and otherwise when the first must be replaced.
 	Template corev1.PodTemplateSpec `json:"template"`
 	// RestartPolicy says what follows a pod's failure, and overrides the template's.
 	// The default is Never for TensorFlow and OnFailure for PyTorch.

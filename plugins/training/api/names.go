@@ -23,7 +23,7 @@ const (
 	// AnnotationPack names a level of the network, such as rack, of which the pods must share one domain.
 	// On a replica type's template it is about that type's pods alone.
 	AnnotationPack = "grove.io/pack"
-	// AnnotationPackPreferred is AnnotationPack for as long as there is room.
+	// AnnotationPackPreferred is AnnotationPack for as long as the pods fit.
 	AnnotationPackPreferred = "grove.io/pack-preferred"
 	// AnnotationTopologyName names the ClusterTopologyBinding that has those levels. The default is the only one.
 	AnnotationTopologyName = "grove.io/topology-name"

@@ -33,6 +33,8 @@ type JobStatus struct {
 	LastFailure *Failure `json:"lastFailure,omitempty"`
 	// Run rises whenever all pods are to be replaced. A pod of an earlier run is deleted.
 	Run int32 `json:"run,omitempty"`
+	// SpecHash identifies the spec from which the pods of this run are made.
+	SpecHash string `json:"specHash,omitempty"`
 	// Replacing holds the UIDs of the ended pods that have been counted and are yet to be deleted.
 	Replacing []types.UID `json:"replacing,omitempty"`
 }

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/kubectl-grove/grove/internal/podspec"
@@ -86,16 +85,4 @@ func (r *Role) PodRestartPolicy(job Job) corev1.RestartPolicy {
 		return corev1.RestartPolicyNever
 	}
 	return corev1.RestartPolicy(r.RestartPolicy)
-}
-
-// UpdateWarnings say what an edit of a stored job will not do.
-func UpdateWarnings(job, stored Job) (found []Warning) {
-	before := RolesOf(stored)
-	for _, role := range RolesOf(job) {
-		// The server fills in defaults, such as a port's protocol.
-		if old := before.Find(role.Type); old != nil && !stored.State().Finished() && !equality.Semantic.DeepDerivative(role.Template, old.Template) {
-			found = append(found, Warning{role.Path.Child("template"), "has changed, and pods that exist keep the old one; run kubectl grove job restart " + job.GetName()})
-		}
-	}
-	return found
 }

@@ -58,7 +58,7 @@ func (p *Plan) evaluate() {
 	case p.Job.Policy().Suspend:
 		p.suspend()
 	default:
-		p.replace()
+		p.replace(p.applyEdit())
 		p.recheckAt(deadline)
 	}
 }

@@ -32,6 +32,7 @@ type Plan struct {
 	now       time.Time
 	framework framework
 	roles     api.Roles
+	specHash  string
 	incidents []incident
 }
 
@@ -114,6 +115,7 @@ func New(job api.Job, observed *Observed, now time.Time) *Plan {
 	}
 	p.Status.ObservedGeneration = job.GetGeneration()
 	if !p.Status.Finished() {
+		p.specHash = SpecHash(job)
 		p.begin()
 		p.collectIncidents()
 		p.evaluate()

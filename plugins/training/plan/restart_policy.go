@@ -41,8 +41,8 @@ func (p *Plan) applyRestartPolicy(slot *Slot, pod *corev1.Pod) {
 	}
 }
 
-// replace lines up the pods that are to be made anew.
-func (p *Plan) replace() {
+// replace lines up the pods that are to be made anew. Edited says that a new spec replaces all of them already.
+func (p *Plan) replace(edited bool) {
 	whole, cause := api.RestartsWhole(p.Job), ""
 	for _, i := range p.incidents {
 		if i.kind != retried && i.kind != disrupted && (i.kind != restarted || !whole) {
@@ -61,6 +61,8 @@ func (p *Plan) replace() {
 	message := cause + ", and is replaced"
 	if whole {
 		p.startOver()
+	}
+	if whole || edited {
 		message = cause + ", so all pods are replaced"
 	}
 	p.Status.Conditions.Remove(api.Running)
