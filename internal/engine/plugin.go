@@ -34,9 +34,6 @@ type Plugin struct {
 	OptIn bool
 	// Needs names the plugins without which this one cannot work.
 	Needs []string
-	// Yields turns the plugin off along with one that it needs, unless it is enabled by name,
-	// and lets the others run where it is not installed yet. A choice of plugins made before it existed then still works.
-	Yields bool
 	// Wraps names a CRD that must be served, by an earlier plugin or by another operator.
 	Wraps string
 	// CRDs holds one definition in each file that matches crds/*.yaml.

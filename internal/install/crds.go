@@ -130,22 +130,6 @@ func SurveyCRDs(ctx context.Context, reader client.Reader, plugins []engine.Plug
 	return s, nil
 }
 
-// WithoutUninstalled turns off the plugins that yield and lack CRDs, as where an older release was installed.
-func (s Survey) WithoutUninstalled() Survey {
-	s.Missing = slices.Clone(s.Missing)
-	s.Usable = slices.DeleteFunc(slices.Clone(s.Usable), func(plugin engine.Plugin) bool {
-		lacking := len(s.Missing)
-		if plugin.Yields {
-			s.Missing = slices.DeleteFunc(s.Missing, func(name string) bool { return slices.Contains(crdNames(plugin), name) })
-		}
-		if len(s.Missing) < lacking {
-			s.Off = append(s.Off, fmt.Sprintf("plugin %s is off: its CRDs are missing; run kubectl grove install", plugin.Title()))
-		}
-		return len(s.Missing) < lacking
-	})
-	return s
-}
-
 // Installed returns an error unless the usable plugins have all their CRDs.
 func (s Survey) Installed() error {
 	if len(s.Missing) > 0 {

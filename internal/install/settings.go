@@ -123,7 +123,7 @@ func (s Settings) encodedOptions() string {
 	return string(encoded)
 }
 
-// Choose turns plugins on and off, and refuses a choice that cannot work.
+// Choose turns plugins on and off. One that needs a disabled plugin goes off too, and cannot be enabled.
 func (s *Settings) Choose(all []engine.Plugin, enable, disable []string) error {
 	names := PluginNames(all)
 	for _, name := range slices.Concat(enable, disable) {
@@ -149,11 +149,10 @@ func (s *Settings) Choose(all []engine.Plugin, enable, disable []string) error {
 			if slices.Contains(PluginNames(s.Enabled(all)), needed) {
 				continue
 			}
-			if plugin.Yields && !slices.Contains(enable, plugin.Name) {
-				s.Disabled = slices.Compact(append(s.Disabled, plugin.Name))
-			} else {
-				return fmt.Errorf("plugin %s needs plugin %s; enable that, or disable both", plugin.Name, needed)
+			if slices.Contains(enable, plugin.Name) {
+				return fmt.Errorf("plugin %s needs plugin %s; enable that too", plugin.Name, needed)
 			}
+			s.Disabled = slices.Compact(append(s.Disabled, plugin.Name))
 		}
 	}
 	return nil

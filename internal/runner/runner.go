@@ -25,7 +25,6 @@ func forCluster(ctx context.Context, reader client.Reader, opts engine.Options, 
 	if err != nil {
 		return opts, nil, err
 	}
-	survey = survey.WithoutUninstalled()
 	opts.Values = settings.Values(opts.Plugins)
 	opts.Plugins, opts.AgentImage = nil, settings.AgentImage()
 	for _, plugin := range survey.Usable {

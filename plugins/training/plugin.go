@@ -28,10 +28,9 @@ const optionClusterDomain = "training.cluster-domain"
 // Plugin serves TFJob and PyTorchJob.
 func Plugin() engine.Plugin {
 	return engine.Plugin{
-		Name:   "training",
-		Needs:  []string{"gang"},
-		Yields: true,
-		CRDs:   api.CRDs,
+		Name:  "training",
+		Needs: []string{"gang"},
+		CRDs:  api.CRDs,
 		AddToScheme: func(scheme *runtime.Scheme) error {
 			return errors.Join(api.AddToScheme(scheme), topologyapi.AddToScheme(scheme))
 		},

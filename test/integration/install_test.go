@@ -39,7 +39,6 @@ func TestInstalledCluster(t *testing.T) {
 		{"an upgrade keeps the choices and the pods", installUpgradesInPlace},
 		{"a plugin that is off loses its role", installDisablesPlugin},
 		{"--no-agent removes the agent", installRemovesAgent},
-		{"an installation without the training kinds works", installWithoutTrainingWorks},
 		{"check names every fault", checkNamesEveryFault},
 		{"check explains a missing agent", checkExplainsMissingAgent},
 		{"check names the rights that on demand takes", checkNamesMissingRights},
@@ -146,12 +145,12 @@ func TestInstallRendersManifestsWithoutACluster(t *testing.T) {
 func TestInstallRefusesBadFlags(t *testing.T) {
 	kubeconfig := untouchableCluster(t)
 	for flags, words := range map[string]string{
-		"--image=":                  "give a reference",
-		"--replicas=0":              "--replicas of at least 1",
-		"--replicas=2 --no-agent":   "either --replicas",
-		"--dry-run --enable=tea":    `no plugin "tea"; choose among cliques, training, gang`,
-		"--dry-run --disable=gang":  "plugin cliques needs plugin gang",
-		"--dry-run=client -o table": "allowed formats",
+		"--image=":                "give a reference",
+		"--replicas=0":            "--replicas of at least 1",
+		"--replicas=2 --no-agent": "either --replicas",
+		"--dry-run --enable=tea":  `no plugin "tea"; choose among cliques, training, gang`,
+		"--dry-run --disable=gang --enable=cliques":         "plugin cliques needs plugin gang",
+		"--dry-run=client -o table":                         "allowed formats",
 		"--dry-run --enable=gang,cliques --disable=cliques": "both enabled and disabled",
 	} {
 		t.Run(flags, func(t *testing.T) {

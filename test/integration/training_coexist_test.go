@@ -90,15 +90,6 @@ func (w *world) kubeflowOperator() *appsv1.Deployment {
 	return operator
 }
 
-// An installation that is older than the training plugin lacks its CRDs, and must go on working until it is upgraded.
-func installWithoutTrainingWorks(w *world) {
-	w.grove("install", "--no-agent", "--image", agentImage)
-	w.succeeded(w.kubectl("", "delete", "crd", "tfjobs.kubeflow.org", "pytorchjobs.kubeflow.org", "tfjobs.training.pai.ai"))
-	w.addNodes(1)
-	w.must(contains(w.grove("job", "create", "s", "--image", "registry.example/app:1", "--wait").stderr, "plugin training is off", "run kubectl grove install"))
-	w.grove("job", "delete", "s", "--yes")
-}
-
 func TestTrainingCRDsHaveEveryUpstreamField(t *testing.T) {
 	w := &world{T: t}
 	fields := func(path string) (paths []string) {

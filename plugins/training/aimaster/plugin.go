@@ -20,9 +20,8 @@ import (
 func Plugin() engine.Plugin {
 	return engine.Plugin{
 		Name: "training", Part: "aimaster",
-		Wraps:  "tfjobs." + trainingapi.Group,
-		Yields: true,
-		CRDs:   api.CRDs,
+		Wraps: "tfjobs." + trainingapi.Group,
+		CRDs:  api.CRDs,
 		AddToScheme: func(scheme *runtime.Scheme) error {
 			return errors.Join(api.AddToScheme(scheme), trainingapi.AddToScheme(scheme))
 		},
