@@ -151,7 +151,7 @@ func (c *checker) checkMapping(s site, want reflect.Type) {
 // unknownFieldRemedy looks for a misspelling, and then for a slip of the indentation.
 func (c *checker) unknownFieldRemedy(key string, known, outer fieldTypes) string {
 	names := slices.Sorted(maps.Keys(known))
-	if name := closest(key, names); name != "" {
+	if name := Closest(key, names); name != "" {
 		return fmt.Sprintf("did you mean %q?", name)
 	}
 	var homes []string

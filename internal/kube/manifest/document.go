@@ -138,5 +138,5 @@ func misspelling(mapping *node, want string) string {
 			others = append(others, key)
 		}
 	}
-	return closest(want, others)
+	return Closest(want, others)
 }

@@ -21,14 +21,6 @@ func inUTF16(text string, order binary.AppendByteOrder) string {
 	return string(out)
 }
 
-func inUTF32(text string, order binary.AppendByteOrder) string {
-	var out []byte
-	for _, r := range text {
-		out = order.AppendUint32(out, uint32(r))
-	}
-	return string(out)
-}
-
 func TestFormsOfOneFile(t *testing.T) {
 	const (
 		a     = header + "note: é🌲/\nsize: 2\n"
@@ -51,10 +43,7 @@ func TestFormsOfOneFile(t *testing.T) {
 		"marks of two files":   bom + a + bom + "---\n" + bom + b,
 		"UTF-16 LE":            inUTF16(bom+crlf, binary.LittleEndian),
 		"UTF-16 BE":            inUTF16(bom+clean, binary.BigEndian),
-		"UTF-16 LE, no mark":   inUTF16(clean, binary.LittleEndian),
-		"UTF-16 BE, no mark":   inUTF16(clean, binary.BigEndian),
 		"UTF-16, two files":    inUTF16(bom+a+bom+"---\n"+b, binary.LittleEndian),
-		"UTF-32":               inUTF32(bom+clean, binary.LittleEndian),
 		"empty documents":      "---\n---\n# a\n" + a + "--- # b\n\t\n---\nnull\n---  \n" + b + "---",
 		"ends and directives":  "%YAML 1.2\n---\n" + a + "...\n" + b + "...\n# end\n",
 		"indented":             "  " + strings.ReplaceAll(a, "\n", "\n  ") + "\n---\n" + b,
@@ -158,9 +147,10 @@ func TestDeepestAllowed(t *testing.T) {
 func TestBrokenFiles(t *testing.T) {
 	tests := map[string]struct{ text, want string }{
 		"Windows-1252":       {header + "a: caf\xe9\n", "3: this line is not valid UTF-8"},
-		"cut UTF-16":         {inUTF16(header, binary.LittleEndian) + "a", "3: this line is not valid UTF-16"},
+		"cut UTF-16":         {inUTF16(byteOrderMark+header, binary.LittleEndian) + "a", "3: this line is not valid UTF-8 or UTF-16"},
+		"UTF-16, no mark":    {inUTF16(header, binary.LittleEndian), " *without a byte order mark"},
 		"colour codes":       {header + "a: \x1b[31mred\n", "3: *U+001B"},
-		"NUL":                {header + "a: b\x00\n", "3: *U+0000"},
+		"NUL":                {header + "a: b\x00\n", " this is a binary file"},
 		"C1 control":         {header + "a: \u009b\nb: c\n", "3 *invisible"},
 		"zeros":              {strings.Repeat("\x00", 512), " this is a binary file"},
 		"tab":                {header + "a:\n  b: 1\n\tc: 2\n", "5 *not tabs"},

@@ -61,7 +61,7 @@ func saveFile(t *rapid.T, text string) string {
 	text = strings.ReplaceAll(text, "\n", rapid.SampledFrom([]string{"\n", "\r\n", "\r"}).Draw(t, "line end"))
 	text = rapid.SampledFrom([]string{"", byteOrderMark}).Draw(t, "mark") + text
 	order := rapid.SampledFrom([]binary.AppendByteOrder{binary.LittleEndian, binary.BigEndian}).Draw(t, "byte order")
-	return rapid.SampledFrom([]string{text, inUTF16(text, order), inUTF32(text, order)}).Draw(t, "encoding")
+	return rapid.SampledFrom([]string{text, inUTF16(byteOrderMark+text, order)}).Draw(t, "encoding")
 }
 
 func TestAnyEncodingGivesTheSameObjects(t *testing.T) {

@@ -5,9 +5,9 @@ import (
 	"unicode"
 )
 
-// closest returns the candidate that differs from name by no more than a slip
+// Closest returns the candidate that differs from name by no more than a slip
 // of the hand, or "". Case, spaces, dashes and underscores do not count.
-func closest(name string, candidates []string) string {
+func Closest(name string, candidates []string) string {
 	folded := fold(name)
 	best, bestDistance := "", min(max(len(folded)/4, 1), 3)
 	for _, candidate := range candidates {
