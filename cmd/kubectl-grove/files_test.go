@@ -89,6 +89,19 @@ func TestOtherKindsAreSkippedAloud(t *testing.T) {
 	s.says(alone.String(), "exit 1", "holds no job")
 }
 
+func TestAMisspeltKindIsNotSkipped(t *testing.T) {
+	s := newShell(t)
+	lint := func(version, kind string) string {
+		return s.run("apiVersion: "+version+"\nkind: "+kind+"\nmetadata: {name: a}\n---\n"+cleanJob, "job", "lint", "-f", "-").String()
+	}
+	s.says(lint("kubeflow.org/v1", "PytorchJobs"), "exit 1", "<stdin>:2 (document 1)", `supported values: "PyTorchJob"`)
+	s.says(lint("training.pai.ai/v1alpha1", "TFJobs"), "exit 1", `supported values: "TFJob"`)
+	s.says(lint("grove.io/v1alpha1", "PodSet"), "exit 1", `supported values: "PodCliqueSet"`)
+	for _, kind := range []string{"MPIJob", "JAXJob", "XGBoostJob", "PaddleJob", "Notebook"} {
+		s.says(lint("kubeflow.org/v1", kind), "exit 0", "skipping "+strings.ToLower(kind))
+	}
+}
+
 func TestFaultsAreLocatedBeforeAClusterIsNeeded(t *testing.T) {
 	tests := map[string]struct {
 		job  string

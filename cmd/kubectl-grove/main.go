@@ -62,12 +62,9 @@ func main() {
 			openstack.Plugin(),
 		},
 		Jobs: job.Catalog{
-			Kinds: append([]job.Kind{cliquescli.Kind{Forecast: gangcli.Gangs{}.Forecast}}, trainingcli.Kinds(gangcli.Gangs{}.Forecast)...),
-			Gangs: gangcli.Gangs{},
-			Clock: clock.RealClock{},
-			Build: cliquescli.Build,
-
-			BuildTraining:  trainingcli.Build,
+			Kinds:          append([]job.Kind{cliquescli.Kind{}}, trainingcli.Kinds()...),
+			Gangs:          gangcli.Gangs{},
+			Clock:          clock.RealClock{},
 			ChooseTopology: topologycli.Choose,
 		},
 		Predecessors: []install.Predecessor{takeover.Upstream{}, trainingtakeover.Kubeflow(), trainingtakeover.AIMaster()},

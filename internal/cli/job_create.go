@@ -6,11 +6,10 @@ import (
 	"errors"
 	"fmt"
 
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/engine"
 	"github.com/kubectl-grove/grove/internal/job"
@@ -19,11 +18,11 @@ import (
 
 type createOptions struct {
 	files  fileFlags
-	sketch sketchFlags
+	spec   specFlags
 	output output
 	changeOptions
 	// roles are those of a service from flags.
-	roles []job.RoleSketch
+	roles []job.RoleOptions
 }
 
 func (a *app) jobCreate() *cobra.Command {
@@ -52,7 +51,7 @@ With --dry-run=server it says where the pods of new jobs would land, or why they
 		},
 	}
 	o.files.addTo(cmd)
-	o.sketch.addTo(cmd)
+	o.spec.addTo(cmd)
 	o.output = newOutput(cmd, false)
 	o.addTo(cmd, "services are available and up to date, and training jobs have ended")
 	return cmd
@@ -60,33 +59,28 @@ With --dry-run=server it says where the pods of new jobs would land, or why they
 
 func (a *app) createInputs(cmd *cobra.Command, args []string, o *createOptions) ([]job.Input, error) {
 	if len(o.files.paths) > 0 {
-		if flag := o.sketch.given(); flag != "" || len(args) > 0 {
+		if flag := o.spec.given(); flag != "" || len(args) > 0 {
 			return nil, fmt.Errorf("-f takes the job from the file, so %s has no place; drop one of them", cmp.Or(flag, "a name or command"))
 		}
 		return a.readJobs(o.files)
 	}
-	sketch, err := o.sketch.parse(args, cmd.ArgsLenAtDash())
+	options, err := o.spec.parse(args, cmd.ArgsLenAtDash())
 	if err != nil {
 		return nil, err
 	}
-	if err := a.chooseTopology(cmd.Context(), &sketch, o.dryRun); err != nil {
+	if err := a.chooseTopology(cmd.Context(), &options, o.dryRun); err != nil {
 		return nil, err
 	}
-	build := a.Jobs.BuildTraining
-	if sketch.Training == nil {
-		build, o.roles = a.Jobs.Build, sketch.Roles
+	if options.Framework == "" {
+		o.roles = options.Roles
 	}
-	obj, warnings, err := build(sketch)
-	if err != nil {
-		return nil, err
-	}
-	a.warn(warnings...)
 	scheme, err := engine.Scheme(a.Plugins)
 	if err != nil {
 		return nil, err
 	}
-	manifest, err := kube.Manifest(obj, scheme)
-	return []job.Input{{Object: manifest}}, err
+	in, warnings, err := a.Jobs.Build(options, scheme)
+	a.warn(warnings...)
+	return []job.Input{in}, err
 }
 
 func (a *app) runJobCreate(ctx context.Context, inputs []job.Input, o *createOptions) error {
@@ -101,13 +95,14 @@ func (a *app) runJobCreate(ctx context.Context, inputs []job.Input, o *createOpt
 	if o.dryRun == dryRunClient {
 		err = a.lint(inputs, nil)
 	} else {
-		c, err = a.vet(ctx, inputs)
+		c, err = a.validate(ctx, inputs)
 	}
 	if err != nil {
 		return err
 	}
 
-	var stored, created []*unstructured.Unstructured
+	var stored []*unstructured.Unstructured
+	var created []job.Input
 	for _, in := range inputs {
 		obj, action := in.Object, "created"
 		if c != nil {
@@ -119,16 +114,16 @@ func (a *app) runJobCreate(ctx context.Context, inputs []job.Input, o *createOpt
 				return err
 			}
 		}
-		if action == "created" {
-			created = append(created, obj)
+		if in.Object = obj; action == "created" {
+			created = append(created, in)
 		}
 		if stored = append(stored, obj); printer == nil {
 			a.say("%s %s%s", kube.Ref(obj), action, o.dryRun.suffix())
 		}
-		if job.Ended(obj) {
+		if in.Ended(obj) {
 			a.warn("job " + obj.GetName() + " has ended, and does not run again; delete it first if it should")
 		} else {
-			a.outline(obj)
+			a.outline(in)
 		}
 	}
 	if printer != nil {
@@ -152,14 +147,18 @@ func (a *app) runJobCreate(ctx context.Context, inputs []job.Input, o *createOpt
 	return a.start(ctx, c, jobs, goalDone, o.changeOptions)
 }
 
-func (a *app) outline(obj *unstructured.Unstructured) {
-	if line := a.Jobs.Outline(obj); line != "" {
-		a.note("%s: %s", obj.GetName(), line)
+func (a *app) outline(in job.Input) {
+	line, warning := in.Outline()
+	if line != "" {
+		a.note("%s: %s", in.Object.GetName(), line)
+	}
+	if warning != "" {
+		a.warn(warning)
 	}
 }
 
 // resizes gives the roles of a job that exists the sizes that the flags ask for, since a template sizes only what is new.
-func (a *app) resizes(ctx context.Context, c *cluster, in job.Input, roles []job.RoleSketch) (edits []job.Edit) {
+func (a *app) resizes(ctx context.Context, c *cluster, in job.Input, roles []job.RoleOptions) (edits []job.Edit) {
 	if len(roles) == 0 {
 		return nil
 	}
@@ -190,8 +189,8 @@ func (a *app) applyNamespaceFlag(inputs []job.Input) error {
 	return err
 }
 
-// vet connects, and has the server judge every job before the first is written.
-func (a *app) vet(ctx context.Context, inputs []job.Input) (*cluster, error) {
+// validate connects, and has the server check every job before the first is written.
+func (a *app) validate(ctx context.Context, inputs []job.Input) (*cluster, error) {
 	// A file's faults come first, and need no cluster. Whether a job is new is not known yet.
 	var errs []error
 	for _, in := range inputs {
@@ -220,7 +219,7 @@ func (a *app) vet(ctx context.Context, inputs []job.Input) (*cluster, error) {
 		}
 		if err = a.lint([]job.Input{in}, live); err == nil && live == nil {
 			var warnings []string
-			warnings, err = a.Jobs.Vet(ctx, c, in)
+			warnings, err = a.Jobs.CheckTopology(ctx, c, in)
 			a.warn(warnings...)
 		}
 		if err == nil && len(inputs) > 1 {

@@ -17,8 +17,8 @@ import (
 
 const gpuResource = "nvidia.com/gpu"
 
-// sketchFlags describe a job without a manifest.
-type sketchFlags struct {
+// specFlags describe a job without a manifest.
+type specFlags struct {
 	set            *pflag.FlagSet
 	replicas       int32
 	priorityClass  string
@@ -39,7 +39,7 @@ func roleSettings() []struct{ name, usage string } {
 	}
 }
 
-func (f *sketchFlags) addTo(cmd *cobra.Command) {
+func (f *specFlags) addTo(cmd *cobra.Command) {
 	f.set = pflag.NewFlagSet("", pflag.ContinueOnError)
 	for _, setting := range roleSettings() {
 		f.set.String(setting.name, "", setting.usage)
@@ -56,7 +56,7 @@ func (f *sketchFlags) addTo(cmd *cobra.Command) {
 }
 
 // given names one of these flags that the user has set, or returns "".
-func (f *sketchFlags) given() (name string) {
+func (f *specFlags) given() (name string) {
 	f.set.VisitAll(func(flag *pflag.Flag) {
 		if flag.Changed {
 			name = "--" + flag.Name
@@ -66,29 +66,28 @@ func (f *sketchFlags) given() (name string) {
 }
 
 // parse takes the arguments, of which those from dash on are the command; dash is -1 if there is none.
-func (f *sketchFlags) parse(args []string, dash int) (job.Sketch, error) {
+func (f *specFlags) parse(args []string, dash int) (job.CreateOptions, error) {
 	if dash < 0 {
 		dash = len(args)
 	}
 	switch {
 	case dash == 0:
-		return job.Sketch{}, errors.New("give -f FILE, or a name and --image; see kubectl grove job create --help")
+		return job.CreateOptions{}, errors.New("give -f FILE, or a name and --image; see kubectl grove job create --help")
 	case dash > 1:
-		return job.Sketch{}, fmt.Errorf("unexpected argument %q; put the command after --", args[1])
+		return job.CreateOptions{}, fmt.Errorf("unexpected argument %q; put the command after --", args[1])
 	case f.pack == "" && (f.set.Changed("pack") || f.topology != ""):
-		return job.Sketch{}, errors.New("give --pack a level, such as rack; kubectl grove topology list shows them")
+		return job.CreateOptions{}, errors.New("give --pack a level, such as rack; kubectl grove topology list shows them")
 	}
-	sketch := job.Sketch{Name: args[0], Replicas: f.replicas, PriorityClass: f.priorityClass, Command: args[dash:], Pack: f.pack, Topology: f.topology}
-	var err error
-	if sketch.Training, err = f.parseFramework(); err != nil {
-		return job.Sketch{}, err
+	options := job.CreateOptions{Name: args[0], Replicas: f.replicas, PriorityClass: f.priorityClass, Command: args[dash:], Pack: f.pack, Topology: f.topology}
+	if err := f.checkFramework(); err != nil {
+		return job.CreateOptions{}, err
 	}
 	for _, pair := range f.env {
 		name, value, ok := strings.Cut(pair, "=")
 		if !ok {
-			return job.Sketch{}, fmt.Errorf("--env=%q: write NAME=VALUE", pair)
+			return job.CreateOptions{}, fmt.Errorf("--env=%q: write NAME=VALUE", pair)
 		}
-		sketch.Env = append(sketch.Env, corev1.EnvVar{Name: name, Value: value})
+		options.Env = append(options.Env, corev1.EnvVar{Name: name, Value: value})
 	}
 	roles := f.roles
 	if len(roles) == 0 {
@@ -97,15 +96,19 @@ func (f *sketchFlags) parse(args []string, dash int) (job.Sketch, error) {
 	for _, text := range roles {
 		role, err := f.parseRole(text)
 		if err != nil {
-			return job.Sketch{}, err
+			return job.CreateOptions{}, err
 		}
-		sketch.Roles = append(sketch.Roles, role)
+		options.Roles = append(options.Roles, role)
 	}
-	return sketch, nil
+	if t := f.framework; t.name != "" {
+		options.Framework, options.Roles[0].Pods, options.Servers = t.name, t.workers, t.servers
+		options.Processes, options.BackoffLimit, options.GangRestart = t.processes, t.backoffLimit, t.gangRestart
+	}
+	return options, nil
 }
 
-func (f *sketchFlags) parseRole(text string) (job.RoleSketch, error) {
-	role := job.RoleSketch{Pods: 1}
+func (f *specFlags) parseRole(text string) (job.RoleOptions, error) {
+	role := job.RoleOptions{Pods: 1}
 	for _, setting := range roleSettings() {
 		if flag := f.set.Lookup(setting.name); flag.Changed {
 			if err := setRole(&role, flag.Name, flag.Value.String()); err != nil {
@@ -137,7 +140,7 @@ func isRoleKey(word string) bool {
 	return word == "after" || slices.ContainsFunc(roleSettings(), func(setting struct{ name, usage string }) bool { return setting.name == word })
 }
 
-func setRole(role *job.RoleSketch, key, value string) (err error) {
+func setRole(role *job.RoleOptions, key, value string) (err error) {
 	switch key {
 	case "image":
 		role.Image = value

@@ -30,7 +30,7 @@ func (a *app) jobDelete() *cobra.Command {
 		Use:   "delete (NAME... | -l SELECTOR | --all)",
 		Short: "Delete jobs and their pods",
 		Long: `Delete jobs, and wait until their pods are gone.
-Where no agent runs, the plugin then reconciles the cluster, so that jobs which waited for the room start.`,
+Where no agent runs, the plugin then reconciles the cluster, so that jobs which waited for the capacity start.`,
 		Example: "  kubectl grove job delete llm\n  kubectl grove job delete -l team=vision --yes",
 		RunE:    func(cmd *cobra.Command, refs []string) error { return a.runJobDelete(cmd.Context(), refs, o) },
 	}
@@ -74,7 +74,7 @@ func (a *app) runJobDelete(ctx context.Context, refs []string, o deleteOptions) 
 	}
 
 	deadline := o.timeout.deadline(a.Clock.Now())
-	// The room goes to whoever is next in the queue, in any namespace.
+	// The capacity goes to whoever is next in the queue, in any namespace.
 	d, err := a.newDriver(c, engine.Options{})
 	if err != nil {
 		return err
@@ -95,7 +95,7 @@ func (a *app) runJobDelete(ctx context.Context, refs []string, o deleteOptions) 
 	if slow.Stop(); err != nil {
 		return err
 	}
-	// The watches of an earlier pass may not show the freed room yet.
+	// The watches of an earlier pass may not show the freed capacity yet.
 	d.Close()
 	settle()
 	return nil

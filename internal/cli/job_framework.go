@@ -3,8 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-
-	"github.com/kubectl-grove/grove/internal/job"
 )
 
 // frameworkFlags turn a job from flags into a training job.
@@ -14,7 +12,7 @@ type frameworkFlags struct {
 	gangRestart                               bool
 }
 
-func (f *sketchFlags) addFrameworkFlags() {
+func (f *specFlags) addFrameworkFlags() {
 	t := &f.framework
 	f.set.StringVar(&t.name, "framework", "", "tensorflow or pytorch, for a training job that ends (default: a service)")
 	f.set.Int32Var(&t.workers, "workers", 1, "with --framework: the pods that train, of which PyTorch's first is the master")
@@ -25,7 +23,7 @@ func (f *sketchFlags) addFrameworkFlags() {
 }
 
 // firstGiven names the first of the flags that the user has set, or returns "".
-func (f *sketchFlags) firstGiven(names ...string) string {
+func (f *specFlags) firstGiven(names ...string) string {
 	for _, name := range names {
 		if f.set.Changed(name) {
 			return "--" + name
@@ -34,26 +32,25 @@ func (f *sketchFlags) firstGiven(names ...string) string {
 	return ""
 }
 
-// parseFramework returns nil for a service.
-func (f *sketchFlags) parseFramework() (*job.TrainingSketch, error) {
+func (f *specFlags) checkFramework() error {
 	t := f.framework
 	if !f.set.Changed("framework") {
 		if flag := f.firstGiven("workers", "ps", "nproc-per-node", "backoff-limit", "gang-restart"); flag != "" {
-			return nil, fmt.Errorf("%s is for training jobs; add --framework tensorflow or --framework pytorch", flag)
+			return fmt.Errorf("%s is for training jobs; add --framework tensorflow or --framework pytorch", flag)
 		}
-		return nil, nil //nolint:nilnil // a service has none
+		return nil
 	}
 	switch flag := f.firstGiven("role", "pods", "replicas", "min"); {
+	case t.name == "":
+		return errors.New(`--framework="": choose tensorflow or pytorch`)
 	case flag != "":
-		return nil, fmt.Errorf("%s is for services; with --framework, give the size with --workers", flag)
+		return fmt.Errorf("%s is for services; with --framework, give the size with --workers", flag)
 	case t.workers < 1:
-		return nil, errors.New("--workers: give 1 or more")
+		return errors.New("--workers: give 1 or more")
 	case t.servers < 0 || t.backoffLimit < 0:
-		return nil, errors.New("--ps and --backoff-limit: give 0 or more")
+		return errors.New("--ps and --backoff-limit: give 0 or more")
 	case f.set.Changed("nproc-per-node") && t.processes < 1:
-		return nil, errors.New("--nproc-per-node: give 1 or more")
+		return errors.New("--nproc-per-node: give 1 or more")
 	}
-	return &job.TrainingSketch{
-		Framework: t.name, Workers: t.workers, Servers: t.servers, Processes: t.processes, BackoffLimit: t.backoffLimit, GangRestart: t.gangRestart,
-	}, nil
+	return nil
 }

@@ -76,6 +76,11 @@ func (a *app) runJobGet(ctx context.Context, ref string, o getOptions) error {
 				return err
 			}
 		}
+		for _, f := range j.Findings {
+			if f.Cause == view.Outdated {
+				a.note("%s: %s; %s", f.Subject, f.Detail, f.Remedy)
+			}
+		}
 		if len(j.Findings) > 0 || j.Stalled != "" {
 			a.note("For what is waiting, see kubectl grove job why %s -n %s", j.Name, j.Namespace)
 		}

@@ -41,7 +41,7 @@ func (a *app) jobLint() *cobra.Command {
 				err := a.lint([]job.Input{in}, nil)
 				if errs = append(errs, err); err == nil {
 					a.say("%s is valid", kube.Ref(in.Object))
-					a.outline(in.Object)
+					a.outline(in)
 				}
 			}
 			return errors.Join(errs...)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/kubectl-grove/grove/internal/engine"
 	"github.com/kubectl-grove/grove/internal/job"
+	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/lease"
 	"github.com/kubectl-grove/grove/internal/view"
 )
@@ -62,7 +63,7 @@ func (a *app) runReconcile(ctx context.Context, refs []string, o reconcileOption
 		if err != nil {
 			return err
 		}
-		jobs, scope.Job = []*view.Job{j}, j.Name
+		jobs, scope.Job, scope.Kind = []*view.Job{j}, j.Name, kube.KindOf(j.Object)
 	case o.wait:
 		if jobs, err = a.Jobs.List(ctx, c, job.Query{Namespace: scope.Namespace}); err != nil {
 			return err

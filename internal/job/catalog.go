@@ -11,7 +11,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -19,6 +18,7 @@ import (
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/lease"
 	"github.com/kubectl-grove/grove/internal/view"
+	"github.com/kubectl-grove/grove/internal/workload"
 )
 
 // ErrNotFound means that no job has the name.
@@ -29,10 +29,6 @@ type Catalog struct {
 	Kinds []Kind
 	Gangs Gangs
 	Clock clock.PassiveClock
-	// Build makes a job of the default kind from flags.
-	Build func(Sketch) (obj client.Object, warnings []string, err error)
-	// BuildTraining is Build for a sketch that has Training.
-	BuildTraining func(Sketch) (obj client.Object, warnings []string, err error)
 	// ChooseTopology names the topology that has a level: the one given, or else the only one.
 	ChooseTopology func(ctx context.Context, reader client.Reader, name, level string) (string, error)
 
@@ -71,7 +67,7 @@ func (c Catalog) list(ctx context.Context, reader client.Reader, kinds []Kind, q
 	for _, kind := range kinds {
 		switch found, err := kind.View(ctx, reader, q, c.Clock.Now()); {
 		case meta.IsNoMatchError(err):
-		case deniedKind(err, kind):
+		case deniedKind(err, kind.Info()):
 			denied = cmp.Or(denied, err)
 		case err != nil:
 			return nil, nil, err
@@ -95,22 +91,12 @@ func (c Catalog) list(ctx context.Context, reader client.Reader, kinds []Kind, q
 }
 
 // deniedKind tells a refusal to list the jobs themselves from one to list their children.
-func deniedKind(err error, kind Kind) bool {
+func deniedKind(err error, kind workload.Kind) bool {
 	var status *apierrors.StatusError
 	if !kube.Denied(err) || !errors.As(err, &status) || status.ErrStatus.Details == nil {
 		return false
 	}
-	return status.ErrStatus.Details.Group == kind.GroupVersionKind().Group && slices.Contains(kind.Names(), status.ErrStatus.Details.Kind)
-}
-
-// Outline is that of the job's kind, or "".
-func (c Catalog) Outline(obj *unstructured.Unstructured) string {
-	for _, kind := range c.Kinds {
-		if outliner, ok := kind.(Outliner); ok && kind.GroupVersionKind() == obj.GroupVersionKind() {
-			return outliner.Outline(obj)
-		}
-	}
-	return ""
+	return status.ErrStatus.Details.Group == kind.Group && status.ErrStatus.Details.Kind == kind.Resource
 }
 
 // Get finds one job by NAME or KIND/NAME.
@@ -151,9 +137,9 @@ func (c Catalog) parse(ref string) (kinds []Kind, name string, err error) {
 	}
 	var known []string
 	for _, kind := range c.Kinds {
-		known = append(known, kind.Names()[0])
-		short := strings.TrimSuffix(strings.ToLower(kindName), "."+kind.GroupVersionKind().Group)
-		if !qualified || slices.Contains(kind.Names(), short) {
+		info := kind.Info()
+		known = append(known, info.Names[0])
+		if !qualified || slices.Contains(info.Names, strings.TrimSuffix(strings.ToLower(kindName), "."+info.Group)) {
 			kinds = append(kinds, kind)
 		}
 	}
@@ -166,7 +152,7 @@ func (c Catalog) parse(ref string) (kinds []Kind, name string, err error) {
 // KindOf returns the kind of a job that the catalog found.
 func (c Catalog) KindOf(j *view.Job) Kind {
 	gvk := j.Object.GetObjectKind().GroupVersionKind()
-	return c.Kinds[slices.IndexFunc(c.Kinds, func(kind Kind) bool { return kind.GroupVersionKind() == gvk })]
+	return c.Kinds[slices.IndexFunc(c.Kinds, func(kind Kind) bool { return kind.Info().GroupVersionKind == gvk })]
 }
 
 // Explain is Get with the fullest findings that the user's rights allow.
@@ -187,8 +173,8 @@ func (c Catalog) Explain(ctx context.Context, reader client.Reader, namespace, r
 	}
 
 	unattended := view.Finding{
-		Cause: view.NotReconciled, Subject: "job " + job.Name, Detail: job.Stalled + ", and no agent is running",
-		Remedy: fmt.Sprintf("run kubectl grove reconcile %s -n %s, or install the agent with kubectl grove install", job.Name, namespace),
+		Cause: view.NotReconciled, Subject: "job " + job.Name, Detail: job.Stalled + ", and the Grove agent is not running",
+		Remedy: fmt.Sprintf("run kubectl grove reconcile %s -n %s, or install the agent with kubectl grove install", ref, namespace),
 	}
 	switch holder, err := lease.Current(ctx, reader, now); {
 	case kube.Denied(err) && !job.Seen:
@@ -199,11 +185,11 @@ func (c Catalog) Explain(ctx context.Context, reader client.Reader, namespace, r
 		return nil, err
 	case err == nil && holder.Identity == "" && job.Seen && job.Stalled == stalled && len(job.Findings) > 0 && job.Findings[0].Cause.Outside():
 		// A pass would change nothing now, so this is no cause of its own.
-		job.Findings[0].Remedy = strings.TrimPrefix(job.Findings[0].Remedy+"; then, as no agent is running, run kubectl grove reconcile -n "+namespace, "; ")
+		job.Findings[0].Remedy = strings.TrimPrefix(job.Findings[0].Remedy+"; then, as the Grove agent is not running, run kubectl grove reconcile -n "+namespace, "; ")
 	case err == nil && holder.Identity == "":
 		job.Add(unattended)
 	case len(job.Findings) == 0:
-		job.Add(view.Finding{Cause: view.Progressing, Subject: unattended.Subject, Detail: job.Stalled + "; that is the next step of whoever reconciles the cluster"})
+		job.Add(view.Finding{Cause: view.Progressing, Subject: unattended.Subject, Detail: job.Stalled + "; a reconciler is running, and handles that next"})
 	}
 	return job, nil
 }

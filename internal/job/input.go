@@ -19,8 +19,8 @@ var ErrNoJob = errors.New("the input holds no job")
 // Input is one job that the user wants stored.
 type Input struct {
 	Object *unstructured.Unstructured
-	// Kind and Source are nil for a job that was made from flags.
 	Kind   Kind
+	// Source is nil for a job that was made from flags.
 	Source *manifest.Document
 }
 
@@ -41,7 +41,7 @@ func (c Catalog) Pick(docs []manifest.Document, scheme *runtime.Scheme) (inputs 
 	if len(inputs)+len(errs) == 0 {
 		var expected []string
 		for _, kind := range c.Kinds {
-			gvk := kind.GroupVersionKind()
+			gvk := kind.Info()
 			expected = append(expected, fmt.Sprintf("apiVersion %s and kind %s", gvk.GroupVersion(), gvk.Kind))
 		}
 		errs = append(errs, fmt.Errorf("%w; expected a document with %s", ErrNoJob, strings.Join(expected, ", or ")))
@@ -69,32 +69,30 @@ func Distinct(inputs []Input) (distinct []Input, err error) {
 // kindOf returns nil for a document that is plainly something else. It upgrades one of an older form in place.
 func (c Catalog) kindOf(doc *manifest.Document, scheme *runtime.Scheme) (_ Kind, err error) {
 	for _, kind := range c.Kinds {
-		if *doc, err = kind.Upgrade(*doc); err != nil {
-			return nil, err
+		if upgrader, ok := kind.(Upgrader); ok {
+			if *doc, err = upgrader.Upgrade(*doc); err != nil {
+				return nil, err
+			}
 		}
 	}
 	given := doc.Object.GroupVersionKind()
+	var versions, similar []string
 	for _, kind := range c.Kinds {
-		if kind.GroupVersionKind() == given {
+		switch info := kind.Info(); {
+		case info.GroupVersionKind == given:
 			return kind, nil
-		}
-	}
-	var versions []string
-	for _, kind := range c.Kinds {
-		if gvk := kind.GroupVersionKind(); given.Kind == gvk.Kind {
-			versions = append(versions, gvk.GroupVersion().String())
+		case info.Kind == given.Kind:
+			versions = append(versions, info.GroupVersion().String())
+		case strings.EqualFold(info.Kind, given.Kind), info.Group == given.Group && !scheme.Recognizes(given):
+			similar = append(similar, info.Kind)
 		}
 	}
 	if len(versions) > 0 {
 		return nil, doc.Locate(field.NotSupported(field.NewPath("apiVersion"), doc.Object.GetAPIVersion(), versions))
 	}
-	for i, kind := range c.Kinds {
-		// Only the first kind's group is wholly ours. Kubeflow's has many kinds that are no jobs.
-		gvk := kind.GroupVersionKind()
-		if strings.EqualFold(given.Kind, gvk.Kind) ||
-			(i == 0 && given.Group == gvk.Group && !scheme.Recognizes(given) && !strings.HasPrefix(given.Kind, "ClusterTopology")) {
-			return nil, doc.Locate(field.NotSupported(field.NewPath("kind"), given.Kind, []string{gvk.Kind}))
-		}
+	// Other operators have kinds in the same groups, such as MPIJob, so only a near miss is an error.
+	if meant := manifest.Closest(given.Kind, similar); meant != "" {
+		return nil, doc.Locate(field.NotSupported(field.NewPath("kind"), given.Kind, []string{meant}))
 	}
 	return nil, nil //nolint:nilnil // not a job, and not an error
 }
@@ -107,13 +105,4 @@ func asWritten(saved *unstructured.Unstructured) *unstructured.Unstructured {
 		unstructured.RemoveNestedField(obj.Object, "metadata", name)
 	}
 	return obj
-}
-
-// Lint checks an input without a cluster. Stored is the job that it would replace, or nil.
-func (in Input) Lint(stored *unstructured.Unstructured) (warnings []string, err error) {
-	if in.Source == nil {
-		return nil, nil
-	}
-	warnings, err = in.Kind.Lint(*in.Source, stored)
-	return append(warnings, in.Source.Warnings...), err
 }

@@ -6,24 +6,25 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/kube/manifest"
 	"github.com/kubectl-grove/grove/internal/view"
+	"github.com/kubectl-grove/grove/internal/workload"
+	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
 )
 
-// Kind is one kind of job.
+// Kind is one kind of job. The objects that it is given are of the type that New returns.
 type Kind interface {
-	GroupVersionKind() schema.GroupVersionKind
-	// Names are what users may call the kind in KIND/NAME, in lower case.
-	Names() []string
-	// Upgrade converts a document of one of the kind's older forms, and returns any other as it is.
-	Upgrade(doc manifest.Document) (manifest.Document, error)
-	// Lint checks a document of this kind without a cluster. Stored is the job that it would replace, or nil.
-	Lint(doc manifest.Document, stored *unstructured.Unstructured) (warnings []string, err error)
+	Info() workload.Kind
+	New() client.Object
+	// Validate applies every rule that needs no cluster. Stored is the job that obj would replace, or nil.
+	Validate(obj, stored client.Object) ([]Warning, field.ErrorList)
+	// ValidateLevels checks the levels that a job is packed by against its topology, which exists.
+	ValidateLevels(obj client.Object, topology workload.Topology) ([]Warning, field.ErrorList)
+	// Describe returns the gangs of a valid job that has no children yet. The image is the init container's.
+	Describe(ctx context.Context, reader client.Reader, obj client.Object, image string, now time.Time) (workload.Workload, error)
 	// View returns the jobs that match, which may be none.
 	View(ctx context.Context, reader client.Reader, q Query, now time.Time) ([]*view.Job, error)
 
@@ -33,70 +34,39 @@ type Kind interface {
 	Restart(j *view.Job, role string, now time.Time) (Edit, error)
 }
 
+// Upgrader is a Kind that also takes manifests of an older form.
+type Upgrader interface {
+	// Upgrade converts such a document, and returns any other as it is.
+	Upgrade(doc manifest.Document) (manifest.Document, error)
+}
+
 // Outliner is a Kind whose users want to know, before a job starts, how its processes will see each other.
 type Outliner interface {
-	// Outline says so in one line, of a valid job.
-	Outline(obj *unstructured.Unstructured) string
+	// Outline says so in one line, of a valid job. The warning is for a stored job whose pods have an earlier spec.
+	Outline(obj client.Object) (line, warning string)
 }
 
-// Query picks jobs. An empty field picks all.
-type Query struct {
-	Namespace, Name string
-	Selector        labels.Selector
-	// Brief lets a kind leave out the objects that it would read only to put them in the tree.
-	Brief bool
-}
-
-// ListOptions selects the jobs themselves.
-func (q Query) ListOptions() []client.ListOption {
-	opts := []client.ListOption{client.InNamespace(q.Namespace)}
-	if q.Name != "" {
-		opts = append(opts, client.MatchingFields{"metadata.name": q.Name})
-	}
-	if q.Selector != nil {
-		opts = append(opts, client.MatchingLabelsSelector{Selector: q.Selector})
-	}
-	return opts
-}
-
-// Gangs explains why jobs' pods are gated.
+// Gangs is what the job commands ask of admission.
 type Gangs interface {
 	// Recorded adds what the gangs' statuses say.
 	Recorded(ctx context.Context, reader client.Reader, namespace string, jobs []*view.Job) error
 	// Current adds what a reconciler would decide now. It needs to read the whole cluster.
 	Current(ctx context.Context, reader client.Reader, job *view.Job, now time.Time) error
+	// Forecast says what would be decided if the gangs and their pods joined the queue now.
+	Forecast(ctx context.Context, reader client.Reader, gangs []*gangapi.PodGang, pods []*corev1.Pod, now time.Time) (view.Forecast, error)
 }
 
-// Sketch is a job as the flags of job create describe it.
-type Sketch struct {
-	Name          string
-	Replicas      int32
-	PriorityClass string
-	Command       []string
-	Env           []corev1.EnvVar
-	Roles         []RoleSketch
-	// Pack is the level of Topology within which each replica must stay, or empty.
-	Pack, Topology string
-	// Training is nil for a service. With it, Roles holds one role, which describes a worker.
-	Training *TrainingSketch
+// Warning is a field that is valid, and not honoured or likely a mistake.
+type Warning = struct {
+	Path *field.Path
+	Text string
 }
 
-// TrainingSketch is the part of a Sketch that only a training job has.
-type TrainingSketch struct {
-	Framework        string
-	Workers, Servers int32
-	// Processes is 0 to leave their number to the framework.
-	Processes    int32
-	BackoffLimit int32
-	GangRestart  bool
-}
-
-// RoleSketch is one role of a Sketch.
-type RoleSketch struct {
-	Name, Image string
-	// Minimum is 0 if all pods must start together.
-	Pods, Minimum int32
-	Resources     corev1.ResourceRequirements
-	// After names the roles that must be ready first.
-	After []string
+// Warnings converts those of a kind's API package.
+func Warnings[W ~Warning](own []W) []Warning {
+	warnings := make([]Warning, len(own))
+	for i, warning := range own {
+		warnings[i] = Warning(warning)
+	}
+	return warnings
 }

@@ -1,47 +1,154 @@
 package job
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/view"
+	"github.com/kubectl-grove/grove/internal/workload"
+	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
+	topologyapi "github.com/kubectl-grove/grove/plugins/topology/api"
 )
 
-// Previewer is a Kind that can judge jobs against a cluster before they exist.
-type Previewer interface {
-	// Vet applies the rules that depend on other objects.
-	Vet(ctx context.Context, reader client.Reader, in Input) (warnings []string, err error)
-	// Preview says what would become of jobs that joined the queue together. The
-	// client stores nothing, and the image is that of the init container.
-	Preview(ctx context.Context, trial client.Client, jobs []*unstructured.Unstructured, image string, now time.Time) (view.Preview, error)
-}
-
-// Vet checks a new job against the cluster, if its kind can.
-func (c Catalog) Vet(ctx context.Context, reader client.Reader, in Input) (warnings []string, err error) {
-	for _, kind := range c.Kinds {
-		if previewer, ok := kind.(Previewer); ok && kind.GroupVersionKind() == in.Object.GroupVersionKind() {
-			return previewer.Vet(ctx, reader, in)
+// Preview says where the pods of new jobs would land if they all joined the queue now.
+// The client must make only dry runs. The image is the init container's.
+func (c Catalog) Preview(ctx context.Context, dryRun client.Client, jobs []Input, image string) (view.Preview, error) {
+	var (
+		preview view.Preview
+		gangs   []*gangapi.PodGang
+		pods    []*corev1.Pod
+		levels  []topologyapi.Level
+	)
+	now := c.Clock.Now()
+	for _, in := range jobs {
+		w, _, err := in.describe(ctx, dryRun, image, now)
+		if err != nil {
+			return preview, err
 		}
-	}
-	return nil, nil
-}
-
-// Preview returns one preview for each of the new jobs' kinds that can make one.
-func (c Catalog) Preview(ctx context.Context, trial client.Client, jobs []*unstructured.Unstructured, image string) ([]view.Preview, error) {
-	var previews []view.Preview
-	for _, kind := range c.Kinds {
-		own := slices.DeleteFunc(slices.Clone(jobs), func(j *unstructured.Unstructured) bool { return j.GroupVersionKind() != kind.GroupVersionKind() })
-		if previewer, ok := kind.(Previewer); ok && len(own) > 0 {
-			preview, err := previewer.Preview(ctx, trial, own, image, c.Clock.Now())
-			if err != nil {
-				return nil, err
+		own, refusals, err := dryRunPods(ctx, dryRun, w, now)
+		if err != nil {
+			return preview, err
+		}
+		// A job whose pods the server refuses would not queue.
+		if pods, preview.Findings = append(pods, own...), append(preview.Findings, refusals...); len(refusals) == 0 {
+			gangs = append(gangs, w.PodGangs()...)
+		}
+		if binding := w.Topology.Binding; binding != nil {
+			packed := packLevels(w)
+			for _, level := range binding.Spec.Levels {
+				if packed[level.Domain] && level.Key != corev1.LabelHostname && !slices.Contains(levels, level) {
+					levels = append(levels, level)
+				}
 			}
-			previews = append(previews, preview)
 		}
 	}
-	return previews, nil
+	forecast, err := c.Gangs.Forecast(ctx, dryRun, gangs, pods, now)
+	if err != nil {
+		return preview, err
+	}
+	domains, err := nodeDomains(ctx, dryRun, levels)
+	preview.Evicts, preview.Findings = forecast.Evicts, append(preview.Findings, forecast.Findings...)
+	for _, level := range levels {
+		if !slices.Contains(preview.Levels, level.Domain) {
+			preview.Levels = append(preview.Levels, level.Domain)
+		}
+	}
+	for _, pod := range pods {
+		node := forecast.Nodes[client.ObjectKeyFromObject(pod).String()]
+		preview.Pods = append(preview.Pods, view.Placement{Pod: cmp.Or(pod.Spec.Hostname, pod.Name), Node: node, Domains: domains[node]})
+	}
+	return preview, err
+}
+
+func (in Input) describe(ctx context.Context, reader client.Reader, image string, now time.Time) (workload.Workload, client.Object, error) {
+	obj, err := in.decode(in.Object)
+	if err != nil {
+		return workload.Workload{}, nil, err
+	}
+	w, err := in.Kind.Describe(ctx, reader, obj, image, now)
+	return w, obj, err
+}
+
+// dryRunPods builds a job's pods. The server is shown one of each role, and adds
+// what decides a pod's node: priority, default requests, tolerations and sidecars.
+func dryRunPods(ctx context.Context, dryRun client.Client, w workload.Workload, now time.Time) (pods []*corev1.Pod, refusals []view.Finding, err error) {
+	defaulted := map[string]*corev1.Pod{}
+	for _, gang := range w.Gangs {
+		for _, set := range gang.PodSets {
+			for _, slot := range set.Missing {
+				pod := set.NewPod(slot)
+				if defaulted[set.Role] == nil {
+					example := pod.DeepCopy()
+					example.OwnerReferences, defaulted[set.Role] = nil, example
+					if err := dryRun.Create(ctx, example); kube.Rejected(err) && !kube.Denied(err) {
+						refusals = append(refusals, view.Finding{
+							Cause: view.Refused, Subject: "role " + set.Role + " of job " + w.Job.GetName(), Detail: err.Error(), Remedy: "correct what the server names",
+						})
+					} else if err != nil {
+						return nil, nil, fmt.Errorf("try a pod of role %s: %w", set.Role, err)
+					}
+				}
+				pods = append(pods, withDefaults(pod, defaulted[set.Role], now))
+			}
+		}
+	}
+	return pods, refusals, nil
+}
+
+// withDefaults gives a pod what the server added to another of its role.
+func withDefaults(pod, defaulted *corev1.Pod, now time.Time) *corev1.Pod {
+	hostname, claims := pod.Spec.Hostname, pod.Spec.ResourceClaims
+	pod.Spec = defaulted.Spec
+	pod.Spec.Hostname, pod.Spec.ResourceClaims = hostname, claims
+	pod.Labels = kube.Merge(defaulted.Labels, pod.Labels)
+	pod.UID, pod.CreationTimestamp = types.UID(pod.Namespace+"/"+pod.Name), metav1.NewTime(now)
+	return pod
+}
+
+// packLevels is the set of levels that a job's packs name.
+func packLevels(w workload.Workload) map[string]bool {
+	levels := map[string]bool{}
+	add := func(pack workload.Pack) { levels[pack.Required], levels[pack.Preferred] = true, true }
+	for _, gang := range w.Gangs {
+		add(gang.Pack)
+		add(gang.ReplicaPack)
+		for _, group := range gang.Groups {
+			add(group.Pack)
+		}
+		for _, set := range gang.PodSets {
+			add(set.Pack)
+		}
+	}
+	delete(levels, "")
+	return levels
+}
+
+// nodeDomains returns each node's domain at each of the levels.
+func nodeDomains(ctx context.Context, reader client.Reader, levels []topologyapi.Level) (map[string]map[string]string, error) {
+	domains := map[string]map[string]string{}
+	if len(levels) == 0 {
+		return domains, nil
+	}
+	nodes, err := kube.ListMetadata(ctx, reader, corev1.SchemeGroupVersion.WithKind("Node"))
+	if err != nil {
+		return nil, fmt.Errorf("list nodes: %w", err)
+	}
+	for _, node := range nodes {
+		domains[node.Name] = map[string]string{}
+		for _, level := range levels {
+			if value, ok := node.Labels[level.Key]; ok {
+				domains[node.Name][level.Domain] = value
+			}
+		}
+	}
+	return domains, nil
 }

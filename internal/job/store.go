@@ -46,13 +46,13 @@ func (in Input) Store(ctx context.Context, c client.Client) (stored *unstructure
 		if kube.Deleting(live) {
 			return fmt.Errorf("job %s is being deleted; create it again when it is gone", live.GetName())
 		}
-		if Ended(live) && equality.Semantic.DeepEqual(lastApplied(live).Object["spec"], in.Object.Object["spec"]) {
+		if in.Ended(live) && equality.Semantic.DeepEqual(lastApplied(live).Object["spec"], in.Object.Object["spec"]) {
 			// Others may have edited the spec while the job ran.
 			stored, action = live, "unchanged"
 			return nil
 		}
-		stored, action = updated(live, withLastApplied(in.Object)), "configured"
-		if trial := stored.DeepCopy(); Ended(live) && c.Update(ctx, trial, client.DryRunAll) == nil && trial.GetGeneration() != live.GetGeneration() {
+		stored, action = updated(live, withLastApplied(in.Object), in.Kind.Info().SuspendField), "configured"
+		if trial := stored.DeepCopy(); in.Ended(live) && c.Update(ctx, trial, client.DryRunAll) == nil && trial.GetGeneration() != live.GetGeneration() {
 			// A wait would otherwise report the old run's result as the new spec's.
 			return fmt.Errorf("job %s has ended, so a new spec would not run; first run kubectl grove job delete %[1]s -n %s, or choose another name", live.GetName(), live.GetNamespace())
 		}
@@ -66,8 +66,9 @@ func (in Input) Store(ctx context.Context, c client.Client) (stored *unstructure
 }
 
 // Ended reports whether a stored job has succeeded or failed.
-func Ended(stored *unstructured.Unstructured) bool {
-	_, ended, _ := unstructured.NestedString(stored.Object, "status", "completionTime")
+func (in Input) Ended(stored *unstructured.Unstructured) bool {
+	// For a kind without the field this finds the whole object, which is no string.
+	_, ended, _ := unstructured.NestedString(stored.Object, in.Kind.Info().CompletionField...)
 	return ended
 }
 
@@ -94,7 +95,7 @@ func lastApplied(live *unstructured.Unstructured) *unstructured.Unstructured {
 
 // updated replaces the spec whole. It keeps the labels and annotations that
 // others added, and a size or suspension that the manifest leaves to others.
-func updated(live, wanted *unstructured.Unstructured) *unstructured.Unstructured {
+func updated(live, wanted *unstructured.Unstructured, suspendField []string) *unstructured.Unstructured {
 	last := lastApplied(live)
 	follow := func(now, before, after map[string]string) map[string]string {
 		maps.DeleteFunc(now, func(key, _ string) bool { _, was := before[key]; return was })
@@ -104,7 +105,7 @@ func updated(live, wanted *unstructured.Unstructured) *unstructured.Unstructured
 	obj.SetLabels(follow(live.GetLabels(), last.GetLabels(), wanted.GetLabels()))
 	obj.SetAnnotations(follow(ownAnnotations(live), last.GetAnnotations(), wanted.GetAnnotations()))
 	obj.Object["spec"] = wanted.Object["spec"]
-	for _, path := range [][]string{{"spec", "replicas"}, {"spec", "suspend"}, {"spec", "runPolicy", "suspend"}} {
+	for _, path := range [][]string{{"spec", "replicas"}, suspendField} {
 		_, given, _ := unstructured.NestedFieldNoCopy(obj.Object, path...)
 		// Taking suspend out of a manifest resumes the job, while taking replicas out hands them to an autoscaler.
 		_, withdrawn, _ := unstructured.NestedBool(last.Object, path...)

@@ -115,7 +115,7 @@ func (m *model) askSuspend(j *view.Job) {
 		m.ask(j, "Resume", false, "It joins the queue again.", m.verb(j, "Resume", "resume"))
 		return
 	}
-	// Only with --wait does the verb hand the room on to whoever waits for it.
+	// Only with --wait does the verb hand the capacity on to whoever waits for it.
 	m.ask(j, "Suspend", true, fmt.Sprintf("This deletes its %s, and keeps the job.", podsOf(j)), m.verb(j, "Suspend", "suspend", "--wait"))
 }
 

@@ -2,8 +2,11 @@ package view
 
 import (
 	"fmt"
+	"strings"
+	"time"
 
 	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/workload"
 )
 
 // PausedFinding tells of an object that reconcilers leave alone. The kind is as kubectl takes it.
@@ -14,11 +17,6 @@ func PausedFinding(namespace, kind, name string) Finding {
 	}
 }
 
-// RefusedFinding is the cause and remedy for a child that the API server has refused.
-func RefusedFinding() Finding {
-	return Finding{Cause: Refused, Remedy: "correct what the server names; the write is tried again"}
-}
-
 // QuotaFinding is the cause and remedy for a minimum that exceeds what is left of a quota, or even all of it.
 func QuotaFinding(namespace string, exceedsAll bool) Finding {
 	quotas := "see kubectl describe resourcequota -n " + namespace
@@ -26,4 +24,20 @@ func QuotaFinding(namespace string, exceedsAll bool) Finding {
 		return Finding{Cause: NeverFits, Remedy: "ask for less, or have the quota raised; " + quotas}
 	}
 	return Finding{Cause: WaitingForQuota, Remedy: "it starts when other pods of the namespace end, or the quota is raised; " + quotas}
+}
+
+// AddProblem relays from the job's status what only the API server could tell a reconciler.
+// The reason is a workload.Problem's. That the job's gang waits for quota is left to the gang plugin.
+func (j *Job) AddProblem(reason, message string, since time.Time) {
+	var f Finding
+	switch {
+	case reason == workload.ReasonRefused:
+		f = Finding{Cause: Refused, Remedy: "correct what the server names; the write is tried again"}
+	case reason == workload.ReasonWaitingForQuota && strings.Contains(message, "exceeded quota"):
+		f = QuotaFinding(j.Namespace, false)
+	default:
+		return
+	}
+	f.Subject, f.Detail, f.Since = "job "+j.Name, message, since
+	j.Add(f)
 }

@@ -104,7 +104,7 @@ type Job struct {
 	Updated Count `json:"-"`
 	// StartOrder lists the roles in the steps by which they start. It is empty if all start at once.
 	StartOrder [][]string `json:"-"`
-	// Gangs names the PodGangs that have gated pods.
+	// Gangs names the PodGangs that have gated or missing pods.
 	Gangs []string `json:"-"`
 	// Remaining counts the pods that exist, terminating ones too.
 	Remaining int `json:"-"`
@@ -116,7 +116,7 @@ type Job struct {
 	Done bool `json:"-"`
 	// Seen says that a reconciler has acted on the present spec.
 	Seen bool `json:"-"`
-	// Stalled says what cannot happen without a reconciler, or is empty.
+	// Stalled says what waits for a reconciler, or is empty.
 	Stalled string `json:"-"`
 	// Foreign says that another operator runs the job.
 	Foreign bool `json:"-"`
@@ -233,7 +233,7 @@ func (c Cause) rank() int {
 
 // Outside reports whether something other than a reconciler must change first.
 func (c Cause) Outside() bool {
-	return c == Misconfigured || c == NeverFits || c == WaitingForCapacity
+	return c == Misconfigured || c == NeverFits || c == WaitingForQuota || c == WaitingForCapacity
 }
 
 // Title is the cause in words.

@@ -50,7 +50,7 @@ func podStatus(pod *corev1.Pod) string {
 }
 
 // PodFindings explains the pods of one role that are past their gate and not
-// ready, one finding for each kind of trouble. Those that wait for a parent are left to the job's kind.
+// ready, one finding for each kind of trouble. It leaves out those that wait for a parent.
 func PodFindings(role string, pods []*corev1.Pod) []Finding {
 	var findings []Finding
 	position, alike := map[string]int{}, map[string]int{}
@@ -93,4 +93,16 @@ func podFinding(pod *corev1.Pod) Finding {
 		f.Detail = pod.Name + " has a node, and its containers have yet to start"
 	}
 	return f
+}
+
+// startOrderFindings explains the pods of one role whose init container waits for other pods.
+func startOrderFindings(role string, pods []*corev1.Pod, awaits func(role string) string) []Finding {
+	waiting := kube.Filter(pods, func(pod *corev1.Pod) bool { return podStatus(pod) == "WaitingForParents" })
+	if len(waiting) == 0 {
+		return nil
+	}
+	return []Finding{{
+		Cause: StartOrder, Subject: Plural(len(waiting), "pod") + " of role " + role, Detail: awaits(role), Since: waiting[0].CreationTimestamp.Time,
+		Remedy: fmt.Sprintf("if this lasts, see kubectl logs -n %s %s -c %s", waiting[0].Namespace, waiting[0].Name, podspec.Waiter),
+	}}
 }

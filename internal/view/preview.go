@@ -13,14 +13,14 @@ import (
 type Preview struct {
 	// Levels are those of the network that the jobs pack by, widest first.
 	Levels []string
-	Pods   []Landing
+	Pods   []Placement
 	// Evicts and Findings are a Forecast's.
 	Evicts   []string
 	Findings []Finding
 }
 
-// Landing is one pod of a Preview.
-type Landing struct {
+// Placement is one pod of a Preview.
+type Placement struct {
 	// Pod is the hostname, since the name gets a suffix only with its owner's UID.
 	Pod string
 	// Node is empty if the pod would wait.
@@ -29,7 +29,7 @@ type Landing struct {
 	Domains map[string]string
 }
 
-// WritePreview prints the pods that have room, and why the others have none.
+// WritePreview prints the pods that fit, and why the others do not.
 func WritePreview(w io.Writer, p Preview) error {
 	table := Table{Header: slices.Concat([]string{"POD", "NODE"}, p.Levels)}
 	for i := range table.Header {

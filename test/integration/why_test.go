@@ -166,7 +166,7 @@ func TestControlCharactersNeverReachTheTerminal(t *testing.T) {
 func TestWhySaysWhenNothingIsReconciling(t *testing.T) {
 	w := onDemand(t)
 	w.create(w.wholeNodes("s", 1))
-	w.whySays("s", view.NotReconciled, "s-0-w has 0 pods where 1 are wanted", "no agent is running", "kubectl grove reconcile s -n "+w.ns)
+	w.whySays("s", view.NotReconciled, "1 pod is missing, and the Grove agent is not running", "kubectl grove reconcile s -n "+w.ns)
 	w.must(contains(w.succeeded(w.runAs(w.tenant("view"), "", "job", "why", "s")).stdout, "no reconciler has acted", "ask a cluster administrator"))
 
 	w.settle()

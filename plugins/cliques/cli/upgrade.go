@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -11,10 +12,15 @@ import (
 	"github.com/kubectl-grove/grove/plugins/cliques/podgangset"
 )
 
-// Upgrade turns a PodGangSet into a PodCliqueSet, and returns any other document as it is.
+// Upgrade turns a PodGangSet into a PodCliqueSet, and returns any other document as it is. It refuses
+// a kind that the API group does not have, since no other operator adds kinds to that group.
 func (Kind) Upgrade(doc manifest.Document) (manifest.Document, error) {
 	old := doc.Object
-	if old.GroupVersionKind() != api.GroupVersion().WithKind(podgangset.Kind) {
+	known := []string{api.KindSet, api.KindGroup, api.KindClique, podgangset.Kind, "ClusterTopology", "ClusterTopologyBinding"}
+	switch kind := old.GroupVersionKind(); {
+	case kind.Group == api.Group && !slices.Contains(known, kind.Kind):
+		return doc, doc.Locate(field.NotSupported(field.NewPath("kind"), kind.Kind, []string{api.KindSet}))
+	case kind != api.GroupVersion().WithKind(podgangset.Kind):
 		return doc, nil
 	}
 	set, warnings, err := podgangset.Convert(old)

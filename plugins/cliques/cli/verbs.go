@@ -12,7 +12,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/job"
-	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/view"
 	"github.com/kubectl-grove/grove/plugins/cliques/api"
 	"github.com/kubectl-grove/grove/plugins/cliques/plan"
@@ -20,18 +19,14 @@ import (
 
 var errForeign = errors.New("NVIDIA's operator runs this job, and cannot do that; see kubectl grove install --take-over")
 
-func setOf(j *view.Job) *api.PodCliqueSet {
-	return j.Object.(*api.PodCliqueSet) //nolint:forcetypeassert // View made it
-}
-
 // Scale resizes the set, or a role's clique or scaling group in each of its replicas.
 func (Kind) Scale(ctx context.Context, reader client.Reader, j *view.Job, to job.Scaling, now time.Time) (edits []job.Edit, warnings []string, err error) {
-	set := setOf(j).DeepCopy()
-	children, err := readChildren(ctx, reader, set.Namespace, kube.JobLabels(set.Name), true)
+	set := setOf(j.Object).DeepCopy()
+	children, err := observe(ctx, reader, job.Query{Namespace: set.Namespace}, set)
 	if err != nil {
 		return nil, nil, err
 	}
-	observed := plan.Observe(set, children[client.ObjectKeyFromObject(set)])
+	observed := children[0]
 	if to.Role == "" {
 		set.Spec.Replicas, edits = to.Size, []job.Edit{{Object: set, Size: to.Size}}
 	} else if edits, warnings, err = scaleRole(set, observed, to); err != nil {
@@ -124,7 +119,7 @@ func (Kind) Suspend(j *view.Job, suspend bool) (job.Edit, error) {
 
 // Restart stamps the set, which changes the templates' hashes and so starts an update.
 func (Kind) Restart(j *view.Job, role string, now time.Time) (job.Edit, error) {
-	set := setOf(j)
+	set := setOf(j.Object)
 	roles, err := j.RolesNamed(role)
 	switch {
 	case err != nil:

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"errors"
-	"fmt"
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,62 +12,46 @@ import (
 	"github.com/kubectl-grove/grove/plugins/training/api"
 )
 
-// Build makes a training job from flags. The sketch's one role describes a worker.
-func Build(sketch job.Sketch) (obj client.Object, warnings []string, err error) {
-	built, err := build(sketch, sketch.Training)
-	if err != nil {
-		return nil, nil, err
-	}
-	var errs []error
-	for _, invalid := range built.Validate() {
-		errs = append(errs, invalid)
-	}
-	for _, warning := range built.Warnings() {
-		warnings = append(warnings, warning.String())
-	}
-	return built, warnings, errors.Join(errs...)
-}
+// Framework is the name of the main container too.
+func (k Kind) Framework() string { return k.framework.Container }
 
-func build(sketch job.Sketch, t *job.TrainingSketch) (api.Job, error) {
-	meta := metav1.ObjectMeta{Name: sketch.Name}
-	if sketch.Pack != "" {
-		meta.Annotations = map[string]string{api.AnnotationPack: sketch.Pack, api.AnnotationTopologyName: sketch.Topology}
+// Build makes a training job from flags.
+func (k Kind) Build(options job.CreateOptions) (client.Object, error) {
+	meta := metav1.ObjectMeta{Name: options.Name}
+	if options.Pack != "" {
+		meta.Annotations = map[string]string{api.AnnotationPack: options.Pack, api.AnnotationTopologyName: options.Topology}
 	}
-	if t.GangRestart {
+	if options.GangRestart {
 		metav1.SetMetaDataAnnotation(&meta, api.AnnotationGangRestart, "on")
 	}
-	policy := api.RunPolicy{BackoffLimit: &t.BackoffLimit}
-	replicas := func(f api.Framework, count int32, resources corev1.ResourceRequirements) api.ReplicaSpec {
+	policy := api.RunPolicy{BackoffLimit: &options.BackoffLimit}
+	replicas := func(count int32, resources corev1.ResourceRequirements) api.ReplicaSpec {
 		return api.ReplicaSpec{Replicas: &count, Template: corev1.PodTemplateSpec{Spec: corev1.PodSpec{
-			PriorityClassName: sketch.PriorityClass,
-			Containers:        []corev1.Container{{Name: f.Container, Image: sketch.Roles[0].Image, Command: sketch.Command, Env: sketch.Env, Resources: resources}},
+			PriorityClassName: options.PriorityClass,
+			Containers:        []corev1.Container{{Name: k.framework.Container, Image: options.Roles[0].Image, Command: options.Command, Env: options.Env, Resources: resources}},
 		}}}
 	}
-	resources := sketch.Roles[0].Resources
+	workers, resources := options.Roles[0].Pods, options.Roles[0].Resources
 
-	switch t.Framework {
-	case "tensorflow":
-		if t.Processes > 0 {
+	if k.framework.Kind == api.KindTFJob {
+		if options.Processes > 0 {
 			return nil, errors.New("--nproc-per-node is for pytorch; TensorFlow drives a pod's GPUs from one process")
 		}
-		specs := map[api.ReplicaType]api.ReplicaSpec{api.Worker: replicas(api.TensorFlow(), t.Workers, resources)}
-		if t.Servers > 0 {
-			specs[api.PS] = replicas(api.TensorFlow(), t.Servers, corev1.ResourceRequirements{Requests: resources.Requests})
+		specs := map[api.ReplicaType]api.ReplicaSpec{api.Worker: replicas(workers, resources)}
+		if options.Servers > 0 {
+			specs[api.PS] = replicas(options.Servers, corev1.ResourceRequirements{Requests: resources.Requests})
 		}
 		return &api.TFJob{ObjectMeta: meta, Spec: api.TFJobSpec{TFReplicaSpecs: specs, RunPolicy: policy}}, nil
-	case "pytorch":
-		if t.Servers > 0 {
-			return nil, errors.New("--ps is for tensorflow; PyTorch has no parameter servers")
-		}
-		spec := api.PyTorchJobSpec{RunPolicy: policy, PyTorchReplicaSpecs: map[api.ReplicaType]api.ReplicaSpec{api.Master: replicas(api.PyTorch(), 1, resources)}}
-		if t.Workers > 1 {
-			spec.PyTorchReplicaSpecs[api.Worker] = replicas(api.PyTorch(), t.Workers-1, resources)
-		}
-		if t.Processes > 0 {
-			spec.NprocPerNode = strconv.Itoa(int(t.Processes))
-		}
-		return &api.PyTorchJob{ObjectMeta: meta, Spec: spec}, nil
-	default:
-		return nil, fmt.Errorf("--framework=%q: choose tensorflow or pytorch", t.Framework)
 	}
+	if options.Servers > 0 {
+		return nil, errors.New("--ps is for tensorflow; PyTorch has no parameter servers")
+	}
+	spec := api.PyTorchJobSpec{RunPolicy: policy, PyTorchReplicaSpecs: map[api.ReplicaType]api.ReplicaSpec{api.Master: replicas(1, resources)}}
+	if workers > 1 {
+		spec.PyTorchReplicaSpecs[api.Worker] = replicas(workers-1, resources)
+	}
+	if options.Processes > 0 {
+		spec.NprocPerNode = strconv.Itoa(int(options.Processes))
+	}
+	return &api.PyTorchJob{ObjectMeta: meta, Spec: spec}, nil
 }

@@ -8,10 +8,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/kubectl-grove/grove/internal/kube"
-	"github.com/kubectl-grove/grove/internal/podspec"
 	"github.com/kubectl-grove/grove/internal/view"
+	"github.com/kubectl-grove/grove/internal/workload"
 	"github.com/kubectl-grove/grove/plugins/training/api"
 	"github.com/kubectl-grove/grove/plugins/training/plan"
 )
@@ -19,29 +20,35 @@ import (
 // overdueAfter is how long past its grace period a pod may take to go before that is worth a word.
 const overdueAfter = 30 * time.Second
 
-func invalid(name string, cause error) view.Finding {
-	return view.Finding{Cause: view.Misconfigured, Subject: "job " + name, Detail: cause.Error(), Remedy: "correct that; until then its pods are left as they are"}
+// addFindings explains what only a training job can suffer from.
+func addFindings(j *view.Job, p *plan.Plan, now time.Time) {
+	switch leaving := p.Slots(plan.Leaving, plan.Outdated); {
+	case p.Status.Finished():
+		j.Add(append(failure(p.Job, &p.Status), lingering(p)...)...)
+		return
+	case p.Job.Policy().Suspend:
+		return
+	case p.Job.Policy().ManagedBy == api.ManagedByMultiKueue:
+		j.Add(view.Finding{Cause: view.Held, Subject: "job " + j.Name, Detail: "its managedBy leaves it to MultiKueue, which runs it in another cluster"})
+	case j.Foreign:
+	case len(leaving) > 0:
+		j.Add(replacement(p, leaving, now))
+	case p.EditPending():
+		j.Add(view.Finding{
+			Cause: view.Outdated, Subject: view.Plural(len(p.Slots(plan.Live)), "pod"), Detail: "the job was edited while it ran, and they keep the earlier spec",
+			Notes:  []string{"If one of them has to be replaced, all are replaced with the new spec"},
+			Remedy: fmt.Sprintf("to apply the edit, run kubectl grove job restart %s -n %s", j.Name, j.Namespace),
+		})
+	}
+	addProblem(j, p.Job.State())
 }
 
-// findings explains everything but gated pods, which are the gang plugin's to explain.
-func findings(p *plan.Plan, foreign bool, now time.Time) []view.Finding {
-	name, namespace := p.Job.GetName(), p.Job.GetNamespace()
-	switch {
-	case p.Status.Finished():
-		return append(failure(p.Job, &p.Status), lingering(p)...)
-	case p.Job.Policy().Suspend:
-		return []view.Finding{{Cause: view.Held, Subject: "job " + name, Detail: "it is suspended", Remedy: fmt.Sprintf("kubectl grove job resume %s -n %s", name, namespace)}}
-	case p.Job.Policy().ManagedBy == api.ManagedByMultiKueue:
-		return []view.Finding{{Cause: view.Held, Subject: "job " + name, Detail: "its managedBy leaves it to MultiKueue, which runs it in another cluster"}}
+func addProblem(j *view.Job, stored *api.JobStatus) {
+	if c := stored.Conditions.Find(api.Waiting); c != nil && stored.ObservedGeneration == j.Object.GetGeneration() {
+		// A reason of the gang's may be Refused too, and is the gang plugin's to explain.
+		reason := map[string]string{api.ReasonChildRefused: workload.ReasonRefused, api.ReasonWaitingForQuota: workload.ReasonWaitingForQuota}[c.Reason]
+		j.AddProblem(reason, c.Message, ptr.Deref(c.LastTransitionTime, metav1.Time{}).Time)
 	}
-	found := refusal(p.Job, p.Job.State())
-	for _, role := range p.Roles {
-		found = append(found, roleFindings(role)...)
-	}
-	if leaving := p.Slots(plan.Leaving, plan.Outdated); len(leaving) > 0 && !foreign {
-		found = append(found, replacement(p, leaving, now))
-	}
-	return found
 }
 
 func failure(job metav1.Object, status *api.JobStatus) []view.Finding {
@@ -73,49 +80,9 @@ func lingering(p *plan.Plan) []view.Finding {
 	}}
 }
 
-// refusal relays what only the API server could tell a reconciler.
-func refusal(job metav1.Object, stored *api.JobStatus) []view.Finding {
-	c := stored.Conditions.Find(api.Waiting)
-	if c == nil || stored.ObservedGeneration != job.GetGeneration() {
-		return nil
-	}
-	var f view.Finding
-	switch c.Reason {
-	case api.ReasonChildRefused:
-		f = view.RefusedFinding()
-	case api.ReasonWaitingForQuota, api.ReasonOverQuota:
-		f = view.QuotaFinding(job.GetNamespace(), c.Reason == api.ReasonOverQuota)
-	default:
-		return nil
-	}
-	f.Subject, f.Detail = "job "+job.GetName(), c.Message
-	if c.LastTransitionTime != nil {
-		f.Since = c.LastTransitionTime.Time
-	}
-	return []view.Finding{f}
-}
-
-func roleFindings(role *plan.Role) []view.Finding {
-	var pods, waiting []*corev1.Pod
-	for _, slot := range role.In(plan.Live) {
-		if pods = append(pods, slot.Pod); slot.Pod.Spec.NodeName != "" && podspec.AwaitsParents(slot.Pod) && kube.PodCrash(slot.Pod) == nil {
-			waiting = append(waiting, slot.Pod)
-		}
-	}
-	found := view.PodFindings(role.Name, pods)
-	if len(waiting) > 0 {
-		found = append(found, view.Finding{
-			Cause: view.StartOrder, Subject: view.Plural(len(waiting), "pod") + " of role " + role.Name, Since: waiting[0].CreationTimestamp.Time,
-			Detail: "they start once the master's name resolves, which it does when that pod has an address",
-			Remedy: fmt.Sprintf("if this lasts, see kubectl logs -n %s %s -c %s", waiting[0].Namespace, waiting[0].Name, podspec.Waiter),
-		})
-	}
-	return found
-}
-
 // replacement speaks of the pod that will be the last to go.
 func replacement(p *plan.Plan, leaving []*plan.Slot, now time.Time) view.Finding {
-	f := view.Finding{Cause: view.Replacing, Subject: view.Plural(len(leaving), "pod"), Detail: "a restart was asked for"}
+	f := view.Finding{Cause: view.Replacing, Subject: view.Plural(len(leaving), "pod"), Detail: "the job was restarted or edited"}
 	if c := p.Status.Conditions.Find(api.Restarting); c != nil {
 		f.Detail = c.Message
 	}
@@ -123,11 +90,11 @@ func replacement(p *plan.Plan, leaving []*plan.Slot, now time.Time) view.Finding
 		pod := slot.Pod
 		switch overdue, due := kube.Deleting(pod) && now.After(pod.DeletionTimestamp.Add(overdueAfter)), p.ReplacedAt(slot); {
 		case overdue && len(pod.Finalizers) > 0:
-			f.Notes = []string{fmt.Sprintf("Pod %s keeps its name from a successor because of the finalizer %s", pod.Name, pod.Finalizers[0])}
+			f.Notes = []string{fmt.Sprintf("Pod %s is stuck Terminating because of the finalizer %s", pod.Name, pod.Finalizers[0])}
 			f.Remedy = "see that whoever added the finalizer runs"
 			return f
 		case overdue:
-			f.Notes = []string{fmt.Sprintf("Pod %s keeps its name from a successor because node %s has not confirmed its end", pod.Name, pod.Spec.NodeName)}
+			f.Notes = []string{fmt.Sprintf("Pod %s is stuck Terminating on unreachable node %s", pod.Name, pod.Spec.NodeName)}
 			f.Remedy = fmt.Sprintf("once you know that the node is down, run kubectl delete pod -n %s %s --force", pod.Namespace, pod.Name)
 			return f
 		case due.After(now) && !kube.Deleting(pod):

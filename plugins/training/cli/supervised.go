@@ -10,75 +10,49 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/job"
 	"github.com/kubectl-grove/grove/internal/kube"
-	"github.com/kubectl-grove/grove/internal/kube/manifest"
 	"github.com/kubectl-grove/grove/internal/view"
+	"github.com/kubectl-grove/grove/internal/workload"
+	"github.com/kubectl-grove/grove/plugins/training/aimaster"
 	aimasterapi "github.com/kubectl-grove/grove/plugins/training/aimaster/api"
-	"github.com/kubectl-grove/grove/plugins/training/api"
 )
 
 // Supervised is the job.Kind of AIMaster's TFJob. Its verbs act on the native job, which edits of its own would not reach.
 type Supervised struct{ Native Kind }
 
-// GroupVersionKind identifies the kind.
-func (Supervised) GroupVersionKind() schema.GroupVersionKind {
-	return aimasterapi.GroupVersion().WithKind(aimasterapi.Kind)
+// Info is the kind's entry in the registry.
+func (Supervised) Info() workload.Kind { return aimaster.Kind() }
+
+// New returns an empty job.
+func (Supervised) New() client.Object { return &aimasterapi.TFJob{} }
+
+func wrapperOf(obj client.Object) *aimasterapi.TFJob {
+	return obj.(*aimasterapi.TFJob) //nolint:forcetypeassert // New made it
 }
 
-// Names are one that is not Kubeflow's too, and those that kubectl knows.
-func (Supervised) Names() []string { return []string{"aimaster", "tfjob", "tfjobs"} }
-
-// Upgrade has nothing to do: there is one version.
-func (Supervised) Upgrade(doc manifest.Document) (manifest.Document, error) { return doc, nil }
-
-// Lint decodes a job strictly and applies every rule that needs no cluster.
-func (Supervised) Lint(doc manifest.Document, stored *unstructured.Unstructured) (warnings []string, err error) {
-	var wanted aimasterapi.TFJob
-	if err := doc.Decode(&wanted); err != nil {
-		return nil, err
+// Validate applies every rule that needs no cluster.
+func (Supervised) Validate(obj, stored client.Object) ([]job.Warning, field.ErrorList) {
+	warnings := job.Warnings(wrapperOf(obj).Warnings())
+	if stored != nil && wrapperOf(stored).Status.StartTime != nil {
+		warnings = append(warnings, job.Warning{
+			Path: field.NewPath("spec"), Text: "training has begun, and no edit reaches it; use job scale or job suspend, or delete the job and create it anew",
+		})
 	}
-	remarks := wanted.Warnings()
-	if stored != nil {
-		if _, started, _ := unstructured.NestedString(stored.Object, "status", "startTime"); started {
-			remarks = append(remarks, api.Warning{Path: field.NewPath("spec"), Text: "training has begun, and no edit reaches it; use job scale or job suspend, or delete the job and create it anew"})
-		}
-	}
-	return located(doc, remarks, wanted.Validate())
+	return warnings, wrapperOf(obj).Validate()
 }
 
-func nativeOf(obj *unstructured.Unstructured) (*api.TFJob, error) {
-	var wrapper aimasterapi.TFJob
-	err := runtime.DefaultUnstructuredConverter.FromUnstructured(obj.Object, &wrapper)
-	return wrapper.Training(), err
+// ValidateLevels checks the native job.
+func (s Supervised) ValidateLevels(obj client.Object, topology workload.Topology) ([]job.Warning, field.ErrorList) {
+	return s.Native.ValidateLevels(wrapperOf(obj).Training(), topology)
 }
 
-// Vet checks the native job.
-func (Supervised) Vet(ctx context.Context, reader client.Reader, in job.Input) (warnings []string, err error) {
-	native, err := nativeOf(in.Object)
-	if err != nil {
-		return nil, err
-	}
-	return vet(ctx, reader, native, in)
-}
-
-// Preview is that of the native jobs, before any supervisor has edited them.
-func (s Supervised) Preview(ctx context.Context, trial client.Client, jobs []*unstructured.Unstructured, image string, now time.Time) (view.Preview, error) {
-	var natives []api.Job
-	for _, obj := range jobs {
-		native, err := nativeOf(obj)
-		if err != nil {
-			return view.Preview{}, err
-		}
-		natives = append(natives, native)
-	}
-	return s.Native.preview(ctx, trial, natives, image, now)
+// Describe plans the native job, as it is before any supervisor has edited it.
+func (s Supervised) Describe(ctx context.Context, reader client.Reader, obj client.Object, image string, now time.Time) (workload.Workload, error) {
+	return s.Native.Describe(ctx, reader, wrapperOf(obj).Training(), image, now)
 }
 
 // View shows each job as its native one, with the supervisor beside the roles.
@@ -98,7 +72,7 @@ func (s Supervised) View(ctx context.Context, reader client.Reader, q job.Query,
 	}
 	var jobs []*view.Job
 	for _, wrapper := range kube.Pointers(wrappers.Items) {
-		wrapper.SetGroupVersionKind(s.GroupVersionKind())
+		wrapper.SetGroupVersionKind(s.Info().GroupVersionKind)
 		var native *view.Job
 		if i := slices.IndexFunc(natives, func(j *view.Job) bool { return metav1.IsControlledBy(j.Object, wrapper) }); i >= 0 &&
 			(!kube.Deleting(natives[i].Object) || !wrapper.Status.Finished()) {
@@ -111,7 +85,7 @@ func (s Supervised) View(ctx context.Context, reader client.Reader, q job.Query,
 		taken := slices.ContainsFunc(natives, func(j *view.Job) bool {
 			return j.Namespace == wrapper.Namespace && j.Name == wrapper.Name && !metav1.IsControlledBy(j.Object, wrapper)
 		})
-		jobs = append(jobs, describeSupervised(wrapper, native, pod, taken))
+		jobs = append(jobs, viewOfSupervised(wrapper, native, pod, taken))
 	}
 	return jobs, nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/view"
+	"github.com/kubectl-grove/grove/plugins/training"
 	aimasterapi "github.com/kubectl-grove/grove/plugins/training/aimaster/api"
 	"github.com/kubectl-grove/grove/plugins/training/api"
 	"github.com/kubectl-grove/grove/plugins/training/plan"
@@ -17,9 +18,9 @@ import (
 
 const supervisorRole = "aimaster"
 
-// describeSupervised takes the view of the native job, and the supervisor's pod. Either may be nil.
+// viewOfSupervised takes the view of the native job, and the supervisor's pod. Either may be nil.
 // Taken says that an unrelated TFJob has the name that the native job needs.
-func describeSupervised(wrapper *aimasterapi.TFJob, native *view.Job, pod *corev1.Pod, taken bool) *view.Job {
+func viewOfSupervised(wrapper *aimasterapi.TFJob, native *view.Job, pod *corev1.Pod, taken bool) *view.Job {
 	resource := "tfjob." + aimasterapi.Group
 	j := &view.Job{Replicas: view.Count{Wanted: 1}}
 	if native != nil {
@@ -37,10 +38,10 @@ func describeSupervised(wrapper *aimasterapi.TFJob, native *view.Job, pod *corev
 	j.RoleOf = func(pod *corev1.Pod) string { return cmp.Or(pod.Labels[api.LabelReplicaType], supervisorRole) }
 
 	if wrapper.Supervised() {
-		describeSupervisor(j, wrapper, pod)
+		addSupervisor(j, wrapper, pod)
 	}
 	if native == nil {
-		describeUnstarted(j, wrapper, pod)
+		addUnstarted(j, wrapper, pod)
 	} else {
 		j.Tree.Append(native.Tree)
 		// A wait is over only once the job's own status says so too.
@@ -48,10 +49,10 @@ func describeSupervised(wrapper *aimasterapi.TFJob, native *view.Job, pod *corev
 		run.Ended = run.Ended && wrapper.Status.Finished()
 		j.Run, j.Done = &run, native.Done && (run.Ended || wrapper.Status.Conditions.Is(api.Running))
 		if native.Run.Ended && !run.Ended {
-			j.Stalled = "only a reconciler records its end"
+			j.Stalled = "its end has yet to be recorded"
 		}
 	}
-	markOutsideStates(j, resource)
+	j.Finish()
 	return j
 }
 
@@ -60,7 +61,7 @@ func trainsFor(pod *corev1.Pod, native string) bool {
 	return owner != nil && owner.APIVersion == api.GroupVersion().String() && owner.Kind == api.KindTFJob && owner.Name == native
 }
 
-func describeSupervisor(j *view.Job, wrapper *aimasterapi.TFJob, pod *corev1.Pod) {
+func addSupervisor(j *view.Job, wrapper *aimasterapi.TFJob, pod *corev1.Pod) {
 	node, over := &view.Node{Name: supervisorRole}, j.State.Over() || wrapper.Status.Finished()
 	if pod != nil {
 		node.Append(podNode(pod))
@@ -86,7 +87,7 @@ func describeSupervisor(j *view.Job, wrapper *aimasterapi.TFJob, pod *corev1.Pod
 	}
 }
 
-func describeUnstarted(j *view.Job, wrapper *aimasterapi.TFJob, pod *corev1.Pod) {
+func addUnstarted(j *view.Job, wrapper *aimasterapi.TFJob, pod *corev1.Pod) {
 	stored, training := &wrapper.Status.JobStatus, wrapper.Training()
 	training.Status = *stored
 	j.Run, j.Foreign = runOf(training, stored), stored.Foreign()
@@ -99,8 +100,7 @@ func describeUnstarted(j *view.Job, wrapper *aimasterapi.TFJob, pod *corev1.Pod)
 		return
 	}
 	if err := kube.FirstErrors(wrapper.Validate()); err != nil {
-		j.State = view.Invalid
-		j.Add(invalid(j.Name, err))
+		j.MarkInvalid(err, nil, podNode)
 		return
 	}
 	if j.State = view.Waiting; training.Policy().Suspend {
@@ -114,12 +114,12 @@ func describeUnstarted(j *view.Job, wrapper *aimasterapi.TFJob, pod *corev1.Pod)
 		j.Tree.Append(&view.Node{Name: role.Name, Status: "NotCreated", Pods: count})
 		j.Roles = append(j.Roles, view.Role{Name: role.Name, Pods: count, Size: role.Size})
 	}
-	j.Add(refusal(wrapper, stored)...)
+	addProblem(j, stored)
 	switch {
 	case pod == nil && wrapper.Supervised(), pod != nil && kube.PodFinished(pod):
-		j.Stalled = "only a reconciler starts its supervisor"
+		j.Stalled = "its supervisor pod has yet to be started"
 	case !wrapper.Supervised() || (pod.Status.Phase == corev1.PodRunning && wrapper.Annotations[aimasterapi.AnnotationReady] == "ready"):
-		j.Stalled = "only a reconciler creates its native job"
+		j.Stalled = "its native job has yet to be created"
 	case pod.Status.Phase == corev1.PodRunning:
 		j.Add(view.Finding{
 			Cause: view.StartOrder, Subject: "job " + j.Name, Since: pod.CreationTimestamp.Time,

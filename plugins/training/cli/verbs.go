@@ -16,6 +16,7 @@ import (
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/view"
 	"github.com/kubectl-grove/grove/plugins/training/api"
+	"github.com/kubectl-grove/grove/plugins/training/plan"
 )
 
 // changeable returns a job from View, unless it has ended.
@@ -23,7 +24,7 @@ func changeable(j *view.Job) (api.Job, error) {
 	if j.State.Over() {
 		return nil, j.ErrOver()
 	}
-	return j.Object.(api.Job), nil //nolint:forcetypeassert // View made it
+	return jobOf(j.Object), nil
 }
 
 // Scale resizes a replica type, by default the workers.
@@ -55,30 +56,23 @@ func (k Kind) Scale(_ context.Context, _ client.Reader, j *view.Job, to job.Scal
 	if warning := scalingWarning(stored, role, to.Size); warning != "" && to.Size != role.Size {
 		warnings = append(warnings, warning)
 	}
-	patch := fmt.Appendf(nil, `{"spec":{%q:{%q:{"replicas":%d}}}}`, k.Framework.ReplicasField, role.Key, to.Size)
+	patch := fmt.Appendf(nil, `{"spec":{%q:{%q:{"replicas":%d}}}}`, k.framework.ReplicasField, role.Key, to.Size)
 	return []job.Edit{{Object: stored, Patch: patch}}, warnings, nil
 }
 
 func scalingWarning(stored api.Job, role *api.Role, size int32) string {
-	switch stored := stored.(type) {
-	case *api.TFJob:
-		if stored.Spec.EnableDynamicWorker && role.Type == api.Worker {
-			return ""
-		}
-	case *api.PyTorchJob:
-		if elastic := stored.Spec.ElasticPolicy; elastic != nil && len(elastic.Metrics) > 0 {
+	if torch, ok := stored.(*api.PyTorchJob); ok && torch.Spec.ElasticPolicy != nil {
+		if len(torch.Spec.ElasticPolicy.Metrics) > 0 {
 			return "the job has an autoscaler, which will change its size again"
-		} else if elastic != nil {
-			if least, most := stored.ElasticBounds(); size < least || size > most {
-				return fmt.Sprintf("the job's elasticPolicy allows %d to %d pods to take part", least, most)
-			}
-			return ""
+		}
+		if least, most := torch.ElasticBounds(); size < least || size > most {
+			return fmt.Sprintf("the job's elasticPolicy allows %d to %d pods to take part", least, most)
 		}
 	}
-	if stored.Policy().Suspend {
+	if plan.Resizable(stored, role.Name) || stored.Policy().Suspend || stored.State().Foreign() {
 		return ""
 	}
-	return "the pods that exist were told of the old size; to give all the new one, run kubectl grove job restart " + stored.GetName()
+	return "every pod must know the job's size, so all pods are replaced"
 }
 
 // Suspend sets spec.runPolicy.suspend, which Kubeflow's operator honours too.

@@ -1,0 +1,53 @@
+package job
+
+import (
+	"context"
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubectl-grove/grove/internal/kube"
+)
+
+// Query picks jobs. An empty field picks all.
+type Query struct {
+	Namespace, Name string
+	Selector        labels.Selector
+	// Brief lets a kind leave out the objects that it would read only to put them in the tree.
+	Brief bool
+}
+
+// ListOptions selects the jobs themselves.
+func (q Query) ListOptions() []client.ListOption {
+	opts := []client.ListOption{client.InNamespace(q.Namespace)}
+	if q.Name != "" {
+		opts = append(opts, client.MatchingFields{"metadata.name": q.Name})
+	}
+	if q.Selector != nil {
+		opts = append(opts, client.MatchingLabelsSelector{Selector: q.Selector})
+	}
+	return opts
+}
+
+// ListChildren fills the lists at the same time, with one request for each.
+func (q Query) ListChildren(ctx context.Context, reader client.Reader, selector client.MatchingLabels, lists ...client.ObjectList) error {
+	err := kube.All(lists, func(list client.ObjectList) error {
+		return reader.List(ctx, list, client.InNamespace(q.Namespace), selector)
+	})
+	if err != nil {
+		return fmt.Errorf("list the jobs' children: %w", kube.Flatten(err)[0])
+	}
+	return nil
+}
+
+// ByJob groups children by their namespace and the label that names their job.
+func ByJob[T metav1.Object](children []T, label string) map[client.ObjectKey][]T {
+	jobs := map[client.ObjectKey][]T{}
+	for _, child := range children {
+		key := client.ObjectKey{Namespace: child.GetNamespace(), Name: child.GetLabels()[label]}
+		jobs[key] = append(jobs[key], child)
+	}
+	return jobs
+}

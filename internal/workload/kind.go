@@ -1,0 +1,36 @@
+package workload
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/kubectl-grove/grove/internal/kube"
+)
+
+// Kind is the fixed facts of one kind of job, for the code that handles all kinds alike.
+type Kind struct {
+	schema.GroupVersionKind
+	// Resource is the plural in the API's paths.
+	Resource string
+	// Names are what users may write in KIND/NAME, in lower case. The first is that of no other kind.
+	Names []string
+	// SuspendField is the path of the boolean that suspends a job.
+	SuspendField []string
+	// CompletionField is the path of the time at which a job has ended. It is nil for a kind whose jobs never end.
+	CompletionField []string
+	// Parts are the children that hold what the job's spec does not, such as the size that a role was scaled to. Owners come first.
+	Parts []schema.GroupResource
+}
+
+// Kinds is the registry of job kinds, which the main packages put together.
+type Kinds []Kind
+
+// ControllerOf returns the name of the job that controls an object directly, or "".
+func (ks Kinds) ControllerOf(obj metav1.Object) string {
+	for _, kind := range ks {
+		if name := kube.ControllerName(obj, kind.GroupVersionKind); name != "" {
+			return name
+		}
+	}
+	return ""
+}
