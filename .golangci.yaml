@@ -80,8 +80,6 @@ linters:
           list-mode: lax
           allow:
             - github.com/kubectl-grove/grove/plugins/storage
-            - github.com/kubectl-grove/grove/plugins/training/api
-            - github.com/kubectl-grove/grove/plugins/training/aimaster/api
           deny: *other-plugins
         backup-imports-only-apis:
           files: ["**/plugins/backup/**"]

@@ -14,6 +14,7 @@ import (
 	"github.com/kubectl-grove/grove/internal/job"
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/view"
+	"github.com/kubectl-grove/grove/internal/workload"
 )
 
 // Host is what a plugin's commands get from the root command, so that they behave as its own do.
@@ -34,6 +35,9 @@ func (h Host) ErrOut() io.Writer { return h.app.ErrOut }
 
 // Now is the time.
 func (h Host) Now() time.Time { return h.app.Clock.Now() }
+
+// JobKinds are all that Grove knows.
+func (h Host) JobKinds() workload.Kinds { return h.app.Jobs.Registry() }
 
 // Say prints one line of the result, made safe for a terminal.
 func (h Host) Say(format string, args ...any) { h.app.say(format, args...) }

@@ -15,7 +15,7 @@ func (a *app) printStatus(ctx context.Context, q statusQuery) error {
 	if err != nil {
 		return err
 	}
-	source := view.Source{Reader: c, Namespace: c.scope(q.allNamespaces), Now: a.Clock.Now()}
+	source := view.Source{Reader: c, Namespace: c.scope(q.allNamespaces), JobKinds: a.Jobs.Registry(), Now: a.Clock.Now()}
 	var caveat string
 	if q.job != "" {
 		if source.Selected, err = a.Jobs.Explain(ctx, c, c.namespace, q.job, source.Now); err != nil {

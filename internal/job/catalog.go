@@ -35,6 +35,14 @@ type Catalog struct {
 	brief bool
 }
 
+// Registry returns the fixed facts of all kinds.
+func (c Catalog) Registry() (kinds workload.Kinds) {
+	for _, kind := range c.Kinds {
+		kinds = append(kinds, kind.Info())
+	}
+	return kinds
+}
+
 // Brief returns a catalog that reads less, for those who use no object of a job's tree.
 func (c Catalog) Brief() Catalog {
 	c.brief = true

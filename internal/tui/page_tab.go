@@ -34,7 +34,7 @@ func (c *cluster) tabPane(tab view.Tab) *pane {
 
 // source is usable even with an error. That and the caveat are about the jobs.
 func (c *cluster) source(ctx context.Context, reader client.Reader, in scope, tab view.Tab) (s view.Source, caveat string, err error) {
-	s = view.Source{Reader: reader, Namespace: in.namespace, Now: c.Clock.Now()}
+	s = view.Source{Reader: reader, Namespace: in.namespace, JobKinds: c.Jobs.Registry(), Now: c.Clock.Now()}
 	if tab.Every > 0 {
 		// What lives outside the cluster is not asked again for every pod that starts.
 		reader = c.cache.Read()

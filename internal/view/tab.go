@@ -6,6 +6,8 @@ import (
 
 	"github.com/spf13/pflag"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubectl-grove/grove/internal/workload"
 )
 
 // Tab is a page that a plugin adds to the status screen.
@@ -28,6 +30,8 @@ type Source struct {
 	// Jobs are those of the namespace, and Selected is the one under the cursor of the jobs' tab, or nil.
 	Jobs     []*Job
 	Selected *Job
+	// JobKinds are all that Grove knows.
+	JobKinds workload.Kinds
 	Now      time.Time
 }
 

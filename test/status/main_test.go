@@ -121,8 +121,8 @@ func deps() cli.Deps {
 		Clock:   clock.RealClock{},
 		Plugins: []engine.Plugin{cliques.Plugin(), training.Plugin(), aimaster.Plugin(), gang.Plugin(), topology.Plugin(), storage.Plugin()},
 		Jobs: job.Catalog{
-			Kinds: append([]job.Kind{cliquescli.Kind{Forecast: gangcli.Gangs{}.Forecast}}, trainingcli.Kinds(gangcli.Gangs{}.Forecast)...),
-			Gangs: gangcli.Gangs{}, Clock: clock.RealClock{}, Build: cliquescli.Build, BuildTraining: trainingcli.Build,
+			Kinds: append([]job.Kind{cliquescli.Kind{}}, trainingcli.Kinds()...),
+			Gangs: gangcli.Gangs{}, Clock: clock.RealClock{},
 		},
 		Commands: []func(cli.Host) *cobra.Command{topologycli.Command, backupcli.Command},
 		Tabs:     []view.Tab{topologycli.Tab(), gangcli.Tab()},

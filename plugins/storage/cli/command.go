@@ -177,7 +177,7 @@ func (o *command) answer(s *snapshot, selector labels.Selector) (answer, error) 
 	}
 	if o.job != "" {
 		// A watch outlasts the times when a job has no pods.
-		if s.pods = slices.DeleteFunc(s.pods, func(pod *corev1.Pod) bool { return !isNamed(jobOf(pod), o.job) }); len(s.pods) == 0 && !o.watch.On() {
+		if s.pods = slices.DeleteFunc(s.pods, func(pod *corev1.Pod) bool { return !isNamed(s.jobOf(pod), o.job) }); len(s.pods) == 0 && !o.watch.On() {
 			return answer{}, fmt.Errorf("no pod in namespace %s belongs to a job %q; see kubectl grove job list -A", s.namespace, o.job)
 		}
 	}
@@ -193,14 +193,14 @@ func (o *command) answer(s *snapshot, selector labels.Selector) (answer, error) 
 func (o *command) read(ctx context.Context, reader client.Reader, namespace string, namespaceNamed bool) (*snapshot, error) {
 	aboutVolumes := (o.by == byVolume || o.filter != filter{}) && o.job == "" && !namespaceNamed
 	if o.allNamespaces || aboutVolumes {
-		if s, err := read(ctx, reader, ""); o.allNamespaces || !kube.Denied(err) {
+		if s, err := read(ctx, reader, "", o.JobKinds()); o.allNamespaces || !kube.Denied(err) {
 			return s, err
 		}
 		o.narrowed.Do(func() {
 			o.Warn("you may not list the pods and claims of all namespaces, so this is only namespace " + namespace)
 		})
 	}
-	return read(ctx, reader, namespace)
+	return read(ctx, reader, namespace, o.JobKinds())
 }
 
 // isNamed compares kinds only where both have one: the pods of Grove's jobs do not tell theirs.

@@ -10,12 +10,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/workload"
 	"github.com/kubectl-grove/grove/plugins/storage/api"
 )
 
 // snapshot is what could be read of a namespace, or of all if that is empty.
 type snapshot struct {
 	namespace string
+	jobKinds  workload.Kinds
 	pods      []*corev1.Pod
 	claims    map[client.ObjectKey]*corev1.PersistentVolumeClaim
 	volumes   map[string]*corev1.PersistentVolume
@@ -25,7 +27,7 @@ type snapshot struct {
 	volumesDenied, topologiesDenied bool
 }
 
-func read(ctx context.Context, reader client.Reader, namespace string) (*snapshot, error) {
+func read(ctx context.Context, reader client.Reader, namespace string, jobKinds workload.Kinds) (*snapshot, error) {
 	var (
 		pods       corev1.PodList
 		claims     corev1.PersistentVolumeClaimList
@@ -47,7 +49,7 @@ func read(ctx context.Context, reader client.Reader, namespace string) (*snapsho
 		return nil, fmt.Errorf("list ResourceTopologies: %w", err)
 	}
 	s := newSnapshot(namespace, pods.Items, claims.Items, volumes.Items, topologies.Items)
-	s.volumesDenied, s.topologiesDenied = volumesErr != nil, kube.Denied(err)
+	s.jobKinds, s.volumesDenied, s.topologiesDenied = jobKinds, volumesErr != nil, kube.Denied(err)
 	return s, nil
 }
 

@@ -24,7 +24,7 @@ func Tab() view.Tab {
 			flags.Var(&by, "storage-by", "give the Storage tab a line for each claim of each job's pods, or for each volume")
 		},
 		Load: func(ctx context.Context, from view.Source) (view.Page, error) {
-			s, err := read(ctx, from, from.Namespace)
+			s, err := read(ctx, from, from.Namespace, from.JobKinds)
 			if err != nil {
 				return view.Page{}, err
 			}
@@ -79,9 +79,9 @@ func (s *snapshot) objectOf(src source, claim *corev1.PersistentVolumeClaim) cli
 
 // detail answers "who is hurt if this fails?" for a volume, and for its backend if the handle names one.
 func detail(ctx context.Context, from view.Source, src source) (string, error) {
-	s, err := read(ctx, from, "")
+	s, err := read(ctx, from, "", from.JobKinds)
 	if kube.Denied(err) && from.Namespace != "" {
-		s, err = read(ctx, from, from.Namespace)
+		s, err = read(ctx, from, from.Namespace, from.JobKinds)
 	}
 	if err != nil {
 		return "", err

@@ -13,8 +13,6 @@ import (
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/plugins/storage/api"
 	"github.com/kubectl-grove/grove/plugins/storage/plan"
-	aimasterapi "github.com/kubectl-grove/grove/plugins/training/aimaster/api"
-	trainingapi "github.com/kubectl-grove/grove/plugins/training/api"
 )
 
 // inlineClaim stands for the claim that a pod's own CSI, NFS or iSCSI volume does not have.
@@ -60,7 +58,7 @@ func (s *snapshot) uses() []use {
 	for _, pod := range s.pods {
 		seen := map[string]bool{}
 		for _, v := range pod.Spec.Volumes {
-			u := use{Namespace: pod.Namespace, Job: jobOf(pod), Pod: pod.Name, Phase: pod.Status.Phase, Node: pod.Spec.NodeName, pod: pod}
+			u := use{Namespace: pod.Namespace, Job: s.jobOf(pod), Pod: pod.Name, Phase: pod.Status.Phase, Node: pod.Spec.NodeName, pod: pod}
 			switch {
 			case v.PersistentVolumeClaim != nil:
 				u.Claim = v.PersistentVolumeClaim.ClaimName
@@ -184,14 +182,14 @@ func describeInline(v corev1.Volume) source {
 }
 
 // jobOf names a pod's job as job list does, or else its controller as KIND/NAME.
-func jobOf(pod *corev1.Pod) string {
+func (s *snapshot) jobOf(pod *corev1.Pod) string {
 	owner := metav1.GetControllerOf(pod)
 	if job := kube.JobOf(pod); job != "" || owner == nil {
 		return job
 	}
-	// The pods that another operator makes for a training job lack our labels.
-	if group, _, _ := strings.Cut(owner.APIVersion, "/"); (group == trainingapi.Group || group == aimasterapi.Group) && (owner.Kind == "TFJob" || owner.Kind == "PyTorchJob") {
-		return owner.Name
+	// The pods that another operator makes for a job lack our labels.
+	if job := s.jobKinds.ControllerOf(pod); job != "" {
+		return job
 	}
 	if name, ok := strings.CutSuffix(owner.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]); ok && owner.Kind == "ReplicaSet" {
 		return "deployment/" + name

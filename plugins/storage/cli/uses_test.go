@@ -4,6 +4,9 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/kubectl-grove/grove/internal/workload"
 )
 
 func TestInlineVolumesAndTrainingJobsAreCounted(t *testing.T) {
@@ -24,13 +27,18 @@ func TestInlineVolumesAndTrainingJobsAreCounted(t *testing.T) {
 `, "", &pods); err != nil {
 		t.Fatal(err)
 	}
-	expectPage(t, newSnapshot("", pods, nil, nil, nil).page(byVolume), `
+	s := newSnapshot("", pods, nil, nil, nil)
+	s.jobKinds = workload.Kinds{
+		{GroupVersionKind: schema.FromAPIVersionAndKind("kubeflow.org/v1", "TFJob")},
+		{GroupVersionKind: schema.FromAPIVersionAndKind("training.pai.ai/v1alpha1", "TFJob")},
+	}
+	expectPage(t, s.page(byVolume), `
 VOLUME DRIVER HANDLE CLAIM JOBS PODS LABEL
 <none> (iscsi) san:q b/<inline> <none> 1 Untracked
 <none> (nfs) filer:/p a/<inline> bert,rec 3 Untracked
 <none> (nfs) filer:/p b/<inline> <none> 1 Untracked`)
 	for _, ref := range []string{"rec", "tfjob/rec", "aimaster/rec", "tfjob.kubeflow.org/rec"} {
-		if !isNamed(jobOf(&pods[1]), ref) || isNamed(jobOf(&pods[0]), ref) {
+		if !isNamed(s.jobOf(&pods[1]), ref) || isNamed(s.jobOf(&pods[0]), ref) {
 			t.Errorf("%s picks the wrong pods", ref)
 		}
 	}
