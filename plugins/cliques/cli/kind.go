@@ -14,7 +14,6 @@ import (
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/view"
 	"github.com/kubectl-grove/grove/internal/workload"
-	"github.com/kubectl-grove/grove/plugins/cliques"
 	"github.com/kubectl-grove/grove/plugins/cliques/api"
 	"github.com/kubectl-grove/grove/plugins/cliques/plan"
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
@@ -24,7 +23,7 @@ import (
 type Kind struct{}
 
 // Info is the kind's entry in the registry.
-func (Kind) Info() workload.Kind { return cliques.Kind() }
+func (Kind) Info() workload.Kind { return api.JobKind() }
 
 // New returns an empty set.
 func (Kind) New() client.Object { return &api.PodCliqueSet{} }

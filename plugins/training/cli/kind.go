@@ -15,7 +15,6 @@ import (
 	"github.com/kubectl-grove/grove/internal/view"
 	"github.com/kubectl-grove/grove/internal/workload"
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
-	"github.com/kubectl-grove/grove/plugins/training"
 	"github.com/kubectl-grove/grove/plugins/training/api"
 	"github.com/kubectl-grove/grove/plugins/training/plan"
 )
@@ -30,7 +29,7 @@ func Kinds() []job.Kind {
 }
 
 // Info is the kind's entry in the registry.
-func (k Kind) Info() workload.Kind { return training.Kind(k.framework) }
+func (k Kind) Info() workload.Kind { return k.framework.JobKind() }
 
 // New returns an empty job.
 func (k Kind) New() client.Object { return k.framework.New() }

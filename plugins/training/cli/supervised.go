@@ -17,7 +17,6 @@ import (
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/view"
 	"github.com/kubectl-grove/grove/internal/workload"
-	"github.com/kubectl-grove/grove/plugins/training/aimaster"
 	aimasterapi "github.com/kubectl-grove/grove/plugins/training/aimaster/api"
 )
 
@@ -25,7 +24,7 @@ import (
 type Supervised struct{ Native Kind }
 
 // Info is the kind's entry in the registry.
-func (Supervised) Info() workload.Kind { return aimaster.Kind() }
+func (Supervised) Info() workload.Kind { return aimasterapi.JobKind() }
 
 // New returns an empty job.
 func (Supervised) New() client.Object { return &aimasterapi.TFJob{} }

@@ -1,23 +1,22 @@
-package cliques
+package api
 
 import (
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kubectl-grove/grove/internal/workload"
-	"github.com/kubectl-grove/grove/plugins/cliques/api"
 )
 
-// Kind is PodCliqueSet as a kind of job.
-func Kind() workload.Kind {
+// JobKind is PodCliqueSet as a kind of job.
+func JobKind() workload.Kind {
 	return workload.Kind{
-		GroupVersionKind: api.GroupVersion().WithKind(api.KindSet),
+		GroupVersionKind: GroupVersion().WithKind(KindSet),
 		Resource:         "podcliquesets",
 		Names:            []string{"podcliqueset", "podcliquesets", "pcs"},
 		SuspendField:     []string{"spec", "suspend"},
 		Parts: []schema.GroupResource{
-			{Group: api.Group, Resource: "podcliquescalinggroups"},
-			{Group: api.Group, Resource: "podcliques"},
+			{Group: Group, Resource: "podcliquescalinggroups"},
+			{Group: Group, Resource: "podcliques"},
 			{Group: autoscalingv2.GroupName, Resource: "horizontalpodautoscalers"},
 		},
 	}

@@ -1,17 +1,16 @@
-package training
+package api
 
 import (
 	"strings"
 
 	"github.com/kubectl-grove/grove/internal/workload"
-	"github.com/kubectl-grove/grove/plugins/training/api"
 )
 
-// Kind is one of Kubeflow's kinds as a kind of job.
-func Kind(f api.Framework) workload.Kind {
+// JobKind is the framework's kind as a kind of job.
+func (f Framework) JobKind() workload.Kind {
 	name := strings.ToLower(f.Kind)
 	return workload.Kind{
-		GroupVersionKind: api.GroupVersion().WithKind(f.Kind),
+		GroupVersionKind: GroupVersion().WithKind(f.Kind),
 		Resource:         name + "s",
 		Names:            []string{name, name + "s"},
 		SuspendField:     []string{"spec", "runPolicy", "suspend"},
