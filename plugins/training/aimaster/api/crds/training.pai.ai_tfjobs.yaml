@@ -217,8 +217,9 @@ spec:
                       - ExitCode
                       type: string
                     template:
-                      description: Template is the pod. An edit reaches only the pods
-                        that are made afterwards.
+                      description: 'Template is the pod. An edit replaces all pods:
+                        at once if none has a node, and otherwise when the first must
+                        be replaced.'
                       properties:
                         metadata:
                           properties:
@@ -4335,6 +4336,10 @@ spec:
                   of an earlier run is deleted.
                 format: int32
                 type: integer
+              specHash:
+                description: SpecHash identifies the spec from which the pods of this
+                  run are made.
+                type: string
               startTime:
                 description: StartTime is when the job was first seen, or last resumed.
                 format: date-time
