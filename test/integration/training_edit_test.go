@@ -76,4 +76,9 @@ func TestDryRunGivesEachGPUToOneJob(t *testing.T) {
 	w.create(set, job)
 	w.must(omits(w.grove("reconcile", "pytorchjob/j").stdout, "podclique"))
 	w.must(want("pods of the training job", len(trainee{w, job}.children()), 5))
+	w.addNodes(1)
+	w.create(w.wholeNodes("big", 2))
+	w.converges("both are in the way of a third", func() error {
+		return contains(w.grove("job", "why", "big").stdout, "/j (PodCliqueSet, 5 pods)", "/j (PyTorchJob, 5 pods)")
+	})
 }

@@ -9,7 +9,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kubectl-grove/grove/internal/job"
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/podspec"
 	"github.com/kubectl-grove/grove/internal/view"
@@ -116,21 +118,37 @@ func queuePosition(w wait) string {
 
 // inTheWay names the owners of the pods that hold what the gang lacks, those with most pods first.
 func inTheWay(w wait, model *admission.Model) []string {
-	pods := map[string]int{}
+	jobKinds := map[client.ObjectKey]string{}
+	for _, g := range model.Gangs() {
+		if job := metav1.GetControllerOfNoCopy(g); job != nil {
+			jobKinds[client.ObjectKeyFromObject(g)] = job.Kind
+		}
+	}
+	type owner struct{ name, kind string }
+	pods, namesakes := map[owner]int{}, map[string]int{}
 	for _, pod := range model.InTheWay(w.Shortfall) {
 		// A replacement does not wait for its own peers.
-		if pod.Namespace != w.gang.Namespace || pod.Labels[podspec.LabelGang] != w.gang.Name {
-			pods[pod.Namespace+"/"+ownerOf(pod)]++
+		if gang := (client.ObjectKey{Namespace: pod.Namespace, Name: pod.Labels[podspec.LabelGang]}); gang != client.ObjectKeyFromObject(w.gang) {
+			o := owner{pod.Namespace + "/" + ownerOf(pod), jobKinds[gang]}
+			if pods[o]++; pods[o] == 1 {
+				namesakes[o.name]++
+			}
 		}
 	}
 	if len(pods) == 0 {
 		return nil
 	}
-	owners := slices.SortedFunc(maps.Keys(pods), func(a, b string) int { return cmp.Or(cmp.Compare(pods[b], pods[a]), cmp.Compare(a, b)) })
-	for i, owner := range owners {
-		owners[i] = fmt.Sprintf("%s (%s)", owner, view.Plural(pods[owner], "pod"))
+	var names []string
+	for _, o := range slices.SortedFunc(maps.Keys(pods), func(a, b owner) int {
+		return cmp.Or(cmp.Compare(pods[b], pods[a]), cmp.Compare(a.name, b.name), cmp.Compare(a.kind, b.kind))
+	}) {
+		count := view.Plural(pods[o], "pod")
+		if namesakes[o.name] > 1 && o.kind != "" {
+			count = o.kind + ", " + count
+		}
+		names = append(names, o.name+" ("+count+")")
 	}
-	return []string{"In its way: " + view.Some(owners)}
+	return []string{"In its way: " + view.Some(names)}
 }
 
 func ownerOf(pod *corev1.Pod) string {

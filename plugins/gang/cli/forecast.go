@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"maps"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -40,7 +39,9 @@ func (Gangs) Forecast(ctx context.Context, reader client.Reader, gangs []*api.Po
 		if !isNew.Has(client.ObjectKeyFromObject(d.Gang)) {
 			continue
 		}
-		maps.Copy(forecast.Nodes, d.Places)
+		for pod, node := range d.Places {
+			forecast.Nodes[d.Gang.Namespace+"/"+pod] = node
+		}
 		for _, e := range d.Evict {
 			forecast.Evicts = append(forecast.Evicts, client.ObjectKeyFromObject(e.Pod).String())
 		}
