@@ -91,8 +91,8 @@ func JobNames(ctx context.Context, c *Connection, at Position) ([]string, error)
 	var errs []error
 	refs := map[string][]string{}
 	for _, kind := range c.app.Jobs.Kinds {
-		gvk := kind.GroupVersionKind()
-		if qualified && !slices.Contains(kind.Names(), strings.TrimSuffix(strings.ToLower(typedKind), "."+gvk.Group)) {
+		gvk := kind.Info().GroupVersionKind
+		if qualified && !slices.Contains(kind.Info().Names, strings.TrimSuffix(strings.ToLower(typedKind), "."+gvk.Group)) {
 			continue
 		}
 		// Only the names are read, since a job's view takes all its pods.

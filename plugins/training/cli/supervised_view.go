@@ -10,7 +10,6 @@ import (
 
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/view"
-	"github.com/kubectl-grove/grove/plugins/training"
 	aimasterapi "github.com/kubectl-grove/grove/plugins/training/aimaster/api"
 	"github.com/kubectl-grove/grove/plugins/training/api"
 	"github.com/kubectl-grove/grove/plugins/training/plan"
