@@ -98,14 +98,14 @@ func validateSize(job Job, roles Roles, told func(*Role) int64) field.ErrorList 
 		return field.ErrorList{field.TooMany(path, len(roles), maxTypes)}
 	case roles.Size() > MaxPods:
 		return field.ErrorList{invalidf(path, roles.Size(), "pods are more than the %d that a job may have; use fewer and larger ones", MaxPods)}
-	case roles.weight(told) > kube.MaxJobMemory:
+	case roles.memoryEstimate(told) > kube.MaxJobMemory:
 		return field.ErrorList{invalidf(path, roles.Size(), "pods of this size %s", kube.OverMemoryLimit())}
 	}
 	return nil
 }
 
-// weight counts a pod and a Service for each replica. The Service repeats the main container's ports.
-func (rs Roles) weight(told func(*Role) int64) (total int64) {
+// memoryEstimate counts a pod and a Service for each replica. The Service repeats the main container's ports.
+func (rs Roles) memoryEstimate(told func(*Role) int64) (total int64) {
 	for _, role := range rs {
 		pod := &role.Template.Spec
 		copied := kube.SizeOf(role.Template)
@@ -154,7 +154,7 @@ func validateScheduling(job Job, roles Roles) (errs field.ErrorList) {
 	return errs
 }
 
-// validate covers the common slips. The API server judges the rest when the pods are made.
+// validate covers the common slips. The API server checks the rest when the pods are made.
 func (r *Role) validate() field.ErrorList {
 	errs := slices.Concat(
 		notNegative(r.Path.Child("replicas"), r.Replicas),
