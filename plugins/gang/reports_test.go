@@ -1,16 +1,12 @@
 package gang
 
 import (
-	"fmt"
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/kubectl-grove/grove/internal/engine"
 	"github.com/kubectl-grove/grove/plugins/gang/admission"
 	"github.com/kubectl-grove/grove/plugins/gang/api"
 )
@@ -23,60 +19,6 @@ func waitingStatus(reason api.Reason, message string) api.PodGangStatus {
 
 func statusChange(before, after api.PodGangStatus) admission.Decision {
 	return admission.Decision{Gang: &api.PodGang{Status: before}, Status: after}
-}
-
-func TestOnlyRewordingIsRationed(t *testing.T) {
-	stored := waitingStatus(api.ReasonWaitingForCapacity, "1 is free")
-	reworded := waitingStatus(api.ReasonWaitingForCapacity, "2 are free")
-	type outcome struct {
-		Writes  int
-		Requeue time.Duration
-	}
-	passes := []struct {
-		name   string
-		at     time.Duration
-		status api.PodGangStatus
-		want   outcome
-	}{
-		{"the first new wording is written", 0, reworded, outcome{Writes: 1}},
-		{"no change is not", time.Second, stored, outcome{}},
-		{"the next wording is put off", 2 * time.Second, reworded, outcome{Requeue: rewordEvery - 2*time.Second}},
-		{"a new reason is not", 3 * time.Second, waitingStatus(api.ReasonNeverFits, ""), outcome{Writes: 1}},
-		{"the wording follows when it is due", rewordEvery, reworded, outcome{Writes: 1}},
-	}
-	var r reports
-	for _, pass := range passes {
-		var result engine.Result
-		writes := r.due([]admission.Decision{statusChange(stored, pass.status)}, time.Unix(0, 0).Add(pass.at), &result)
-		if diff := cmp.Diff(pass.want, outcome{len(writes), result.RequeueAfter}); diff != "" {
-			t.Errorf("%s (-want +got):\n%s", pass.name, diff)
-		}
-	}
-	if r.due(nil, time.Unix(0, 0).Add(rewordEvery), &engine.Result{}); len(r.reworded) > 0 {
-		t.Errorf("still remembers %v after the gang has gone", r.reworded)
-	}
-}
-
-func TestReleasesAndDeletionsGoBeforeAFloodOfReports(t *testing.T) {
-	var decisions []admission.Decision
-	for range maxReports + 10 {
-		decisions = append(decisions, statusChange(api.PodGangStatus{}, waitingStatus(api.ReasonNeverFits, "")))
-	}
-	release, deletion := statusChange(api.PodGangStatus{}, api.PodGangStatus{}), decisions[0]
-	release.Release, deletion.Delete = []admission.Release{{}}, []*corev1.Pod{{}}
-
-	writes := (&reports{}).due(append(decisions, release, deletion), time.Unix(0, 0), &engine.Result{})
-	if len(writes) != maxReports+2 {
-		t.Fatalf("got %d writes, want %d", len(writes), maxReports+2)
-	}
-	var got []string
-	for _, w := range writes[:3] {
-		got = append(got, fmt.Sprintf("release %d, delete %d, status %t", len(w.Release), len(w.Delete), w.status))
-	}
-	want := []string{"release 1, delete 0, status false", "release 0, delete 1, status true", "release 0, delete 0, status true"}
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Errorf("(-want +got):\n%s", diff)
-	}
 }
 
 func TestNews(t *testing.T) {
@@ -103,104 +45,112 @@ func TestNews(t *testing.T) {
 	}
 }
 
+const never = -time.Hour
+
+// dueIn follows a decision at a time, and says how long until its status is due.
+func (r *reports) dueIn(report *report, d admission.Decision, base *admission.Decision, at time.Duration) time.Duration {
+	now := time.Unix(0, 0).Add(at)
+	r.follow(report, &d, now)
+	due := r.due(report, &d, base, now)
+	if due.IsZero() {
+		return never
+	}
+	if !due.After(now) {
+		report.writing(&d, now)
+	}
+	return max(due.Sub(now), 0)
+}
+
+func TestOnlyRewordingIsRationed(t *testing.T) {
+	stored, reworded := waitingStatus(api.ReasonWaitingForCapacity, "1 is free"), waitingStatus(api.ReasonWaitingForCapacity, "2 are free")
+	r, gang := newReports(false), &report{}
+	for _, pass := range []struct {
+		name   string
+		at     time.Duration
+		status api.PodGangStatus
+		want   time.Duration
+	}{
+		{"the first new wording is written", 0, reworded, 0},
+		{"no change is not", time.Second, stored, never},
+		{"the next wording is put off", 2 * time.Second, reworded, rewordEvery - 2*time.Second},
+		{"a new reason is not", 3 * time.Second, waitingStatus(api.ReasonNeverFits, ""), 0},
+		{"the wording follows when it is due", rewordEvery, reworded, 0},
+	} {
+		if got := r.dueIn(gang, statusChange(stored, pass.status), nil, pass.at); got != pass.want {
+			t.Errorf("%s: due in %s, want %s", pass.name, got, pass.want)
+		}
+	}
+	if r.forget(gang, &api.PodGang{}); len(r.jobs) > 0 {
+		t.Errorf("still remembers %v after the gang has gone", r.jobs)
+	}
+}
+
+func TestALongQueueIsRewordedInTurn(t *testing.T) {
+	change := statusChange(waitingStatus(api.ReasonWaitingForCapacity, "1 is free"), waitingStatus(api.ReasonWaitingForCapacity, "2 are free"))
+	r, gangs := newReports(false), make([]report, 3*maxRewordings)
+	var last time.Duration
+	for i := range gangs {
+		last = r.dueIn(&gangs[i], change, nil, 0)
+		if (last == 0) != (i < maxRewordings) {
+			t.Fatalf("gang %d is due in %s", i, last)
+		}
+	}
+	if again := r.dueIn(&gangs[len(gangs)-1], change, nil, time.Second); last != 2*rewordWindow || again != last-time.Second {
+		t.Errorf("the last gang is due in %s, and a second later in %s; want it to keep its turn at %s", last, again, 2*rewordWindow)
+	}
+}
+
 func TestANewGangsFirstStatusWaitsWhileItsJobMakesProgress(t *testing.T) {
 	gang := func(reason api.Reason) admission.Decision {
 		d := statusChange(api.PodGangStatus{}, waitingStatus(reason, ""))
-		d.Gang.Name, d.Status.Phase, d.Wait = "job", api.PhasePending, &admission.Wait{Reason: reason}
+		d.Status.Phase, d.Wait = api.PhasePending, &admission.Wait{Reason: reason}
 		return d
 	}
-	missing, released, full := gang(api.ReasonPodsMissing), gang(api.ReasonReleased), gang(api.ReasonWaitingForCapacity)
+	missing, released, full, scaled := gang(api.ReasonPodsMissing), gang(api.ReasonReleased), gang(api.ReasonWaitingForCapacity), gang(api.ReasonWaitingForBase)
 	released.Release = []admission.Release{{}}
-	placed, told, undone := gang(api.ReasonPlaced), gang(api.ReasonReleased), gang(api.ReasonPodsMissing)
+	placed, told, undone, admitted := gang(api.ReasonPlaced), gang(api.ReasonReleased), gang(api.ReasonPodsMissing), gang(api.ReasonPodsMissing)
 	placed.Status.Phase, placed.Wait = api.PhaseStarting, nil
 	told.Gang.Status.Phase = api.PhasePending
-	scaled := gang(api.ReasonWaitingForBase)
-	scaled.Gang.Name, scaled.Gang.Labels = "scaled", map[string]string{api.LabelBaseGang: "job"}
 	undone.Delete = []*corev1.Pod{{}}
+	admitted.Status.AdmittedReplicas = map[string]int32{"a": 1}
 
-	type pass struct {
+	// A step is a decision about one of a job's two gangs.
+	type step struct {
 		at       time.Duration
-		gangs    []admission.Decision
-		statuses int
-		requeue  time.Duration
+		gang     int
+		decision admission.Decision
+		want     time.Duration
 	}
-	of := func(gangs ...admission.Decision) []admission.Decision { return gangs }
+	const grace, second = startingGrace, time.Second
 	tests := map[string]struct {
 		prompt bool
-		passes []pass
+		base   *admission.Decision
+		steps  []step
 	}{
-		"one write for a gang that simply starts": {passes: []pass{
-			{0, of(missing), 0, startingGrace}, {time.Second, of(released), 0, startingGrace - time.Second}, {2 * time.Second, of(placed), 1, 0},
+		"one write for a gang that simply starts": {steps: []step{{0, 0, missing, grace}, {second, 0, released, grace - second}, {2 * second, 0, placed, 0}}},
+		"a gang that is slow says so":             {steps: []step{{0, 0, missing, grace}, {grace, 0, missing, 0}}},
+		"a lack of capacity is told at once":      {steps: []step{{0, 0, full, 0}}},
+		"so is a later status":                    {steps: []step{{0, 0, told, 0}}},
+		"one that precedes deletion":              {steps: []step{{0, 0, undone, 0}}},
+		"and one that the job waits for":          {steps: []step{{0, 0, admitted, 0}}},
+		"a scaled gang waits with its base":       {base: &missing, steps: []step{{0, 0, scaled, grace}}},
+		"but not with one that is stuck":          {base: &full, steps: []step{{0, 0, scaled, 0}}},
+		"on demand nothing waits":                 {prompt: true, steps: []step{{0, 0, missing, 0}}},
+		"a sibling's progress prolongs the wait": {steps: []step{
+			{0, 0, missing, grace}, {0, 1, missing, grace}, {grace, 1, placed, 0}, {grace, 0, missing, grace},
 		}},
-		"a gang that is slow says so":       {passes: []pass{{0, of(missing), 0, startingGrace}, {startingGrace, of(missing), 1, 0}}},
-		"a lack of room is told at once":    {passes: []pass{{0, of(full), 1, 0}}},
-		"so is a later status":              {passes: []pass{{0, of(told), 1, 0}}},
-		"and one that precedes deletion":    {passes: []pass{{0, of(undone), 1, 0}}},
-		"a scaled gang waits with its base": {passes: []pass{{0, of(missing, scaled), 0, startingGrace}, {time.Second, of(full, scaled), 2, 0}}},
-		"on demand nothing waits":           {prompt: true, passes: []pass{{0, of(missing), 1, 0}}},
-		"a sibling's progress prolongs the wait": {passes: []pass{
-			{0, of(missing, missing), 0, startingGrace}, {startingGrace, of(placed, missing), 1, startingGrace},
-		}},
-		"a sibling that comes and goes does not": {passes: []pass{
-			{0, of(placed, missing), 1, startingGrace}, {time.Second, of(told, missing), 1, startingGrace - time.Second}, {startingGrace, of(placed, missing), 2, 0},
+		"a sibling that comes and goes does not": {steps: []step{
+			{0, 0, missing, grace}, {0, 1, placed, 0}, {second, 1, told, 0}, {grace, 1, placed, 0}, {grace, 0, missing, 0},
 		}},
 	}
 	for name, tc := range tests {
 		t.Run(name, func(t *testing.T) {
-			r := reports{prompt: tc.prompt}
-			for _, want := range tc.passes {
-				var result engine.Result
-				statuses := 0
-				for _, w := range r.due(want.gangs, time.Unix(0, 0).Add(want.at), &result) {
-					if w.status {
-						statuses++
-					}
-				}
-				if statuses != want.statuses || result.RequeueAfter != want.requeue {
-					t.Errorf("at %s: %d statuses and a pass after %s, want %d and %s", want.at, statuses, result.RequeueAfter, want.statuses, want.requeue)
+			r, gangs := newReports(tc.prompt), make([]report, 2)
+			for i, s := range tc.steps {
+				if got := r.dueIn(&gangs[s.gang], s.decision, tc.base, s.at); got != s.want {
+					t.Errorf("step %d: due in %s, want %s", i, got, s.want)
 				}
 			}
 		})
-	}
-}
-
-func TestALongQueueIsRewordedABatchAtATime(t *testing.T) {
-	var queue []admission.Decision
-	for i := range maxRewordings + 1 {
-		d := statusChange(waitingStatus(api.ReasonWaitingForCapacity, "1 is free"), waitingStatus(api.ReasonWaitingForCapacity, "2 are free"))
-		d.Gang.UID, queue = types.UID(fmt.Sprint(i)), append(queue, d)
-	}
-	var r reports
-	var got []string
-	for _, at := range []time.Duration{0, time.Second, rewordWindow} {
-		var result engine.Result
-		writes := r.due(queue, time.Unix(0, 0).Add(at), &result)
-		got, queue = append(got, fmt.Sprint(len(writes), " then ", result.RequeueAfter)), queue[len(writes):]
-	}
-	if diff := cmp.Diff([]string{"32 then 5s", "0 then 4s", "1 then 0s"}, got); diff != "" {
-		t.Errorf("(-want +got):\n%s", diff)
-	}
-}
-
-func TestUnderChurnEveryGangIsRewordedInTurn(t *testing.T) {
-	for _, batches := range []int{7, 20} {
-		var queue []admission.Decision
-		for i := range batches * maxRewordings {
-			d := statusChange(waitingStatus(api.ReasonWaitingForCapacity, "1 is free"), waitingStatus(api.ReasonWaitingForCapacity, "2 are free"))
-			d.Gang.UID, queue = types.UID(fmt.Sprint(i)), append(queue, d)
-		}
-		var r reports
-		const rounds = 2
-		writes := map[types.UID]int{}
-		for window := range rounds * batches {
-			for _, w := range r.due(queue, time.Unix(0, 0).Add(time.Duration(window)*rewordWindow), &engine.Result{}) {
-				writes[w.Gang.UID]++
-			}
-		}
-		for _, d := range queue {
-			if got := writes[d.Gang.UID]; got != rounds {
-				t.Fatalf("gang %s of %d was reworded %d times, want %d", d.Gang.UID, len(queue), got, rounds)
-			}
-		}
 	}
 }

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 )
 
-// BenchmarkPlan is a pass over 1,000 waiting gangs of 8, on 1,000 nodes that 10,000 other pods fill.
+// BenchmarkPlan is the pass after one pod's event, with 1,000 waiting gangs of 8 on 1,000 nodes that 10,000 other pods fill.
 func BenchmarkPlan(b *testing.B) {
 	for _, kinds := range []int{1, 20, 1000} {
 		b.Run(fmt.Sprint(kinds, " shapes"), func(b *testing.B) {
@@ -18,20 +18,24 @@ func BenchmarkPlan(b *testing.B) {
 			for _, node := range w.Nodes {
 				node.Status.Allocatable[corev1.ResourceCPU] = quantity(64)
 				for range 10 {
-					w.stranger(node.Name, 1, corev1.RestartPolicyAlways)
+					w.nonGang(node.Name, 1, corev1.RestartPolicyAlways)
 				}
 			}
 			for i := range 1000 {
-				w.gang(fmt.Sprint("g", i), 8, 8, 2).waited(HoldAfter).each(func(pod *corev1.Pod) {
+				w.gang(fmt.Sprint("g", i), 8, 8, 2).waited(ReserveAfter).each(func(pod *corev1.Pod) {
 					pod.Spec.Containers[0].Resources.Requests[corev1.ResourceCPU] = *resource.NewMilliQuantity(int64(1+i%kinds), resource.DecimalSI)
 				})
 			}
-			snapshot := w.snapshot()
+			m := w.load()
+			if last := m.Plan(w.Now)[999]; last.Wait.Shortfall == nil {
+				b.Fatalf("the last gang does not wait for capacity: %+v", last.Wait)
+			}
+			other, changes := w.nonGang("n0", 0, corev1.RestartPolicyAlways), 0
 			b.ReportAllocs()
 			for b.Loop() {
-				if last := Plan(snapshot)[999]; last.Wait.Shortfall == nil {
-					b.Fatalf("the last gang does not wait for room: %+v", last.Wait)
-				}
+				changes++
+				m.observe(other, changes%2 == 0)
+				m.Plan(w.Now)
 			}
 		})
 	}
@@ -44,14 +48,12 @@ func BenchmarkPlanAmidRunningGangs(b *testing.B) {
 		node := w.Nodes[i%len(w.Nodes)].Name
 		w.gang(fmt.Sprint("g", i), 2, 2, 1).bound(0, node, time.Hour).bound(1, node, time.Hour)
 	}
-	for _, d := range w.plan() {
-		d.Gang.Status = d.Status
-	}
-	w.gang("new", 2, 2, 1)
-	snapshot := w.snapshot()
+	newcomer, m := w.gang("new", 2, 2, 1), w.load()
+	m.Plan(w.Now)
 	b.ReportAllocs()
 	for b.Loop() {
-		if last := Plan(snapshot)[5000]; len(last.Release) != 2 {
+		m.Set(newcomer.PodGang)
+		if last := m.Plan(w.Now)[0]; len(last.Release) != 2 {
 			b.Fatalf("the new gang is not released: %+v", last.Wait)
 		}
 	}

@@ -12,32 +12,32 @@ import (
 
 func TestWhatTakesRoom(t *testing.T) {
 	const taken, free, never = "WaitingForCapacity", "Released +0@n0", "NeverFits"
-	stranger := func(w *world) *corev1.Pod { return w.stranger("n0", 1, corev1.RestartPolicyAlways) }
+	other := func(w *world) *corev1.Pod { return w.nonGang("n0", 1, corev1.RestartPolicyAlways) }
 	tests := map[string]struct {
 		build func(*world)
 		want  string
 	}{
-		"a bound pod":       {func(w *world) { stranger(w) }, taken},
-		"a terminating pod": {func(w *world) { stranger(w).DeletionTimestamp = &metav1.Time{Time: w.Now} }, taken},
-		"no finished pod":   {func(w *world) { stranger(w).Status.Phase = corev1.PodSucceeded }, free},
-		"a nominated pod":   {func(w *world) { w.stranger("", 1, "").Status.NominatedNodeName = "n0" }, taken},
+		"a bound pod":       {func(w *world) { other(w) }, taken},
+		"a terminating pod": {func(w *world) { other(w).DeletionTimestamp = &metav1.Time{Time: w.Now} }, taken},
+		"no finished pod":   {func(w *world) { other(w).Status.Phase = corev1.PodSucceeded }, free},
+		"a nominated pod":   {func(w *world) { w.nonGang("", 1, "").Status.NominatedNodeName = "n0" }, taken},
 		"a cordon, for now": {func(w *world) { w.Nodes[0].Spec.Unschedulable = true }, taken},
 		"a DaemonSet's pod, for good": {func(w *world) {
-			stranger(w).OwnerReferences = []metav1.OwnerReference{{Kind: "DaemonSet", Controller: ptr.To(true)}}
+			other(w).OwnerReferences = []metav1.OwnerReference{{Kind: "DaemonSet", Controller: ptr.To(true)}}
 		}, never},
-		"a promise read from a pod": {func(w *world) { w.gang("a", 1, 1, 1).promised(0, "n0", time.Second) }, taken},
-		"a paused gang's promise":   {func(w *world) { pause(&w.gang("a", 1, 1, 1).promised(0, "n0", time.Hour).ObjectMeta) }, taken},
+		"a promise read from a pod": {func(w *world) { w.gang("a", 1, 1, 1).released(0, "n0", time.Second) }, taken},
+		"a paused gang's promise":   {func(w *world) { pause(&w.gang("a", 1, 1, 1).released(0, "n0", time.Hour).ObjectMeta) }, taken},
 		"no promise on a pod of no gang": {func(w *world) {
-			w.gang("a", 1, 1, 1).promised(0, "n0", 0).Spec.PodGroups = nil
+			w.gang("a", 1, 1, 1).released(0, "n0", 0).Spec.PodGroups = nil
 		}, free},
 		"no promise of a pod that was bound elsewhere": {func(w *world) {
-			bind(w.gang("a", 1, 1, 1).unjudged().promised(0, "n0", 0).pods[0], "elsewhere", w.Now)
+			bind(w.gang("a", 1, 1, 1).unjudged().released(0, "n0", 0).pods[0], "elsewhere", w.Now)
 		}, free},
-		"a pinned pod that is only about to be deleted": {func(w *world) { w.gang("a", 1, 1, 1).promised(0, "n0", time.Hour) }, taken},
-		"a late pod that we may not delete":             {func(w *world) { w.gang("a", 1, 1, 1).promised(0, "n0", time.Hour).unwritable() }, taken},
-		"a pod left by an interrupted rollback":         {func(w *world) { w.gang("a", 1, 1, 1).promised(0, "n0", 0).Status.Rollbacks++ }, taken},
+		"a pinned pod that is only about to be deleted": {func(w *world) { w.gang("a", 1, 1, 1).released(0, "n0", time.Hour) }, taken},
+		"a late pod that we may not delete":             {func(w *world) { w.gang("a", 1, 1, 1).released(0, "n0", time.Hour).unwritable() }, taken},
+		"a pod left by an interrupted rollback":         {func(w *world) { w.gang("a", 1, 1, 1).released(0, "n0", 0).Status.Rollbacks++ }, taken},
 		"no unpinned straggler past its deadline": {func(w *world) {
-			w.gang("a", 1, 2, 1).unjudged().bound(0, "elsewhere", time.Hour).promised(1, "n0", BindTimeout).wasWhole()
+			w.gang("a", 1, 2, 1).unjudged().bound(0, "elsewhere", time.Hour).released(1, "n0", BindTimeout).wasWhole()
 		}, free},
 	}
 	for name, tc := range tests {
@@ -69,7 +69,7 @@ func TestLikeGangsAreEachToldOfTheirOwnPods(t *testing.T) {
 func TestAGangKeptOutByItsLabelsDoesNotKeepOutItsLike(t *testing.T) {
 	w := newWorld(8)
 	w.Nodes[0].Labels = map[string]string{corev1.LabelHostname: "n0"}
-	w.stranger("n0", 1, corev1.RestartPolicyAlways).Spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
+	w.nonGang("n0", 1, corev1.RestartPolicyAlways).Spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
 		RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{{
 			TopologyKey: corev1.LabelHostname, LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"noisy": "yes"}},
 		}},

@@ -20,65 +20,65 @@ func TestDeadlines(t *testing.T) {
 		watched time.Duration
 	}{
 		"a gang has time to be bound": {func(j *job) {
-			j.promised(0, "n0", BindTimeout+almost).promised(1, "n0", BindTimeout+almost)
+			j.released(0, "n0", BindTimeout+almost).released(1, "n0", BindTimeout+almost)
 		}, "Released", time.Second},
 		"a late gang loses its bound pods too, and keeps its gated ones": {func(j *job) {
-			j.bound(0, "n0", BindTimeout).promised(1, "n0", BindTimeout)
+			j.bound(0, "n0", BindTimeout).released(1, "n0", BindTimeout)
 		}, "RolledBack -0 -1", 0},
 		"a release that is dated in the future buys no time": {func(j *job) {
-			j.bound(0, "n0", BindTimeout).promised(1, "n0", -time.Hour)
+			j.bound(0, "n0", BindTimeout).released(1, "n0", -time.Hour)
 		}, "RolledBack -0 -1", 0},
 		"nor do victims that a gang without pins cannot have": {func(j *job) {
-			j.unjudged().bound(0, "n0", BindTimeout).promised(1, "n0", BindTimeout).pods[1].Annotations[api.AnnotationRoomBy] = "2999-01-01T00:00:00Z"
+			j.unjudged().bound(0, "n0", BindTimeout).released(1, "n0", BindTimeout).pods[1].Annotations[api.AnnotationRoomBy] = "2999-01-01T00:00:00Z"
 		}, "RolledBack -0 -1", 0},
 		"victims buy time up to a limit": {func(j *job) {
-			j.bound(0, "n0", maxRoomWait).promised(1, "n0", maxRoomWait).pods[1].Annotations[api.AnnotationRoomBy] = "2999-01-01T00:00:00Z"
+			j.bound(0, "n0", maxRoomWait).released(1, "n0", maxRoomWait).pods[1].Annotations[api.AnnotationRoomBy] = "2999-01-01T00:00:00Z"
 		}, "Released", BindTimeout},
 		"and none beyond it": {func(j *job) {
-			j.bound(0, "n0", maxRoomWait+BindTimeout).promised(1, "n0", maxRoomWait+BindTimeout).pods[1].Annotations[api.AnnotationRoomBy] = "2999-01-01T00:00:00Z"
+			j.bound(0, "n0", maxRoomWait+BindTimeout).released(1, "n0", maxRoomWait+BindTimeout).pods[1].Annotations[api.AnnotationRoomBy] = "2999-01-01T00:00:00Z"
 		}, "RolledBack -0 -1", 0},
 		"each binding buys more time": {func(j *job) {
-			bind(j.promised(0, "n0", time.Hour).promised(1, "n0", time.Hour).pods[0], "n0", j.world.Now)
+			bind(j.released(0, "n0", time.Hour).released(1, "n0", time.Hour).pods[0], "n0", j.world.Now)
 		}, "Released", BindTimeout},
 		"a refusal shortens the time": {func(j *job) {
-			j.bound(0, "n0", RefusedTimeout+almost).promised(1, "n0", time.Hour).refused(1)
+			j.bound(0, "n0", RefusedTimeout+almost).released(1, "n0", time.Hour).refused(1)
 		}, "Released", time.Second},
 		"a refusal ends in a rollback": {func(j *job) {
-			j.bound(0, "n0", RefusedTimeout).promised(1, "n0", time.Hour).refused(1)
+			j.bound(0, "n0", RefusedTimeout).released(1, "n0", time.Hour).refused(1)
 		}, "RolledBack -0 -1", 0},
 		"a refused pod that preempts has the full time": {func(j *job) {
-			j.bound(0, "n0", RefusedTimeout).promised(1, "n0", time.Hour).refused(1).pods[1].Status.NominatedNodeName = "n0"
+			j.bound(0, "n0", RefusedTimeout).released(1, "n0", time.Hour).refused(1).pods[1].Status.NominatedNodeName = "n0"
 		}, "Released", BindTimeout - RefusedTimeout},
 		"a refused pod without a pin has the full time": {func(j *job) {
-			j.unjudged().bound(0, "n0", RefusedTimeout).promised(1, "n0", time.Hour).refused(1)
+			j.unjudged().bound(0, "n0", RefusedTimeout).released(1, "n0", time.Hour).refused(1)
 		}, "NotJudged", BindTimeout - RefusedTimeout},
 		"half a gang whose other half has no room is rolled back": {func(j *job) {
-			j.bound(0, "n0", BindTimeout).world.stranger("n0", 4, corev1.RestartPolicyAlways)
+			j.bound(0, "n0", BindTimeout).world.nonGang("n0", 4, corev1.RestartPolicyAlways)
 		}, "RolledBack -0", 0},
 		"an interrupted rollback is completed, even if the pods were bound since": {func(j *job) {
 			j.bound(0, "n0", 0).bound(1, "n0", 0).Status.Rollbacks++
 		}, "PodsMissing -0 -1", 0},
 		"a paused pod is not deleted": {func(j *job) {
-			pause(&j.bound(0, "n0", BindTimeout).promised(1, "n0", BindTimeout).pods[0].ObjectMeta)
+			pause(&j.bound(0, "n0", BindTimeout).released(1, "n0", BindTimeout).pods[0].ObjectMeta)
 		}, "RolledBack -1", 0},
 		"a paused pod is not deleted afterwards either": {func(j *job) {
 			pause(&j.bound(0, "n0", 0).bound(1, "n0", 0).pods[0].ObjectMeta)
 			j.Status.Rollbacks++
 		}, "WaitingForCapacity -1", 0},
 		"a gang that was whole keeps its nodes however long a replacement waits": {func(j *job) {
-			j.bound(0, "n0", time.Hour).wasWhole().world.stranger("n0", 4, corev1.RestartPolicyAlways)
+			j.bound(0, "n0", time.Hour).wasWhole().world.nonGang("n0", 4, corev1.RestartPolicyAlways)
 		}, "WaitingForCapacity", 0},
 		"a gang that was whole loses only its straggler": {func(j *job) {
-			j.bound(0, "n0", time.Hour).promised(1, "n0", BindTimeout).wasWhole()
+			j.bound(0, "n0", time.Hour).released(1, "n0", BindTimeout).wasWhole()
 		}, "RolledBack -1", 0},
 		"a straggler has time to be bound": {func(j *job) {
-			j.bound(0, "n0", time.Hour).promised(1, "n0", BindTimeout+almost).wasWhole()
+			j.bound(0, "n0", time.Hour).released(1, "n0", BindTimeout+almost).wasWhole()
 		}, "Released", time.Second},
 		"a late extra does not undo a minimum that is only now found whole": {func(j *job) {
-			j.bound(0, "n0", time.Hour).bound(1, "n0", time.Hour).promised(2, "n0", time.Hour)
+			j.bound(0, "n0", time.Hour).bound(1, "n0", time.Hour).released(2, "n0", time.Hour)
 		}, "RolledBack -2", 0},
 		"a straggler that preempts is left to it": {func(j *job) {
-			j.bound(0, "n0", time.Hour).promised(1, "n0", time.Hour).wasWhole().pods[1].Status.NominatedNodeName = "n0"
+			j.bound(0, "n0", time.Hour).released(1, "n0", time.Hour).wasWhole().pods[1].Status.NominatedNodeName = "n0"
 		}, "Released", 0},
 		"a finished member counts toward the minimum": {func(j *job) {
 			j.bound(0, "n0", time.Hour).bound(1, "n0", time.Hour).pods[0].Status.Phase = corev1.PodSucceeded
@@ -104,7 +104,7 @@ func TestBackoffDoublesUpToItsLimit(t *testing.T) {
 		w := newWorld(8)
 		a := w.gang("a", 1, 1, 4)
 		a.Status.Rollbacks = rollbacks
-		a.promised(0, "n0", BindTimeout)
+		a.released(0, "n0", BindTimeout)
 		status := w.plan()[0].Status
 		expect(t, rollbacks+1, status.Rollbacks)
 		expect(t, want, status.RetryAfter.Sub(w.Now))
@@ -115,7 +115,8 @@ func TestARolledBackGangSitsOutItsBackoffAndSaysWhy(t *testing.T) {
 	w := newWorld(8)
 	a := w.gang("a", 1, 1, 4)
 	successor := a.pods[0].DeepCopy()
-	a.promised(0, "n0", RefusedTimeout).refused(0)
+	successor.UID = "successor"
+	a.released(0, "n0", RefusedTimeout).refused(0)
 	a.Status = w.plan()[0].Status
 	*a.pods[0] = *successor
 

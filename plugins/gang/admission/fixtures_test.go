@@ -9,10 +9,12 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/placement"
@@ -24,13 +26,20 @@ const gpu = corev1.ResourceName("nvidia.com/gpu")
 
 // world is a cluster that a test builds, and that decisions can be applied to.
 type world struct {
-	Snapshot
-	pods []*corev1.Pod
+	Now     time.Time
+	Gangs   []*api.PodGang
+	Nodes   []*corev1.Node
+	Budgets []*policyv1.PodDisruptionBudget
+	Quotas  []*corev1.ResourceQuota
+	InScope func(*api.PodGang) bool
+	pods    []*corev1.Pod
+	// follower is nil until the first pass.
+	follower *follower
 }
 
 // newWorld has a node n0, n1 and so on for each count of GPUs.
 func newWorld(gpus ...int) *world {
-	w := &world{Snapshot: Snapshot{Now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)}}
+	w := &world{Now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)}
 	for i, count := range gpus {
 		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("n", i)}}
 		node.Status.Allocatable = corev1.ResourceList{gpu: quantity(count), corev1.ResourcePods: quantity(110)}
@@ -50,9 +59,9 @@ func newPod(name string, gpus int) *corev1.Pod {
 	}
 }
 
-// stranger adds a bound pod of no gang.
-func (w *world) stranger(node string, gpus int, restart corev1.RestartPolicy) *corev1.Pod {
-	pod := newPod(fmt.Sprint("stranger-", len(w.pods)), gpus)
+// nonGang adds a bound pod of no gang.
+func (w *world) nonGang(node string, gpus int, restart corev1.RestartPolicy) *corev1.Pod {
+	pod := newPod(fmt.Sprint("other-", len(w.pods)), gpus)
 	pod.Spec.NodeName, pod.Spec.RestartPolicy = node, restart
 	w.pods = append(w.pods, pod)
 	return pod
@@ -98,6 +107,35 @@ func (j *job) urgent() {
 	j.each(func(pod *corev1.Pod) { pod.Spec.Priority = ptr.To[int32](100) })
 }
 
+func (j *job) priority(value int32) *job {
+	return j.each(func(pod *corev1.Pod) { pod.Spec.Priority = &value })
+}
+
+// described gives each group its first pod as a template.
+func (j *job) described() *job {
+	first := 0
+	for i := range j.Spec.PodGroups {
+		group := &j.Spec.PodGroups[i]
+		if len(group.PodReferences) > 0 {
+			template := api.PodTemplate{Name: group.Name, Spec: *j.pods[first].Spec.DeepCopy()}
+			template.Spec.SchedulingGates, template.Spec.Priority = nil, ptr.To(ptr.Deref(template.Spec.Priority, 0))
+			group.PodTemplate, j.Spec.PodTemplates = group.Name, append(j.Spec.PodTemplates, template)
+		}
+		first += len(group.PodReferences)
+	}
+	return j
+}
+
+// without takes some members away, or all.
+func (j *job) without(members ...int) *job {
+	for i, pod := range j.pods {
+		if len(members) == 0 || slices.Contains(members, i) {
+			j.world.remove(pod)
+		}
+	}
+	return j
+}
+
 func (j *job) finite() *job {
 	return j.each(func(pod *corev1.Pod) { pod.Spec.RestartPolicy = corev1.RestartPolicyNever })
 }
@@ -132,20 +170,20 @@ func (j *job) wasWhole() *job {
 }
 
 func (j *job) unwritable() {
-	j.world.Writable = func(g *api.PodGang) bool { return g.Name != j.Name }
+	j.world.InScope = func(g *api.PodGang) bool { return g.Name != j.Name }
 }
 
-// promised releases a member to a node, some time ago.
-func (j *job) promised(member int, node string, ago time.Duration) *job {
+// released releases a member to a node, some time ago.
+func (j *job) released(member int, node string, ago time.Duration) *job {
 	pod := j.pods[member]
-	rules := unjudgedRules([]*placement.Pod{placement.NewPod(pod, nil)})
+	rules := strings.Join(placement.NewPod(pod, nil).Unjudged(), ", ")
 	*pod = *Release{Pod: pod, Node: node, NotJudged: rules}.Apply(j.Status.Rollbacks, j.world.Now.Add(-ago))
 	return j
 }
 
 // bound releases and binds a member, some time ago.
 func (j *job) bound(member int, node string, ago time.Duration) *job {
-	bind(j.promised(member, node, ago).pods[member], node, j.world.Now.Add(-ago))
+	bind(j.released(member, node, ago).pods[member], node, j.world.Now.Add(-ago))
 	return j
 }
 
@@ -171,19 +209,37 @@ func (w *world) remove(pod *corev1.Pod) {
 	w.pods = slices.DeleteFunc(w.pods, func(other *corev1.Pod) bool { return other == pod })
 }
 
-func (w *world) snapshot() Snapshot {
-	s := w.Snapshot
-	for _, pod := range w.pods {
-		s.Pods = append(s.Pods, placement.NewPod(pod, nil))
-	}
-	return s
+func (w *world) limitTo(gpus int) {
+	w.Quotas = []*corev1.ResourceQuota{{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: "q"},
+		Spec:       corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{"requests." + gpu: quantity(gpus)}},
+	}}
 }
 
-func (w *world) plan() []Decision { return Plan(w.snapshot()) }
+func (w *world) objects() []client.Object {
+	return slices.Concat(asObjects(w.Nodes), asObjects(w.Gangs), asObjects(w.pods), asObjects(w.Budgets), asObjects(w.Quotas))
+}
+
+func asObjects[T client.Object](items []T) (objects []client.Object) {
+	for _, item := range items {
+		objects = append(objects, item)
+	}
+	return objects
+}
+
+// load makes a model from scratch.
+func (w *world) load() *Model {
+	m := NewModel()
+	m.InScope = w.InScope
+	for _, obj := range w.objects() {
+		m.Set(obj)
+	}
+	return m
+}
 
 // outcomes sums up each gang's decision as its reason for waiting, then "+pod@node" for
-// each pinned release, "+pod" for any other, "-pod" for each deletion and "!name" for each eviction.
-// Its own pods go by their number.
+// each pinned release, "+pod" for any other, "-pod" for each deletion, "<pod" for each withdrawal,
+// "=count" for each group whose pods may be created, and "!name" for each eviction. Its own pods go by their number.
 type outcomes map[string]string
 
 func summarise(decisions []Decision) outcomes {
@@ -202,6 +258,14 @@ func summarise(decisions []Decision) outcomes {
 		}
 		for _, pod := range d.Delete {
 			words = append(words, strings.TrimPrefix(pod.Name, d.Gang.Name))
+		}
+		for _, pod := range d.Withdraw {
+			words = append(words, "<"+strings.TrimPrefix(pod.Name, d.Gang.Name+"-"))
+		}
+		for _, group := range d.Gang.Spec.PodGroups {
+			if count, admitted := d.Status.AdmittedReplicas[group.Name]; admitted {
+				words = append(words, fmt.Sprint("=", count))
+			}
 		}
 		for _, e := range d.Evict {
 			words = append(words, "!"+e.Pod.Name)

@@ -31,7 +31,7 @@ func TestMembersAndObstacles(t *testing.T) {
 		"the minimum takes the lowest hostnames": {func(j *job) {
 			j.Spec.PodGroups[0].MinReplicas = 1
 			j.pods[0].Spec.Hostname, j.pods[1].Spec.Hostname = "worker-10", "worker-2"
-			j.world.stranger("n0", 4, corev1.RestartPolicyAlways)
+			j.world.nonGang("n0", 4, corev1.RestartPolicyAlways)
 		}, outcomes{"a": "Released +1@n0"}},
 		"another gate holds the minimum": {func(j *job) { otherGate(j.pods[1]) }, outcomes{"a": "OtherGates"}},
 		"another gate on an extra holds only that": {func(j *job) {

@@ -2,10 +2,8 @@ package admission
 
 import (
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubectl-grove/grove/plugins/gang/api"
 )
@@ -58,7 +56,7 @@ func TestPacking(t *testing.T) {
 			w.gang("b", 1, 1, 8).withItsReplica().after("a").bound(0, "n1", 0)
 		}, outcomes{"a": "Released +0@n2", "b": "Placed"}},
 		"a replacement follows a promise": {func(w *world) {
-			w.gang("a", 2, 2, 8).packed().promised(0, "n1", 0)
+			w.gang("a", 2, 2, 8).packed().released(0, "n1", 0)
 		}, outcomes{"a": "Released +1@n2"}},
 		"extras stop at the rack's edge": {func(w *world) {
 			w.gang("a", 1, 5, 8).packed()
@@ -73,18 +71,18 @@ func TestPacking(t *testing.T) {
 			w.gang("b", 4, 4, 8)
 		}, outcomes{"a": "NeverFits", "b": "Released +0@n0 +1@n1 +2@n2 +3@n3"}},
 		"a hold is within one rack": {func(w *world) {
-			w.stranger("n1", 8, corev1.RestartPolicyNever)
-			w.gang("a", 3, 3, 8).packed().waited(HoldAfter)
+			w.nonGang("n1", 8, corev1.RestartPolicyNever)
+			w.gang("a", 3, 3, 8).packed().waited(ReserveAfter)
 			w.gang("b", 3, 3, 8)
 		}, outcomes{"a": "WaitingForCapacity", "b": "Released +0@n0 +1@n4 +2@n5"}},
-		"the choice waits for pods that are being created": {func(w *world) {
-			w.gang("a", 1, 1, 8).withItsReplica().pods[0].CreationTimestamp = metav1.NewTime(w.Now.Add(time.Second - GatherFor))
-			w.remove(w.gang("b", 1, 1, 8).withItsReplica().after("a").pods[0])
-		}, outcomes{"a": "PodsMissing", "b": "PodsMissing"}},
-		"but not for long": {func(w *world) {
-			w.gang("a", 1, 1, 8).withItsReplica().pods[0].CreationTimestamp = metav1.NewTime(w.Now.Add(-GatherFor))
-			w.remove(w.gang("b", 1, 1, 8).withItsReplica().after("a").pods[0])
-		}, outcomes{"a": "Released +0@n0", "b": "PodsMissing"}},
+		"and for pods that are yet to be created": {func(w *world) {
+			w.gang("a", 1, 1, 8).withItsReplica()
+			w.gang("b", 2, 2, 8).withItsReplica().after("a").described().without()
+		}, outcomes{"a": "Released +0@n1", "b": "PodsMissing"}},
+		"extras fill the preferred rack before they leave it": {func(w *world) {
+			a := w.gang("a", 1, 4, 8).bound(0, "n4", 0)
+			a.Spec.TopologyConstraint = &api.TopologyConstraint{PackConstraint: &api.PackConstraint{Preferred: "rack"}}
+		}, outcomes{"a": "Released +1@n5 +2@n1 +3@n2"}},
 	}
 	for name, tc := range scenes {
 		t.Run(name, func(t *testing.T) {

@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -13,7 +14,7 @@ import (
 )
 
 func (w *world) service(node string, gpus int) *corev1.Pod {
-	return w.stranger(node, gpus, corev1.RestartPolicyAlways)
+	return w.nonGang(node, gpus, corev1.RestartPolicyAlways)
 }
 
 func (w *world) terminate(pod *corev1.Pod) { pod.DeletionTimestamp = ptr.To(kube.Stamp(w.Now)) }
@@ -25,7 +26,7 @@ func (w *world) protect(allowed int32, pods ...*corev1.Pod) {
 		pod.Labels = labels
 	}
 	w.Budgets = append(w.Budgets, &policyv1.PodDisruptionBudget{
-		ObjectMeta: metav1.ObjectMeta{Namespace: "team"},
+		ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: pods[0].Name},
 		Spec:       policyv1.PodDisruptionBudgetSpec{Selector: &metav1.LabelSelector{MatchLabels: labels}},
 		Status:     policyv1.PodDisruptionBudgetStatus{DisruptionsAllowed: allowed},
 	})
@@ -39,7 +40,23 @@ func TestPreemption(t *testing.T) {
 			w.service("n0", 4)
 			w.service("n1", 2)
 			w.gang("a", 1, 1, 8).urgent()
-		}, outcomes{"a": "Released +0@n1 !stranger-2"}},
+		}, outcomes{"a": "Released +0@n1 !other-2"}},
+		"and the lowest priority before that": {[]int{8, 8}, func(w *world) {
+			w.service("n0", 8).Spec.Priority = ptr.To[int32](50)
+			w.service("n1", 4).Spec.Priority = ptr.To[int32](-100)
+			w.service("n1", 4).Spec.Priority = ptr.To[int32](-100)
+			w.gang("a", 1, 1, 8).urgent()
+		}, outcomes{"a": "Released +0@n1 !other-1 !other-2"}},
+		"and the least work": {[]int{8, 8}, func(w *world) {
+			w.nonGang("n0", 8, corev1.RestartPolicyNever).Status.StartTime = ptr.To(kube.Stamp(w.Now.Add(-time.Hour)))
+			w.nonGang("n1", 4, corev1.RestartPolicyNever).Status.StartTime = ptr.To(kube.Stamp(w.Now))
+			w.nonGang("n1", 4, corev1.RestartPolicyNever).Status.StartTime = ptr.To(kube.Stamp(w.Now))
+			w.gang("a", 1, 1, 8).urgent()
+		}, outcomes{"a": "Released +0@n1 !other-1 !other-2"}},
+		"never the agent": {[]int{8}, func(w *world) {
+			w.service("n0", 1).Namespace = kube.SystemNamespace
+			w.gang("a", 1, 1, 8).urgent()
+		}, outcomes{"a": waits}},
 		"takes nothing unless the gang then fits": {[]int{8, 8}, func(w *world) {
 			w.service("n0", 8)
 			w.service("n1", 1).Spec.Priority = ptr.To[int32](100)
@@ -50,7 +67,7 @@ func TestPreemption(t *testing.T) {
 			w.service("n1", 8)
 			w.service("n2", 8)
 			w.gang("a", 2, 2, 8).packed().urgent()
-		}, outcomes{"a": "Released +0@n1 +1@n2 !stranger-0 !stranger-1"}},
+		}, outcomes{"a": "Released +0@n1 +1@n2 !other-0 !other-1"}},
 		"takes a gang whole": {[]int{8, 8}, func(w *world) {
 			w.gang("low", 2, 2, 8).bound(0, "n0", 0).bound(1, "n1", 0)
 			w.gang("a", 1, 1, 8).urgent()
@@ -75,12 +92,12 @@ func TestPreemption(t *testing.T) {
 			w.service("n0", 4).OwnerReferences = []metav1.OwnerReference{{Kind: "DaemonSet", Controller: ptr.To(true)}}
 			w.service("n0", 4)
 			w.gang("a", 1, 1, 4).urgent()
-		}, outcomes{"a": "Released +0@n0 !stranger-1"}},
+		}, outcomes{"a": "Released +0@n0 !other-1"}},
 		"within budgets, which two gangs share": {[]int{8, 8}, func(w *world) {
 			w.protect(1, w.service("n0", 8), w.service("n1", 8))
 			w.gang("a", 1, 1, 8).urgent()
 			w.gang("b", 1, 1, 8).urgent()
-		}, outcomes{"a": "Released +0@n0 !stranger-0", "b": waits}},
+		}, outcomes{"a": "Released +0@n0 !other-0", "b": waits}},
 		"nothing more once enough is terminating, and that room is kept": {[]int{8, 8}, func(w *world) {
 			w.terminate(w.service("n0", 4))
 			w.service("n1", 8)
@@ -91,7 +108,7 @@ func TestPreemption(t *testing.T) {
 			w.terminate(w.service("n0", 4))
 			w.service("n0", 4)
 			w.gang("a", 1, 1, 8).urgent()
-		}, outcomes{"a": "Released +0@n0 !stranger-1"}},
+		}, outcomes{"a": "Released +0@n0 !other-1"}},
 		"nothing for a gang that this pass may not release": {[]int{8}, func(w *world) {
 			w.service("n0", 8)
 			a := w.gang("a", 1, 1, 8)
@@ -99,6 +116,17 @@ func TestPreemption(t *testing.T) {
 			a.unwritable()
 		}, outcomes{}},
 	})
+}
+
+func TestGangsThatCannotPreemptStopNoneThatCan(t *testing.T) {
+	w := newWorld(32, 1)
+	w.protect(0, w.service("n0", 32))
+	w.service("n1", 1)
+	for gpus := 2; gpus <= 32; gpus++ {
+		w.gang(fmt.Sprint("g", gpus), 1, 1, gpus).urgent()
+	}
+	w.gang("last", 1, 1, 1).urgent()
+	expect(t, "Released +0@n1 !other-1", summarise(w.plan())["last"])
 }
 
 func TestABaseGangGoesWithItsScaledGangs(t *testing.T) {

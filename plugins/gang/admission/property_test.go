@@ -2,6 +2,7 @@ package admission
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -14,18 +15,20 @@ import (
 // seeds is how many runs are played every time. Rapid adds fresh ones, which it can shrink; -rapid.checks asks for more of those.
 const seeds = 500
 
+// Every pass of every run also compares the incremental model with one made from scratch: see world.plan.
 func TestRunsEndWithWholeGangsOrNone(t *testing.T) {
 	scripts := rapid.Custom(drawScript)
-	rolledBack, preempted := 0, 0
+	rolledBack, preempted, withdrawn := 0, 0, 0
 	for seed := range seeds {
 		s := run(t, scripts.Example(seed))
 		rolledBack, preempted = rolledBack+min(s.rollbacks, 1), preempted+min(s.evictions, 1)
+		withdrawn += min(s.withdrawals, 1)
 		if t.Failed() {
 			t.Fatalf("on seed %d", seed)
 		}
 	}
-	if min(rolledBack, preempted) < seeds/20 {
-		t.Errorf("of %d runs only %d had a rollback and %d an eviction, so the generator has become too gentle", seeds, rolledBack, preempted)
+	if min(rolledBack, preempted, withdrawn) < seeds/20 {
+		t.Errorf("of %d runs only %d had a rollback, %d an eviction and %d a withdrawal, so the generator has become too gentle", seeds, rolledBack, preempted, withdrawn)
 	}
 	t.Run("fresh", rapid.MakeCheck(func(t *rapid.T) { run(t, scripts.Draw(t, "script")) }))
 }
@@ -70,9 +73,9 @@ func (s *simulation) calmDown() {
 func (s *simulation) settle(partialSince map[*job]time.Time) {
 	const passLimit = 20
 	for range passLimit {
-		s.recreate()
+		busy := s.recreate()
 		s.schedule(everything)
-		busy := s.reconcile(everything)
+		busy = s.reconcile(everything) || busy
 		for _, j := range s.jobs {
 			if j.Status.WholeSince != nil || s.count(j, isUngated) == 0 {
 				delete(partialSince, j)
@@ -81,10 +84,24 @@ func (s *simulation) settle(partialSince map[*job]time.Time) {
 			}
 		}
 		if !busy {
+			s.checkWaitersHoldNoQuota()
 			return
 		}
 	}
 	s.t.Errorf("still writing after %d passes: %v", passLimit, summarise(s.plan()))
+}
+
+// checkWaitersHoldNoQuota excuses the gangs that have a reservation, or that run and keep their replacements' quota.
+func (s *simulation) checkWaitersHoldNoQuota() {
+	for _, j := range s.jobs {
+		wait := j.Obstacle()
+		if len(s.Quotas) == 0 || wait == nil || j.Status.WholeSince != nil || j.Status.Restarting || strings.Contains(wait.Message, "is kept for it") {
+			continue
+		}
+		if gated := s.count(j, func(pod *corev1.Pod) bool { return !isUngated(pod) }); gated > 0 {
+			s.t.Errorf("%s has %d gated pods while it waits: %s", j.Name, gated, wait.Message)
+		}
+	}
 }
 
 func (s *simulation) checkDecisions(decisions []Decision) {

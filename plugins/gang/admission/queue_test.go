@@ -5,8 +5,9 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
+	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/plugins/gang/api"
 )
 
@@ -24,10 +25,23 @@ func TestQueueOrder(t *testing.T) {
 			w.gang("a", 1, 1, 4)
 			w.gang("b", 1, 1, 4).urgent()
 		}, outcomes{"a": "WaitingForCapacity", "b": "Released +0@n0"}},
-		"priority goes before a replacement": {[]int{8}, func(w *world) {
+		"a replacement goes before priority": {[]int{8}, func(w *world) {
 			w.gang("a", 2, 2, 4).bound(0, "n0", time.Hour).wasWhole()
 			w.gang("b", 1, 1, 4).urgent()
-		}, outcomes{"a": "WaitingForCapacity", "b": "Released +0@n0"}},
+		}, outcomes{"a": "Released +1@n0", "b": "WaitingForCapacity"}},
+		"so does that of an extra": {[]int{8}, func(w *world) {
+			w.gang("a", 1, 1, 4)
+			w.gang("b", 1, 2, 4).bound(0, "n0", time.Hour).wasWhole().Status.PlacedReplicas = map[string]int32{"role0": 2}
+		}, outcomes{"a": "WaitingForCapacity", "b": "Released +1@n0"}},
+		"unless it was preempted": {[]int{8}, func(w *world) {
+			w.gang("a", 1, 1, 4)
+			b := w.gang("b", 1, 2, 4).bound(0, "n0", time.Hour).wasWhole()
+			b.Status.PlacedReplicas, b.Status.PreemptedAt = map[string]int32{"role0": 2}, ptr.To(kube.Stamp(w.Now))
+		}, outcomes{"a": "Released +0@n0", "b": "WaitingForCapacity"}},
+		"a replacement that is being created delays nobody who wants other nodes": {[]int{8, 2}, func(w *world) {
+			w.running("a", 2, 2).without(1)
+			w.gang("b", 1, 1, 2)
+		}, outcomes{"a": "PodsMissing", "b": "Released +0@n1"}},
 		"a replacement goes before an older minimum": {[]int{8}, func(w *world) {
 			w.gang("a", 1, 1, 4)
 			w.gang("b", 2, 2, 4).bound(0, "n0", time.Hour).wasWhole()
@@ -38,10 +52,10 @@ func TestQueueOrder(t *testing.T) {
 		}, outcomes{"a": "Released +0@n0", "b": "Released +0@n0"}},
 		"a half-released gang goes before any priority": {[]int{8}, func(w *world) {
 			w.gang("a", 1, 1, 4).urgent()
-			w.gang("b", 2, 2, 4).promised(0, "n0", 0)
+			w.gang("b", 2, 2, 4).released(0, "n0", 0)
 		}, outcomes{"a": "WaitingForCapacity", "b": "Released +1@n0"}},
 		"a smaller gang passes one that waits": {[]int{8}, func(w *world) {
-			w.stranger("n0", 4, corev1.RestartPolicyNever)
+			w.nonGang("n0", 4, corev1.RestartPolicyNever)
 			w.gang("a", 2, 2, 4)
 			w.gang("b", 1, 1, 4)
 		}, outcomes{"a": "WaitingForCapacity", "b": "Released +0@n0"}},
@@ -49,11 +63,11 @@ func TestQueueOrder(t *testing.T) {
 			w.gang("a", 1, 2, 2).role(0, 1, 8).role(0, 3, 2)
 		}, outcomes{"a": "Released +0@n0 +1@n0 +3@n0 +4@n0"}},
 		"no extra goes without the minimum": {[]int{8}, func(w *world) {
-			w.stranger("n0", 1, corev1.RestartPolicyAlways)
+			w.nonGang("n0", 1, corev1.RestartPolicyAlways)
 			w.gang("a", 1, 1, 8).role(0, 1, 1)
 		}, outcomes{"a": "WaitingForCapacity"}},
 		"nor while the scheduler turns the minimum down": {[]int{8}, func(w *world) {
-			w.gang("a", 1, 2, 1).promised(0, "n0", 0).refused(0)
+			w.gang("a", 1, 2, 1).released(0, "n0", 0).refused(0)
 		}, outcomes{"a": "Released"}},
 		"an unwritable gang keeps its place": {[]int{4}, func(w *world) {
 			w.gang("a", 1, 1, 4).unwritable()
@@ -119,7 +133,7 @@ func TestPassingPause(t *testing.T) {
 			if !first.InFlight || !first.Recheck.Equal(w.Now.Add(PassingPause)) {
 				t.Errorf("in flight: %t, recheck at %v; want it watched until the pause ends", first.InFlight, first.Recheck)
 			}
-			w.Now, w.FitSince = w.Now.Add(tc.fitted), map[types.UID]time.Time{"a": first.FitSince}
+			w.Now = w.Now.Add(tc.fitted)
 			expect(t, outcomes{"a": tc.want, "b": "WaitingForCapacity"}, summarise(w.plan()))
 		})
 	}
@@ -144,14 +158,14 @@ func TestUnjudgedGangs(t *testing.T) {
 		}, outcomes{"a": "NotJudged +0 +1", "b": "WaitingForTurn", "c": "Released +0@n0"}},
 		"wait for one released in an earlier pass": {[]int{8}, func(w *world) {
 			w.gang("a", 1, 1, 1).unjudged().urgent()
-			w.gang("b", 1, 1, 1).unjudged().promised(0, "n0", time.Second)
+			w.gang("b", 1, 1, 1).unjudged().released(0, "n0", time.Second)
 		}, outcomes{"a": "WaitingForTurn", "b": "NotJudged"}},
 		"follow one that is bound": {[]int{8}, func(w *world) {
 			w.gang("a", 1, 1, 1).unjudged().bound(0, "n0", 0)
 			w.gang("b", 1, 1, 1).unjudged()
 		}, outcomes{"a": "Placed", "b": "NotJudged +0"}},
 		"do not wait for their own first half": {[]int{8}, func(w *world) {
-			w.gang("a", 2, 2, 1).unjudged().promised(0, "n0", time.Second)
+			w.gang("a", 2, 2, 1).unjudged().released(0, "n0", time.Second)
 		}, outcomes{"a": "NotJudged +1"}},
 		"pin no member if one cannot be judged": {[]int{8}, func(w *world) {
 			addClaim(w.gang("a", 2, 2, 1).pods[1])
@@ -159,7 +173,7 @@ func TestUnjudgedGangs(t *testing.T) {
 		"pin no second half after an unpinned first": {[]int{8}, func(w *world) {
 			a := w.gang("a", 2, 2, 1)
 			addClaim(a.pods[0])
-			a.promised(0, "n0", time.Second)
+			a.released(0, "n0", time.Second)
 		}, outcomes{"a": "NotJudged +1"}},
 		"keep extras back until the minimum has nodes": {[]int{8}, func(w *world) {
 			w.gang("a", 1, 2, 1).unjudged()
@@ -182,7 +196,7 @@ func TestDelegatedGangs(t *testing.T) {
 			w.gang("a", 1, 1, 8).each(func(pod *corev1.Pod) { pod.Spec.SchedulerName = corev1.DefaultSchedulerName })
 		}, outcomes{"a": "Released +0@n0"}},
 		"their pods are never taken back": {nil, func(w *world) {
-			w.gang("a", 1, 1, 8).annotated(api.AnnotationAdmission, api.AdmissionOff).promised(0, "", time.Hour).refused(0)
+			w.gang("a", 1, 1, 8).annotated(api.AnnotationAdmission, api.AdmissionOff).released(0, "", time.Hour).refused(0)
 		}, outcomes{"a": "NotJudged"}},
 		"a scaled one still waits for its base": {nil, func(w *world) {
 			w.gang("base", 1, 1, 8).annotated(api.AnnotationAdmission, api.AdmissionOff)

@@ -16,21 +16,21 @@ const (
 	keptBack = "WaitingForCapacity"
 )
 
-func TestHoldComesAndGoes(t *testing.T) {
+func TestReservationComesAndGoes(t *testing.T) {
 	tests := map[string]struct {
 		waited, recheck time.Duration
 		want            string
 	}{
-		"not at first":        {HoldAfter - time.Second, time.Second, passes},
-		"after a while":       {HoldAfter, HoldFor, keptBack},
-		"until it expires":    {HoldAfter + HoldFor - time.Second, time.Second, keptBack},
-		"then others pass":    {HoldAfter + HoldFor, HoldAfter, passes},
-		"and it begins again": {2*HoldAfter + HoldFor, HoldFor, keptBack},
+		"not at first":        {ReserveAfter - time.Second, time.Second, passes},
+		"after a while":       {ReserveAfter, ReserveFor, keptBack},
+		"until it expires":    {ReserveAfter + ReserveFor - time.Second, time.Second, keptBack},
+		"then others pass":    {ReserveAfter + ReserveFor, ReserveAfter, passes},
+		"and it begins again": {2*ReserveAfter + ReserveFor, ReserveFor, keptBack},
 	}
 	for name, tc := range tests {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(8)
-			w.stranger("n0", 4, corev1.RestartPolicyNever)
+			w.nonGang("n0", 4, corev1.RestartPolicyNever)
 			w.gang("large", 1, 1, 8).waited(tc.waited)
 			w.gang("small", 1, 1, 4)
 			decisions := w.plan()
@@ -40,7 +40,7 @@ func TestHoldComesAndGoes(t *testing.T) {
 	}
 }
 
-func TestHoldIsOnlyForFiniteWork(t *testing.T) {
+func TestReservationIsOnlyForFiniteWork(t *testing.T) {
 	tests := map[string]struct {
 		occupant func(*corev1.Pod)
 		want     string
@@ -53,38 +53,43 @@ func TestHoldIsOnlyForFiniteWork(t *testing.T) {
 	for name, tc := range tests {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(8)
-			tc.occupant(w.stranger("n0", 4, corev1.RestartPolicyAlways))
-			w.gang("large", 1, 1, 8).waited(HoldAfter)
+			tc.occupant(w.nonGang("n0", 4, corev1.RestartPolicyAlways))
+			w.gang("large", 1, 1, 8).waited(ReserveAfter)
 			w.gang("small", 1, 1, 4)
 			expect(t, tc.want, summarise(w.plan())["small"])
 		})
 	}
 }
 
-func TestHoldReach(t *testing.T) {
+func TestReservationReach(t *testing.T) {
 	checkScenes(t, map[string]scene{
 		"a gang that can never fit holds nothing": {[]int{8}, func(w *world) {
-			w.gang("large", 2, 2, 8).waited(HoldAfter)
+			w.gang("large", 2, 2, 8).waited(ReserveAfter)
 			w.gang("small", 1, 1, 4)
 		}, outcomes{"large": "NeverFits", "small": passes}},
 		"nodes that the gang would not use stay open": {[]int{8, 4}, func(w *world) {
-			w.stranger("n0", 4, corev1.RestartPolicyNever)
-			w.gang("large", 1, 1, 8).waited(HoldAfter)
+			w.nonGang("n0", 4, corev1.RestartPolicyNever)
+			w.gang("large", 1, 1, 8).waited(ReserveAfter)
 			w.gang("small", 1, 1, 4)
 		}, outcomes{"large": keptBack, "small": "Released +0@n1"}},
 		"a higher priority passes a hold": {[]int{8}, func(w *world) {
-			w.stranger("n0", 4, corev1.RestartPolicyNever)
-			w.gang("large", 1, 1, 8).waited(HoldAfter)
+			w.nonGang("n0", 4, corev1.RestartPolicyNever)
+			w.gang("large", 1, 1, 8).waited(ReserveAfter)
 			w.gang("small", 1, 1, 4).urgent()
 		}, outcomes{"large": keptBack, "small": passes}},
+		"also a replacement's": {[]int{8, 8}, func(w *world) {
+			w.nonGang("n1", 4, corev1.RestartPolicyNever)
+			w.gang("large", 2, 2, 8).waited(ReserveAfter).bound(0, "n0", ReserveAfter).wasWhole()
+			w.gang("small", 1, 1, 4).urgent()
+		}, outcomes{"large": keptBack, "small": "Released +0@n1"}},
 		"a replacement does not wait for its own peers to end": {[]int{8, 8}, func(w *world) {
-			w.stranger("n1", 4, corev1.RestartPolicyNever)
-			w.gang("large", 2, 2, 8).finite().waited(HoldAfter).bound(0, "n0", HoldAfter).wasWhole()
+			w.nonGang("n1", 4, corev1.RestartPolicyNever)
+			w.gang("large", 2, 2, 8).finite().waited(ReserveAfter).bound(0, "n0", ReserveAfter).wasWhole()
 			w.gang("small", 1, 1, 4)
 		}, outcomes{"large": keptBack, "small": keptBack}},
 		"the wait counts from the loss of the minimum": {[]int{8}, func(w *world) {
-			w.stranger("n0", 4, corev1.RestartPolicyNever)
-			w.gang("large", 1, 1, 8).waited(HoldAfter).Status.Conditions = []metav1.Condition{
+			w.nonGang("n0", 4, corev1.RestartPolicyNever)
+			w.gang("large", 1, 1, 8).waited(ReserveAfter).Status.Conditions = []metav1.Condition{
 				{Type: api.ConditionScheduled, Status: metav1.ConditionFalse, LastTransitionTime: metav1.NewTime(w.Now)},
 			}
 			w.gang("small", 1, 1, 4)

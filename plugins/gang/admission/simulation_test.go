@@ -19,13 +19,15 @@ import (
 // script is a run as plain data, so that rapid can print and shrink it.
 type script struct {
 	Nodes []int
+	// Quota is 0 for none.
+	Quota int
 	Gangs []gangScript
 	Steps []step
 }
 
 type gangScript struct {
-	Roles                            []roleScript
-	Urgent, Unjudged, Scaled, Finite bool
+	Roles                                    []roleScript
+	Urgent, Unjudged, Scaled, Finite, Packed bool
 }
 
 type roleScript struct{ Minimum, Extras, GPUs int }
@@ -43,14 +45,15 @@ func drawScript(t *rapid.T) script {
 		s.Nodes = append(s.Nodes, 4*between(1, 2))
 	}
 	for range between(1, 5) {
-		g := gangScript{Urgent: between(0, 3) == 3, Unjudged: between(0, 3) == 3, Scaled: between(0, 3) == 3, Finite: between(0, 1) == 1}
+		g := gangScript{Urgent: between(0, 3) == 3, Unjudged: between(0, 3) == 3, Scaled: between(0, 3) == 3, Finite: between(0, 1) == 1, Packed: between(0, 3) == 3}
 		for range between(1, 2) {
 			g.Roles = append(g.Roles, roleScript{Minimum: between(1, 3), Extras: between(0, 1), GPUs: between(1, 4)})
 		}
 		s.Gangs = append(s.Gangs, g)
 	}
-	actions := []string{"crash", "schedule", "reconcile", "recreate", "wait", "steal", "evict"}
-	for range 3 * between(2, 12) {
+	s.Quota = max(4*between(-3, 5), 0)
+	actions := []string{"crash", "schedule", "reconcile", "recreate", "wait", "steal", "evict", "reconcile", "schedule", "recreate", "cordon", "requota"}
+	for range 4 * between(2, 12) {
 		// Multiplying spreads the small numbers that rapid favours over all the bits.
 		s.Steps = append(s.Steps, step{rapid.SampledFrom(actions).Draw(t, "action"), ^(rapid.Uint32().Draw(t, "bits") * 2654435761)})
 	}
@@ -68,8 +71,10 @@ type simulation struct {
 	jobs      []*job
 	templates map[*corev1.Pod]*corev1.Pod
 	// completed holds the gangs whose minimum has had nodes since they last had none, whatever their status says.
-	completed            map[*job]bool
-	rollbacks, evictions int
+	completed                         map[*job]bool
+	rollbacks, evictions, withdrawals int
+	// created counts the pods, to give each its own UID.
+	created int
 }
 
 func newSimulation(t rapid.TB, s script) *simulation {
@@ -91,7 +96,14 @@ func newSimulation(t rapid.TB, s script) *simulation {
 		if g.Scaled && i > 0 {
 			j.after("g0")
 		}
-		sim.jobs = append(sim.jobs, j.each(func(pod *corev1.Pod) { sim.templates[pod] = pod.DeepCopy() }))
+		if g.Packed {
+			j.packed()
+		}
+		sim.jobs = append(sim.jobs, j.described().each(func(pod *corev1.Pod) { sim.templates[pod] = pod.DeepCopy() }))
+	}
+	if sim.racks("xxyy"); s.Quota > 0 {
+		sim.limitTo(s.Quota)
+		sim.pods = nil
 	}
 	return sim
 }
@@ -102,16 +114,27 @@ func (s *simulation) play(st step) {
 		s.reconcile(everything)
 	case "crash":
 		s.reconcile(st.Bits)
-		s.FitSince = nil
+		if st.Bits%4 == 0 {
+			s.follower = nil
+		}
+	case "cordon":
+		node := s.Nodes[int(st.Bits%64)%len(s.Nodes)]
+		node.Spec.Unschedulable = !node.Spec.Unschedulable
+	case "requota":
+		if len(s.Quotas) > 0 {
+			s.limitTo(4 * int(1+st.Bits%5))
+		}
 	case "schedule":
 		s.schedule(st.Bits)
 	case "recreate":
 		s.recreate()
 	case "wait":
-		s.Now = s.Now.Add([]time.Duration{time.Second, RefusedTimeout, BindTimeout, HoldAfter}[st.Bits%4])
+		s.Now = s.Now.Add([]time.Duration{time.Second, RefusedTimeout, BindTimeout, ReserveAfter}[st.Bits%4])
 	case "steal":
 		if node := s.Nodes[int(st.Bits%64)%len(s.Nodes)]; s.free(node, false) > 0 {
-			s.stranger(node.Name, min(s.free(node, false), 3), corev1.RestartPolicyNever)
+			s.created++
+			thief := s.nonGang(node.Name, min(s.free(node, false), 3), corev1.RestartPolicyNever)
+			thief.Namespace, thief.Name = "neighbours", fmt.Sprint("thief-", s.created)
 		}
 	case "evict":
 		for i, pod := range slices.Clone(s.pods) {
@@ -126,14 +149,10 @@ func (s *simulation) play(st step) {
 func (s *simulation) reconcile(bits uint32) (busy bool) {
 	decisions := s.plan()
 	s.checkDecisions(decisions)
-	s.FitSince = map[types.UID]time.Time{}
 	writes := 0
 	lands := func() bool { writes++; return picked(bits, writes) }
 	var promisedNodes []string
 	for _, d := range decisions {
-		if !d.FitSince.IsZero() {
-			s.FitSince[d.Gang.UID] = d.FitSince
-		}
 		evictedAll := true
 		for _, e := range d.Evict {
 			if len(d.Delete) > 0 || !lands() {
@@ -161,7 +180,8 @@ func (s *simulation) reconcile(bits uint32) (busy bool) {
 		}
 		s.rollbacks += int(d.Status.Rollbacks - d.Gang.Status.Rollbacks)
 		d.Gang.Status = d.Status
-		for _, pod := range d.Delete {
+		s.withdrawals += len(d.Withdraw)
+		for _, pod := range slices.Concat(d.Delete, d.Withdraw) {
 			if lands() {
 				s.remove(pod)
 			}
@@ -186,18 +206,6 @@ func (s *simulation) schedule(bits uint32) {
 	}
 	for _, j := range s.jobs {
 		s.completed[j] = s.completed[j] || s.hasMinimum(j, isBound)
-	}
-}
-
-func (s *simulation) recreate() {
-	s.pods = slices.DeleteFunc(s.pods, func(pod *corev1.Pod) bool { return kube.Deleting(pod) })
-	for _, j := range s.jobs {
-		for _, pod := range j.pods {
-			if !slices.Contains(s.pods, pod) {
-				*pod = *s.templates[pod].DeepCopy()
-				s.pods = append(s.pods, pod)
-			}
-		}
 	}
 }
 
@@ -239,8 +247,42 @@ func gpusOf(pod *corev1.Pod) int {
 }
 
 func pinOf(pod *corev1.Pod) string {
-	if pod.Spec.Affinity == nil {
+	if pod.Spec.Affinity == nil || pod.Annotations[api.AnnotationNotJudged] != "" {
 		return ""
 	}
 	return pod.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms[0].MatchFields[0].Values[0]
+}
+
+// recreate plays the jobs and the API server's quota. It reports whether it made a pod.
+func (s *simulation) recreate() (made bool) {
+	s.pods = slices.DeleteFunc(s.pods, func(pod *corev1.Pod) bool { return kube.Deleting(pod) })
+	for _, j := range s.jobs {
+		rest := j.pods
+		for _, group := range j.Spec.PodGroups {
+			pods := rest[:len(group.PodReferences)]
+			rest = rest[len(pods):]
+			for _, pod := range pods {
+				exist := len(kube.Filter(pods, func(pod *corev1.Pod) bool { return slices.Contains(s.pods, pod) }))
+				if slices.Contains(s.pods, pod) || len(s.Quotas) > 0 && (exist >= int(j.Admitted()[group.Name]) || s.quotaLeft() < gpusOf(pod)) {
+					continue
+				}
+				s.created++
+				*pod = *s.templates[pod].DeepCopy()
+				pod.UID, pod.CreationTimestamp = types.UID(fmt.Sprint(s.created)), kube.Stamp(s.Now)
+				s.pods, made = append(s.pods, pod), true
+			}
+		}
+	}
+	return made
+}
+
+func (s *simulation) quotaLeft() int {
+	hard := s.Quotas[0].Spec.Hard["requests."+gpu]
+	left := int(hard.Value())
+	for _, pod := range s.pods {
+		if pod.Namespace == "team" {
+			left -= gpusOf(pod)
+		}
+	}
+	return left
 }

@@ -13,9 +13,9 @@ func TestAHostnameNeverResolvesToTwoPods(t *testing.T) {
 	leavingFor := func(grace time.Duration) func(*world) {
 		return func(w *world) {
 			successor := w.gang("a", 1, 1, 1).each(named)
-			old := w.stranger("n0", 1, corev1.RestartPolicyAlways)
+			old := w.nonGang("n0", 1, corev1.RestartPolicyAlways)
 			named(old)
-			old.Namespace, old.DeletionTimestamp = successor.Namespace, &metav1.Time{Time: w.snapshot().Now.Add(grace)}
+			old.Namespace, old.DeletionTimestamp = successor.Namespace, &metav1.Time{Time: w.Now.Add(grace)}
 		}
 	}
 	checkScenes(t, map[string]scene{
