@@ -33,9 +33,9 @@ func Validate(obj Object) field.ErrorList {
 	case *OpenStackControlPlane:
 		return append(errs, o.Spec.validate(spec)...)
 	case *OpenStackVMSet:
-		return slices.Concat(errs, o.Spec.Machine.validate(spec), o.Spec.Boot.validate(spec), weigh(spec, o.Spec.VMCount, kube.Weigh(o.Spec)))
+		return slices.Concat(errs, o.Spec.Machine.validate(spec), o.Spec.Boot.validate(spec), weigh(spec, o.Spec.VMCount, kube.SizeOf(o.Spec)))
 	case *OpenStackBaremetalSet:
-		return slices.Concat(errs, o.Spec.validate(spec), weigh(spec, o.Spec.Count, kube.Weigh(o.Spec)))
+		return slices.Concat(errs, o.Spec.validate(spec), weigh(spec, o.Spec.Count, kube.SizeOf(o.Spec)))
 	case *OpenStackDeploy:
 		return append(errs, o.validate(spec)...)
 	case *OpenStackBackupRequest:
@@ -57,7 +57,7 @@ func Validate(obj Object) field.ErrorList {
 func weigh(path *field.Path, hosts int, each int64) field.ErrorList {
 	// Machines are held as unstructured maps, which are several times as large as structs.
 	const copies = 4 * kube.Copies
-	if int64(hosts)*copies*each <= kube.MaxJobWeight {
+	if int64(hosts)*copies*each <= kube.MaxJobMemory {
 		return nil
 	}
 	return field.ErrorList{field.Invalid(path, hosts, "hosts with so large a spec would take too much of the agent's memory; shorten its lists and texts")}
