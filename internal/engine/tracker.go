@@ -14,7 +14,7 @@ import (
 )
 
 // tracker knows whether the cache has caught up with our own writes. Without it
-// a pass could create a pod twice, or promise a node that the last pass gave away.
+// a pass could create a pod twice, or assign a node that the last pass gave away.
 type tracker struct {
 	mu sync.Mutex
 	// written and seen hold the highest resource version of each watched kind.

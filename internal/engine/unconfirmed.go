@@ -24,7 +24,7 @@ const (
 type unconfirmedKey struct{}
 
 // unconfirmed holds the objects whose writes in one pass may have been stored although they failed, as when
-// the reply is lost. A pass over a cache that lacks such a write would repeat it, or promise its room again.
+// the reply is lost. A pass over a cache that lacks such a write would repeat it, or assign its capacity again.
 type unconfirmed struct {
 	mu      sync.Mutex
 	objects []client.Object

@@ -26,8 +26,8 @@ type evictionRefusedError struct{ message string }
 
 func (e evictionRefusedError) Error() string { return e.message }
 
-// preempt makes the room that a decision counts on. Wherever it is interrupted,
-// the next pass finds the evicted pods terminating and keeps their room for the gang.
+// preempt frees the capacity that a decision counts on. Wherever it is interrupted,
+// the next pass finds the evicted pods terminating and keeps their capacity for the gang.
 func (r *reconciler) preempt(ctx context.Context, d admission.Decision, now time.Time) error {
 	if err := kube.Each(d.Evict, func(e admission.Eviction) error { return r.evict(ctx, d.Gang, e.Pod, metav1.DryRunAll) }); err != nil {
 		return err

@@ -1,5 +1,5 @@
 // Package gang gives a PodGang's pods their nodes together or not at all, on the
-// stock scheduler: it finds room for the whole gang, then pins and ungates each pod.
+// stock scheduler: it finds nodes for the whole gang, then pins and ungates each pod.
 package gang
 
 import (

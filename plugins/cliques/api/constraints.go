@@ -24,7 +24,7 @@ type TopologyConstraint struct {
 type Pack struct {
 	// Required is a domain that the pods wait for rather than straddle.
 	Required Domain `json:"required,omitempty"`
-	// Preferred is a domain that the pods share if one has room.
+	// Preferred is a domain that the pods share if they fit in one.
 	Preferred Domain `json:"preferred,omitempty"`
 }
 

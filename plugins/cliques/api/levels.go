@@ -20,7 +20,7 @@ const (
 	ReasonTopologyDisabled    = "TopologyAwareSchedulingDisabled"
 )
 
-// Preferred is the domain to share if there is room; empty for none.
+// Preferred is the domain to share if they fit; empty for none.
 func (c *TopologyConstraint) Preferred() Domain {
 	if c == nil || c.Pack == nil {
 		return ""

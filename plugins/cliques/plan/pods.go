@@ -110,14 +110,14 @@ func failurePause(failures int) time.Duration {
 // dropSurplus keeps the pods that are worth most, one for each index.
 func (l *Layout) dropSurplus(c *Clique, surge int) {
 	slices.SortFunc(c.Pods, func(a, b *corev1.Pod) int { return l.compareWorth(c, b, a) })
-	room := map[bool]int{false: int(c.Size), true: surge}
+	slots := map[bool]int{false: int(c.Size), true: surge}
 	indices := map[int]bool{}
 	c.markForDeletion(func(pod *corev1.Pod) bool {
-		if indices[podIndex(pod)] || room[c.beyondSize(pod)] <= 0 {
+		if indices[podIndex(pod)] || slots[c.beyondSize(pod)] <= 0 {
 			return true
 		}
 		indices[podIndex(pod)] = true
-		room[c.beyondSize(pod)]--
+		slots[c.beyondSize(pod)]--
 		return false
 	})
 	slices.SortFunc(c.Pods, kube.ComparePods)

@@ -12,7 +12,7 @@ type role struct {
 	units         []unit
 	size, minimum int
 	// placed is the most units that have had nodes at once during the update. Those
-	// that never found room are no reason to hold it up; one that it displaced is.
+	// that never fitted are no reason to hold it up; one that it displaced is.
 	placed int
 	// stuck says that the other units are not about to get nodes.
 	stuck              bool

@@ -80,7 +80,7 @@ func (l *Layout) TurnUnknown() bool {
 
 // An update is written down before it takes a pod: the replica's turn in the set's
 // status, and the role's count of placed units in its own. A restart then neither begins a second
-// replica, nor mistakes a pod that the update took for one that never had room.
+// replica, nor mistakes a pod that the update took for one that never fitted.
 
 // recorded reports whether the set's status gives the replica the turn.
 func (l *Layout) recorded(r *Replica) bool {

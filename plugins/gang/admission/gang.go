@@ -22,7 +22,7 @@ type gang struct {
 	// writing says that a decision is being applied, and assumed lists the pods that it releases or evicts.
 	writing bool
 	assumed []*pod
-	// fitSince is when pods that pause for a more urgent gang first had room, or zero. Losing it only prolongs the pause.
+	// fitSince is when pods that pause for a more urgent gang first fitted, or zero. Losing it only prolongs the pause.
 	fitSince time.Time
 	// reported sums up the last decision that Plan returned.
 	reported outcome
@@ -61,7 +61,7 @@ type pass struct {
 	paused  bool
 	// funded pods have their quota, and admitted placeholders may be created.
 	funded, admitted sets.Set[*pod]
-	// misjudged says that the gang's templates promised pods that it cannot have.
+	// misjudged says that the gang's templates were admitted for pods that it cannot have.
 	misjudged bool
 }
 

@@ -13,7 +13,7 @@ const (
 	// LabelSchedulerName is the scheduler that the members name.
 	LabelSchedulerName = "grove.io/scheduler-name"
 	// AnnotationAdmission set to AdmissionOff lifts the gates without looking
-	// for room, so that a node autoscaler sees the pods. Users put it on the job.
+	// for capacity, so that a node autoscaler sees the pods. Users put it on the job.
 	AnnotationAdmission = "grove.io/gang-admission"
 	AdmissionOff        = "off"
 	AdmissionOn         = "on"

@@ -115,7 +115,7 @@ type TopologyConstraint struct {
 type PackConstraint struct {
 	// Required is a label key on which all nodes must agree.
 	Required string `json:"required,omitempty"`
-	// Preferred is a label key on which they agree if there is room.
+	// Preferred is a label key on which they agree if they fit.
 	Preferred string `json:"preferred,omitempty"`
 }
 
@@ -145,7 +145,7 @@ type PodGangStatus struct {
 	// Restarting is set from when a gang that ran loses every node, other than by preemption,
 	// until it is whole again. It queues ahead of new gangs meanwhile.
 	Restarting bool `json:"restarting,omitempty"`
-	// PreemptedAt is when the gang was last chosen to make room for a higher priority.
+	// PreemptedAt is when the gang was last chosen to be preempted for a higher priority.
 	// It is cleared once the gang is whole again.
 	PreemptedAt *metav1.Time `json:"preemptedAt,omitempty"`
 	// Rollbacks counts the releases that were undone because the scheduler did not bind the minimum.

@@ -127,14 +127,14 @@ func (r reconciler) observe(ctx context.Context, object *api.PodGang) (gang, err
 }
 
 // report replaces what the gang says to admission, which then writes the status and the event.
-func (r reconciler) report(ctx context.Context, g *api.PodGang, verdict map[string]string) error {
-	annotations := kube.Merge(kube.Without(g.Annotations, api.AnnotationBackendReady, api.AnnotationBackendProblem), verdict)
+func (r reconciler) report(ctx context.Context, g *api.PodGang, outcome map[string]string) error {
+	annotations := kube.Merge(kube.Without(g.Annotations, api.AnnotationBackendReady, api.AnnotationBackendProblem), outcome)
 	if maps.Equal(annotations, g.Annotations) {
 		return nil
 	}
 	changed := g.DeepCopy()
 	changed.Annotations = annotations
-	// The lock keeps a verdict on one spec from being attached to the next.
+	// The lock keeps an outcome on one spec from being attached to the next.
 	err := r.env.Client.Patch(ctx, changed, client.MergeFromWithOptions(g, client.MergeFromWithOptimisticLock{}))
 	return kube.Refused("annotate", g, client.IgnoreNotFound(err))
 }

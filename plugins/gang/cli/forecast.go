@@ -53,7 +53,7 @@ func (Gangs) Forecast(ctx context.Context, reader client.Reader, gangs []*api.Po
 	return forecast, nil
 }
 
-// lastingWait looks past the moments that a gang with room spends waiting for its base or its turn.
+// lastingWait looks past the moments that a gang that fits spends waiting for its base or its turn.
 func lastingWait(d admission.Decision) (admission.Wait, bool) {
 	if d.ExtrasWait != nil {
 		return *d.ExtrasWait, true

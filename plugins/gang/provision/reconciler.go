@@ -1,5 +1,5 @@
 // Package provision asks the node autoscaler, which does not see gated pods, for
-// the room that a gang's minimum lacks. It does so by ProvisioningRequest.
+// the capacity that a gang's minimum lacks. It does so by ProvisioningRequest.
 package provision
 
 import (
@@ -47,7 +47,7 @@ func Rules() []rbacv1.PolicyRule {
 	}
 }
 
-// Controller keeps one request for each gang that lacks room.
+// Controller keeps one request for each gang that lacks capacity.
 func Controller(env engine.Env) engine.Controller {
 	r := &reconciler{env: env}
 	return engine.Controller{

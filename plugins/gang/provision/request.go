@@ -90,11 +90,11 @@ func stateOf(request *unstructured.Unstructured, attempt int) (state, error) {
 		return state{}, fmt.Errorf("read the status of %s: %w", kube.Ref(request), err)
 	}
 	conditions := decoded.Status.Conditions
-	describe := func(c *metav1.Condition, verdict string) string {
-		return fmt.Sprintf("ProvisioningRequest %s %s (%s: %s)", request.GetName(), verdict, c.Reason, c.Message)
+	describe := func(c *metav1.Condition, outcome string) string {
+		return fmt.Sprintf("ProvisioningRequest %s %s (%s: %s)", request.GetName(), outcome, c.Reason, c.Message)
 	}
 
-	for _, end := range []struct{ condition, reason, verdict string }{
+	for _, end := range []struct{ condition, reason, outcome string }{
 		{"Failed", "ProvisioningFailed", "has failed"},
 		{"CapacityRevoked", "ProvisioningRevoked", "has lost its nodes"},
 		{"BookingExpired", "ProvisioningExpired", "has expired before the gang was placed"},
@@ -103,7 +103,7 @@ func stateOf(request *unstructured.Unstructured, attempt int) (state, error) {
 			backoff := min(firstBackoff<<min(max(attempt, 0), 8), lastBackoff)
 			return state{
 				reason: end.reason, warning: true, retryAt: c.LastTransitionTime.Add(backoff),
-				message: fmt.Sprintf("%s; the gang asks again after %s", describe(c, end.verdict), backoff),
+				message: fmt.Sprintf("%s; the gang asks again after %s", describe(c, end.outcome), backoff),
 			}, nil
 		}
 	}
