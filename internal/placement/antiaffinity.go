@@ -108,7 +108,7 @@ func parseTerm(term corev1.PodAffinityTerm, ownNamespace string, weight int64) (
 	if err != nil || term.LabelSelector == nil {
 		return antiAffinityTerm{}, false
 	}
-	everywhere := term.NamespaceSelector != nil
+	everywhere, bits := term.NamespaceSelector != nil, labelBits(term.LabelSelector.MatchLabels)
 	namespaces := term.Namespaces
 	if len(namespaces) == 0 && !everywhere {
 		namespaces = []string{ownNamespace}
@@ -119,10 +119,18 @@ func parseTerm(term corev1.PodAffinityTerm, ownNamespace string, weight int64) (
 		topologyKey: term.TopologyKey,
 		weight:      weight,
 		matches: func(other *Pod) bool {
-			return (everywhere || slices.Contains(namespaces, other.Object.Namespace)) &&
+			return other.labelBits&bits == bits && (everywhere || slices.Contains(namespaces, other.Object.Namespace)) &&
 				selector.Matches(labels.Set(other.Object.Labels))
 		},
 	}, true
+}
+
+// labelBits is a Bloom filter: a subset of the labels has a subset of the bits.
+func labelBits(set map[string]string) (bits uint64) {
+	for key, value := range set {
+		bits |= 1 << (hash([2]string{key, value}) % 64)
+	}
+	return bits
 }
 
 func needsNamespaceLabels(term corev1.PodAffinityTerm) bool {

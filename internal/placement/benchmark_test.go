@@ -36,6 +36,8 @@ func BenchmarkPlace(b *testing.B) {
 		{"small", small, slices.Concat(role("leader", 1, "cpu=1"), role("w", 8, workerSize)), true},
 		{"small with anti-affinity", small, role("w", 8, workerSize, avoiding(hostname, "role=w")), true},
 		{"small that does not fit", small, role("w", 8, "gpu=16"), false},
+		{"8 pods on 5000 nodes", large, role("w", 8, workerSize), true},
+		{"1024 pods", large, role("w", 1024, workerSize), true},
 		{"10000 pods", large, role("w", 10000, workerSize), true},
 		{"10000 pods with anti-affinity", large, slices.Concat(
 			role("a", 5000, workerSize, avoiding(hostname, "role=a")), role("b", 5000, "cpu=1", ratherAvoiding("zone", "role=b"))), true},
@@ -63,6 +65,30 @@ func BenchmarkNewPod(b *testing.B) {
 				NewPod(pod, nil)
 			}
 		})
+	}
+}
+
+func BenchmarkAddAndRemove(b *testing.B) {
+	cluster, pod := busyCluster(5000).cluster(), testPod("p", workerSize)
+	for b.Loop() {
+		cluster.Add(pod, "n2500")
+		cluster.Remove(pod, "n2500")
+	}
+}
+
+func BenchmarkPreempt(b *testing.B) {
+	s := scene{nodes: testNodes("n", 1000, "cpu=96 memory=1Ti gpu=8")}
+	var victims []Victim
+	for i, n := range s.nodes {
+		for _, pod := range role("o", 4, workerSize, on(n.Name), withPriority(int32(i%3))) {
+			s.occupants, victims = append(s.occupants, pod), append(victims, victimOf(pod))
+		}
+	}
+	cluster, req := s.cluster(), Request{Pods: role("w", 8, "gpu=8")}
+	for b.Loop() {
+		if cluster.Preempt(req, victims) == nil {
+			b.Fatal("found no victims")
+		}
 	}
 }
 

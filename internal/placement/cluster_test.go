@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"fmt"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -31,6 +32,17 @@ func TestWithoutIsACopy(t *testing.T) {
 	clone := original.Without(func(p *Pod) bool { return p == gone })
 	if original.fitsOn(pod, "n0") || !clone.fitsOn(pod, "n0") || clone.fitsOn(testPod("large", "cpu=2"), "n0") {
 		t.Error("want room for one core, in the copy only")
+	}
+}
+
+func TestCachesAreBounded(t *testing.T) {
+	c := NewCluster(testNodes("n", 1, ""))
+	for i := range 2 * cacheSize {
+		key := fmt.Sprint("key", i)
+		c.Place(Request{Pods: role("w", 1, "", tolerating(key)), Packs: list(must(key, 0, 1))})
+	}
+	if c.feasibleCache.Len() != cacheSize || c.topologyCache.Len() != cacheSize {
+		t.Errorf("got %d sets of feasible nodes and %d topologies, want %d of each", c.feasibleCache.Len(), c.topologyCache.Len(), cacheSize)
 	}
 }
 

@@ -2,7 +2,6 @@ package placement
 
 import (
 	"cmp"
-	"iter"
 	"math"
 	"slices"
 )
@@ -20,15 +19,27 @@ type splitKey struct {
 
 // split divides the nodes among the pack's domains. It returns those that get any, in order.
 func (s *packing) split(f *feasibleNodes, p *pack) []domainNodes {
-	if parts, known := s.splits[splitKey{f, p.Key}]; known {
+	key := splitKey{f, p.Key}
+	parts, known := s.splits[key]
+	if known {
 		return parts
 	}
-	if len(s.counts) < len(p.size) {
-		s.counts = make([]int, len(p.size))
+	if f.clusterWide {
+		parts = cached(s.cluster.splitCache, key, func() []domainNodes { return s.groupByDomain(f, p.topology) })
+	} else {
+		parts = s.groupByDomain(f, p.topology)
 	}
-	domains := make([]int, 0, min(len(f.candidates), len(p.size)))
+	s.splits[key] = parts
+	return parts
+}
+
+func (s *packing) groupByDomain(f *feasibleNodes, t *topology) []domainNodes {
+	if len(s.counts) < len(t.size) {
+		s.counts = make([]int, len(t.size))
+	}
+	domains := make([]int, 0, min(len(f.candidates), len(t.size)))
 	for _, at := range f.candidates {
-		if d := p.domain[at.node]; d != noDomain {
+		if d := t.domain[at.node]; d != noDomain {
 			if s.counts[d]++; s.counts[d] == 1 {
 				domains = append(domains, d)
 			}
@@ -39,11 +50,11 @@ func (s *packing) split(f *feasibleNodes, p *pack) []domainNodes {
 	// The parts share one allocation. From here on, counts has each domain's position in parts.
 	parts, cells := make([]domainNodes, len(domains)), make([]candidate, len(f.candidates))
 	for i, d := range domains {
-		parts[i] = domainNodes{feasibleNodes{cells[:0], f.rejected}, d}
+		parts[i] = domainNodes{feasibleNodes{candidates: cells[:0], rejected: f.rejected}, d}
 		cells, s.counts[d] = cells[s.counts[d]:], i
 	}
 	for _, at := range f.candidates {
-		if d := p.domain[at.node]; d != noDomain {
+		if d := t.domain[at.node]; d != noDomain {
 			part := &parts[s.counts[d]]
 			part.candidates = append(part.candidates, at)
 		}
@@ -51,7 +62,6 @@ func (s *packing) split(f *feasibleNodes, p *pack) []domainNodes {
 	for _, d := range domains {
 		s.counts[d] = 0
 	}
-	s.splits[splitKey{f, p.Key}] = parts
 	return parts
 }
 
@@ -61,8 +71,8 @@ func (s *packing) confine(p *pack, domain int) {
 	for _, c := range p.classes {
 		if c.feasible != before {
 			parts := s.split(c.feasible, p)
-			before, after = c.feasible, &feasibleNodes{}
-			if i, found := slices.BinarySearchFunc(parts, domain, func(part domainNodes, d int) int { return cmp.Compare(part.domain, d) }); found {
+			before, after = c.feasible, &s.nowhere
+			if i, found := slices.BinarySearchFunc(parts, domain, func(part domainNodes, d int) int { return part.domain - d }); found {
 				after = &parts[i].feasibleNodes
 			}
 		}
@@ -104,9 +114,9 @@ func (s *packing) capacities(p *pack) []domainCapacity {
 	return result
 }
 
-// bestDomains yields those that may hold the pack: that of its anchors, then the
+// bestDomains lists those that may hold the pack: that of its anchors, then the
 // tightest that holds its later members too, then the one with most capacity.
-func (s *packing) bestDomains(p *pack, mayLeaveAnchors bool) iter.Seq[int] {
+func (s *packing) bestDomains(p *pack, mayLeaveAnchors bool) []domainCapacity {
 	need := p.need()
 	options := slices.DeleteFunc(s.capacities(p), func(d domainCapacity) bool {
 		return d.capacity < need || p.anchored && !mayLeaveAnchors && d.domain != p.anchor
@@ -121,19 +131,8 @@ func (s *packing) bestDomains(p *pack, mayLeaveAnchors bool) iter.Seq[int] {
 			return math.MaxInt - d.capacity
 		}
 	}
-	compare := func(a, b domainCapacity) int {
+	slices.SortFunc(options, func(a, b domainCapacity) int {
 		return cmp.Or(cmp.Compare(waste(a), waste(b)), cmp.Compare(a.domain, b.domain))
-	}
-	return func(yield func(int) bool) {
-		// The best one usually does, so the others are sorted only if it does not.
-		if len(options) == 0 || !yield(slices.MinFunc(options, compare).domain) {
-			return
-		}
-		slices.SortFunc(options, compare)
-		for _, d := range options[1:] {
-			if !yield(d.domain) {
-				return
-			}
-		}
-	}
+	})
+	return options
 }

@@ -22,6 +22,8 @@ type feasibleNodes struct {
 	candidates []candidate
 	// rejected has, by node, why the rules reject it, or nil.
 	rejected []*Exclusion
+	// clusterWide is false for a part of such a set, which no other search will ask for.
+	clusterWide bool
 }
 
 type candidate struct {
@@ -47,7 +49,13 @@ func (sc scope) feasibleFor(pod *Pod, rules unique.Handle[string]) *feasibleNode
 	if sc.within == nil {
 		return all
 	}
-	return &feasibleNodes{slices.DeleteFunc(slices.Clone(all.candidates), func(at candidate) bool { return !sc.within[at.node] }), all.rejected}
+	part := &feasibleNodes{rejected: all.rejected}
+	for _, at := range all.candidates {
+		if sc.within[at.node] {
+			part.candidates = append(part.candidates, at)
+		}
+	}
+	return part
 }
 
 // nodeRulesKey is equal for pods with the same node rules.
@@ -89,7 +97,7 @@ func newNodeRules(pod *Pod, ideal bool) *nodeRules {
 }
 
 func (r *nodeRules) apply(nodes []*corev1.Node) *feasibleNodes {
-	f, reasons := &feasibleNodes{rejected: make([]*Exclusion, len(nodes))}, map[Exclusion]*Exclusion{}
+	f, reasons := &feasibleNodes{rejected: make([]*Exclusion, len(nodes)), clusterWide: true}, map[Exclusion]*Exclusion{}
 	for n, node := range nodes {
 		why, rejected := r.filter(node)
 		if !rejected {

@@ -43,7 +43,8 @@ type dependency struct {
 //
 // If one resource decides the failure, pods that request none of it may come and
 // go, and if node rules decide it, all may. The message stays the same too,
-// unless such pods rule out other nodes or change which domain is the nearest.
+// unless such pods give the gang a second reason to fail, or close nodes to it
+// by host ports or anti-affinity.
 func (s *Shortfall) HoldsFor(c *Cluster) bool {
 	if c.nodeSet != s.nodeSet || c.ideal != s.Ideal {
 		return false
@@ -56,32 +57,40 @@ func (s *Shortfall) HoldsFor(c *Cluster) bool {
 	return true
 }
 
-// dependencies returns as few fingerprints as suffice to make the request fail.
-// Part of the constraints suffices if a search under that part alone finds no placement.
-func (c *Cluster) dependencies(req Request, short *Shortfall) []dependency {
-	everything := []dependency{{len(c.columns), c.Fingerprint()}}
-	if short.GaveUp {
-		return everything
-	}
-	failsUnder := func(only ...corev1.ResourceName) bool {
-		nodes, gaveUp := scope{cluster: c, relaxed: true, only: only}.find(Request{Pods: req.Pods, Packs: req.required().Packs})
+// withDependencies ties the shortfall to as few fingerprints as suffice to make the request
+// fail. Part of the constraints suffices if a search under that part alone finds no placement.
+func (c *Cluster) withDependencies(short *Shortfall, req Request) *Shortfall {
+	failsUnder := func(only []corev1.ResourceName) bool {
+		nodes, gaveUp := scope{cluster: c, only: only, ignoreTerms: true}.find(req)
 		return nodes == nil && !gaveUp
 	}
-	if (short.cause == noNodeAccepts || short.cause == unlabelled) && failsUnder() {
-		return nil
+	short.dependencies = []dependency{{len(c.columns), c.Fingerprint()}}
+	if short.GaveUp {
+		return short
 	}
-	for _, name := range short.insufficient {
-		if failsUnder(name) {
-			return c.dependOn(name)
+	if (short.cause == noNodeAccepts || short.cause == unlabelled) && failsUnder([]corev1.ResourceName{}) {
+		short.dependencies = nil
+		return short
+	}
+	for i := range short.insufficient {
+		if only := short.insufficient[i : i+1]; failsUnder(only) {
+			// Which domain is the nearest should then depend on no other resource either.
+			if len(short.Domains) > 0 {
+				if alone := (scope{cluster: c, only: only}).explain(req, false); alone.Resource != "" {
+					short = alone
+				}
+			}
+			short.dependencies = c.dependOn(only)
+			return short
 		}
 	}
-	if short.conflicted {
-		return everything
+	if !short.conflicted {
+		short.dependencies = c.dependOn(requestedResources(req.Pods))
 	}
-	return c.dependOn(requestedResources(req.Pods)...)
+	return short
 }
 
-func (c *Cluster) dependOn(resources ...corev1.ResourceName) []dependency {
+func (c *Cluster) dependOn(resources []corev1.ResourceName) []dependency {
 	var dependencies []dependency
 	for _, name := range resources {
 		if column, known := c.columns[name]; known {

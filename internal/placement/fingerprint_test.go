@@ -30,7 +30,7 @@ func TestHoldsForImpliesThatPlaceFails(t *testing.T) {
 		}
 		return h
 	})
-	var held, heldThoughChanged, sameMessage, freed int
+	var held, freed int
 	for seed := range seeds {
 		h := histories.Example(seed)
 		c, req := h.cluster(), Request{Pods: h.gang, Packs: h.packs, Later: h.later}
@@ -57,20 +57,13 @@ func TestHoldsForImpliesThatPlaceFails(t *testing.T) {
 				short, then = fresh, c.Fingerprint()
 			case fresh == nil:
 				t.Fatalf("seed %d: %q holds, but the gang fits on %v", seed, short, nodes)
-			default:
+			case c.Fingerprint() != then:
 				held++
-				if c.Fingerprint() != then {
-					heldThoughChanged++
-				}
-				if fresh.String() == short.String() {
-					sameMessage++
-				}
 			}
 		}
 	}
-	t.Logf("held %d times, %d of them on other occupants and %d with the same message; the gang came to fit %d times", held, heldThoughChanged, sameMessage, freed)
-	if min(heldThoughChanged, freed) < seeds/4 {
-		t.Error("the scenes are lopsided")
+	if min(held, freed) < seeds/4 {
+		t.Errorf("the scenes are lopsided: a shortfall outlasted a change %d times, and the gang came to fit %d times", held, freed)
 	}
 }
 
@@ -116,6 +109,17 @@ func TestWhatAShortfallOutlasts(t *testing.T) {
 	}
 }
 
+func TestTheNearestDomainGoesByTheResourceThatDecides(t *testing.T) {
+	c := NewCluster(slices.Concat(testNodes("a", 2, "cpu=8 gpu=8", nodeLabel("rack", "a")), testNodes("b", 1, "cpu=8 gpu=8", nodeLabel("rack", "b"))))
+	req := Request{Pods: role("w", 3, "cpu=1 gpu=8"), Packs: list(must("rack", 0, 3))}
+	_, short := c.Place(req)
+	c.Add(testPod("o", "cpu=8"), "a0")
+	c.Add(testPod("p", "cpu=8"), "a1")
+	if _, fresh := c.Place(req); !short.HoldsFor(c) || fresh.String() != short.String() {
+		t.Errorf("holds is %t for %q, and a new search says %q", short.HoldsFor(c), short, fresh)
+	}
+}
+
 func TestFingerprint(t *testing.T) {
 	of := func(pod *Pod, node string) uint64 {
 		c := NewCluster(testNodes("n", 2, "cpu=8"))
@@ -129,7 +133,7 @@ func TestFingerprint(t *testing.T) {
 	for change, got := range map[string]uint64{
 		"node":          of(testPod("p", "cpu=1"), "n1"),
 		"name":          of(testPod("p", "cpu=1").Named("q"), "n0"),
-		"namespace":     of(testPod("p", "cpu=1", inNamespace("other")), "n0"),
+		"namespace":     of(testPod("p", "cpu=1", inNamespace("team")), "n0"),
 		"UID":           of(testPod("p", "cpu=1", func(p *corev1.Pod) { p.UID = "1" }), "n0"),
 		"labels":        of(testPod("p", "cpu=1", labelled("a=b")), "n0"),
 		"requests":      of(testPod("p", "cpu=2"), "n0"),
@@ -138,6 +142,20 @@ func TestFingerprint(t *testing.T) {
 	} {
 		if got == original {
 			t.Errorf("it does not cover the %s", change)
+		}
+	}
+}
+
+func TestAShortfallByAntiAffinityEndsWithTheLabel(t *testing.T) {
+	c, before := NewCluster(testNodes("n", 1, "cpu=8")), testPod("o", "cpu=1", labelled("app=db"))
+	c.Add(before, "n0")
+	_, short := c.Place(Request{Pods: role("w", 1, "cpu=1", avoiding(hostname, "app=db"))})
+	for _, labels := range list("app=db", "app=web") {
+		after := testPod("o", "cpu=1", labelled(labels))
+		c.Remove(before, "n0")
+		c.Add(after, "n0")
+		if before = after; short.HoldsFor(c) != (labels == "app=db") {
+			t.Errorf("with a new digest labelled %s: holds is %t", labels, short.HoldsFor(c))
 		}
 	}
 }

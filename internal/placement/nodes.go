@@ -8,8 +8,8 @@ import (
 	"k8s.io/utils/lru"
 )
 
-// Pods choose their own node rules and topology keys, so the caches of both are
-// bounded. An entry takes about 20 bytes for each node.
+// Pods choose their own node rules and topology keys, so the caches are bounded.
+// An entry takes about 20 bytes for each node, and a split up to four times that.
 const cacheSize = 64
 
 // A nodeSet is the part of a cluster that no occupant changes, which its copies
@@ -27,7 +27,7 @@ type nodeSet struct {
 	allocatable [][]int64
 	largest     []int64
 
-	feasibleCache, topologyCache *lru.Cache
+	feasibleCache, topologyCache, splitCache *lru.Cache
 }
 
 func newNodeSet(nodes []*corev1.Node) *nodeSet {
@@ -38,6 +38,7 @@ func newNodeSet(nodes []*corev1.Node) *nodeSet {
 		columns:       map[corev1.ResourceName]int{},
 		feasibleCache: lru.New(cacheSize),
 		topologyCache: lru.New(cacheSize),
+		splitCache:    lru.New(cacheSize / 4),
 	}
 	for n, node := range set.nodes {
 		set.index[node.Name] = n

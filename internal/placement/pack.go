@@ -47,8 +47,10 @@ type packing struct {
 
 	// splits are kept, since the many packs of a gang mostly ask for the same.
 	splits map[splitKey][]domainNodes
-	// counts is scratch space of split, by domain, and zero between calls.
+	// counts is scratch space of groupByDomain, by domain, and zero between calls.
 	counts []int
+	// nowhere has no nodes.
+	nowhere feasibleNodes
 }
 
 func newPacking(sc scope, req Request) *packing {

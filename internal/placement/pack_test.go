@@ -188,16 +188,24 @@ func BenchmarkPack(b *testing.B) {
 		}
 	}
 	cluster := s.cluster()
-	for _, size := range list(1024, 2048) {
+	b.Run("8 pods that no host holds", func(b *testing.B) {
+		req := Request{Pods: role("w", 8, workerSize), Packs: list(must(hostname, 0, 8))}
+		for b.Loop() {
+			if _, short := cluster.Place(req); short == nil {
+				b.Fatal("they fit")
+			}
+		}
+	})
+	for _, size := range list(8, 1024, 2048) {
 		req := Request{Pods: role("w", size, workerSize), Packs: list(must("block", 0, size))}
 		for i := 0; i < size; i += 4 {
 			if req.Packs = append(req.Packs, must(hostname, i, i+4)); i%32 == 0 {
-				req.Packs = append(req.Packs, must("rack", i, i+32))
+				req.Packs = append(req.Packs, must("rack", i, min(i+32, size)))
 			}
 		}
 		b.Run(fmt.Sprint(size, " pods"), func(b *testing.B) {
 			for b.Loop() {
-				if _, short := cluster.Place(req); (short == nil) != (size == 1024) {
+				if _, short := cluster.Place(req); (short == nil) != (size <= 1024) {
 					b.Fatalf("got shortfall %v", short)
 				}
 			}

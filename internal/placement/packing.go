@@ -75,8 +75,8 @@ func (s *packing) greedyPacks() []string {
 func (s *packing) placePack(p *pack) bool {
 	optional := p.Preferred && s.relaxPreferred
 	restore := s.checkpoint(p.classes)
-	for domain := range s.bestDomains(p, optional) {
-		if s.confine(p, domain); s.fillPack(p) {
+	for _, d := range s.bestDomains(p, optional) {
+		if s.confine(p, d.domain); s.fillPack(p) {
 			return true
 		}
 		restore()
@@ -90,6 +90,9 @@ func (s *packing) placePack(p *pack) bool {
 
 // fillPack places the inner packs first, since they have fewer places to go.
 func (s *packing) fillPack(p *pack) bool {
+	if s.outnumbered(p.inner) {
+		return false
+	}
 	for _, inner := range p.inner {
 		if !s.placePack(inner) {
 			return false
@@ -121,11 +124,11 @@ func (s *packing) choose(todo [][]*pack, decided []*class) bool {
 	p := siblings[0]
 	todo, decided = slices.Concat(rest, [][]*pack{siblings[1:], p.inner}), slices.Concat(decided, p.own)
 	restore := s.checkpoint(p.classes)
-	for domain := range s.bestDomains(p, false) {
+	for _, d := range s.bestDomains(p, false) {
 		if s.exhausted() {
 			break
 		}
-		s.confine(p, domain)
+		s.confine(p, d.domain)
 		// Only the domains are kept: a later pack may need these members on other nodes.
 		fits := s.solve(decided)
 		s.forgetAll(decided)
@@ -142,9 +145,9 @@ func (s *packing) solve(classes []*class) bool {
 }
 
 // outnumbered reports whether more of the siblings are like the first than the
-// domains could hold. Trying them in every order would take the whole budget.
+// domains could hold. That is much cheaper to count than to find out by trying.
 func (s *packing) outnumbered(siblings []*pack) bool {
-	if s.overlapping {
+	if len(siblings) < 2 || s.overlapping || s.relaxPreferred {
 		return false
 	}
 	first, places := siblings[0], 0

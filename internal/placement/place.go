@@ -25,7 +25,7 @@ type Request struct {
 func (c *Cluster) Place(req Request) (nodes []string, short *Shortfall) {
 	nodes, short = scope{cluster: c}.place(req)
 	if short != nil {
-		short.dependencies = c.dependencies(req, short)
+		short = c.withDependencies(short, Request{Pods: req.Pods, Packs: req.required().Packs})
 	}
 	return nodes, short
 }
@@ -35,9 +35,10 @@ type scope struct {
 	cluster *Cluster
 	// within is indexed by node, and nil allows all. Occupants of the other nodes still count for anti-affinity.
 	within []bool
-	// A relaxed search ignores host ports, anti-affinity, and all resources but only.
-	relaxed bool
-	only    []corev1.ResourceName
+	// only has the resources that count, and nil means all.
+	only []corev1.ResourceName
+	// ignoreTerms leaves out host ports and anti-affinity.
+	ignoreTerms bool
 }
 
 func (sc scope) contains(n int) bool { return sc.within == nil || sc.within[n] }

@@ -98,6 +98,11 @@ func TestChoiceOfNodes(t *testing.T) {
 			occupants: list(testPod("o", "gpu=2", on("n1")), testPod("p", "gpu=6", on("n2"))),
 			gang:      role("w", 4, "gpu=1"),
 		}, "n2 n2 n1 n1"},
+		"finds the smallest gaps among many": {scene{
+			nodes:     testNodes("n", 10, "gpu=8"),
+			occupants: onEach("gpu=1", "gpu=5", "gpu=2", "gpu=2", "gpu=8", "gpu=3", "gpu=7", "gpu=1", "gpu=4", "gpu=6"),
+			gang:      role("w", 2, "gpu=2"),
+		}, "n9 n1"},
 		"spreads other pods": {scene{nodes: testNodes("n", 3, "cpu=8"), gang: role("w", 4, "cpu=1")}, "n0 n1 n2 n0"},
 		"keeps off GPU nodes while it can": {scene{
 			nodes: list(testNode("gpu", "cpu=64 gpu=8"), testNode("plain", "cpu=2")),

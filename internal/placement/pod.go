@@ -34,6 +34,8 @@ type Pod struct {
 	volumes     []*corev1.NodeSelector
 	unjudged    []string
 	fingerprint uint64
+	// labelBits lets most terms reject the pod without a look at its object.
+	labelBits uint64
 	// keys is zero for a bound pod: there are many, and few are ever placed.
 	keys memberKeys
 }
@@ -59,7 +61,7 @@ func NewPod(pod *corev1.Pod, volumes Volumes) *Pod {
 
 // finish computes what follows from the other fields.
 func (p *Pod) finish() *Pod {
-	p.fingerprint, p.keys = p.computeFingerprint(), memberKeys{}
+	p.fingerprint, p.labelBits, p.keys = p.computeFingerprint(), labelBits(p.Object.Labels), memberKeys{}
 	if p.Object.Spec.NodeName == "" {
 		p.keys = p.memberKeys()
 	}

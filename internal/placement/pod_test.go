@@ -28,6 +28,10 @@ func TestRequests(t *testing.T) {
 		"the pod's own requests win": {func(p *corev1.Pod) {
 			p.Spec.Resources = &corev1.ResourceRequirements{Requests: resources("cpu=5")}
 		}, 5000},
+		"a larger allocation counts": {func(p *corev1.Pod) {
+			p.Status.ContainerStatuses = list(corev1.ContainerStatus{Name: "main", AllocatedResources: resources("cpu=2")})
+		}, 2000},
+		"a second container adds": {func(p *corev1.Pod) { p.Spec.Containers = append(p.Spec.Containers, container("second", "cpu=2")) }, 3000},
 		"a shrinking pod keeps its old size": {func(p *corev1.Pod) {
 			p.Status.ContainerStatuses = list(corev1.ContainerStatus{
 				Name: "main", Resources: &corev1.ResourceRequirements{Requests: resources("cpu=2")},

@@ -47,10 +47,17 @@ func (rs *requests) set(name corev1.ResourceName, amount int64) {
 }
 
 func podRequests(pod *corev1.Pod) requests {
-	list := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{
-		UseStatusResources: mayBeResizing(pod),
-		InPlacePodLevelResourcesVerticalScalingEnabled: true,
-	})
+	var list corev1.ResourceList
+	spec, resizing := &pod.Spec, mayBeResizing(pod)
+	if len(spec.Containers) == 1 && len(spec.InitContainers)+len(spec.Overhead) == 0 && spec.Resources == nil && !resizing {
+		// There is nothing to sum, which would take most of the time of NewPod.
+		list = spec.Containers[0].Resources.Requests
+	} else {
+		list = resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{
+			UseStatusResources: resizing,
+			InPlacePodLevelResourcesVerticalScalingEnabled: true,
+		})
+	}
 	result := make(requests, 0, len(list)+1)
 	for name, q := range list {
 		if q.Sign() > 0 {

@@ -31,8 +31,11 @@ type search struct {
 func newSearch(sc scope, members []*Pod, packs ...Pack) *search {
 	c := sc.cluster
 	s := &search{scope: sc, members: members, resources: sc.only}
-	if !sc.relaxed {
-		s.resources, s.conflicts = requestedResources(members), c.findConflicts(members)
+	if sc.only == nil {
+		s.resources = requestedResources(members)
+	}
+	if !sc.ignoreTerms {
+		s.conflicts = c.findConflicts(members)
 	}
 	for _, name := range s.resources {
 		free := make([]int64, len(c.nodes))
