@@ -94,13 +94,17 @@ func backupOtherOperatorsWork(w *world) {
 {apiVersion: db.example/v1, kind: Database, metadata: {name: broken}}`)
 	w.backupApply("{apiVersion: ray.io/v1, kind: RayCluster, metadata: {name: done, ownerReferences: [{apiVersion: ray.io/v1, kind: RayJob, name: done, uid: " +
 		w.backupField("rayjob/done", ".metadata.uid") + "}]}}")
+	w.backupApply("{apiVersion: v1, kind: Secret, metadata: {name: password, ownerReferences: [{apiVersion: db.example/v1, kind: Database, name: broken, uid: " +
+		w.backupField("database/broken", ".metadata.uid") + "}]}}")
 	w.backupStatus("rayjob/done", `{"jobStatus":"SUCCEEDED"}`)
 	w.backupStatus("jobset/half", `{"replicatedJobsStatus":[{"name":"prepare","succeeded":1}]}`)
 	w.backupStatus("database/broken", `{"phase":"Failed"}`)
 	file := w.backupSaved()
 
 	other, mapping := w.backupCopy()
-	w.backupSays(0, []string{"restore", file, "-y", mapping}, "rayjobs.ray.io/done ignored: it has finished", "rayclusters.ray.io/done ignored", "part of it had finished")
+	out := w.backupSays(0, []string{"restore", file, "-y", mapping}, "rayjobs.ray.io/done ignored: it has finished", "rayclusters.ray.io/done ignored", "part of it had finished").stdout
+	w.must(want("the password comes before its operator can make one", strings.Index(out, "secrets/password") < strings.Index(out, "databases.db.example/broken"), true))
+	w.must(want("its owner", other.backupField("secret/password", ".metadata.ownerReferences[0].uid"), other.backupField("database/broken", ".metadata.uid")))
 	w.must(want("Ray's objects", other.backupField("rayjobs,rayclusters", ".items[*].kind"), ""))
 	w.must(want("the half-done set is suspended", other.backupField("jobset/half", ".spec.suspend"), "true"))
 	w.must(want("the other is not", other.backupField("jobset/new", ".spec.suspend"), ""))

@@ -71,14 +71,11 @@ func Derived(item Item) string {
 // Unsaved says why an object is not even saved, or returns "". Finished work of a custom kind
 // is: it is known only by convention, and a user may still want it back, with its status.
 func Unsaved(item Item) string {
-	if why := Derived(item); why != WhyFinished || !foreign(item.Type) {
+	if why := Derived(item); why != WhyFinished || !Foreign(item.Type) {
 		return why
 	}
 	return ""
 }
-
-// RestorableAsFinished reports whether finished work of the kind can be created, and then be given its status.
-func RestorableAsFinished(t *Type) bool { return foreign(t) }
 
 // inUse recognises a volume that stays for as long as its claim does, even if somebody has deleted it.
 func inUse(item Item) bool {

@@ -6,13 +6,13 @@ import (
 	"strings"
 )
 
-// Awaitable reports whether NotReady can judge the restored object.
+// Awaitable reports whether NotReady can judge the restored object. Work that had ended is not waited for.
 func Awaitable(saved Item) bool {
 	switch id := saved.Type.ID(); id {
 	case Claims, Snapshots, Pods, BatchJobs, "deployments.apps", StatefulSets, "daemonsets.apps":
 		return true
 	default:
-		return IsJob(id) || holds(saved, "Ready")
+		return (IsJob(id) || holds(saved, "Ready")) && !Finished(saved)
 	}
 }
 

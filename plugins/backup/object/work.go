@@ -4,12 +4,10 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
-// foreign reports whether the kind is a custom one that Grove does not reconcile.
-func foreign(t *Type) bool {
+// Foreign reports whether the kind is a custom one that Grove does not reconcile.
+func Foreign(t *Type) bool {
 	return strings.Contains(t.Group, ".") && !strings.HasSuffix(t.Group, ".k8s.io") && !IsCloud(t) && !IsJob(t.ID()) && !IsPart(t.ID())
 }
 
@@ -22,7 +20,7 @@ func IsWork(item Item) bool {
 		return true
 	}
 	named := slices.ContainsFunc([]string{"Job", "JobSet", "Run", "Workflow"}, func(suffix string) bool { return strings.HasSuffix(item.Type.Kind, suffix) })
-	return named && foreign(item.Type) && item.spec()["schedule"] == nil && item.spec()["schedules"] == nil
+	return named && Foreign(item.Type) && item.spec()["schedule"] == nil && item.spec()["schedules"] == nil
 }
 
 // condition returns an object's condition of a type, or nil.
@@ -57,7 +55,7 @@ func Finished(item Item) bool {
 // A database may say Failed too, so that alone is no reason to leave an object out.
 func SeemsFinished(item Item) bool {
 	lasting := condition(item, "Ready") != nil || condition(item, "Available") != nil || condition(item, "Healthy") != nil
-	if !foreign(item.Type) || (lasting && !IsWork(item)) {
+	if !Foreign(item.Type) || (lasting && !IsWork(item)) {
 		return false
 	}
 	status := item.status()
@@ -85,7 +83,7 @@ func HasProgress(item Item) bool {
 	switch {
 	case item.Type.ID() == BatchJobs:
 		return len(batchProgress(item)) > 0
-	case !IsWork(item) || !foreign(item.Type):
+	case !IsWork(item) || !Foreign(item.Type):
 		return false
 	}
 	found := false
@@ -136,67 +134,4 @@ func Memory(item Item, now time.Time) map[string]any {
 		status["completionTime"] = now.UTC().Format(time.RFC3339)
 	}
 	return status
-}
-
-// Suspension is the field that keeps another project's controller from acting on an object.
-type Suspension struct {
-	path []string
-	// on is the value that does so.
-	on any
-}
-
-// SuspensionOf returns the object's, or the zero value, whose methods do nothing.
-func SuspensionOf(item Item) Suspension {
-	switch id := item.Type.ID(); {
-	case id == BareMetalHosts:
-		return Suspension{[]string{"metadata", "annotations", AnnotationHostPaused}, ""}
-	case slices.Contains([]string{BatchJobs, "jobsets.jobset.x-k8s.io", "trainjobs.trainer.kubeflow.org", "rayjobs.ray.io", "workflows.argoproj.io"}, id):
-		return Suspension{[]string{"spec", "suspend"}, true}
-	case item.Type.Group == "kubeflow.org" && IsWork(item) && !reconciledByGrove(item):
-		return Suspension{[]string{"spec", "runPolicy", "suspend"}, true}
-	}
-	return Suspension{}
-}
-
-// Exists reports whether the kind has such a field.
-func (s Suspension) Exists() bool { return s.path != nil }
-
-// Field is its path, as in spec.suspend.
-func (s Suspension) Field() string { return strings.Join(s.path, ".") }
-
-// Set suspends an object.
-func (s Suspension) Set(item Item) {
-	if s.Exists() {
-		set(item.Object, s.on, s.path...)
-	}
-}
-
-// IsSet reports whether an object is suspended.
-func (s Suspension) IsSet(item Item) bool {
-	value := s.valueIn(item)
-	return value != nil && value != false
-}
-
-// Copy gives one object the value that another has.
-func (s Suspension) Copy(to, from Item) {
-	if value := s.valueIn(from); value != nil {
-		set(to.Object, value, s.path...)
-	} else if s.Exists() {
-		unstructured.RemoveNestedField(to.Object, s.path...)
-	}
-}
-
-// AddTo makes a merge patch set the value that an object has.
-func (s Suspension) AddTo(patch map[string]any, from Item) {
-	if s.Exists() {
-		set(patch, s.valueIn(from), s.path...)
-	}
-}
-
-func (s Suspension) valueIn(item Item) any {
-	if !s.Exists() {
-		return nil
-	}
-	last := len(s.path) - 1
-	return at(item.Object, s.path[:last]...)[s.path[last]]
 }

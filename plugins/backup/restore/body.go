@@ -22,7 +22,7 @@ func (r *run) body(ctx context.Context, t task) (object.Item, error) {
 	case object.IsBacking(t.Resource):
 		err = r.retain(t, body)
 	case t.binding != nil:
-		err = r.attach(t, body)
+		err = t.attach(body)
 	case t.Resource == object.BareMetalHosts:
 		object.AnnotateHostStatus(body, t.saved)
 	case t.shared && object.IsDefault(body):

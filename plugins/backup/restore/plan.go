@@ -120,7 +120,7 @@ func NewPlan(backup *archive.Contents, filter *pick.Filter, options Options) (*P
 func (p *Plan) add(entry *archive.Entry, why pick.Why) *step {
 	s := &step{Outcome: Outcome{Ref: p.Mapping.Ref(entry.Ref)}, entry: entry}
 	s.shared = why == pick.Needed || (why != pick.Named && p.othersDependOn(entry))
-	switch restorable := entry.Derived == object.WhyFinished && object.RestorableAsFinished(entry.Type); {
+	switch restorable := entry.Derived == object.WhyFinished && object.Foreign(entry.Type); {
 	case restorable && entry.Type.Among(p.WithStatus):
 	case restorable:
 		s.Action, s.Reason = Ignored, fmt.Sprintf("%s; --with-status=%s restores it as finished", entry.Derived, entry.Resource)
@@ -172,11 +172,18 @@ func (p *Plan) checkCollisions() error {
 	return nil
 }
 
-// holdsData reports whether the kind comes before its owners, whose controllers would make an empty one in its place.
+// holdsData reports whether the kind is a claim, a snapshot, or what backs one.
 func holdsData(id string) bool { return object.BackingKind(id) != "" || object.IsBacking(id) }
 
-// linksLate reports whether the step gets its owners only at the end of the restore.
-func (p *Plan) linksLate(s *step) bool { return holdsData(s.Resource) && len(p.ownersOf(s)) > 0 }
+// linksLate reports whether an object comes before its owners, and gets its links to them at the end of the restore.
+// Their controllers would otherwise make an empty claim in its place, or a new password that the old data does not know.
+func (p *Plan) linksLate(s *step) bool {
+	if s.Resource == object.Secrets {
+		// The Secret of an owner that is recreated goes with it, and so has to follow it.
+		return p.Existing != Recreate && slices.ContainsFunc(p.ownersOf(s), func(owner *step) bool { return object.Foreign(owner.entry.Type) })
+	}
+	return holdsData(s.Resource) && len(p.ownersOf(s)) > 0
+}
 
 // raise puts a step at the level of its kind, or above its owners. A circle of owners is cut where it closes.
 func (p *Plan) raise(s *step) int32 {
@@ -184,7 +191,7 @@ func (p *Plan) raise(s *step) int32 {
 		return s.level
 	}
 	s.level = rank(s.Resource)
-	if holdsData(s.Resource) {
+	if p.linksLate(s) {
 		return s.level
 	}
 	level := s.level

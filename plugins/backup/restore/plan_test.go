@@ -81,15 +81,16 @@ func TestOrder(t *testing.T) {
 	got, err := order(map[string]string{"a": "new"},
 		entry("", "validatingwebhookconfigurations.admissionregistration.k8s.io", "webhook"),
 		entry("a", "resourcequotas", "quota"),
-		entry("a", object.Secrets, "owned-secret", "widget"),
-		entry("a", "widgets.example", "widget"),
+		entry("a", object.ConfigMaps, "settings", "widget"),
+		entry("a", object.Secrets, "password", "widget"),
+		entry("a", "widgets.test.example", "widget"),
 		entry("a", "deployments.apps", "server"),
 		entry("a", object.Claims, "claim", "widget"),
 		entry("", object.Volumes, "volume"),
 		entry("a", object.ServiceAccounts, "account"),
 		entry("", object.CRDs, "widgets.example"),
 	)
-	want := strings.Fields("widgets.example new account volume claim server widget owned-secret quota webhook")
+	want := strings.Fields("widgets.example new account volume password claim server widget settings quota webhook")
 	if err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %q, %v; want %q", got, err, want)
 	}
@@ -107,7 +108,7 @@ func TestMergedNamespacesMustNotCollide(t *testing.T) {
 }
 
 func TestOwnersComeFirst(t *testing.T) {
-	kinds := rapid.SampledFrom([]string{object.Secrets, object.Pods, object.ServiceAccounts, "widgets.example", "resourcequotas"})
+	kinds := rapid.SampledFrom([]string{object.ConfigMaps, object.Pods, object.ServiceAccounts, "widgets.example", "resourcequotas"})
 	rapid.Check(t, func(t *rapid.T) {
 		size, circles := rapid.IntRange(1, 12).Draw(t, "size"), rapid.Bool().Draw(t, "circles")
 		var entries []*archive.Entry

@@ -1,0 +1,73 @@
+package restore
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubectl-grove/grove/plugins/backup/object"
+)
+
+// errLeftOut makes a step Skipped, with the reason that it already has.
+var errLeftOut = errors.New("left out")
+
+// attach applies the verdict to a claim or snapshot that is about to be created.
+func (t task) attach(body object.Item) error {
+	b := t.binding
+	switch {
+	case b.remedy != unavailable && b.remedy != lost:
+		object.MarkPopulated(body, t.saved)
+		if b.why != "" {
+			t.Notes = append(t.Notes, b.why)
+		}
+	case t.Resource == object.Snapshots:
+		t.Reason = "it cannot come back as the same snapshot: " + b.why
+		return errLeftOut
+	case b.remedy == unavailable:
+		object.MarkPopulated(body, t.saved)
+	case object.DataVolumeOf(t.saved) != "":
+		t.Reason = b.why + ", so its DataVolume makes a new claim, and fills it from its source"
+		return errLeftOut
+	default:
+		object.SetBacking(body, "")
+		t.Notes = append(t.Notes, "it comes back empty: "+b.why)
+	}
+	return nil
+}
+
+// notePending says of a claim that it has not got its data back, if that is known already.
+func (t task) notePending() {
+	if b := t.binding; b != nil && t.Resource == object.Claims && b.remedy == unavailable {
+		why := fmt.Sprintf("it asks for volume %s, and stays Pending: %s", b.target.Name, b.why)
+		if object.Phase(t.saved) == string(corev1.ClaimBound) {
+			t.NotReady = fmt.Sprintf("%s; provide that volume, or restore again with --empty-claims=%s", why, t.Name)
+		} else {
+			t.Notes = append(t.Notes, why)
+		}
+	}
+}
+
+// checkClaims holds back what would make a claim of its own in place of the backup's, or start without its data.
+func (r *run) checkClaims(t task) error {
+	claims := r.claims[t.Namespace]
+	if len(claims) == 0 || t.level <= rank(object.Claims) {
+		return nil
+	}
+	references := object.References(t.wanted, nil)
+	starts := (object.IsWork(t.saved) || object.IsJob(t.Resource)) && !object.Finished(t.saved)
+	for _, claim := range claims {
+		makes := object.MakesClaim(t.wanted, claim.Name) || slices.Contains(r.ownersOf(claim), t.step)
+		mounts := slices.ContainsFunc(references, func(reference object.Reference) bool { return reference.Ref == claim.Ref })
+		switch {
+		case (makes || (mounts && starts)) && claim.Action == "":
+			return notYet(fmt.Sprintf("it waits for %s: %s", claim.Ref, claim.Reason))
+		case makes && claim.Action == Failed && claim.uid == "":
+			return fmt.Errorf("%s was not restored, and it would make an empty claim of that name", claim.Ref)
+		case mounts && starts && claim.binding.lacksData() && !claim.binding.emptied:
+			return fmt.Errorf("claim %s does not have the data that it had, so the job would start without it; if it may, restore again with --empty-claims=%[1]s", claim.Name)
+		}
+	}
+	return nil
+}
