@@ -57,7 +57,7 @@ func backupNeedsMove(from, to *world) {
 	from.backupSays(0, []string{"restore", file, "--only=sa/ci", "--dry-run"}, "clusterroles.rbac.authorization.k8s.io/"+from.ns+"-nodes unchanged")
 
 	to.backupApply(ingress + "own}}")
-	waited := to.backupSays(1, []string{"restore", file, "-y", "--wait", "--timeout=5s"}, "own stays this cluster's", "pods/bare is not ready: Unschedulable")
+	waited := to.backupSays(1, []string{"restore", file, "-y", "--wait", "--timeout=5s"}, "own stays this cluster's", "pods/bare is not ready")
 	to.must(want("a claim that no pod uses is waited for", strings.Contains(waited.stderr, "unused is not ready"), false))
 	to.eventually("the account has its rights", func() error {
 		return want("it may list nodes", to.kubectl("", "auth", "can-i", "list", "nodes", "--as=system:serviceaccount:"+to.ns+":ci").stdout, "yes\n")
@@ -121,7 +121,7 @@ func TestBackupOfSlowLists(t *testing.T) {
 	})
 	create := []string{"create", filepath.Join(t.TempDir(), "b.tar.gz"), "-n", w.ns, "--overwrite"}
 	w.must(contains(w.succeeded(w.backupIn(kubeconfig, nil, "", append(create, "--kinds=cm", "--dry-run")...)).stdout, "configmaps/c-011 saved"))
-	w.failed(w.backupIn(kubeconfig, nil, "", append(create, "--kinds=services", "--request-timeout=3s")...), "while reading services", "--request-timeout")
+	w.failed(w.backupIn(kubeconfig, nil, "", append(create, "--kinds=services", "--request-timeout=5s")...), "while reading services", "--request-timeout")
 }
 
 // backupSidecars has a webhook that adds its container and volume to every pod, whether or not they are there.

@@ -38,7 +38,12 @@ func (w *world) backupDisks(policy string, names ...string) {
 		volumes += backupVolume(name, name, policy)
 		claims += backupClaim(name, "volumeName: NS-"+name+", dataSourceRef: {apiGroup: test.example, kind: Source, name: gone}")
 	}
-	w.backupApply(volumes + claims)
+	w.backupApply(volumes)
+	// A claim that the controller sees before its volume waits for the next resync.
+	w.eventually("the volumes are available", func() error {
+		return want("phase", w.backupField("pv/"+w.ns+"-"+names[len(names)-1], ".status.phase"), "Available")
+	})
+	w.backupApply(claims)
 	w.backupHasDisks(w.ns, names...)
 }
 
