@@ -19,6 +19,8 @@ import (
 
 const (
 	socketVolume = "cmi-socket"
+	// noTokenVolume is mounted at tokenDir, which keeps Kubernetes from mounting the pod's token there.
+	noTokenVolume, tokenDir = "cmi-no-token", "/var/run/secrets/kubernetes.io/serviceaccount"
 	// agentUser is the user and group of the agent's image. A socket takes connections from whoever may write to it.
 	agentUser int64 = 65532
 )
@@ -28,6 +30,8 @@ type sidecar struct {
 	corev1.Container `json:",inline"`
 	Volumes          []corev1.Volume               `json:"volumes,omitempty"`
 	ImagePullSecrets []corev1.LocalObjectReference `json:"imagePullSecrets,omitempty"`
+	// AutomountServiceAccountToken gives the provider the agent's token, and so all its rights.
+	AutomountServiceAccountToken bool `json:"automountServiceAccountToken,omitempty"`
 }
 
 // parseSidecar finds the mistakes that the API server would refuse only once half of an installation is written.
@@ -42,8 +46,8 @@ func parseSidecar(text string) (*sidecar, error) {
 		return nil, errors.New("the container has no image; add a line such as image: registry.example/provider:1")
 	case len(validation.IsDNS1123Label(s.Name)) > 0:
 		return nil, fmt.Errorf("the container cannot be named %.80q; use lower-case letters, digits and dashes", s.Name)
-	case s.hasVolume(socketVolume):
-		return nil, fmt.Errorf("the volume %s is added for you; leave it out, or give yours another name", socketVolume)
+	case s.hasVolume(socketVolume) || s.hasVolume(noTokenVolume):
+		return nil, fmt.Errorf("the volume %s is added for you, and so is %s; leave it out, or give yours another name", socketVolume, noTokenVolume)
 	}
 	for _, mount := range s.VolumeMounts {
 		if mount.Name != socketVolume && !s.hasVolume(mount.Name) {
@@ -124,6 +128,10 @@ func (s *sidecar) join(pod *corev1.PodSpec, folder string) error {
 	}
 	if slices.ContainsFunc(s.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == socketVolume }) {
 		s.Volumes = append(s.Volumes, corev1.Volume{Name: socketVolume, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
+	}
+	if !s.AutomountServiceAccountToken && !slices.ContainsFunc(s.VolumeMounts, func(m corev1.VolumeMount) bool { return m.MountPath == tokenDir }) {
+		s.VolumeMounts = append(s.VolumeMounts, corev1.VolumeMount{Name: noTokenVolume, MountPath: tokenDir, ReadOnly: true})
+		s.Volumes = append(s.Volumes, corev1.Volume{Name: noTokenVolume, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
 	}
 	agent.VolumeMounts = append(agent.VolumeMounts, shared)
 	pod.Containers = append(pod.Containers, s.Container)

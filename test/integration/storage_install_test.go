@@ -2,9 +2,11 @@ package integration
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -25,7 +27,7 @@ func storageIsOptIn(w *world) {
 	const role = "ClusterRole/grove-agent-storage"
 	providerIs := func(containers int) error {
 		pod := w.agentDeployment().Spec.Template.Spec
-		return errors.Join(want("containers", len(pod.Containers), containers), want("volumes", len(pod.Volumes), 2*(containers-1)))
+		return errors.Join(want("containers", len(pod.Containers), containers), want("volumes", len(pod.Volumes), 3*(containers-1)))
 	}
 	// The settings of a release that had neither opt-in plugins nor options.
 	w.grove("install", "--image", agentImage, "--disable=cliques,storage")
@@ -45,7 +47,12 @@ func storageIsOptIn(w *world) {
 	w.enforceRestrictedLevel()
 	template := w.agentDeployment().Spec.Template
 	template.Spec.ServiceAccountName, template.Spec.DeprecatedServiceAccount = "", ""
-	w.create(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "agent"}, Spec: template.Spec})
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "agent"}, Spec: template.Spec}
+	pod.Spec.AutomountServiceAccountToken = new(true)
+	w.create(pod)
+	for i, c := range pod.Spec.Containers {
+		w.must(want(c.Name+" has the token", strings.Contains(fmt.Sprint(c.VolumeMounts), "kube-api-access"), i == 0))
+	}
 
 	// The agent reads its options as it starts, so a change must replace its pod.
 	w.grove("install", "--set=storage.driver=")
