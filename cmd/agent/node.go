@@ -26,7 +26,7 @@ const nodeGCPercent = 25
 
 type nodeFlags struct {
 	name, hostRoot, kubeletDir, addressType, authority string
-	healthAddress, logLevel                            string
+	authorityConfigMap, healthAddress, logLevel        string
 	verify, print                                      bool
 }
 
@@ -72,9 +72,10 @@ kubectl grove install --enable node runs it on every node, with the node's files
 	flags := cmd.Flags()
 	flags.StringVar(&f.name, "node-name", "", "the Node to report on (default $"+node.EnvNodeName+")")
 	flags.StringVar(&f.hostRoot, "host-root", node.HostRoot, "the folder that holds the node's sys and proc")
-	flags.StringVar(&f.kubeletDir, "kubelet-dir", node.KubeletDir, "the kubelet's folder, below --host-root; with "+node.NoKubeletDir+", pinned CPUs are not reported")
+	flags.StringVar(&f.kubeletDir, "kubelet-dir", node.KubeletDir, "the folder, below --host-root, whose pki/kubelet.crt is the kubelet's self-signed certificate, or "+node.NoKubeletDir)
 	flags.StringVar(&f.addressType, "kubelet-address-type", string(corev1.NodeInternalIP), "which of the Node's addresses the kubelet has")
 	flags.StringVar(&f.authority, "kubelet-ca", "", "the PEM text of the authority that signs the kubelet's certificate (default: the cluster's)")
+	flags.StringVar(&f.authorityConfigMap, "kubelet-ca-configmap", "", "a ConfigMap with a further such authority, as NAMESPACE/NAME; it is read for each new connection")
 	flags.BoolVar(&f.verify, "kubelet-verify", true, "verify the kubelet's certificate")
 	flags.StringVar(&f.healthAddress, "health-address", "127.0.0.1:8081", "where to serve /healthz and /readyz, or 0 for nowhere")
 	flags.StringVar(&f.logLevel, "log-level", "info", "debug, info, warn or error; debug logs every write")
@@ -96,6 +97,12 @@ func (f nodeFlags) daemon() (daemon.Daemon, error) {
 	d.Kubelet.AddressType, d.Kubelet.Authority, d.Kubelet.SkipVerify = corev1.NodeAddressType(f.addressType), []byte(f.authority), !f.verify
 	if f.kubeletDir != node.NoKubeletDir {
 		d.Kubelet.Dir = filepath.Join(f.hostRoot, f.kubeletDir)
+	}
+	if f.authorityConfigMap != "" {
+		var err error
+		if d.AuthorityConfigMap, err = node.ParseConfigMap(f.authorityConfigMap); err != nil {
+			return d, fmt.Errorf("--kubelet-ca-configmap: %w", err)
+		}
 	}
 	return d, nil
 }

@@ -83,7 +83,7 @@ func trouble(pod *corev1.Pod, metric *api.NodeMetric, now time.Time) (kind strin
 	case refusal != nil:
 		return "room", engine.Finding{Text: fmt.Sprintf("node agent %s has no room: %s", pod.Name, refusal.Message), Fix: "make room on its node, or leave that out with the option " + optionSelector}
 	case pod.Status.Phase != corev1.PodRunning:
-		return "pending", engine.Finding{Text: who + " has not started", Fix: "wait, or see " + describe + "; if the kubelet's folder is not found, set the option " + optionDir}
+		return "pending", engine.Finding{Text: who + " has not started", Fix: "wait, or see " + describe + "; if the kubelet's certificate cannot be mounted, see the options " + optionDir + " and " + optionCertificate}
 	case !kube.PodReady(pod):
 		return "unready", engine.Finding{Text: who + " is not ready", Fix: logs}
 	case metric == nil || (metric.Stale(now) && !kube.Paused(metric)):

@@ -6,6 +6,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -29,13 +30,14 @@ func daemonSet(in engine.Installation) (*appsv1.DaemonSet, error) {
 	}
 	pod := corev1.PodSpec{
 		ServiceAccountName: Name,
+		PriorityClassName:  Name,
 		NodeSelector:       selector,
 		// The nodes that matter most here, those with GPUs, are usually tainted.
 		Tolerations:        []corev1.Toleration{{Operator: corev1.TolerationOpExists}},
 		EnableServiceLinks: new(false),
 		Containers:         []corev1.Container{container(in.Image, args)},
 	}
-	mountHost(&pod, in.Options[optionDir])
+	mountHost(&pod, in.Options[optionDir], in.Options[optionCertificate])
 	return &appsv1.DaemonSet{
 		ObjectMeta: metav1.ObjectMeta{Namespace: kube.SystemNamespace, Name: Name},
 		Spec: appsv1.DaemonSetSpec{
@@ -54,8 +56,11 @@ func daemonSet(in engine.Installation) (*appsv1.DaemonSet, error) {
 
 func arguments(options map[string]string) ([]string, error) {
 	args := []string{"node", "--health-address=:8081", "--kubelet-address-type=" + options[optionAddressType], "--kubelet-verify=" + options[optionVerify]}
-	if options[optionDir] == NoKubeletDir {
+	if options[optionDir] == NoKubeletDir && options[optionCertificate] == "" {
 		args = append(args, "--kubelet-dir="+NoKubeletDir)
+	}
+	if name := options[optionConfigMap]; name != "" {
+		args = append(args, "--kubelet-ca-configmap="+name)
 	}
 	if text := options[optionAuthority]; text != "" {
 		authority, err := certificates(text)
@@ -85,7 +90,8 @@ func container(image string, args []string) corev1.Container {
 		},
 		Ports: []corev1.ContainerPort{{Name: "health", ContainerPort: 8081, Protocol: corev1.ProtocolTCP}},
 		Resources: corev1.ResourceRequirements{
-			Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("10m"), corev1.ResourceMemory: resource.MustParse("40Mi")},
+			// With any request, it would get onto a full node only by preempting a job.
+			Requests: corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("0")},
 			Limits:   corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("256Mi")},
 		},
 		LivenessProbe:            probe("/healthz", 12),
@@ -96,7 +102,7 @@ func container(image string, args []string) corev1.Container {
 }
 
 // mountHost shows the pod what it reads of the node, and lets it write to none of that.
-func mountHost(pod *corev1.PodSpec, kubeletDir string) {
+func mountHost(pod *corev1.PodSpec, kubeletDir, certificate string) {
 	c := &pod.Containers[0]
 	mount := func(name, from, at string, kind corev1.HostPathType) *corev1.VolumeMount {
 		pod.Volumes = append(pod.Volumes, corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: from, Type: &kind}}})
@@ -109,30 +115,19 @@ func mountHost(pod *corev1.PodSpec, kubeletDir string) {
 	mount("devices", "/sys/devices/system", "/sys/devices/system", corev1.HostPathDirectory)
 	// In v1 each controller is a mount of its own, which readOnly alone does not reach.
 	mount("cgroups", "/sys/fs/cgroup", "/sys/fs/cgroup", corev1.HostPathDirectory).RecursiveReadOnly = new(corev1.RecursiveReadOnlyIfPossible)
-	if kubeletDir == NoKubeletDir {
-		return
-	}
-
-	// The checkpoint is root's alone, and is replaced by renaming, which a mount of that one
-	// file would not follow.
-	c.SecurityContext.RunAsNonRoot, c.SecurityContext.RunAsUser = new(false), new(int64(0))
-	// Propagation rules out recursiveReadOnly. Without it, though, the pod would keep its
-	// own copy of each volume's mount, and so the disk in use after the node has unmounted it.
-	kubeletDir = path.Clean(kubeletDir)
-	mount("kubelet", kubeletDir, KubeletDir, corev1.HostPathDirectory).MountPropagation = new(corev1.MountPropagationHostToContainer)
-	pod.Volumes = append(pod.Volumes, corev1.Volume{Name: "nothing", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
-	for _, hidden := range hiddenFolders(kubeletDir) {
-		c.VolumeMounts = append(c.VolumeMounts, corev1.VolumeMount{Name: "nothing", MountPath: path.Join(HostRoot, KubeletDir, hidden), ReadOnly: true})
+	switch {
+	case certificate != "":
+		mount("certificate", certificate, KubeletDir+"/pki/kubelet.crt", corev1.HostPathFile)
+	case kubeletDir != NoKubeletDir:
+		// Only some kubelets have a certificate there, and a missing file cannot be mounted. The keys beside it are root's alone, and the agent is not root.
+		mount("certificate", path.Join(kubeletDir, "pki"), KubeletDir+"/pki", corev1.HostPathDirectoryOrCreate)
 	}
 }
 
-// hiddenFolders hold every pod's Secrets and volumes, and sockets, to which a read-only mount still lets one connect.
-// Each must exist, or the container cannot start.
-func hiddenFolders(kubeletDir string) []string {
-	folders := []string{"pods", "plugins", "plugins_registry", "pod-resources"}
-	if kubeletDir == KubeletDir {
-		// The kubelet makes this one here, whatever its --root-dir.
-		folders = append(folders, "device-plugins")
+// priorityClass keeps the agent from being preempted, and has it preempt nothing. Unlike system-node-critical, it needs no quota on GKE.
+func priorityClass() *schedulingv1.PriorityClass {
+	return &schedulingv1.PriorityClass{
+		ObjectMeta: metav1.ObjectMeta{Name: Name}, Value: 1_000_000_000, PreemptionPolicy: new(corev1.PreemptNever),
+		Description: "For the pods of the DaemonSet " + Name + ".",
 	}
-	return folders
 }

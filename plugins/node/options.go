@@ -11,7 +11,10 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/version"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -23,6 +26,8 @@ const (
 	optionAccess      = "node.kubelet-access"
 	optionAddressType = "node.kubelet-address-type"
 	optionAuthority   = "node.kubelet-ca"
+	optionConfigMap   = "node.kubelet-ca-configmap"
+	optionCertificate = "node.kubelet-certificate"
 	optionVerify      = "node.kubelet-verify"
 	optionDir         = "node.kubelet-dir"
 
@@ -30,6 +35,8 @@ const (
 
 	// narrowSince is the first kubelet to honour nodes/pods and nodes/configz by default.
 	narrowSince = "1.33"
+	// openShiftAuthority is where OpenShift publishes the signer of its kubelets' certificates, which it replaces every few weeks.
+	openShiftAuthority = "openshift-config-managed/kubelet-serving-ca"
 	// maxAuthority keeps the option well within what one argument of a process may hold.
 	maxAuthority = 64 << 10
 )
@@ -49,16 +56,21 @@ func options() []engine.Option {
 			return err
 		}},
 		{
-			Name: optionAccess, Default: accessAuto, Check: oneOf(accessAuto, accessNarrow, accessProxy),
-			Help: "narrow grants nodes/pods and nodes/configz; proxy grants nodes/proxy; auto is narrow unless a kubelet is older than " + narrowSince,
+			Name: optionAccess, Default: accessNarrow, Check: oneOf(accessAuto, accessNarrow, accessProxy),
+			Help: "narrow grants nodes/pods and nodes/configz; proxy grants nodes/proxy, which allows commands in any pod; auto is narrow unless a kubelet is older than " + narrowSince,
 		},
 		{Name: optionAddressType, Default: string(corev1.NodeInternalIP), Help: "which of a Node's addresses its kubelet has", Check: CheckAddressType},
 		{Name: optionAuthority, Help: "the PEM of the authority that signs kubelets' certificates, if that is not the cluster's", Check: func(value string) error {
 			_, err := certificates(value)
 			return err
 		}},
+		{Name: optionConfigMap, Help: "a ConfigMap with a further such authority, as NAMESPACE/NAME, for one that rotates; by default OpenShift's, if there is one", Check: func(value string) error {
+			_, err := ParseConfigMap(value)
+			return err
+		}},
+		{Name: optionCertificate, Help: "the path on the nodes of a self-signed kubelet certificate that is not pki/kubelet.crt of the kubelet's folder", Check: checkPath},
 		{Name: optionVerify, Default: "true", Help: "false accepts any certificate from a kubelet", Check: oneOf("true", "false")},
-		{Name: optionDir, Default: KubeletDir, Help: "the kubelets' --root-dir; with " + NoKubeletDir + " the agent is not root, and reports no pinned CPUs", Check: checkDir},
+		{Name: optionDir, Default: KubeletDir, Help: "the folder whose pki/kubelet.crt is a kubelet's self-signed certificate, or " + NoKubeletDir + " to mount nothing of it", Check: checkDir},
 	}
 }
 
@@ -76,9 +88,25 @@ func CheckAddressType(value string) error {
 	return oneOf("InternalIP", "ExternalIP", "InternalDNS", "ExternalDNS", "Hostname")(value)
 }
 
+// ParseConfigMap reads NAMESPACE/NAME.
+func ParseConfigMap(value string) (types.NamespacedName, error) {
+	namespace, name, _ := strings.Cut(value, "/")
+	if len(validation.IsDNS1123Label(namespace))+len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return types.NamespacedName{}, fmt.Errorf("%q is not a ConfigMap's NAMESPACE/NAME", value)
+	}
+	return types.NamespacedName{Namespace: namespace, Name: name}, nil
+}
+
 func checkDir(value string) error {
-	if value != NoKubeletDir && (!path.IsAbs(value) || path.Clean(value) == "/" || strings.Contains(value, "..")) {
-		return fmt.Errorf("%q is neither %s nor an absolute path such as %s", value, NoKubeletDir, KubeletDir)
+	if value == NoKubeletDir {
+		return nil
+	}
+	return checkPath(value)
+}
+
+func checkPath(value string) error {
+	if !path.IsAbs(value) || path.Clean(value) == "/" || strings.Contains(value, "..") {
+		return fmt.Errorf("%q is not an absolute path below /", value)
 	}
 	return nil
 }
@@ -115,29 +143,50 @@ func certificates(text string) (string, error) {
 	return string(clean), nil
 }
 
-// adapt settles the access to kubelets by the oldest that the agent will meet.
+// adapt settles the kubelets' authority, and the access to them.
 func adapt(ctx context.Context, reader client.Reader, in engine.Installation) (values map[string]string, warnings []string, err error) {
 	if in.Agent == nil {
 		return nil, []string{"plugin node reports through a DaemonSet, which --no-agent leaves out; only its CRDs are installed"}, nil
 	}
-	if in.Options[optionAccess] != accessAuto {
-		return nil, nil, nil
+	values = map[string]string{}
+	if in.Options[optionAuthority]+in.Options[optionConfigMap] == "" {
+		key, _ := ParseConfigMap(openShiftAuthority)
+		if err := reader.Get(ctx, key, &corev1.ConfigMap{}); err == nil {
+			values[optionConfigMap] = openShiftAuthority
+		} else if !apierrors.IsNotFound(err) {
+			return nil, nil, fmt.Errorf("look for ConfigMap %s: %w", key, err)
+		}
 	}
-	selector, err := nodeSelector(in.Options[optionSelector])
+	if in.Options[optionAccess] == accessProxy {
+		return values, nil, nil
+	}
+	switch old, err := oldKubelet(ctx, reader, in.Options[optionSelector]); {
+	case old == "":
+		return values, nil, err
+	case in.Options[optionAccess] == accessAuto:
+		values[optionAccess] = accessProxy
+		return values, []string{old + ", so the node agents get nodes/proxy, which also lets them run commands in any pod; upgrade it to " + narrowSince + " and install again"}, nil
+	default:
+		return values, []string{fmt.Sprintf("%s, and will refuse its node's agent; upgrade it to %s, leave it out with %s, or pass --set %s=%s to grant nodes/proxy, which also allows commands in any pod",
+			old, narrowSince, optionSelector, optionAccess, accessAuto)}, nil
+	}
+}
+
+// oldKubelet describes a selected node whose kubelet does not honour the narrow rights, if there is one.
+func oldKubelet(ctx context.Context, reader client.Reader, labelled string) (string, error) {
+	selector, err := nodeSelector(labelled)
 	if err != nil {
-		return nil, nil, err
+		return "", err
 	}
 	var nodes corev1.NodeList
 	if err := reader.List(ctx, &nodes, client.MatchingLabels(selector)); err != nil {
-		return nil, nil, fmt.Errorf("find the kubelets' versions: %w", err)
+		return "", fmt.Errorf("find the kubelets' versions: %w", err)
 	}
 	for i := range nodes.Items {
 		node := &nodes.Items[i]
 		if v, err := version.ParseGeneric(node.Status.NodeInfo.KubeletVersion); err == nil && v.LessThan(version.MustParseGeneric(narrowSince)) {
-			return map[string]string{optionAccess: accessProxy}, []string{fmt.Sprintf(
-				"the kubelet of %s is %s, so the node agents get nodes/proxy, which also lets them run commands in any pod; upgrade it to %s and install again, or pass --set %s=%s",
-				node.Name, v, narrowSince, optionAccess, accessNarrow)}, nil
+			return fmt.Sprintf("the kubelet of %s is %s", node.Name, v), nil
 		}
 	}
-	return nil, nil, nil
+	return "", nil
 }

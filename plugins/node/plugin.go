@@ -41,5 +41,5 @@ func objects(in engine.Installation) ([]client.Object, error) {
 		return nil, err
 	}
 	// The policy goes ahead of the rights that it narrows.
-	return append(append(ownNodePolicy(), rights(in.Options[optionAccess])...), ds), nil
+	return append(append(ownNodePolicy(), rights(in.Options)...), priorityClass(), ds), nil
 }

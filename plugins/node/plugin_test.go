@@ -29,44 +29,29 @@ func podWith(t *testing.T, name, value string) (corev1.PodSpec, error) {
 	return ds.Spec.Template.Spec, nil
 }
 
-func TestTheHostIsMountedReadOnly(t *testing.T) {
-	for dir, want := range map[string]string{"": "/var/lib/kubelet", "/data/kubelet/": "/data/kubelet", NoKubeletDir: ""} {
-		pod, err := podWith(t, optionDir, dir)
+func TestTheAgentIsNotRootAndMountsOnlyTheCertificate(t *testing.T) {
+	for option, want := range map[[2]string]string{
+		{optionDir, ""}: "/var/lib/kubelet/pki", {optionDir, "/data/kubelet/"}: "/data/kubelet/pki", {optionDir, NoKubeletDir}: "",
+		{optionCertificate, "/etc/certs/server.crt"}: "/etc/certs/server.crt",
+	} {
+		pod, err := podWith(t, option[0], option[1])
 		if err != nil {
 			t.Fatal(err)
 		}
 		var paths []string
 		for _, volume := range pod.Volumes {
-			if volume.HostPath != nil {
-				paths = append(paths, volume.HostPath.Path)
-			}
+			paths = append(paths, volume.HostPath.Path)
 		}
 		if got := strings.Join(paths, " "); got != strings.TrimSpace("/proc/cpuinfo /proc/meminfo /proc/stat /sys/devices/system /sys/fs/cgroup "+want) {
-			t.Errorf("with %q it mounts %s", dir, got)
+			t.Errorf("with %q it mounts %s", option, got)
 		}
 		c := pod.Containers[0]
-		if slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return !m.ReadOnly }) || pod.HostPID || pod.HostNetwork || c.SecurityContext.Capabilities.Drop[0] != "ALL" {
-			t.Errorf("with %q it is not confined: %v", dir, pod)
+		if slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return !m.ReadOnly }) || pod.HostPID || pod.HostNetwork ||
+			c.SecurityContext.Capabilities.Drop[0] != "ALL" || !*c.SecurityContext.RunAsNonRoot {
+			t.Errorf("with %q it is not confined: %v", option, pod)
 		}
-		hidesPods := slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return m.MountPath == "/host/var/lib/kubelet/pods" })
-		if mounted := want != ""; *c.SecurityContext.RunAsNonRoot == mounted || hidesPods != mounted || slices.Contains(c.Args, "--kubelet-dir=none") == mounted {
-			t.Errorf("with %q the container is %v", dir, c)
-		}
-	}
-}
-
-func TestSocketsAreHiddenWhereTheKubeletMakesThem(t *testing.T) {
-	const always = "pods plugins plugins_registry pod-resources"
-	for dir, want := range map[string]string{"": always + " device-plugins", "/var/lib/kubelet/": always + " device-plugins", "/data/kubelet": always} {
-		pod, err := podWith(t, optionDir, dir)
-		var hidden []string
-		for _, m := range pod.Containers[0].VolumeMounts {
-			if m.Name == "nothing" {
-				hidden = append(hidden, strings.TrimPrefix(m.MountPath, "/host/var/lib/kubelet/"))
-			}
-		}
-		if got := strings.Join(hidden, " "); err != nil || got != want {
-			t.Errorf("with %q it hides %s, %v", dir, got, err)
+		if slices.Contains(c.Args, "--kubelet-dir=none") != (want == "") {
+			t.Errorf("with %q the arguments are %q", option, c.Args)
 		}
 	}
 }
@@ -76,6 +61,7 @@ func TestBadOptionsAreRefused(t *testing.T) {
 	for _, tc := range [][3]string{
 		{optionDir, "kubelet", "absolute path"}, {optionDir, "//", "absolute path"}, {optionDir, "/a/../..", "absolute path"},
 		{optionAccess, "all", "auto, narrow, proxy"}, {optionVerify, "no", "true, false"}, {optionAddressType, "internal", "InternalIP"},
+		{optionCertificate, "server.crt", "absolute path"}, {optionConfigMap, "ca", "NAMESPACE/NAME"}, {optionConfigMap, "a/b/c", "NAMESPACE/NAME"},
 		{optionSelector, "gpu", "KEY=VALUE"}, {optionAuthority, "ca.crt", "--set-file"},
 		{optionAuthority, certificate + strings.ReplaceAll(certificate, "CERTIFICATE", "PRIVATE KEY"), "certificates alone"},
 		{optionAuthority, "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n", "damaged"},

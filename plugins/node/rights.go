@@ -14,21 +14,25 @@ import (
 	"github.com/kubectl-grove/grove/plugins/node/api/topology"
 )
 
-func rights(access string) []client.Object {
+func rights(options map[string]string) []client.Object {
 	kubelet := "nodes/pods nodes/configz"
-	if access == accessProxy {
+	if options[optionAccess] == accessProxy {
 		kubelet = "nodes/proxy"
+	}
+	rules := []rbacv1.PolicyRule{
+		kube.Rule("", "nodes", "list watch"),
+		kube.Rule("", kubelet, "get"),
+		kube.Rule(api.Group, api.ResourceSLO, "list watch"),
+		kube.Rule(api.Group, api.ResourceMetric, "get list watch create"),
+		kube.Rule(api.Group, api.ResourceMetric+"/status", "update"),
+		kube.Rule(topology.Group, topology.Resource, "list watch create update"),
+	}
+	if authority, err := ParseConfigMap(options[optionConfigMap]); err == nil {
+		rules = append(rules, kube.Rule("", "configmaps", "get", authority.Name))
 	}
 	return []client.Object{
 		&corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: kube.SystemNamespace, Name: Name}},
-		&rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: Name}, Rules: []rbacv1.PolicyRule{
-			kube.Rule("", "nodes", "list watch"),
-			kube.Rule("", kubelet, "get"),
-			kube.Rule(api.Group, api.ResourceSLO, "list watch"),
-			kube.Rule(api.Group, api.ResourceMetric, "get list watch create"),
-			kube.Rule(api.Group, api.ResourceMetric+"/status", "update"),
-			kube.Rule(topology.Group, topology.Resource, "list watch create update"),
-		}},
+		&rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: Name}, Rules: rules},
 		&rbacv1.ClusterRoleBinding{
 			ObjectMeta: metav1.ObjectMeta{Name: Name},
 			Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: kube.SystemNamespace, Name: Name}},

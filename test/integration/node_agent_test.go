@@ -28,7 +28,7 @@ func nodeAgentReports(w *world) {
 	w.authorizeKubelet(n)
 	n.kubelet.SetConfig(`{"cpuManagerPolicy":"static","kubeReserved":{"cpu":"1500m"},"topologyManagerPolicy":"single-numa-node"}`)
 	n.kubelet.SetPods(kubeletPod("trainer", corev1.PodQOSGuaranteed), kubeletPod("unstarted", corev1.PodQOSBurstable))
-	n.files.Write(nodetest.KubeletDir+"/cpu_manager_state", `{"entries":{"uid-trainer":{"main":"2,6"}}}`)
+	n.files.CPUSet("kubepods/poduid-trainer/c-trainer", "2,6")
 	n.files.Threads("kubepods/poduid-trainer/c-trainer", "41")
 	began := time.Now()
 	work := func() {
@@ -83,6 +83,8 @@ func nodeAgentReports(w *world) {
 		hasRow(w.grove("topology", "node").stdout, n.name+` 2 2 8 2 \w+ - 8Gi - 1`),
 		contains(w.kubectl("", "get", "noderesourcetopologies.v1alpha1.topology.node.k8s.io", n.name, "-o", "yaml").stdout, "v1alpha1", "name: node-1", "controller: true"),
 	))
+	zones := get[numaapi.NodeResourceTopology](w, n.name).Zones
+	w.must(want("the available CPUs", fmt.Sprint(&zones[0].Resources[0].Available, &zones[1].Resources[0].Available), "2 2"))
 	w.nodeTabShows(n.name, text, status.UpdateTime.Time)
 	w.must(errors.Join(agent.Complaints(), want("writes of the topology", strings.Count(agent.Output(), "wrote the NodeResourceTopology"), 1)))
 
@@ -191,4 +193,29 @@ func nodeAgentRefusesToStart(w *world) {
 	w.must(want("requests that reached the kubelet", n.kubelet.Requests(), 0))
 	other := "--kubelet-ca=" + nodetest.PEM(nodetest.NewCertificate(w, nil))
 	w.succeeded(w.exitOf(w.spawnAgentBinary(n.kubeconfig, n.agentArgs("--print-state", other, "--kubelet-verify=false")...)))
+}
+
+// nodeTrustsOpenShiftsSigner has the kubelet's certificate signed by an authority that only a ConfigMap tells of.
+func nodeTrustsOpenShiftsSigner(w *world) {
+	signer := nodetest.NewCertificate(w, nil)
+	bundle := &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "openshift-config-managed", Name: "kubelet-serving-ca"},
+		Data:       map[string]string{"ca-bundle.crt": nodetest.PEM(nodetest.NewCertificate(w, nil))},
+	}
+	w.must(errors.Join(w.Client.Create(w.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: bundle.Namespace}}), w.Client.Create(w.Context(), bundle)))
+	w.enableNodePlugin()
+	const flag = "--kubelet-ca-configmap=openshift-config-managed/kubelet-serving-ca"
+	w.must(contains(w.kubectl("", "get", "daemonset", "grove-node", "-n", kube.SystemNamespace, "-o", "yaml").stdout, flag))
+
+	n := newMockNode(w, w.cluster, 2)
+	n.kubelet = nodetest.NewKubelet(w, nodetest.NewCertificate(w, &signer, "127.0.0.1"))
+	w.must(w.Client.Status().Update(w.Context(), n.object()))
+	prints := func() result {
+		return w.execute(command(w.Context(), n.kubeconfig, "agent", n.agentArgs("--print-state", flag)...), "")
+	}
+	w.eventually("an earlier signer does not do", func() error { return contains(prints().stderr, "unknown authority") })
+	bundle.Data["ca-bundle.crt"] += nodetest.PEM(signer)
+	w.must(w.Client.Update(w.Context(), bundle))
+	w.succeeded(prints())
+	w.must(w.Client.Delete(w.Context(), bundle))
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
@@ -38,22 +39,22 @@ func BenchmarkNodeAgent(b *testing.B) {
 	template, err := os.ReadFile("testdata/node/pod.yaml")
 	must(err)
 	all := make([]*corev1.Pod, pods)
-	var pinned []string
 	add := func(i int) {
 		pod := &corev1.Pod{}
 		must(yaml.UnmarshalStrict([]byte(strings.ReplaceAll(string(template), "NNN", fmt.Sprintf("%03d", i))), pod))
-		all[i%pods] = pod
-		if i >= pods-1 {
+		dir := "kubepods.slice/kubepods-pod" + strings.ReplaceAll(string(pod.UID), "-", "_") + ".slice"
+		if status := &pod.Status.ContainerStatuses[0]; i >= pods-60 && i < pods {
+			status.AllocatedResources["cpu"] = resource.MustParse("2")
+			n.files.CPUSet(dir+"/cri-containerd-"+strings.TrimPrefix(status.ContainerID, "containerd://")+".scope", fmt.Sprintf("%d,%d", pods-i, pods-i+64))
+		}
+		if all[i%pods] = pod; i >= pods-1 {
 			n.kubelet.SetPods(all...)
 		}
-		n.files.Cgroup("kubepods.slice/kubepods-pod"+strings.ReplaceAll(string(pod.UID), "-", "_")+".slice", time.Minute, 1<<30)
+		n.files.Cgroup(dir, time.Minute, 1<<30)
 	}
 	for i := range pods {
-		if add(i); i >= pods-60 {
-			pinned = append(pinned, fmt.Sprintf(`%q:{"main":"%d,%d"}`, all[i].UID, pods-i, pods-i+64))
-		}
+		add(i)
 	}
-	n.files.Write(nodetest.KubeletDir+"/cpu_manager_state", `{"entries":{`+strings.Join(pinned, ",")+`}}`)
 
 	cmd := command(b.Context(), n.kubeconfig, "agent", n.agentArgs()...)
 	cmd.Env = append(cmd.Env, "GOMAXPROCS=1")

@@ -14,6 +14,7 @@ import (
 	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/rand"
@@ -47,6 +48,7 @@ func TestNodePlugin(t *testing.T) {
 		{"reporters", nodeReportersRepair},
 		{"agent", nodeAgentReports},
 		{"bad starts", nodeAgentRefusesToStart},
+		{"OpenShift's signer", nodeTrustsOpenShiftsSigner},
 		{"removal", nodeIsRemoved},
 	})
 }
@@ -153,8 +155,10 @@ func (w *world) nodeConfig(n *mockNode) *rest.Config {
 	return config
 }
 
+// kubeletPod asks for two CPUs.
 func kubeletPod(name string, class corev1.PodQOSClass) *corev1.Pod {
 	return &corev1.Pod{
+		Spec:       corev1.PodSpec{Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{"cpu": resource.MustParse("2")}}}}},
 		ObjectMeta: metav1.ObjectMeta{Namespace: "ml", Name: name, UID: types.UID("uid-" + name)},
 		Status:     corev1.PodStatus{Phase: corev1.PodRunning, QOSClass: class, ContainerStatuses: []corev1.ContainerStatus{{ContainerID: "containerd://c-" + name}}},
 	}

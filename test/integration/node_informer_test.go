@@ -89,7 +89,7 @@ func nodeInformerFollows(w *world) {
 	n.kubelet.SetPods(kubeletPod("a", corev1.PodQOSGuaranteed), done)
 	n.files.Threads(dir+"/cri-containerd-c-a.scope", "11 12")
 	w.calledBack(i, 0, "pods 2")
-	n.files.Write(nodetest.KubeletDir+"/cpu_manager_state", `{"entries":{"uid-a":{"main":"2,6"}}}`)
+	n.files.CPUSet(dir+"/cri-containerd-c-a.scope", "2,6")
 	w.calledBack(i, 10*time.Second, "topology 1", "pods 2")
 	w.eventually("the threads are known", func() error {
 		return same("threads", i.Pods()[0].TaskIDs, map[string][]int32{"containerd://c-a": {11, 12}})
@@ -169,13 +169,13 @@ func nodeInformerOutlastsFaults(w *world) {
 
 	n.kubelet.SetGate(nil)
 	w.calledBack(i, 10*time.Second, "pods 1", "topology 0")
-	n.files.Write(nodetest.KubeletDir+"/cpu_manager_state", `{"entries":`)
+	n.files.CPUSet("kubepods.slice/kubepods-poduid_a.slice/cri-containerd-c-a.scope", "seven")
 	faults("cannot work out the topology")
 	n.kubelet.SetGate(failing)
 	faults("cannot list the pods")
 	w.must(want("the last pods and topology are kept", len(i.Pods()) == 1 && i.Topology() != nil, true))
 
 	n.kubelet.SetGate(nil)
-	n.files.Remove(nodetest.KubeletDir + "/cpu_manager_state")
+	n.files.CPUSet("kubepods.slice/kubepods-poduid_a.slice/cri-containerd-c-a.scope", "2,6")
 	faults("[]")
 }

@@ -72,7 +72,10 @@ func (w *world) nodeAgentMay(requests map[string]bool) {
 }
 
 func nodeInstalls(w *world) {
-	names := w.addNodes(2, linuxNode)
+	// The second has no CPU or memory to spare.
+	names := append(w.addNodes(1, linuxNode), w.addNodes(1, linuxNode, func(n *corev1.Node) {
+		n.Status.Allocatable["cpu"], n.Status.Allocatable["memory"] = resource.MustParse("1m"), resource.MustParse("1Mi")
+	})...)
 	w.must(contains(w.enableNodePlugin().stdout, "daemonset.apps/grove-node created"))
 	w.must(everyLineEndsIn(w.enableNodePlugin().stdout, "unchanged"))
 	w.nodeAgentMay(map[string]bool{
@@ -94,8 +97,10 @@ func nodeInstalls(w *world) {
 	old := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "old", Labels: map[string]string{labelWorld: w.ns, corev1.LabelOSStable: "linux"}}}
 	old.Status.NodeInfo.KubeletVersion = "v1.32.9-vendor.1"
 	w.create(old)
-	checks("clusterrole.rbac.authorization.k8s.io/grove-node differs", "has no room")
-	w.must(contains(w.enableNodePlugin().stderr, "the kubelet of old is 1.32.9", "nodes/proxy"))
+	checks("warn  the kubelet of old is 1.32.9", "has no room")
+	w.must(contains(w.enableNodePlugin().stderr, "will refuse its node's agent"))
+	w.nodeAgentMay(map[string]bool{"get nodes/proxy": false})
+	w.must(contains(w.enableNodePlugin("--set", "node.kubelet-access=auto").stderr, "the kubelet of old is 1.32.9", "get nodes/proxy"))
 	w.nodeAgentMay(map[string]bool{"get nodes/proxy": true})
 	w.enableNodePlugin("--set", "node.kubelet-access=narrow")
 	w.nodeAgentMay(map[string]bool{"get nodes/proxy": false})
@@ -193,7 +198,7 @@ func nodeIsRemoved(w *world) {
 	w.addNodes(1, linuxNode)
 	w.enableNodePlugin("--set", "node.selector=")
 	removed := w.grove("install", "--disable", "node").stdout
-	for _, kind := range []string{"daemonset.apps", "serviceaccount", "clusterrole.rbac.authorization.k8s.io", "validatingadmissionpolicy.admissionregistration.k8s.io", "validatingadmissionpolicybinding.admissionregistration.k8s.io"} {
+	for _, kind := range []string{"daemonset.apps", "priorityclass.scheduling.k8s.io", "serviceaccount", "clusterrole.rbac.authorization.k8s.io", "validatingadmissionpolicy.admissionregistration.k8s.io", "validatingadmissionpolicybinding.admissionregistration.k8s.io"} {
 		w.must(contains(removed, kind+"/grove-node deleted"))
 	}
 

@@ -13,11 +13,15 @@ func scopePrefix(runtime string) string {
 	return map[string]string{"containerd": "cri-containerd-", "docker": "docker-", "cri-o": "crio-", "pouch": "pouch-"}[runtime]
 }
 
-// containerDir names the child of a pod's directory for an id such as containerd://4f2a.
-func (l Layout) containerDir(containerID string) string {
+// containerDir names the one among the children of a pod's directory for an id such as containerd://4f2a.
+func (l Layout) containerDir(containerID string, children []string) string {
 	runtime, id, _ := strings.Cut(containerID, "://")
 	if l.Driver == Systemd {
 		return scopePrefix(runtime) + id + ".scope"
+	}
+	if prefixed := scopePrefix(runtime) + id; slices.Contains(children, prefixed) {
+		// CRI-O keeps its prefix under cgroupfs too.
+		return prefixed
 	}
 	return id
 }
@@ -39,11 +43,7 @@ func (t *Tree) TaskIDs(l Layout, pod *corev1.Pod) map[string][]int32 {
 			continue
 		}
 		runtime, _, _ = strings.Cut(status.ContainerID, "://")
-		dir := l.containerDir(status.ContainerID)
-		if prefixed := scopePrefix(runtime) + dir; slices.Contains(unclaimed, prefixed) {
-			// CRI-O keeps its prefix under cgroupfs too.
-			dir = prefixed
-		}
+		dir := l.containerDir(status.ContainerID, unclaimed)
 		unclaimed = slices.DeleteFunc(unclaimed, func(name string) bool { return name == dir })
 		add(status.ContainerID, dir)
 	}

@@ -6,14 +6,20 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net"
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
@@ -34,6 +40,8 @@ type Daemon struct {
 	// HostRoot holds the node's sys and proc.
 	HostRoot string
 	Kubelet  kubelet.Options
+	// AuthorityConfigMap, if it has a name, holds an authority that signs the kubelet's certificate.
+	AuthorityConfigMap types.NamespacedName
 	// HealthAddress is HOST:PORT, or 0 for none.
 	HealthAddress string
 	Clock         clock.WithTicker
@@ -48,6 +56,9 @@ func (d Daemon) Open() (state.Options, error) {
 		return o, err
 	}
 	o.Cluster = watcher.Cluster{Client: client, Faults: faults.New(d.Log), Log: d.Log}
+	if d.AuthorityConfigMap.Name != "" {
+		d.Kubelet.RotatingAuthority = func(ctx context.Context) ([]byte, error) { return readValues(ctx, client, d.AuthorityConfigMap) }
+	}
 	if o.Kubelet, err = kubelet.New(d.Config, d.NodeName, d.Kubelet); err != nil {
 		return o, err
 	}
@@ -60,6 +71,16 @@ func (d Daemon) Open() (state.Options, error) {
 		return o, fmt.Errorf("find the node's cgroups: %w; see --host-root", err)
 	}
 	return o, nil
+}
+
+// readValues returns all values of a ConfigMap, one after the other.
+func readValues(ctx context.Context, client dynamic.Interface, key types.NamespacedName) ([]byte, error) {
+	config, err := client.Resource(corev1.SchemeGroupVersion.WithResource("configmaps")).Namespace(key.Namespace).Get(ctx, key.Name, metav1.GetOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("read ConfigMap %s: %w", key, err)
+	}
+	data, _, err := unstructured.NestedStringMap(config.Object, "data")
+	return []byte(strings.Join(slices.Collect(maps.Values(data)), "\n")), err
 }
 
 // Run reports until ctx ends. Once it has started, no failure ends it: each is logged, tried again, and shown by /readyz.

@@ -1,4 +1,4 @@
-// Package kubelet reads a kubelet's pods, its configuration and its CPU manager's checkpoint.
+// Package kubelet reads a kubelet's pods and its configuration.
 package kubelet
 
 import (
@@ -32,7 +32,9 @@ type Options struct {
 	AddressType corev1.NodeAddressType
 	// Authority is the PEM of whoever signs kubelets' certificates, if that is not the cluster's authority.
 	Authority []byte
-	// Dir is the kubelet's own folder, as this process sees it, or empty.
+	// RotatingAuthority, if set, returns the PEM of a further authority as it is now.
+	RotatingAuthority func(context.Context) ([]byte, error)
+	// Dir is the kubelet's own folder, as this process sees it, or empty. Only pki/kubelet.crt is read.
 	Dir string
 	// SkipVerify accepts any certificate, and so shows the credentials to whoever answers.
 	SkipVerify bool
@@ -118,6 +120,7 @@ func (c *Client) get(ctx context.Context, node *corev1.Node, path string, decode
 type Config struct {
 	CPUManagerPolicy        string            `json:"cpuManagerPolicy"`
 	CPUManagerPolicyOptions map[string]string `json:"cpuManagerPolicyOptions"`
+	MemoryManagerPolicy     string            `json:"memoryManagerPolicy"`
 	ReservedSystemCPUs      string            `json:"reservedSystemCPUs"`
 	KubeReserved            map[string]string `json:"kubeReserved"`
 	SystemReserved          map[string]string `json:"systemReserved"`
@@ -129,6 +132,9 @@ type Config struct {
 
 // Static reports whether the kubelet pins CPUs.
 func (c Config) Static() bool { return c.CPUManagerPolicy == "static" }
+
+// StaticMemory reports whether the kubelet confines memory to NUMA nodes.
+func (c Config) StaticMemory() bool { return c.MemoryManagerPolicy == "Static" }
 
 // Config reads /configz.
 func (c *Client) Config(ctx context.Context, node *corev1.Node) (Config, error) {

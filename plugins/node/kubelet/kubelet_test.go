@@ -1,6 +1,7 @@
 package kubelet_test
 
 import (
+	"context"
 	"crypto/tls"
 	"fmt"
 	"io"
@@ -52,6 +53,7 @@ func TestTrust(t *testing.T) {
 	files := nodetest.NewFiles(t, 2)
 	files.Write(nodetest.KubeletDir+"/pki/kubelet.crt", nodetest.PEM(own))
 	withDir, withAuthority := kubelet.Options{Dir: files.Path(nodetest.KubeletDir)}, kubelet.Options{Authority: []byte(nodetest.PEM(other))}
+	rotating := kubelet.Options{RotatingAuthority: func(context.Context) ([]byte, error) { return []byte(nodetest.PEM(other)), nil }}
 	for name, tc := range map[string]struct {
 		served  tls.Certificate
 		options kubelet.Options
@@ -63,6 +65,8 @@ func TestTrust(t *testing.T) {
 		"another authority's":                {nodetest.NewCertificate(t, &other, loopback, "n1"), kubelet.Options{}, false},
 		"that of the authority given":        {nodetest.NewCertificate(t, &other, loopback), withAuthority, true},
 		"the cluster's, with another given":  {nodetest.NewCertificate(t, &cluster, loopback), withAuthority, false},
+		"that of an authority which rotates": {nodetest.NewCertificate(t, &other, loopback), rotating, true},
+		"that one's, for another node":       {nodetest.NewCertificate(t, &other, "n2"), rotating, false},
 		"the one in the kubelet's folder":    {own, withDir, true},
 		"that one, without the folder":       {own, kubelet.Options{}, false},
 		"self-signed, and not in the folder": {nodetest.NewCertificate(t, nil, loopback, "n1"), withDir, false},
@@ -175,26 +179,4 @@ func TestConfigIgnoresWhatItDoesNotUse(t *testing.T) {
 	f.SetConfig("null")
 	_, err := f.client.Config(t.Context(), f.node)
 	wantError(t, err, "no kubeletconfig")
-}
-
-func TestPinned(t *testing.T) {
-	files := nodetest.NewFiles(t, 2)
-	f := trusted(t, kubelet.Options{Dir: files.Path(nodetest.KubeletDir)})
-	if pinned, err := f.client.Pinned(); err != nil || len(pinned) > 0 {
-		t.Errorf("without a checkpoint: got %v, %v", pinned, err)
-	}
-	for checkpoint, want := range map[string]string{
-		"\n": "map[]",
-		`{"policyName":"static","defaultCpuSet":"0-7","checksum":1}`:                 "map[]",
-		`{"entries":{"u":{"a":"1","b":"2-3"},"v":{"a":"6"}},"checksum":1}`:           "map[u:1-3 v:6]",
-		`{"entries":{"u":{"a":"1"}},"podEntries":{"u":{"cpuSet":"1-4"}}}`:            "map[u:1-4]",
-		`{"entries":{"old":{"a":"1"}},"data":"{\"entries\":{\"u\":{\"a\":\"5\"}}}"}`: "map[u:5]",
-		`{"entries":`:                     "cpu_manager_state: unexpected end",
-		`{"entries":{"u":{"a":"seven"}}}`: `pod u: "seven" is no list`,
-	} {
-		files.Write(nodetest.KubeletDir+"/cpu_manager_state", checkpoint)
-		if pinned, err := f.client.Pinned(); fmt.Sprint(pinned) != want || err != nil {
-			wantError(t, err, want)
-		}
-	}
 }

@@ -26,7 +26,7 @@ func dialer(config *rest.Config, nodeName string, o Options) (dialFunc, error) {
 	if cluster == nil {
 		cluster = &tls.Config{}
 	}
-	t := trust{roots: cluster.RootCAs, nodeName: nodeName, dir: o.Dir}
+	t := trust{roots: cluster.RootCAs, nodeName: nodeName, dir: o.Dir, rotating: o.RotatingAuthority}
 	if len(o.Authority) > 0 {
 		if t.roots = x509.NewCertPool(); !t.roots.AppendCertsFromPEM(o.Authority) {
 			return nil, errors.New("the kubelets' authority holds no PEM certificate")
@@ -37,7 +37,7 @@ func dialer(config *rest.Config, nodeName string, o Options) (dialFunc, error) {
 		// The standard check knows one name and no pinned certificate, so VerifyConnection stands in for it.
 		settings := &tls.Config{MinVersion: tls.VersionTLS12, GetClientCertificate: cluster.GetClientCertificate, InsecureSkipVerify: true}
 		if !o.SkipVerify {
-			settings.VerifyConnection = func(s tls.ConnectionState) error { return t.verify(s.PeerCertificates, host) }
+			settings.VerifyConnection = func(s tls.ConnectionState) error { return t.verify(ctx, s.PeerCertificates, host) }
 		}
 		return (&tls.Dialer{NetDialer: &net.Dialer{Timeout: answerWithin}, Config: settings}).DialContext(ctx, network, address)
 	}, nil
@@ -46,12 +46,13 @@ func dialer(config *rest.Config, nodeName string, o Options) (dialFunc, error) {
 // trust knows a node's kubelet by its certificate.
 type trust struct {
 	roots         *x509.CertPool
+	rotating      func(context.Context) ([]byte, error)
 	nodeName, dir string
 }
 
 // verify accepts the very certificate that is in the kubelet's folder, or
-// one that the authority signed for the address or for the node's name.
-func (t trust) verify(chain []*x509.Certificate, host string) error {
+// one that an authority signed for the address or for the node's name.
+func (t trust) verify(ctx context.Context, chain []*x509.Certificate, host string) error {
 	leaf := chain[0]
 	if t.isOnDisk(leaf) {
 		return nil
@@ -63,8 +64,19 @@ func (t trust) verify(chain []*x509.Certificate, host string) error {
 	if leaf.VerifyHostname(t.nodeName) == nil {
 		host = t.nodeName
 	}
-	if _, err := leaf.Verify(x509.VerifyOptions{Roots: t.roots, Intermediates: intermediates, DNSName: host}); err != nil {
-		return fmt.Errorf("its certificate is not trusted (%w); give its authority in the option node.kubelet-ca, or set node.kubelet-verify=false", err)
+	options := x509.VerifyOptions{Roots: t.roots, Intermediates: intermediates, DNSName: host}
+	_, err := leaf.Verify(options)
+	if err != nil && t.rotating != nil {
+		var authority []byte
+		if authority, err = t.rotating(ctx); err == nil {
+			options.Roots = x509.NewCertPool()
+			options.Roots.AppendCertsFromPEM(authority)
+			_, err = leaf.Verify(options)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("its certificate is not trusted (%w); give its authority in the option node.kubelet-ca or node.kubelet-ca-configmap, "+
+			"or the path of a self-signed one in node.kubelet-certificate", err)
 	}
 	return nil
 }

@@ -150,6 +150,14 @@ func (f *Files) Cgroup(dir string, cpu time.Duration, memory int64) {
 	f.Write(CgroupDir+"/"+dir+"/memory.stat", stat.String())
 }
 
+// CPUSet writes the CPUs to which a cgroup is confined.
+func (f *Files) CPUSet(dir, cpus string) {
+	if f.V1 {
+		dir = "cpuset/" + dir
+	}
+	f.Write(CgroupDir+"/"+dir+"/cpuset.cpus", cpus+"\n")
+}
+
 // Threads writes the ids of a cgroup's threads, which are separated by spaces.
 func (f *Files) Threads(dir, ids string) {
 	lines := strings.ReplaceAll(ids, " ", "\n") + "\n"

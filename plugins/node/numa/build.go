@@ -16,6 +16,7 @@ import (
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/plugins/node/api"
 	"github.com/kubectl-grove/grove/plugins/node/api/topology"
+	"github.com/kubectl-grove/grove/plugins/node/cgroup"
 	"github.com/kubectl-grove/grove/plugins/node/host"
 	"github.com/kubectl-grove/grove/plugins/node/kubelet"
 )
@@ -28,9 +29,8 @@ type Inputs struct {
 	Node    *corev1.Node
 	Machine host.Machine
 	Kubelet kubelet.Config
-	// Pinned is the CPU manager's checkpoint.
-	Pinned map[types.UID]cpuset.CPUSet
-	Pods   []*corev1.Pod
+	Pinning cgroup.Pinning
+	Pods    []*corev1.Pod
 }
 
 // Build returns the same object for the same inputs, whatever the order of the pods.
@@ -52,18 +52,36 @@ func Build(in Inputs) (*topology.NodeResourceTopology, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := claimsOf(in.Pods, in.Pinned)
-	taken := reserved.Union(system, c.byKubelet)
+	c := claimsOf(in.Pods, in.Pinning.CPUs)
+	forKubelet, _ := topology.ParseCPUs(manager.ReservedCPUs) // cpuManager has written it
+	taken := reserved.Union(system, c.byKubelet, unstarted(in, forKubelet))
 	annotations[topology.AnnotationPinned] = encode(c.pinned)
 	annotations[topology.AnnotationPools] = encode(pools(in.Machine.CPUs, taken.Union(c.annotated)))
 	annotations[topology.AnnotationBEPools] = encode(pools(in.Machine.CPUs, taken.Union(c.exclusive)))
+	all := zones(in.Node, in.Machine.NUMANodes)
+	subtractHeld(all, in, taken.Union(c.annotated, forKubelet))
 
 	return &topology.NodeResourceTopology{
 		TypeMeta:         metav1.TypeMeta{APIVersion: topology.GroupVersion().String(), Kind: topology.Kind},
 		ObjectMeta:       metav1.ObjectMeta{Name: in.Node.Name, Labels: map[string]string{kube.LabelManagedBy: managedBy}, Annotations: annotations},
 		TopologyPolicies: []string{policy(in.Kubelet)},
-		Zones:            zones(in.Node, in.Machine.NUMANodes),
+		Zones:            all,
 	}, nil
+}
+
+// unstarted returns the CPUs that the kubelet has taken from the shared pool for containers that do not run yet.
+func unstarted(in Inputs, forKubelet cpuset.CPUSet) cpuset.CPUSet {
+	if in.Pinning.Shared.IsEmpty() {
+		return cpuset.New()
+	}
+	var ids []int
+	known := in.Pinning.Shared.Union(forKubelet).Union(slices.Collect(maps.Values(in.Pinning.CPUs))...)
+	for _, cpu := range in.Machine.CPUs {
+		if !known.Contains(cpu.ID) {
+			ids = append(ids, cpu.ID)
+		}
+	}
+	return cpuset.New(ids...)
 }
 
 func encode[T any](value T) string {
@@ -85,14 +103,14 @@ func policy(config kubelet.Config) string {
 
 // claims are the CPUs that pods hold.
 type claims struct {
-	// pinned and byKubelet are those from the checkpoint.
+	// pinned and byKubelet are those from the CPU manager.
 	pinned    []topology.PinnedPod
 	byKubelet cpuset.CPUSet
 	// annotated are those from Koordinator's scheduler, and exclusive the part that not even best-effort pods may use.
 	annotated, exclusive cpuset.CPUSet
 }
 
-func claimsOf(pods []*corev1.Pod, checkpoint map[types.UID]cpuset.CPUSet) claims {
+func claimsOf(pods []*corev1.Pod, exclusive map[types.UID]cpuset.CPUSet) claims {
 	var c claims
 	byUID := make(map[types.UID]*corev1.Pod, len(pods))
 	for _, pod := range pods {
@@ -107,8 +125,8 @@ func claimsOf(pods []*corev1.Pod, checkpoint map[types.UID]cpuset.CPUSet) claims
 		}
 	}
 	var held []cpuset.CPUSet
-	for _, uid := range slices.Sorted(maps.Keys(checkpoint)) {
-		entry := topology.PinnedPod{UID: uid, CPUSet: checkpoint[uid].String(), ManagedByKubelet: true}
+	for _, uid := range slices.Sorted(maps.Keys(exclusive)) {
+		entry := topology.PinnedPod{UID: uid, CPUSet: exclusive[uid].String(), ManagedByKubelet: true}
 		if pod := byUID[uid]; pod != nil {
 			// Koordinator moves such pods off the CPUs that the kubelet gave them.
 			if class := api.QoS(pod.Labels[api.LabelQoS]); class == api.LS || class == api.BE || !topology.AnnotatedCPUs(pod).IsEmpty() {
@@ -117,7 +135,7 @@ func claimsOf(pods []*corev1.Pod, checkpoint map[types.UID]cpuset.CPUSet) claims
 			entry.Namespace, entry.Name = pod.Namespace, pod.Name
 		}
 		if entry.CPUSet != "" {
-			c.pinned, held = append(c.pinned, entry), append(held, checkpoint[uid])
+			c.pinned, held = append(c.pinned, entry), append(held, exclusive[uid])
 		}
 	}
 	c.byKubelet = cpuset.New().Union(held...)

@@ -16,6 +16,7 @@ import (
 
 	"github.com/kubectl-grove/grove/plugins/node/api"
 	"github.com/kubectl-grove/grove/plugins/node/api/topology"
+	"github.com/kubectl-grove/grove/plugins/node/cgroup"
 	"github.com/kubectl-grove/grove/plugins/node/host"
 	"github.com/kubectl-grove/grove/plugins/node/kubelet"
 )
@@ -25,7 +26,7 @@ func twoSockets() Inputs {
 	in := Inputs{
 		Node:    &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "n1", Labels: map[string]string{}, Annotations: map[string]string{}}},
 		Kubelet: kubelet.Config{CPUManagerPolicy: "static", ReservedSystemCPUs: "0"},
-		Pinned:  map[types.UID]cpuset.CPUSet{},
+		Pinning: cgroup.Pinning{CPUs: map[types.UID]cpuset.CPUSet{}, Memory: map[types.UID]cpuset.CPUSet{}},
 	}
 	for id := range 16 {
 		in.Machine.CPUs = append(in.Machine.CPUs, topology.CPU{ID: id, Core: id % 8, Socket: id % 8 / 4, NUMANode: id % 8 / 4})
@@ -43,7 +44,7 @@ func (in *Inputs) addPod(name string, class api.QoS, annotated string, pinned ..
 		pod.Annotations = map[string]string{topology.AnnotationResourceStatus: `{"cpuset":"` + annotated + `"}`}
 	}
 	if len(pinned) > 0 {
-		in.Pinned[pod.UID] = cpuset.New(pinned...)
+		in.Pinning.CPUs[pod.UID] = cpuset.New(pinned...)
 	}
 	in.Pods = append(in.Pods, pod)
 	return pod
@@ -82,7 +83,7 @@ func TestAnnotations(t *testing.T) {
 			in.addPod("moved", api.LS, "", 5)
 			in.addPod("annotated", api.LSR, "2", 6)
 			in.addPod("exclusive", api.LSE, "3")
-			in.Pinned["a-gone"] = cpuset.New(1)
+			in.Pinning.CPUs["a-gone"] = cpuset.New(1)
 		}, map[string]string{
 			topology.AnnotationPinned:  `[{"uid":"a-gone","cpuset":"1","managedByKubelet":true},{"namespace":"ns","name":"b","uid":"b","cpuset":"4,12","managedByKubelet":true}]`,
 			topology.AnnotationPools:   pools("0,8-11", "5-7,13-15"),
@@ -146,7 +147,7 @@ func describe(zones []topology.Zone) string {
 	for _, zone := range zones {
 		words = append(words, zone.Name)
 		for _, r := range zone.Resources {
-			if words = append(words, r.Name+"="+r.Capacity.String()); !r.Capacity.Equal(r.Allocatable) || !r.Capacity.Equal(r.Available) {
+			if words = append(words, r.Name+"="+r.Capacity.String()); !r.Capacity.Equal(r.Allocatable) {
 				words = append(words, "(uneven)")
 			}
 		}
@@ -166,6 +167,50 @@ func TestZones(t *testing.T) {
 		in.Node.Labels[topology.LabelNUMAReservation] = label
 		if got := describe(build(t, in).Zones); got != want {
 			t.Errorf("got  %s\nwant %s", got, want)
+		}
+	}
+}
+
+func TestAvailable(t *testing.T) {
+	asks := func(pod *corev1.Pod, requests ...string) *corev1.Pod {
+		list := corev1.ResourceList{}
+		for _, request := range requests {
+			name, amount, _ := strings.Cut(request, "=")
+			list[corev1.ResourceName(name)] = resource.MustParse(amount)
+		}
+		pod.Spec.Containers = []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: list}}}
+		return pod
+	}
+	for name, tc := range map[string]struct {
+		change func(*Inputs)
+		// want has each zone's CPU, large huge pages and memory.
+		want string
+	}{
+		"idle, but for the kubelet's CPU": {func(*Inputs) {}, "7 3Gi 12Gi; 8 0 8Gi"},
+		"a full NUMA node": {func(in *Inputs) {
+			asks(in.addPod("a", "", "", 4, 5, 6, 7, 12, 13, 14, 15), "cpu=8", "memory=9Gi")
+		}, "7 3Gi 12Gi; 0 0 0"},
+		"a pod on both": {func(in *Inputs) { asks(in.addPod("a", "", "", 1, 4), "cpu=2", "memory=2Gi") }, "6 3Gi 11Gi; 7 0 7Gi"},
+		"memory that is confined elsewhere": {func(in *Inputs) {
+			asks(in.addPod("a", "", "", 4), "cpu=1", "memory=2Gi", "hugepages-1Gi=1Gi")
+			in.Pinning.Memory["a"] = cpuset.New(0)
+		}, "7 2Gi 10Gi; 7 0 8Gi"},
+		"CPUs of a pod that is still pulling its image": {func(in *Inputs) { in.Pinning.Shared = cpuset.New(1, 2, 3, 8, 9, 10, 11, 15) }, "7 3Gi 12Gi; 1 0 8Gi"},
+		"CPUs from Koordinator's scheduler":             {func(in *Inputs) { in.addPod("a", api.LSR, "2-3") }, "5 3Gi 12Gi; 8 0 8Gi"},
+		"a node that is nearly full of shared pods": {func(in *Inputs) {
+			in.Node.Status.Allocatable = corev1.ResourceList{"cpu": resource.MustParse("15"), "memory": resource.MustParse("19Gi")}
+			asks(in.addPod("a", "", ""), "cpu=14500m", "memory=10Gi")
+			asks(in.addPod("done", "", ""), "cpu=1").Status.Phase = corev1.PodSucceeded
+		}, "500m 3Gi 9Gi; 500m 0 8Gi"},
+	} {
+		in := twoSockets()
+		tc.change(&in)
+		var got []string
+		for _, zone := range build(t, in).Zones {
+			got = append(got, fmt.Sprint(&zone.Resources[0].Available, &zone.Resources[1].Available, &zone.Resources[3].Available))
+		}
+		if got := strings.Join(got, "; "); got != tc.want {
+			t.Errorf("%s: got %s, want %s", name, got, tc.want)
 		}
 	}
 }

@@ -5,14 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/client-go/util/flowcontrol"
-	"k8s.io/utils/cpuset"
 
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/plugins/node/api/topology"
@@ -144,16 +142,14 @@ func (p *poller) listPods(ctx context.Context, node *corev1.Node) error {
 // buildTopology keeps the last topology if it fails.
 func (p *poller) buildTopology(node *corev1.Node) (err error) {
 	in := numa.Inputs{Node: node, Machine: p.machine, Kubelet: p.config}
-	if p.config.Static() {
-		if in.Pinned, err = p.options.Kubelet.Pinned(); err != nil {
-			return err
-		}
-	}
-	if node == p.built.Node && maps.EqualFunc(in.Pinned, p.built.Pinned, cpuset.CPUSet.Equals) {
-		return nil
-	}
 	for _, pod := range p.pods {
 		in.Pods = append(in.Pods, pod.Pod)
+	}
+	if in.Pinning, err = p.options.Cgroups.Pinning(p.layout, in.Pods, p.config.Static(), p.config.StaticMemory()); err != nil {
+		return err
+	}
+	if node == p.built.Node && in.Pinning.Equal(p.built.Pinning) {
+		return nil
 	}
 	built, err := numa.Build(in)
 	if err == nil {
