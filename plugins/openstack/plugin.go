@@ -19,6 +19,7 @@ import (
 	"github.com/kubectl-grove/grove/plugins/openstack/deploy"
 	"github.com/kubectl-grove/grove/plugins/openstack/director"
 	"github.com/kubectl-grove/grove/plugins/openstack/generator"
+	"github.com/kubectl-grove/grove/plugins/openstack/guard"
 	"github.com/kubectl-grove/grove/plugins/openstack/heat"
 	"github.com/kubectl-grove/grove/plugins/openstack/network"
 	"github.com/kubectl-grove/grove/plugins/openstack/provision"
@@ -47,12 +48,13 @@ func Plugin() engine.Plugin {
 		Finalizers:    []string{recovery.Finalizer},
 		RefuseRemoval: refuseRemoval,
 		Confidential:  confidential(),
-		// These objects reach beyond their namespace, so the right to write them is no part of the standard edit role.
+		Check:         check,
 		Install: func(engine.Installation) ([]client.Object, error) {
-			return []client.Object{&rbacv1.ClusterRole{
+			// These objects reach beyond their namespace, so the right to write them is no part of the standard edit role.
+			return append(guard.Policies(), &rbacv1.ClusterRole{
 				ObjectMeta: metav1.ObjectMeta{Name: "grove-openstack-edit"},
 				Rules:      []rbacv1.PolicyRule{kube.Rule(api.Group, resources(""), "get list watch create update patch delete deletecollection")},
-			}}, nil
+			}), nil
 		},
 		Controllers: func(env engine.Env) []engine.Controller {
 			return append(slices.Concat(network.Controllers(env), recovery.Controllers(env)),

@@ -39,6 +39,7 @@ func refuseRemoval(ctx context.Context, reader client.Reader) error {
 	}
 	slices.Sort(namespaces)
 	return fmt.Errorf("an OpenStack deployment exists in namespace %s, so nothing was removed. To keep it, leave out --crds. "+
-		"To destroy it with its machines, first run this while the plugin is on (without an agent, also kubectl grove reconcile): kubectl delete -n %s --all %s",
-		kube.Some(slices.Compact(slices.Clone(namespaces))), namespaces[0], strings.Join(resources, ","))
+		"To destroy it with its machines, first run this while the plugin is on (without an agent, also kubectl grove reconcile): "+
+		"kubectl annotate -n %[2]s --all %[3]s %[4]s=true && kubectl delete -n %[2]s --all %[3]s",
+		kube.Some(slices.Compact(slices.Clone(namespaces))), namespaces[0], strings.Join(resources, ","), api.AnnotationConfirmDelete)
 }

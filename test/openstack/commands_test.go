@@ -65,10 +65,10 @@ ControlPlane/overcloud Provisioned 1/1 release 17.1
 │ ├─ controller-1 Provisioned IP
 │ └─ controller-2 Provisioned IP
 ├─ Client/openstackclient Provisioned
-│ └─ openstackclient-0 192.0.2.11/24
-├─ controlplane 192.0.2.10/24, virtual IP
-├─ ovndbs-0 IP, virtual IP
-└─ redis-0 IP, virtual IP
+│ └─ openstackclient-0 Provisioned 192.0.2.11/24
+├─ controlplane Created 192.0.2.10/24, virtual IP
+├─ ovndbs-0 Created IP, virtual IP
+└─ redis-0 Created IP, virtual IP
 BaremetalSet/compute Provisioned 2/2 role Compute
 ├─ ProvisionServer/compute-provisionserver Provisioned http://192.0.2.10:6190/images/os.qcow2/compressed-os.qcow2
 ├─ compute-0 provisioned IP, on NS-a
@@ -124,6 +124,8 @@ func TestAMissingCRDIsNamedAndAwaited(t *testing.T) {
 	reaches[metalSet](w, "compute", api.Waiting, "CRD baremetalhosts.metal3.io is missing")
 	reaches[vmSet](w, "db", api.Waiting, "CRD virtualmachines.kubevirt.io is missing")
 	w.published(map[string]addresses{"database-0": {"ctlplane": "172.22.0.100/24"}})
+	w.must(contains(w.run("check").stdout, "FAIL  CRD nodenetworkconfigurationpolicies.nmstate.io is missing", "FAIL  CRD network-attachment-definitions.k8s.cni.cncf.io is missing",
+		"FAIL  CRD virtualmachines.kubevirt.io is missing", "FAIL  CRD datavolumes.cdi.kubevirt.io is missing", "FAIL  CRD baremetalhosts.metal3.io is missing", "fix: install Metal3"))
 	w.must(installCRD(t.Context(), foreign.VirtualMachine()))
 	reaches[vmSet](w, "db", api.Waiting, "CRD datavolumes.cdi.kubevirt.io is missing")
 
@@ -131,6 +133,7 @@ func TestAMissingCRDIsNamedAndAwaited(t *testing.T) {
 	reaches[netConfig](w, configName, api.Configured)
 	reaches[vmSet](w, "db", api.Provisioned)
 	reaches[metalSet](w, "compute", api.Empty)
+	w.must(contains(w.run("check").stdout, "ok    the CRDs that OpenStack builds on are installed", "ok    CRDs, settings and roles are in place"))
 }
 
 func TestTheProvisionServersOwnContainers(t *testing.T) {

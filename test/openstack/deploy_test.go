@@ -58,20 +58,20 @@ func TestDeployRunsAVersionOnce(t *testing.T) {
 
 	s.set("hold", false)
 	w.must(same("the exit code after "+run.Output(), run.end(), 0))
-	first = reaches[deployment](w, "first", api.Finished, "version v1 is deployed")
-	exports := get[corev1.ConfigMap](w, "tripleo-exports-first")
+	first = reaches[deployment](w, "first", api.Finished, "version v1 is deployed in part, with limit Compute,!$(HOME) and tags a,b")
+	exports := get[corev1.Secret](w, "tripleo-exports-first")
 	w.must(same("the deployed version", first.Status.ConfigVersion, "v1"), same("the tag", s.latest(), v1),
 		contains(s.plays()[0], `"stack_action":"UPDATE"`, "StrictHostKeyChecking=yes", "--limit=Compute,!$(HOME) --skip-tags=opendev-validation,c --tags=a,b /"),
 		same("the log has an identifier and no password", regexp.MustCompile(`identifier=\[deploy_\d+\] password=\(hidden\)`).MatchString(run.Output()), true),
-		same("the exports are the Deploy's", metav1.IsControlledBy(exports, first), true), contains(exports.Data["ctlplane-export.yaml"], "enabled_services"),
-		same("the filtered exports", exports.Data["ctlplane-export-filtered.yaml"], "parameter_defaults:\n  AllNodesExtraMapData:\n    redis_vip: 172.17.0.5\n  ExtraHostFileEntries:\n  - v1\n"))
+		same("the exports are the Deploy's", metav1.IsControlledBy(exports, first), true), contains(string(exports.Data["ctlplane-export.yaml"]), "enabled_services"),
+		same("the filtered exports", string(exports.Data["ctlplane-export-filtered.yaml"]), "parameter_defaults:\n  AllNodesExtraMapData:\n    redis_vip: 172.17.0.5\n  ExtraHostFileEntries:\n  - v1\n"))
 
 	t.Log("a failure moves no tag")
 	s.set("fail", true)
 	run = s.start(s.pendingPod("second"))
 	w.must(same("the exit code", run.end(), 1), contains(run.Output(), "identifier=[]"))
 	second := reaches[deployment](w, "second", api.Error, "Failed", "steps failed on compute-7")
-	w.must(same("the deployed version", second.Status.ConfigVersion, ""), same("the tag", s.latest(), v1), same("the exports", get[corev1.ConfigMap](w, "tripleo-exports-second").Data, nil))
+	w.must(same("the deployed version", second.Status.ConfigVersion, ""), same("the tag", s.latest(), v1), same("the exports", get[corev1.Secret](w, "tripleo-exports-second").Data, nil))
 	w.failed(w.run("openstack", "deploy", "logs", "second", "--follow"), "steps failed on compute-7")
 
 	t.Log("neither the loss of the Job, nor an edit, nor a restore runs it again")
@@ -94,7 +94,7 @@ func TestDeployRunsAVersionOnce(t *testing.T) {
 	w.patch(second, `{spec: {configVersion: v1}}`)
 	w.must(same("the exit code", s.start(s.pendingPod("second")).end(), 1))
 	second = reaches[deployment](w, "second", api.Error, "Unrecorded", "the playbooks succeeded, but the tag latest was not moved to commit "+v1)
-	w.must(same("the deployed version", second.Status.ConfigVersion, "v1"), same("the exports", len(get[corev1.ConfigMap](w, "tripleo-exports-second").Data), 3))
+	w.must(same("the deployed version", second.Status.ConfigVersion, "v1"), same("the exports", len(get[corev1.Secret](w, "tripleo-exports-second").Data), 3))
 }
 
 func TestDeployStops(t *testing.T) {

@@ -226,11 +226,12 @@ func TestGeneratingOnDemandAndUnderAgentsThatDie(t *testing.T) {
 	w.must(contains(w.grove(append(create, "--dry-run=server")...).stdout, "openstackconfiggenerator/default created (server dry run)"),
 		same("a dry run has stored it", director.Exists(get[configGenerator](w, "default")), false),
 		contains(w.grove(create...).stderr, "no OpenStackControlPlane"),
-		same("the stored file", get[corev1.ConfigMap](w, "heat-env-config-default").Data, map[string]string{"a.yaml": "parameter_defaults:\n  A: 1\n"}))
+		same("the stored file", get[corev1.Secret](w, "heat-env-config-default").Data, map[string][]byte{"a.yaml": []byte("parameter_defaults:\n  A: 1\n")}))
 	w.patch(get[configGenerator](w, "default"), `{spec: {ephemeralHeatSettings: {%s}, debug: {skipWaiting: true, openStackRelease: train, tripleoDeployConfigOverride: rendered}}}`, heatImages)
 
 	waiting := w.startGenerate()
 	pod, first := w.generating()
+	w.must(contains(pod.String(), "SecretName:heat-env-config-default", "SecretName:ephemeral-heat-default"))
 	w.makeVersion(pod, first)
 	w.must(waiting.Wait(), contains(waiting.Output(), "openstackconfigversion/"+first.Hash+" is ready"))
 	w.generated(first.Hash)

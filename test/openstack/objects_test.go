@@ -83,6 +83,7 @@ func TestAMachineOnAnIPv6LeafAndSRIOV(t *testing.T) {
 	w.must(hasFields(w.vm("database-0"), `spec: {template: {spec: {nodeSelector: null, domain: {firmware: {serial: theirs}}, evictionStrategy: None,
 		networks: [{}, {}, {name: tenant}], volumes: [{}, {}, {}, {name: data}]}}}`))
 
+	w.confirm(config)
 	w.delete(config)
 	w.gone(config)
 	w.must(same("the SR-IOV objects", append(w.names(foreign.SRIOVNetwork()), w.names(foreign.SRIOVPolicy())...), nil))
@@ -182,6 +183,7 @@ func TestABareMetalHostIsClaimedAndGivenBack(t *testing.T) {
 	)
 
 	t.Log("a host that will never return is given up")
+	w.confirm(w.metal("a"))
 	w.delete(w.metal("a"))
 	reaches[metalSet](w, "compute", api.Error, "vanished")
 	w.failed(w.run("openstack", "scale", "compute", "--replicas", "3"), "vanished")

@@ -45,7 +45,10 @@ func TestAFullDeployment(t *testing.T) {
 		return errors.Join(same("the release", status.OSPVersion, "16.2"), same("the counts", status.ProvisioningStatus,
 			api.ControlPlaneStanding{Standing: api.Standing{State: api.Provisioned, Reason: status.ProvisioningStatus.Reason}, DesiredCount: 1, ReadyCount: 1, ClientReady: true}))
 	})
-	reaches[vmSet](w, "controller", api.Empty)
+	reaches[vmSet](w, "controller", api.Empty, "VirtualMachineCountZero")
+	reaches[api.OpenStackMACAddress](w, configName, api.Created, "MACAddressesCreated")
+	w.must(same("the virtual IP's state", get[controlPlane](w, planeName).Status.VIPStatus["controlplane"].ProvisioningState, api.Created),
+		same("the client's", reaches[api.OpenStackClient](w, "openstackclient", api.Provisioned).Status.NetStatus["openstackclient-0"].ProvisioningState, api.Provisioned))
 	w.published(map[string]addresses{
 		"controlplane":      {"ctlplane": "172.22.0.110/24", "external": "10.0.0.10/24", "internal_api": "172.17.0.10/24", "storage": "172.18.0.10/24", "storage_mgmt": "172.19.0.10/24"},
 		"openstackclient-0": {"ctlplane": "172.22.0.251/24", "external": "10.0.0.251/24", "internal_api": "172.17.0.251/24"},
@@ -55,6 +58,7 @@ func TestAFullDeployment(t *testing.T) {
 
 	t.Log("J: a bridge cannot be renamed, and goes with the NetConfig")
 	w.refused(w.tryPatch(config, `{spec: {attachConfigurations: {br-osp: %s}}}`, bridge("br-new", "eth1")), "the bridge cannot be renamed")
+	w.confirm(config)
 	w.delete(config)
 	w.gone(config)
 	for _, name := range nets {
@@ -69,7 +73,7 @@ func bareMetalRows(w *world) {
 	w.addMetal("a", "b")
 	set := w.sample("v1beta1_openstackbaremetalset", with(w.plainMetalSet(0, "ctlplane, internal_api, tenant"), "openstack", "spec", "provisionServerName"))
 	w.create(w.sample("v1beta1_openstackprovisionserver", plainServer("openstack", 6190)), with(with(set, int64(0), "spec", "count"), w.ns, "spec", "bmhLabelSelector", labelWorld))
-	reaches[imageServer](w, "openstack", api.Provisioned)
+	reaches[imageServer](w, "openstack", api.Provisioned, "OpenStackProvisionServerCondReasonProvisioned")
 	reaches[metalSet](w, "compute", api.Empty)
 	scale := func(count int, state api.State, words ...string) *metalSet {
 		w.Helper()
@@ -105,6 +109,7 @@ func bareMetalRows(w *world) {
 	w.must(same("the MACs", w.macs(4), macs))
 
 	w.Log("A7: a host vanishes, and is added again")
+	w.confirm(w.metal("b"))
 	w.delete(w.metal("b"))
 	reaches[metalSet](w, "compute", api.Error, w.ns+"-b has vanished")
 	w.must(same("the hosts", len(scale(1, api.Error, "count cannot change").Status.BaremetalHosts), 2))
@@ -120,6 +125,7 @@ func bareMetalRows(w *world) {
 	w.gone(get[vmSet](w, "rival"))
 
 	w.Log("A8: the set goes, and its addresses are kept")
+	w.confirm(set)
 	w.delete(set)
 	w.reserved("ctlplane", ctlplane("-", "-"))
 	w.macs(0)
@@ -191,6 +197,7 @@ func TestBScalingTheControlPlane(t *testing.T) {
 	})
 
 	t.Log("B7: the control plane goes")
+	w.confirm(get[controlPlane](w, planeName))
 	w.delete(get[controlPlane](w, planeName))
 	w.reserved("ctlplane", nil)
 	w.reserved("internalapi", nil)

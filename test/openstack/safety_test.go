@@ -239,13 +239,4 @@ func TestCredentialsAreKeptAndNeverShown(t *testing.T) {
 	for _, value := range []string{"hunter2", "r00t", identity[5], fmt.Sprint(file.Defaults["NovaPassword"]), fmt.Sprint(file.Defaults["CephClientKey"])} {
 		w.must(same("a credential is shown", strings.Contains(shown, value), false))
 	}
-
-	t.Log("a Secret that is lost is made anew, with a warning")
-	w.must(same("a warning came early", strings.Contains(shown, "CredentialsRegenerated"), false))
-	w.delete(get[corev1.Secret](w, "osp-controlplane-ssh-keys"))
-	w.eventually(func() error {
-		var events corev1.EventList
-		err := suite.client.List(t.Context(), &events, client.InNamespace(w.ns), client.MatchingFields{"reason": "CredentialsRegenerated", "type": corev1.EventTypeWarning})
-		return errors.Join(err, contains(events.String(), "Secret osp-controlplane-ssh-keys was missing"))
-	})
 }

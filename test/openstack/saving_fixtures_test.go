@@ -113,6 +113,7 @@ func course(r *backupRequest) (states []api.State) {
 // destroy deletes objects with their children, and waits until they are gone.
 func (w *world) destroy(objects ...client.Object) {
 	w.Helper()
+	w.confirm(objects...)
 	for _, obj := range objects {
 		w.must(suite.client.Delete(w.Context(), obj, client.PropagationPolicy(metav1.DeletePropagationForeground)))
 	}

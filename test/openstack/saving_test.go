@@ -170,7 +170,8 @@ func TestAPlainRestoreAndAnArchiveKeepEveryHost(t *testing.T) {
 	// The stand-in for KubeVirt's actions has no kind to save.
 	w.grove("backup", "create", archive, "--no-encrypt", "--cluster-scoped=none", "--exclude-kinds=*."+actions)
 
-	w.destroy(get[controlPlane](w, planeName), get[metalSet](w, "compute"))
+	w.destroy(get[metalSet](w, "compute"))
+	w.destroy(get[controlPlane](w, planeName))
 	w.destroy(get[netConfig](w, configName))
 	w.must(contains(w.kubectl(suite.Kubeconfig, "delete", "osbackuprequests", "--all", "--wait=false").stdout, "deleted"), same("what is left", w.identity(), identity{}))
 	w.grove("backup", "restore", archive, "--yes")

@@ -32,6 +32,8 @@ type IPRequest struct {
 	// Listed has the addresses in the owners' statuses. They count only where the IPSet has been lost with the record.
 	Listed   map[string]netip.Addr
 	Preserve bool
+	// Vacated has the addresses that hosts were moved from. Only a static reservation gets one.
+	Vacated map[netip.Addr]string
 }
 
 // entry is a reservation, with where it is filed.
@@ -57,12 +59,12 @@ func IPs(r IPRequest) (reservations map[string]api.RoleReservations, unserved []
 	}
 
 	taken := map[netip.Addr]bool{}
-	for _, addr := range slices.Concat(routers, slices.Collect(maps.Values(r.Static))) {
+	for _, addr := range slices.Concat(routers, slices.Collect(maps.Values(r.Static)), slices.Collect(maps.Keys(r.Vacated))) {
 		taken[addr] = true
 	}
 	for _, host := range order {
 		if addr, ok := r.Static[host]; ok {
-			entries[host].addr = addr
+			taken[entries[host].addr], entries[host].addr = true, addr
 		}
 	}
 	for _, e := range entries {
@@ -192,4 +194,22 @@ func WithoutMoves(reservations map[string]api.RoleReservations, confirmed map[st
 		sound[key] = api.RoleReservations{AddToPredictableIPs: role.AddToPredictableIPs, Reservations: kept}
 	}
 	return sound
+}
+
+// Vacated adds to the earlier such addresses those that live hosts have just been moved from, each with its host. A running machine
+// keeps its old address until it is reconfigured, of which nothing tells, so one is free only once that host is gone or another holds it.
+func Vacated(earlier map[netip.Addr]string, before, after map[string]api.HeldIP) map[netip.Addr]string {
+	vacated := map[netip.Addr]string{}
+	maps.Copy(vacated, earlier)
+	for host, held := range before {
+		if addr, ok := api.ParseIP(held.IP); ok {
+			vacated[addr] = host
+		}
+	}
+	for _, held := range after {
+		addr, _ := api.ParseIP(held.IP)
+		delete(vacated, addr)
+	}
+	maps.DeleteFunc(vacated, func(_ netip.Addr, host string) bool { return after[host].IP == "" || after[host].Deleted })
+	return vacated
 }

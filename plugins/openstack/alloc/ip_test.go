@@ -138,6 +138,19 @@ func TestIPsOverAHistory(t *testing.T) {
 					got, unserved, err = IPs(r)
 					expect(t, nil, err)
 				}
+				// What a host has been told stands for a record that is lost.
+				before := held(r.Recorded)
+				for host, told := range live {
+					if before[host].IP == "" && told.IsValid() {
+						before[host] = api.HeldIP{IP: told.String()}
+					}
+				}
+				for addr := range r.Vacated {
+					for host, entry := range held(got) {
+						expect(t, true, entry.IP != addr.String() || r.Static[host] == addr)
+					}
+				}
+				r.Vacated = Vacated(r.Vacated, before, held(got))
 				checkIPs(t, r, pool, live, held(got), unserved)
 				r.Recorded = got
 				again, _, _ := IPs(r)
@@ -164,7 +177,9 @@ func checkIPs(t *rapid.T, r IPRequest, pool []netip.Addr, live map[string]netip.
 		_, exists := live[host]
 		expect(t, !exists, entry.Deleted)
 	}
-	free := slices.IndexFunc(pool, func(addr netip.Addr) bool { return holders[addr] == "" && addr.As16()[15] != 0 })
+	free := slices.IndexFunc(pool, func(addr netip.Addr) bool {
+		return holders[addr] == "" && r.Vacated[addr] == "" && addr.As16()[15] != 0
+	})
 	for host, told := range live {
 		switch before, now := held(r.Recorded)[host].IP, got[host].IP; {
 		case r.Static[host].IsValid():

@@ -55,6 +55,8 @@ func (o *OpenStackConfigGenerator) ShowState(state State, message string) any {
 type ConfigGeneratorSpec struct {
 	// A ConfigMap of Heat environment files, which are applied last and in the order of their keys.
 	HeatEnvConfigMap string `json:"heatEnvConfigMap"`
+	// A Secret of further such files, for those that hold passwords. The keys of both are ordered together.
+	HeatEnvSecret string `json:"heatEnvSecret,omitempty"`
 	// A ConfigMap whose binaryData holds tar archives, which are unpacked over the templates.
 	TarballConfigMap string `json:"tarballConfigMap,omitempty"`
 	// Files that come with the templates, as paths below their directory environments.

@@ -62,7 +62,7 @@ const deployJobPrefix = "deploy-openstack-"
 // JobName names the Job, and its ServiceAccount.
 func (o *OpenStackDeploy) JobName() string { return deployJobPrefix + o.Name }
 
-// ExportsName names the ConfigMap of what other stacks need to know of this one.
+// ExportsName names the Secret of what other stacks need to know of this one.
 func (o *OpenStackDeploy) ExportsName() string { return "tripleo-exports-" + o.Name }
 
 // Due reports whether the version in the spec has yet to be run, and no run is in the way.

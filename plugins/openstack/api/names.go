@@ -36,6 +36,8 @@ const (
 	AnnotationDeleteHost = Group + "/delete-host"
 	// AnnotationAbandonedHosts on a BaremetalSet lists vanished BareMetalHosts that will not return.
 	AnnotationAbandonedHosts = "grove.io/abandoned-hosts"
+	// AnnotationVacated on a Net lists the addresses that hosts were moved from and may still use, as ADDRESS=HOST.
+	AnnotationVacated = "grove.io/vacated-addresses"
 	// AnnotationKnownHosts lists the hostnames that an IPSet is to take in, because their machines exist.
 	AnnotationKnownHosts = "grove.io/known-hosts"
 )

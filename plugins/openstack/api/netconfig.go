@@ -81,7 +81,7 @@ type NetConfigSpec struct {
 
 // Network is a TripleO network.
 //
-// +kubebuilder:validation:XValidation:rule=`!self.isControlPlane || (self.name == 'Control' && self.nameLower == 'ctlplane')`,message="the control-plane network must have name Control and nameLower ctlplane"
+// +kubebuilder:validation:XValidation:rule=`!has(self.isControlPlane) || !self.isControlPlane || (self.name == 'Control' && self.nameLower == 'ctlplane')`,message="the control-plane network must have name Control and nameLower ctlplane"
 type Network struct {
 	// +kubebuilder:validation:MaxLength=63
 	Name string `json:"name"`
@@ -93,7 +93,6 @@ type Network struct {
 	// +kubebuilder:default=true
 	VIP *bool `json:"vip,omitempty"`
 	// Implied by the names Control and ctlplane.
-	// +kubebuilder:default=false
 	IsControlPlane bool `json:"isControlPlane,omitempty"`
 	// +kubebuilder:validation:MaxItems=64
 	Subnets []Subnet `json:"subnets"`

@@ -26,6 +26,7 @@ func (o *OpenStackConfigGenerator) validate(at *field.Path) field.ErrorList {
 		}
 	}
 	reference(at.Child("heatEnvConfigMap"), s.HeatEnvConfigMap, true)
+	reference(at.Child("heatEnvSecret"), s.HeatEnvSecret, false)
 	reference(at.Child("gitSecret"), s.GitSecret, true)
 	reference(at.Child("tarballConfigMap"), s.TarballConfigMap, false)
 	reference(at.Child("debug", "tripleoDeployConfigOverride"), s.Debug.TripleoDeployConfigOverride, false)

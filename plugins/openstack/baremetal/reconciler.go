@@ -184,7 +184,7 @@ func (b *pool) observe(claimed map[string]alloc.Metal) {
 
 // tally adds Metal3's first complaint.
 func (b *pool) tally(claimed map[string]alloc.Metal) director.Verdict {
-	verdict := director.Tally(b.set.Status.ProvisioningStatus.ReadyCount, b.set.Spec.Count, "hosts")
+	verdict := director.Tally(b.set.Status.ProvisioningStatus.ReadyCount, b.set.Spec.Count, "BaremetalHost", "hosts")
 	for _, host := range slices.SortedFunc(maps.Keys(claimed), alloc.ByIndex) {
 		if complaint := foreign.Text(b.hosts[claimed[host].Name], "status", "errorMessage"); complaint != "" {
 			verdict.Message += "; BareMetalHost " + claimed[host].Name + ": " + complaint
@@ -202,7 +202,8 @@ func orphaning(ctx context.Context, p *director.Pass, set *api.OpenStackBaremeta
 	}
 	witness := &api.OpenStackIPSet{ObjectMeta: p.Meta(api.IPSetName(set.Spec.RoleName))}
 	if err := p.Live.Get(ctx, client.ObjectKeyFromObject(witness), witness); err != nil {
-		return false, client.IgnoreNotFound(err)
+		// Without the witness, only a confirmation is reason to wipe.
+		return !api.Confirmed(set), client.IgnoreNotFound(err)
 	}
 	return api.Owns(set, witness) && !director.Takes(set, witness), nil
 }
@@ -218,6 +219,9 @@ func finalize(ctx context.Context, p *director.Pass, set *api.OpenStackBaremetal
 	ours := slices.DeleteFunc(pool.machines, func(m alloc.Metal) bool { return !m.Ours })
 	if len(ours) == 0 {
 		return director.Verdict{}, pool.sweep(ctx, p)
+	}
+	if !api.Confirmed(set) {
+		return director.Unconfirmed(set), nil
 	}
 	err = kube.Each(ours, func(m alloc.Metal) error { return pool.release(ctx, p, m.Name) })
 	return director.In(api.Deprovisioning, "Deleting", "releasing %d hosts", len(ours)), err

@@ -41,7 +41,8 @@ func newGenerate(host root.Host) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "generate [NAME]",
 		Short: "Generate the playbooks of a new version of the configuration",
-		Long: `Create or update a ConfigGenerator and the ConfigMaps of its files. It generates a version if these inputs have none yet, and tries again if its last run has failed.
+		Long: `Create or update a ConfigGenerator and its files. Environments are kept in a Secret, since they often hold passwords, and archives in a ConfigMap.
+It generates a version if these inputs have none yet, and tries again if its last run has failed.
 NAME may be left out unless the namespace has several. What no flag states stays as it is. Nothing is deployed.`,
 		Example: `  kubectl grove openstack generate --git-secret git-secret -e environments/ --wait
   kubectl grove openstack generate -e environments/storage.yaml --tarball nic-configs.tar.gz
@@ -158,6 +159,9 @@ func (o *generateOptions) revise(have *api.OpenStackConfigGenerator) (*api.OpenS
 	if spec.HeatEnvConfigMap = cmp.Or(spec.HeatEnvConfigMap, "heat-env-config-"+want.Name); len(o.tarballs) > 0 {
 		spec.TarballConfigMap = cmp.Or(spec.TarballConfigMap, "tripleo-tarball-config-"+want.Name)
 	}
+	if len(o.environments) > 0 {
+		spec.HeatEnvSecret = cmp.Or(spec.HeatEnvSecret, "heat-env-config-"+want.Name)
+	}
 	if spec.RequestedAt = o.Now().UTC().Format(time.RFC3339Nano); o.force {
 		director.Annotate(want, api.AnnotationRegenerate, spec.RequestedAt)
 	}
@@ -167,26 +171,55 @@ func (o *generateOptions) revise(have *api.OpenStackConfigGenerator) (*api.OpenS
 	return want, nil
 }
 
+// reviseFiles orders the writes so that the generator never lacks a file that is to stay.
 func (o *generateOptions) reviseFiles(ctx context.Context, c *root.Connection, have, want *api.OpenStackConfigGenerator, environments, tarballs task.Files) ([]revision, error) {
 	var revisions []revision
-	revise := func(name string, files task.Files, binary bool) error {
-		config := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: c.Namespace, Name: name}}
-		if err := c.Get(ctx, client.ObjectKeyFromObject(config), config); client.IgnoreNotFound(err) != nil {
-			return fmt.Errorf("read ConfigMap %s: %w", name, err)
-		}
-		revised := kube.Copy(config)
-		revisions = append(revisions, revision{config, revised})
-		return store(revised, files, binary, o.prune && len(files) > 0)
-	}
 	var errs []error
+	if len(environments) > 0 {
+		secret, err := revised(ctx, c, &corev1.Secret{}, want.Spec.HeatEnvSecret, func(secret *corev1.Secret) (err error) {
+			secret.Data, err = store(secret, secret.Data, environments, o.prune)
+			return err
+		})
+		revisions, errs = append(revisions, secret), append(errs, err)
+		if director.Exists(have) && have.Spec.HeatEnvSecret == "" {
+			naming := kube.Copy(have)
+			naming.Spec.HeatEnvSecret = want.Spec.HeatEnvSecret
+			revisions = append(revisions, revision{have, naming})
+		}
+	}
 	// A new generator needs its ConfigMap of environments, even an empty one.
 	if len(environments) > 0 || !director.Exists(have) {
-		errs = append(errs, revise(want.Spec.HeatEnvConfigMap, environments, false))
+		config, err := revised(ctx, c, &corev1.ConfigMap{}, want.Spec.HeatEnvConfigMap, func(config *corev1.ConfigMap) error {
+			for name := range task.FilesOf(config) {
+				if _, moved := environments[name]; moved || (o.prune && len(environments) > 0) {
+					delete(config.Data, name)
+					delete(config.BinaryData, name)
+				}
+			}
+			return nil
+		})
+		revisions, errs = append(revisions, config), append(errs, err)
 	}
 	if len(tarballs) > 0 {
-		errs = append(errs, revise(want.Spec.TarballConfigMap, tarballs, true))
+		config, err := revised(ctx, c, &corev1.ConfigMap{}, want.Spec.TarballConfigMap, func(config *corev1.ConfigMap) (err error) {
+			config.BinaryData, err = store(config, task.FilesOf(config), tarballs, o.prune)
+			config.Data = nil
+			return err
+		})
+		revisions, errs = append(revisions, config), append(errs, err)
 	}
 	return revisions, errors.Join(errs...)
+}
+
+// revised reads an object, which need not exist, into have, and changes a copy.
+func revised[T client.Object](ctx context.Context, c *root.Connection, have T, name string, change func(T) error) (revision, error) {
+	have.SetNamespace(c.Namespace)
+	have.SetName(name)
+	if err := c.Get(ctx, client.ObjectKeyFromObject(have), have); client.IgnoreNotFound(err) != nil {
+		return revision{}, fmt.Errorf("read %s %s: %w", kube.KindOf(have), name, err)
+	}
+	want := kube.Copy(have)
+	return revision{have, want}, change(want)
 }
 
 func (o *generateOptions) write(ctx context.Context, c *root.Connection, r revision) (err error) {

@@ -4,13 +4,16 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/kube/manifest"
 	"github.com/kubectl-grove/grove/plugins/openstack/tarball"
 	"github.com/kubectl-grove/grove/plugins/openstack/task"
@@ -101,29 +104,18 @@ func checkTarball(path string, data []byte) ([]byte, error) {
 	return data, nil
 }
 
-// store puts files in a ConfigMap, beside those that it has or in their place.
-func store(config *corev1.ConfigMap, files task.Files, binary, prune bool) error {
-	if prune || config.Data == nil {
-		config.Data = map[string]string{}
+// store returns the files that a ConfigMap or Secret is to hold: the added ones, beside those that it has or in their place.
+func store(in client.Object, has, added task.Files, prune bool) (task.Files, error) {
+	files, size := task.Files{}, 0
+	if !prune {
+		maps.Copy(files, has)
 	}
-	if prune || config.BinaryData == nil {
-		config.BinaryData = map[string][]byte{}
-	}
-	for name, data := range files {
-		delete(config.Data, name)
-		delete(config.BinaryData, name)
-		if binary {
-			config.BinaryData[name] = data
-		} else {
-			config.Data[name] = string(data)
-		}
-	}
-	size := 0
-	for _, data := range task.FilesOf(config) {
+	maps.Copy(files, added)
+	for _, data := range files {
 		size += len(data)
 	}
 	if size > maxConfigMap {
-		return fmt.Errorf("ConfigMap %s would take %d KiB, and holds at most 1024; leave files out, compress them, or drop the earlier ones with --prune", config.Name, size>>10)
+		return nil, fmt.Errorf("%s %s would take %d KiB, and holds at most 1024; leave files out, compress them, or drop the earlier ones with --prune", kube.KindOf(in), in.GetName(), size>>10)
 	}
-	return nil
+	return files, nil
 }

@@ -58,14 +58,13 @@ func TestReadingEnvironments(t *testing.T) {
 
 func TestFilesAreAddedUnlessPruned(t *testing.T) {
 	for prune, want := range map[bool]string{false: `map["a":"old" "b":"new"]`, true: `map["b":"new"]`} {
-		config := &corev1.ConfigMap{Data: map[string]string{"a": "old"}, BinaryData: task.Files{"b": []byte("old")}}
-		err := store(config, task.Files{"b": []byte("new")}, false, prune)
-		if got := fmt.Sprintf("%q", task.FilesOf(config)); got != want || err != nil {
+		files, err := store(&corev1.Secret{}, task.Files{"a": []byte("old"), "b": []byte("old")}, task.Files{"b": []byte("new")}, prune)
+		if got := fmt.Sprintf("%q", files); got != want || err != nil {
 			t.Errorf("prune %t: got %s, %v, want %s", prune, got, err, want)
 		}
 	}
 	half := make([]byte, maxConfigMap/2+1)
-	if err := store(&corev1.ConfigMap{BinaryData: task.Files{"a": half}}, task.Files{"b": half}, true, false); !strings.Contains(fmt.Sprint(err), "--prune") {
+	if _, err := store(&corev1.ConfigMap{}, task.Files{"a": half}, task.Files{"b": half}, false); !strings.Contains(fmt.Sprint(err), "--prune") {
 		t.Errorf("more than a ConfigMap holds: got %v", err)
 	}
 }

@@ -42,7 +42,17 @@ func Controller(env engine.Env) engine.Controller {
 	}.Controller(env)
 }
 
+// sync gives the one host the state of the Client.
 func sync(ctx context.Context, p *director.Pass, c *api.OpenStackClient) (director.Verdict, error) {
+	verdict, err := provision(ctx, p, c)
+	for name, host := range c.Status.NetStatus {
+		host.ProvisioningState = cmp.Or(verdict.State, api.Waiting)
+		c.Status.NetStatus[name] = host
+	}
+	return verdict, err
+}
+
+func provision(ctx context.Context, p *director.Pass, c *api.OpenStackClient) (director.Verdict, error) {
 	networks, err := roster.Join(ctx, p, c.Spec.Networks)
 	if err != nil {
 		return director.Verdict{}, err

@@ -17,8 +17,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/uuid"
 )
 
-// sshConfig checks no host key, since a host gets a new one each time it is provisioned.
-const sshConfig = "Host *\n  User cloud-admin\n  StrictHostKeyChecking no\n  UserKnownHostsFile /dev/null\n"
+// sshConfig is for the client's pod. A host makes its key at its first boot, so it is trusted once and checked from then on.
+const sshConfig = "Host *\n  User cloud-admin\n  StrictHostKeyChecking accept-new\n"
 
 // errUnreadable quotes nothing, for a parser's complaint may hold a password.
 var errUnreadable = errors.New("is not a YAML mapping with a mapping under parameter_defaults")

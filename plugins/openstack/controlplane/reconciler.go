@@ -4,7 +4,6 @@ package controlplane
 import (
 	"cmp"
 	"context"
-	"errors"
 	"maps"
 	"slices"
 
@@ -30,7 +29,7 @@ const (
 // Controller returns the controller.
 func Controller(env engine.Env) engine.Controller {
 	return director.Reconciler[*api.OpenStackControlPlane]{
-		Kind: &api.OpenStackControlPlane{}, Sync: sync,
+		Kind: &api.OpenStackControlPlane{}, Sync: sync, Finalizer: finalizer, Finalize: finalize,
 		Reads: roster.Reads(&api.OpenStackVMSet{}, &api.OpenStackClient{}),
 		Follows: []director.Follow{
 			director.ChildrenOf(&api.OpenStackControlPlane{}, corev1.SchemeGroupVersion.WithResource("secrets")),
@@ -105,7 +104,7 @@ func sumUp(plane *api.OpenStackControlPlane, sets []*api.OpenStackVMSet, client 
 			}
 		}
 	}
-	return director.In(api.Provisioned, "Provisioned", "%d of %d roles are ready", standing.ReadyCount, len(sets))
+	return director.In(api.Provisioned, "OpenStackVMSetProvisioned", "%d of %d roles are ready", standing.ReadyCount, len(sets))
 }
 
 func refuseSecond(ctx context.Context, p *director.Pass, plane *api.OpenStackControlPlane) error {
@@ -159,7 +158,9 @@ func syncVIPs(ctx context.Context, p *director.Pass, plane *api.OpenStackControl
 			return verdict, err
 		}
 		for name, host := range hosts.Hosts(plane.Status.VIPStatus) {
-			host.HostRef = name
+			if host.HostRef, host.ProvisioningState = name, api.Waiting; hosts.Addressed() {
+				host.ProvisioningState = api.Created
+			}
 			status[name] = host
 		}
 		if !hosts.Addressed() && verdict == (director.Verdict{}) {
@@ -174,58 +175,4 @@ func syncVIPs(ctx context.Context, p *director.Pass, plane *api.OpenStackControl
 	}
 	plane.Status.VIPStatus = status
 	return verdict, nil
-}
-
-// syncCredentials never replaces a password or a key. A Secret that the user has supplied stays the user's.
-func syncCredentials(ctx context.Context, p *director.Pass, plane *api.OpenStackControlPlane) error {
-	if name := plane.Spec.PasswordSecret; name != "" {
-		if _, err := p.SecretValue(ctx, name, "NodeRootPassword"); err != nil {
-			return err
-		}
-	}
-	passwords, keys := &corev1.Secret{ObjectMeta: p.Meta(passwordsSecret)}, &corev1.Secret{ObjectMeta: p.Meta(sshSecret)}
-	client := &api.OpenStackClient{ObjectMeta: p.Meta(clientName)}
-	if err := director.Gather(p.Read(ctx, passwords), p.Read(ctx, keys), p.Read(ctx, client)); err != nil {
-		return err
-	}
-	warnIfLost := func(secret *corev1.Secret) {
-		// The Client is made after both Secrets, and so shows that they have existed.
-		if !director.Exists(secret) && api.Owns(plane, client) {
-			p.Events.Record(ctx, plane, corev1.EventTypeWarning, "CredentialsRegenerated",
-				"Secret "+secret.Name+" was missing and has been made with new values, which the existing hosts do not know; restore it from a backup")
-		}
-	}
-	file, err := completePasswords(passwords.Data[passwordsKey], p.Clock.Now())
-	if errors.Is(err, errUnreadable) {
-		return director.Refuse("PasswordsUnreadable", "key %s of Secret %s %v; correct it", passwordsKey, passwordsSecret, err)
-	}
-	if err != nil {
-		return err
-	}
-	write := director.Write[*corev1.Secret]
-	if !director.Exists(passwords) {
-		write = director.Put[*corev1.Secret]
-	}
-	if _, err := write(ctx, p, passwords, func(secret *corev1.Secret) {
-		if secret.Data == nil {
-			secret.Data = map[string][]byte{}
-		}
-		secret.Data[passwordsKey] = file
-	}); err != nil {
-		return err
-	}
-	if warnIfLost(passwords); director.Exists(keys) {
-		return nil
-	}
-	private, public, err := keyPair(4096)
-	if err != nil {
-		return err
-	}
-	if _, err := director.Put(ctx, p, keys, func(secret *corev1.Secret) {
-		secret.Data = map[string][]byte{"identity": private, "authorized_keys": public, "config": []byte(sshConfig)}
-	}); err != nil {
-		return err
-	}
-	warnIfLost(keys)
-	return nil
 }

@@ -51,8 +51,8 @@ func launch(ctx context.Context, p *director.Pass, d *api.OpenStackDeploy, w wor
 	if err := p.Account(ctx, d.JobName(), false, task.DeployRules(d)...); err != nil {
 		return director.Verdict{}, err
 	}
-	// The pod only fills it in, and so needs no right to create ConfigMaps.
-	if _, err := director.Own(ctx, p, &corev1.ConfigMap{ObjectMeta: p.Meta(d.ExportsName())}, func(*corev1.ConfigMap) {}); err != nil {
+	// The pod only fills it in, and so needs no right to create Secrets.
+	if _, err := director.Own(ctx, p, &corev1.Secret{ObjectMeta: p.Meta(d.ExportsName())}, func(*corev1.Secret) {}); err != nil {
 		return director.Verdict{}, err
 	}
 	if err := remember(ctx, p, d.Spec.ConfigVersion, api.RunInterrupted); err != nil {

@@ -48,6 +48,9 @@ func sync(ctx context.Context, p *director.Pass, d *api.OpenStackDeploy) (direct
 		return verdictOf(d), nil
 	}
 	w, err := observe(ctx, p, d)
+	if err == nil && !w.alive() {
+		err = migrateExports(ctx, p, d)
+	}
 	if err != nil {
 		return director.Verdict{}, err
 	}

@@ -107,6 +107,10 @@ func TestExports(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	texts := map[string]string{}
+	for name, data := range got {
+		texts[name] = string(data)
+	}
 	const head, tail = "parameter_defaults:\n  AllNodesExtraMapData:\n    ovn_dbs_vip: 10.0.0.9\n", "  GlobalConfigExtraMapData:\n    password: \"0123\"\n"
 	if diff := cmp.Diff(map[string]string{
 		"ctlplane-export.yaml": head + "    serial: 9007199254740993\n" + tail, "ctlplane-export-filtered.yaml": head + tail,
@@ -125,13 +129,13 @@ func TestExports(t *testing.T) {
 parameter_merge_strategies:
   CephExternalMultiConfig: merge
 `,
-	}, got); diff != "" {
+	}, texts); diff != "" {
 		t.Error(diff)
 	}
 }
 
 func TestExportsOfNothingAndOfNonsense(t *testing.T) {
-	if got, err := exports("", nil, nil); err != nil || got["ceph-export.yaml"] != "parameter_defaults: {}\n" {
+	if got, err := exports("", nil, nil); err != nil || string(got["ceph-export.yaml"]) != "parameter_defaults: {}\n" {
 		t.Errorf("got %q and %v", got, err)
 	}
 	_, ofVersion := exports("parameter_defaults: *hunter2", nil, nil)

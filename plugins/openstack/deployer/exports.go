@@ -26,7 +26,7 @@ type environment[T any] struct {
 	Strategies map[string]string `json:"parameter_merge_strategies,omitempty"`
 }
 
-// export fills in the ConfigMap from which another stack learns of this one. Ceph may be nil.
+// export fills in the Secret from which another stack learns of this one. Ceph may be nil.
 func (d *Deployer) export(ctx context.Context, source *checkout, ceph json.RawMessage) error {
 	groupVars, err := os.ReadFile(source.path(task.GroupVarsFile))
 	if err != nil && !os.IsNotExist(err) {
@@ -38,11 +38,11 @@ func (d *Deployer) export(ctx context.Context, source *checkout, ceph json.RawMe
 	}
 	deploy := api.OpenStackDeploy{}
 	deploy.Name = d.Name
-	return d.editConfigMap(ctx, deploy.ExportsName(), func(config *corev1.ConfigMap) { config.Data = files })
+	return edit(ctx, d, &corev1.Secret{}, deploy.ExportsName(), func(secret *corev1.Secret) { secret.Data = files })
 }
 
 // exports quotes no input in its errors, since all hold passwords.
-func exports(ofVersion string, groupVars []byte, ceph json.RawMessage) (map[string]string, error) {
+func exports(ofVersion string, groupVars []byte, ceph json.RawMessage) (task.Files, error) {
 	var base environment[json.RawMessage]
 	if yaml.Unmarshal([]byte(ofVersion), &base) != nil {
 		return nil, errors.New("the ConfigVersion's ctlplaneExports is not a Heat environment")
@@ -74,7 +74,7 @@ func exports(ofVersion string, groupVars []byte, ceph json.RawMessage) (map[stri
 		storage.Defaults[parameter], storage.Strategies = []json.RawMessage{ceph}, map[string]string{parameter: "merge"}
 	}
 
-	files := map[string]string{}
+	files := task.Files{}
 	for name, env := range map[string]environment[any]{
 		"ctlplane-export.yaml": controlPlane(all), "ctlplane-export-filtered.yaml": controlPlane(few), "ceph-export.yaml": storage,
 	} {
@@ -82,7 +82,7 @@ func exports(ofVersion string, groupVars []byte, ceph json.RawMessage) (map[stri
 		if err != nil {
 			return nil, fmt.Errorf("encode %s: %w", name, err)
 		}
-		files[name] = string(text)
+		files[name] = text
 	}
 	return files, nil
 }

@@ -62,7 +62,7 @@ func (d *Deployer) saveHostKeys(ctx context.Context, keys *hostKeys) error {
 	if err != nil || len(learnt) == 0 {
 		return err
 	}
-	if err := d.editConfigMap(context.WithoutCancel(ctx), api.KnownHostsConfigMap, func(config *corev1.ConfigMap) {
+	if err := edit(context.WithoutCancel(ctx), d, &corev1.ConfigMap{}, api.KnownHostsConfigMap, func(config *corev1.ConfigMap) {
 		known := lines(task.FilesOf(config)[api.KnownHostsKey])
 		delete(config.BinaryData, api.KnownHostsKey)
 		config.Data = kube.Merge(config.Data, map[string]string{api.KnownHostsKey: join(append(known, without(learnt, known)...))})

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -138,14 +137,15 @@ func (d *Deployer) read(ctx context.Context, name string, obj client.Object) err
 	return d.withCluster(ctx, func() error { return d.Client.Get(ctx, client.ObjectKey{Namespace: d.Namespace, Name: name}, obj) })
 }
 
-func (d *Deployer) editConfigMap(ctx context.Context, name string, edit func(*corev1.ConfigMap)) error {
+// edit changes the object of that name, of the kind of empty.
+func edit[T client.Object](ctx context.Context, d *Deployer, empty T, name string, change func(T)) error {
 	return d.withCluster(ctx, func() error {
-		have := &corev1.ConfigMap{}
+		have := kube.Copy(empty)
 		if err := d.Client.Get(ctx, client.ObjectKey{Namespace: d.Namespace, Name: name}, have); err != nil {
 			return err
 		}
-		want := have.DeepCopy()
-		edit(want)
+		want := kube.Copy(have)
+		change(want)
 		return d.Client.Patch(ctx, want, client.MergeFromWithOptions(have, client.MergeFromWithOptimisticLock{}))
 	})
 }

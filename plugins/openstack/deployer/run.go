@@ -113,7 +113,22 @@ func (d *Deployer) execute(ctx context.Context) (message string, err error) {
 	}
 	// The hosts have the version now, so a request to stop comes too late.
 	notes, err := d.record(context.WithoutCancel(ctx), source)
-	return strings.Join(append([]string{"version " + d.spec.ConfigVersion + " is deployed"}, notes...), "; "), err
+	return strings.Join(append([]string{"version " + d.spec.ConfigVersion + " is deployed" + d.extent()}, notes...), "; "), err
+}
+
+// extent keeps a run that left hosts or tasks out from being read as a whole one.
+func (d *Deployer) extent() string {
+	var limits []string
+	settings := &d.spec.AdvancedSettings
+	for _, setting := range [][2]string{{"limit", settings.Limit}, {"tags", strings.Join(settings.Tags, ",")}, {"skipTags", strings.Join(settings.SkipTags, ",")}} {
+		if setting[1] != "" {
+			limits = append(limits, setting[0]+" "+setting[1])
+		}
+	}
+	if len(limits) == 0 {
+		return ""
+	}
+	return " in part, with " + strings.Join(limits, " and ")
 }
 
 func (d *Deployer) fetch(ctx context.Context) (*checkout, error) {

@@ -262,3 +262,11 @@ func (p *Pass) Account(ctx context.Context, name string, shared bool, rules ...r
 func Takes(owner, child client.Object) bool {
 	return metav1.IsControlledBy(child, owner) && !slices.Contains(owner.GetFinalizers(), metav1.FinalizerOrphanDependents)
 }
+
+// Disown lets a child outlast its owner.
+func Disown(ctx context.Context, p *Pass, owner, child client.Object) error {
+	_, err := Write(ctx, p, child, func(child client.Object) {
+		child.SetOwnerReferences(slices.DeleteFunc(child.GetOwnerReferences(), func(ref metav1.OwnerReference) bool { return ref.UID == owner.GetUID() }))
+	})
+	return err
+}

@@ -65,17 +65,17 @@ func verdictOf(err error) (Verdict, bool) {
 	return Verdict{}, false
 }
 
-// Tally is the state of a set with so many machines ready, of so many wanted.
-func Tally(ready, wanted int, noun string) Verdict {
+// Tally is the state of a set with so many machines ready, of so many wanted. The reasons are the API's, and begin with the machines' kind.
+func Tally(ready, wanted int, kind, noun string) Verdict {
 	switch {
 	case ready == 0 && wanted == 0:
-		return In(api.Empty, "NoneWanted", "no %s are wanted", noun)
+		return In(api.Empty, kind+"CountZero", "no %s are wanted", noun)
 	case ready < wanted:
-		return In(api.Provisioning, "Provisioning", "%d of %d %s are ready", ready, wanted, noun)
+		return In(api.Provisioning, kind+"Provisioning", "%d of %d %s are ready", ready, wanted, noun)
 	case ready > wanted:
-		return In(api.Deprovisioning, "Deprovisioning", "%d %s are ready, and %d wanted", ready, noun, wanted)
+		return In(api.Deprovisioning, kind+"Deprovisioning", "%d %s are ready, and %d wanted", ready, noun, wanted)
 	}
-	return In(api.Provisioned, "Provisioned", "%d of %d %s are ready", ready, wanted, noun)
+	return In(api.Provisioned, kind+"Provisioned", "%d of %d %s are ready", ready, wanted, noun)
 }
 
 // Quote passes on a child's state, saying whose it is.

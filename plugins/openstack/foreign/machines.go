@@ -9,8 +9,11 @@ import (
 	"github.com/kubectl-grove/grove/plugins/openstack/api"
 )
 
-// AnnotationImportPhase on a PersistentVolumeClaim is how far CDI has come with its image.
-const AnnotationImportPhase = "cdi.kubevirt.io/storage.pod.phase"
+// Annotations of a PersistentVolumeClaim that say how far CDI has come with filling it.
+const (
+	AnnotationImportPhase = "cdi.kubevirt.io/storage.pod.phase"
+	AnnotationClonePhase  = "cdi.kubevirt.io/clonePhase"
+)
 
 // Metal reads a BareMetalHost on behalf of a set.
 func Metal(host *unstructured.Unstructured, set *api.OpenStackBaremetalSet) alloc.Metal {

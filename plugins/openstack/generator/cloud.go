@@ -139,7 +139,7 @@ func readSources(ctx context.Context, p *director.Pass, spec *api.ConfigGenerato
 
 // fences needs the machines to run, since only an instance shows its MAC address.
 func (in *inputs) fences(ctx context.Context, p *director.Pass, cloud *render.Cloud) ([]render.Fence, error) {
-	roles, err := rolesFile(in.custom, in.tarballs)
+	roles, err := rolesFile(in.environments(), in.tarballs)
 	if err != nil {
 		return nil, err
 	}

@@ -131,12 +131,12 @@ func TestRolesFile(t *testing.T) {
 		"beyond all real size": {tarballs: task.Files{"a": archive("roles_data.yaml", strings.Repeat("#", maxRolesFile+1))}, want: "larger than 4 MiB"},
 	}
 	for name, tc := range tests {
-		roles, err := rolesFile(&corev1.ConfigMap{Data: tc.custom}, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "tarballs"}, BinaryData: tc.tarballs})
+		roles, err := rolesFile(task.FilesOf(&corev1.ConfigMap{Data: tc.custom}), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "tarballs"}, BinaryData: tc.tarballs})
 		if got := fmt.Sprintf("%q %v", roles, err); !strings.Contains(got, tc.want) {
 			t.Errorf("%s: got %s, want %s", name, got, tc.want)
 		}
 	}
-	if roles, err := rolesFile(&corev1.ConfigMap{}, nil); roles != nil || err != nil {
+	if roles, err := rolesFile(nil, nil); roles != nil || err != nil {
 		t.Errorf("without tarballs: got %q, %v", roles, err)
 	}
 }

@@ -1,11 +1,14 @@
 package generator
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"maps"
 	"path"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -22,10 +25,10 @@ type inputs struct {
 	release  api.Release
 	image    string
 	heatEnvs []string
-	// rendered is as it should be, not as it is stored. The tarballs and the passwords may be nil.
-	rendered, custom, tarballs *corev1.ConfigMap
-	passwords, git             *corev1.Secret
-	heat                       api.EphemeralHeatSpec
+	// rendered is as it should be, not as it is stored. The tarballs, the passwords and customSecret may be nil.
+	rendered, custom, tarballs   *corev1.ConfigMap
+	customSecret, passwords, git *corev1.Secret
+	heat                         api.EphemeralHeatSpec
 
 	// hash stands for all that can change the playbooks, and names their version.
 	hash string
@@ -86,6 +89,10 @@ func (in *inputs) readFiles(ctx context.Context, p *director.Pass, spec *api.Con
 	in.custom, in.tarballs, in.rendered = configMap(spec.HeatEnvConfigMap), configMap(spec.TarballConfigMap), configMap(spec.Debug.TripleoDeployConfigOverride)
 	in.git, in.passwords = &corev1.Secret{ObjectMeta: p.Meta(spec.GitSecret)}, &corev1.Secret{ObjectMeta: p.Meta(api.PasswordsSecret)}
 	errs = append(errs, needAndLabel(ctx, p, in.git, api.LabelGeneratorSecret))
+	if spec.HeatEnvSecret != "" {
+		in.customSecret = &corev1.Secret{ObjectMeta: p.Meta(spec.HeatEnvSecret)}
+		errs = append(errs, needAndLabel(ctx, p, in.customSecret, api.LabelGeneratorSecret))
+	}
 	if spec.Debug.SkipWaiting {
 		// There may be no control plane to make them.
 		if errs = append(errs, p.Read(ctx, in.passwords)); !director.Exists(in.passwords) {
@@ -98,6 +105,13 @@ func (in *inputs) readFiles(ctx context.Context, p *director.Pass, spec *api.Con
 	if err := director.Gather(errs...); err != nil {
 		return err
 	}
+	// A file that is being moved from the one to the other is in both for a moment.
+	plain, all := task.FilesOf(in.custom), in.environments()
+	for _, name := range slices.Sorted(maps.Keys(plain)) {
+		if !bytes.Equal(plain[name], all[name]) {
+			return director.Missing("EnvironmentAmbiguous", "ConfigMap %s and Secret %s have different files named %s; remove one", in.custom.Name, in.customSecret.Name, name)
+		}
+	}
 	if _, err := task.ParseGit(in.git.Data); err != nil {
 		return director.Refuse("GitSecretInvalid", "Secret %s %v", in.git.Name, err)
 	}
@@ -105,6 +119,15 @@ func (in *inputs) readFiles(ctx context.Context, p *director.Pass, spec *api.Con
 		return director.Refuse("OverrideIncomplete", "ConfigMap %s has no key %s", in.rendered.Name, render.EnvironmentFile)
 	}
 	return nil
+}
+
+// environments are the user's. Where one is kept makes no difference to the version.
+func (in *inputs) environments() task.Files {
+	files := task.FilesOf(in.custom)
+	if in.customSecret != nil {
+		maps.Copy(files, in.customSecret.Data)
+	}
+	return files
 }
 
 // needAndLabel reads an input, and labels it so that the agent hears of its changes.
@@ -119,7 +142,7 @@ func needAndLabel(ctx context.Context, p *director.Pass, input client.Object, la
 // sum must give the same hash in every release of Grove, or an upgrade would regenerate every cloud.
 func (in *inputs) sum(generator *api.OpenStackConfigGenerator) {
 	files := map[task.Input]task.Files{
-		task.InputRendered: task.FilesOf(in.rendered), task.InputCustom: task.FilesOf(in.custom), task.InputTarballs: task.FilesOf(in.tarballs),
+		task.InputRendered: task.FilesOf(in.rendered), task.InputCustom: in.environments(), task.InputTarballs: task.FilesOf(in.tarballs),
 	}
 	if in.passwords != nil {
 		files[task.InputPasswords] = in.passwords.Data
@@ -133,7 +156,7 @@ func (in *inputs) sum(generator *api.OpenStackConfigGenerator) {
 
 	spec, h := &generator.Spec, &in.heat
 	in.attempt = digest([]string{
-		in.hash, fmt.Sprint(spec.Interactive), spec.HeatEnvConfigMap, spec.TarballConfigMap,
+		in.hash, fmt.Sprint(spec.Interactive), spec.HeatEnvConfigMap + spec.HeatEnvSecret, spec.TarballConfigMap,
 		spec.GitSecret, task.Digest(map[task.Input]task.Files{task.InputGit: in.git.Data}),
 		h.HeatAPIImageURL, h.HeatEngineImageURL, h.MariaDBImageURL, h.RabbitImageURL, h.HeatOverride.CustomServiceConfig,
 	})

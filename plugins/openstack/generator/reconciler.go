@@ -77,7 +77,7 @@ func readRun(ctx context.Context, p *director.Pass, generator *api.OpenStackConf
 	return r, director.Gather(p.Read(ctx, r.job), p.Read(ctx, r.heat))
 }
 
-// rest removes Heat, which holds the passwords and asks for none, once no Job needs it.
+// rest removes Heat, which holds the passwords, once no Job needs it.
 func rest(ctx context.Context, p *director.Pass, generator *api.OpenStackConfigGenerator) error {
 	r, err := readRun(ctx, p, generator)
 	if err != nil || active(r.job) {
@@ -184,8 +184,8 @@ func (r run) start(ctx context.Context, in *inputs) (director.Verdict, error) {
 			Namespace: r.generator.Namespace, Generator: r.generator.Name, Hash: in.hash, Release: in.release,
 			HeatURL: heat.URL(r.heat.Namespace, r.heat.Name), HeatEnvs: in.heatEnvs, Interactive: r.generator.Spec.Interactive,
 		},
-		AgentImage: r.AgentImage, ToolImage: in.image, Account: r.job.Name, GitSecret: r.generator.Spec.GitSecret,
-		Rendered: in.rendered, Custom: in.custom, Tarballs: in.tarballs, Passwords: in.passwords,
+		AgentImage: r.AgentImage, ToolImage: in.image, Account: r.job.Name, GitSecret: r.generator.Spec.GitSecret, HeatSecret: heat.SecretName(r.heat.Name),
+		Rendered: in.rendered, Custom: in.custom, CustomSecret: in.customSecret, Tarballs: in.tarballs, Passwords: in.passwords,
 	}.Spec()
 	if err != nil {
 		return director.Verdict{}, err

@@ -18,8 +18,8 @@ import (
 const maxRolesFile = 4 << 20
 
 // rolesFile finds the user's description of the roles where the Job will: among the environments, or else in the last archive that has one.
-func rolesFile(custom, tarballs *corev1.ConfigMap) ([]byte, error) {
-	roles, found := task.FilesOf(custom)[render.RolesFile]
+func rolesFile(custom task.Files, tarballs *corev1.ConfigMap) ([]byte, error) {
+	roles, found := custom[render.RolesFile]
 	if found {
 		return roles, nil
 	}

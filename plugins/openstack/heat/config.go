@@ -1,10 +1,12 @@
 package heat
 
 import (
+	_ "embed"
 	"fmt"
 	"strings"
 
 	"github.com/kubectl-grove/grove/plugins/openstack/api"
+	"github.com/kubectl-grove/grove/plugins/openstack/task"
 )
 
 // Where every pod of an instance finds its files.
@@ -26,10 +28,12 @@ func URL(namespace, name string) string {
 	return fmt.Sprintf("http://%s.%s.svc:%d/v1/admin", apiService(name), namespace, apiPort)
 }
 
+// SecretName names the Secret with an instance's password, which is also the token of its API.
+func SecretName(name string) string { return "ephemeral-heat-" + name }
+
 func apiService(name string) string   { return "heat-" + name }
 func databaseName(name string) string { return "mariadb-" + name }
 func queueName(name string) string    { return "rabbitmq-" + name }
-func secretName(name string) string   { return "ephemeral-heat-" + name }
 func configName(name string) string   { return "openstackephemeralheat-" + name }
 
 // heatConf stands in for Keystone, and raises the limits that an overcloud's templates exceed.
@@ -65,8 +69,19 @@ memory_quota = 900000
 limit_iterators = 9000
 `
 
+// authFile is the module of the filter password.
+const authFile = "grove_auth.py"
+
+//go:embed grove_auth.py
+var authFilter string
+
+// pasteINI checks the password first. The filter noauth then takes whoever has passed for the administrator.
 const pasteINI = `[pipeline:heat-api-noauth]
-pipeline = faultwrap noauth context versionnegotiation apiv1app
+pipeline = password faultwrap noauth context versionnegotiation apiv1app
+
+[filter:password]
+paste.filter_factory = grove_auth:filter_factory
+password_file = ` + secretDir + "/" + task.KeyHeatPassword + `
 
 [app:apiv1app]
 paste.app_factory = heat.common.wsgi:app_factory
@@ -103,7 +118,7 @@ const tokenJSON = `{"token": {
 // configFiles hold nothing secret.
 func configFiles(heat *api.OpenStackEphemeralHeat) map[string]string {
 	return map[string]string{
-		"heat.conf": heatConf, "paste.ini": pasteINI,
+		"heat.conf": heatConf, "paste.ini": pasteINI, authFile: authFilter,
 		"token.json":  strings.ReplaceAll(tokenJSON, "URL", URL(heat.Namespace, heat.Name)),
 		"custom.conf": strings.TrimPrefix(heat.Spec.HeatOverride.CustomServiceConfig, "\ufeff"),
 	}
@@ -112,7 +127,7 @@ func configFiles(heat *api.OpenStackEphemeralHeat) map[string]string {
 // secretFiles are all that holds the password, which is of letters and digits.
 func secretFiles(name, password string) map[string][]byte {
 	return map[string][]byte{
-		passwordKey: []byte(password),
+		task.KeyHeatPassword: []byte(password),
 		"access.conf": fmt.Appendf(nil, "[DEFAULT]\ntransport_url = rabbit://heat:%[1]s@%[2]s:%[3]d/\n\n[database]\nconnection = mysql+pymysql://heat:%[1]s@%[4]s:%[5]d/heat?charset=utf8\n",
 			password, queueName(name), queuePort, databaseName(name), databasePort),
 		"init.sql":      fmt.Appendf(nil, "CREATE DATABASE IF NOT EXISTS heat CHARACTER SET utf8;\nGRANT ALL ON heat.* TO 'heat'@'%%' IDENTIFIED BY '%s';\n", password),

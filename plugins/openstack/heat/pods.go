@@ -76,7 +76,7 @@ func queue(name string, spec api.EphemeralHeatSpec) part {
 
 func frontend(name string, spec api.EphemeralHeatSpec) part {
 	main := container("heat", spec.HeatAPIImageURL, "256Mi", heatCommand("heat-api"))
-	main.Env = append(main.Env, corev1.EnvVar{Name: "OS_HEAT_API__BIND_HOST", Value: "$(POD_IP)"})
+	main.Env = append(main.Env, corev1.EnvVar{Name: "OS_HEAT_API__BIND_HOST", Value: "$(POD_IP)"}, corev1.EnvVar{Name: "PYTHONPATH", Value: configDir})
 	return part{
 		app: "heat", name: name, service: apiService(name), port: apiPort, main: main,
 		init: []corev1.Container{container("db-sync", spec.HeatAPIImageURL, "128Mi", append(heatCommand("heat-manage"), "db_sync"))},
@@ -137,7 +137,7 @@ func (pt part) template(instance, inputs string, labels map[string]string) corev
 			SecurityContext: &corev1.PodSecurityContext{RunAsUser: user, RunAsGroup: user, FSGroup: user},
 			Volumes: []corev1.Volume{
 				{Name: "config", VolumeSource: corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: configName(instance)}}}},
-				{Name: "secret", VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: secretName(instance), DefaultMode: ptr.To[int32](0o440)}}},
+				{Name: "secret", VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: SecretName(instance), DefaultMode: ptr.To[int32](0o440)}}},
 				{Name: "scratch", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}},
 			},
 		},

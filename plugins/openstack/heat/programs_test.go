@@ -25,6 +25,8 @@ import (
 	"github.com/kubectl-grove/grove/test/harness"
 )
 
+const password = "OnlyForThisTest"
+
 // node runs an instance's containers as processes, with their folders, names and ports moved to this machine's loopback.
 type node struct {
 	*testing.T
@@ -133,7 +135,7 @@ func TestThePodsCommandsMakeAWorkingHeat(t *testing.T) {
 	for name, text := range configFiles(heat) {
 		n.write(dir+"/config/"+name, text, 0o644)
 	}
-	for name, data := range secretFiles(heat.Name, "OnlyForThisTest") {
+	for name, data := range secretFiles(heat.Name, password) {
 		n.write(dir+"/secret/"+name, string(data), 0o644)
 	}
 	// Debian has these three scripts in the packages of the services.
@@ -158,10 +160,28 @@ func TestThePodsCommandsMakeAWorkingHeat(t *testing.T) {
 	}}.Request("top.yaml", []stack.Environment{{Name: "env.yaml", Data: []byte("parameter_defaults: {Unused: 1}")}})
 	n.must(err)
 	client := stack.Client{URL: n.local.Replace(URL(heat.Namespace, heat.Name)), Poll: 200 * time.Millisecond, Patience: 2 * time.Minute}
+	for _, client.Token = range []string{"", "notused", password[1:], password + "é"} {
+		if err := client.Clear(t.Context(), "overcloud"); !strings.Contains(fmt.Sprint(err), "HTTP 401") {
+			t.Errorf("with the token %q: got %v", client.Token, err)
+		}
+	}
+	client.Token = password
 	n.must(client.Clear(t.Context(), "overcloud"))
 	created, err := client.Create(t.Context(), "overcloud", request)
 	n.must(err)
 	if names, err := client.Output(t.Context(), created, "Names"); err != nil || strings.ReplaceAll(string(names), " ", "") != `["host-0","host-1"]` {
 		t.Errorf("got %s, %v", names, err)
+	}
+
+	// TripleO's programs reach Heat in these two ways, with the variables that the Job gives them.
+	for _, connect := range []string{
+		`heatclient.client.Client("1", session=openstack.connect().session, service_type="orchestration")`,
+		`heatclient.client.Client("1", endpoint=os.environ["OS_ENDPOINT"], token=os.environ["OS_TOKEN"], username="admin", password="none")`,
+	} {
+		cmd := exec.CommandContext(t.Context(), "/usr/bin/python3", "-c", "import os, heatclient.client, openstack; print("+connect+`.stacks.get("overcloud").stack_status)`)
+		cmd.Env = client.Environment()
+		if output, err := cmd.CombinedOutput(); err != nil || !strings.Contains(string(output), "CREATE_COMPLETE") {
+			t.Errorf("%s: %v\n%s", connect, err, output)
+		}
 	}
 }

@@ -22,12 +22,10 @@ import (
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/plugins/openstack/api"
 	"github.com/kubectl-grove/grove/plugins/openstack/director"
+	"github.com/kubectl-grove/grove/plugins/openstack/task"
 )
 
-const (
-	passwordKey    = "password"
-	defaultEngines = 3
-)
+const defaultEngines = 3
 
 // Rules is what the controller does outside this API, besides Secrets, ConfigMaps and pods.
 func Rules() []rbacv1.PolicyRule {
@@ -76,8 +74,12 @@ func sync(ctx context.Context, p *director.Pass, heat *api.OpenStackEphemeralHea
 	if err != nil {
 		return director.Verdict{}, err
 	}
-	secret, err := director.Own(ctx, p, &corev1.Secret{ObjectMeta: p.Meta(secretName(heat.Name))}, func(secret *corev1.Secret) {
-		password := string(secret.Data[passwordKey])
+	config := &corev1.ConfigMap{ObjectMeta: p.Meta(configName(heat.Name))}
+	if err := p.Read(ctx, config); err != nil || predatesPassword(heat, config) {
+		return director.Verdict{}, err
+	}
+	secret, err := director.Own(ctx, p, &corev1.Secret{ObjectMeta: p.Meta(SecretName(heat.Name))}, func(secret *corev1.Secret) {
+		password := string(secret.Data[task.KeyHeatPassword])
 		if !regexp.MustCompile(`^[A-Za-z0-9]{10,}$`).MatchString(password) {
 			password = rand.Text()
 		}
@@ -87,12 +89,12 @@ func sync(ctx context.Context, p *director.Pass, heat *api.OpenStackEphemeralHea
 		return director.Verdict{}, err
 	}
 	files := configFiles(heat)
-	_, err = director.Own(ctx, p, &corev1.ConfigMap{ObjectMeta: p.Meta(configName(heat.Name))}, func(config *corev1.ConfigMap) { config.Data = files })
+	_, err = director.Put(ctx, p, config, func(config *corev1.ConfigMap) { config.Data = files })
 	if err := director.Gather(err, fenceOff(ctx, p)); err != nil {
 		return director.Verdict{}, err
 	}
 
-	inputs := digest(spec.ConfigHash, string(secret.Data[passwordKey]))
+	inputs := digest(spec.ConfigHash, string(secret.Data[task.KeyHeatPassword]))
 	store, storeErr := serve(ctx, p, database(heat.Name, spec), inputs)
 	broker, brokerErr := serve(ctx, p, queue(heat.Name, spec), inputs)
 	if err := director.Gather(storeErr, brokerErr); err != nil {
@@ -113,13 +115,19 @@ func sync(ctx context.Context, p *director.Pass, heat *api.OpenStackEphemeralHea
 	return syncEngines(ctx, p, engines(heat.Name, spec).template(heat.Name, inputs, p.OwnerLabels()), spec.HeatEngineReplicas)
 }
 
+// predatesPassword reports whether the first release started an instance for a generator's run. That run's
+// Job sends no token, so the instance is left as it is until the generator deletes it.
+func predatesPassword(heat *api.OpenStackEphemeralHeat, config *corev1.ConfigMap) bool {
+	return director.Exists(config) && config.Data[authFile] == "" && director.StateOf(heat) == api.Provisioned && metav1.GetControllerOfNoCopy(heat) != nil
+}
+
 func digest(values ...string) string {
 	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%q", values)))
 }
 
-// fenceOff keeps other namespaces away from an API that asks for no credentials, and whose stacks hold all the cloud's passwords.
+// fenceOff keeps other namespaces away from an instance, whose stacks hold all the cloud's passwords.
 func fenceOff(ctx context.Context, p *director.Pass) error {
-	_, err := director.Own(ctx, p, &networkingv1.NetworkPolicy{ObjectMeta: p.Meta(secretName(p.Owner.GetName()))}, func(policy *networkingv1.NetworkPolicy) {
+	_, err := director.Own(ctx, p, &networkingv1.NetworkPolicy{ObjectMeta: p.Meta(SecretName(p.Owner.GetName()))}, func(policy *networkingv1.NetworkPolicy) {
 		policy.Spec = networkingv1.NetworkPolicySpec{
 			PodSelector: metav1.LabelSelector{MatchLabels: api.OwnerSelector(p.Owner)},
 			PolicyTypes: []networkingv1.PolicyType{networkingv1.PolicyTypeIngress},
@@ -184,7 +192,7 @@ func syncEngines(ctx context.Context, p *director.Pass, template corev1.PodTempl
 		return director.In(api.Waiting, "EnginesPending", "the engines are being replaced"), p.Delete(ctx, set)
 	}
 	if set.Status.ReadyReplicas >= replicas {
-		return director.In(api.Provisioned, "Provisioned", "serving %s", URL(p.Owner.GetNamespace(), name)), nil
+		return director.In(api.Provisioned, "EphemeralHeatReady", "serving %s", URL(p.Owner.GetNamespace(), name)), nil
 	}
 	for _, c := range set.Status.Conditions {
 		if c.Type == appsv1.ReplicaSetReplicaFailure && c.Status == corev1.ConditionTrue {

@@ -80,5 +80,5 @@ func syncMACAddress(_ context.Context, _ *director.Pass, macs *api.OpenStackMACA
 			macs.Status.ReservedMACCount += len(held.Reservations)
 		}
 	}
-	return director.In(api.Created, "Created", "%d MAC addresses are reserved", macs.Status.ReservedMACCount), nil
+	return director.In(api.Created, "MACAddressesCreated", "%d MAC addresses are reserved", macs.Status.ReservedMACCount), nil
 }

@@ -62,7 +62,7 @@ func syncIPSet(ctx context.Context, p *director.Pass, set *api.OpenStackIPSet) (
 	case len(unassigned) > 0:
 		return director.In(api.Waiting, "Unassigned", "%d hosts have no machine, such as %s", len(unassigned), unassigned[0]), nil
 	}
-	return director.In(api.Provisioned, "Provisioned", "%d hosts have their addresses", len(hosts)), nil
+	return director.In(api.Provisioned, "OpenStackIPSetProvisioned", "%d hosts have their addresses", len(hosts)), nil
 }
 
 // unaddressed keeps an owner from taking the old hosts for the answer to a spec that could not be carried out.

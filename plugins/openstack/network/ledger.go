@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"k8s.io/utils/ptr"
 
@@ -32,18 +33,21 @@ type demand struct {
 type ledger struct {
 	nets map[string]api.NetSpec
 	macs map[string]api.RoleMACs
+	// vacated has each Net's api.AnnotationVacated.
+	vacated map[string][]string
 	// exhausted has a sentence for each subnet that has run out.
 	exhausted []string
 }
 
 // plan fails, and then nothing may be written, if the spec would take an address from its holder.
 func (d *demand) plan() (ledger, error) {
-	l := ledger{nets: d.config.Spec.Subnets()}
+	l := ledger{nets: d.config.Spec.Subnets(), vacated: map[string][]string{}}
 	var errs []error
 	hosts, addresses := map[string]bool{}, 0
 	for _, subnet := range slices.Sorted(maps.Keys(l.nets)) {
 		spec := l.nets[subnet]
-		reservations, unserved, err := alloc.IPs(d.ipRequest(spec))
+		request := d.ipRequest(spec)
+		reservations, unserved, err := alloc.IPs(request)
 		if err := cmp.Or(d.overlap(spec), err); err != nil {
 			errs = append(errs, fmt.Errorf("subnet %s: %w", subnet, err))
 		}
@@ -53,6 +57,11 @@ func (d *demand) plan() (ledger, error) {
 		}
 		spec.RoleReservations = alloc.WithoutMoves(reservations, d.nets[subnet].Status.Reservations)
 		l.nets[subnet] = spec
+		recorded := api.NetSpec{RoleReservations: request.Recorded}
+		for addr, host := range alloc.Vacated(request.Vacated, recorded.Held(), spec.Held()) {
+			l.vacated[subnet] = append(l.vacated[subnet], addr.String()+"="+host)
+		}
+		slices.Sort(l.vacated[subnet])
 		for host, held := range spec.Held() {
 			if !held.Deleted {
 				hosts[host], addresses = true, addresses+1
@@ -89,9 +98,15 @@ func (d *demand) ipRequest(spec api.NetSpec) alloc.IPRequest {
 	net := d.nets[subnet]
 	request := alloc.IPRequest{
 		Addressing: spec.Addressing, Preserve: d.config.Spec.Preserves(), Static: d.config.Spec.StaticIPs(subnet),
-		InUse: map[string]bool{}, Listed: map[string]netip.Addr{},
+		InUse: map[string]bool{}, Listed: map[string]netip.Addr{}, Vacated: map[netip.Addr]string{},
 		// This also undoes an edit by hand that the Net has refused.
 		Recorded: alloc.WithoutMoves(net.Spec.RoleReservations, net.Status.Reservations),
+	}
+	for _, entry := range api.ListAnnotation(net, api.AnnotationVacated) {
+		ip, host, _ := strings.Cut(entry, "=")
+		if addr, ok := api.ParseIP(ip); ok {
+			request.Vacated[addr] = host
+		}
 	}
 	for _, set := range d.ipSets {
 		if !slices.Contains(set.Spec.Networks, subnet) {

@@ -129,6 +129,7 @@ func writeNets(ctx context.Context, p *director.Pass, d *demand, l ledger) (map[
 		net, err := director.Put(ctx, p, d.nets[subnet], func(net *api.OpenStackNet) {
 			spec := l.nets[subnet]
 			net.Spec = *spec.DeepCopy()
+			director.AnnotateList(net, api.AnnotationVacated, l.vacated[subnet])
 			director.Label(net, map[string]string{
 				api.LabelNetName: spec.Name, api.LabelNetNameLower: networks[spec.Name].NameLower,
 				api.LabelSubnet: subnet, api.LabelControlPlaneNet: strconv.FormatBool(spec.ControlPlane()),

@@ -31,6 +31,7 @@ import (
 
 const (
 	password    = "s3cretS3cretS3cret"
+	heatToken   = "OnlyThisJobsHeat"
 	anyTemplate = "heat_template_version: wallaby\n"
 	rendered    = `parameter_defaults:
   ControllerCount: 2
@@ -63,6 +64,8 @@ func (h *fakeHeat) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	call := r.Method + " " + r.URL.Path
 	output, known := h.outputs[strings.TrimPrefix(call, "GET "+address+"/outputs/")]
 	switch h.unready--; {
+	case r.Header.Get("X-Auth-Token") != heatToken:
+		w.WriteHeader(http.StatusUnauthorized)
 	case h.unready >= 0:
 		w.WriteHeader(http.StatusServiceUnavailable)
 	case call == "GET /stacks" && h.exists:
@@ -160,6 +163,7 @@ func (b *bench) run() error {
 	if job.Root = task.Root(b.TempDir()); job.Digest == "" {
 		job.Digest = task.Digest(b.inputs)
 	}
+	b.must(writeFiles(job.Root.Dir(task.InputHeat), task.Files{task.KeyHeatPassword: []byte(heatToken)}))
 	for input, files := range b.inputs {
 		b.must(writeFiles(job.Root.Dir(input), files))
 	}

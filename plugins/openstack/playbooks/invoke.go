@@ -28,7 +28,7 @@ func (j *Job) invoke(ctx context.Context, dir, program string, args ...string) e
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = dir, output, output, 10*time.Second
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "OS_CLOUD=") })
 	// Python's caches would be pushed, and differ each time.
-	cmd.Env = append(cmd.Env, "OS_AUTH_TYPE=none", "OS_ENDPOINT="+j.Heat.URL, "PYTHONDONTWRITEBYTECODE=1", "PYTHONUNBUFFERED=1")
+	cmd.Env = slices.Concat(cmd.Env, j.Heat.Environment(), []string{"PYTHONDONTWRITEBYTECODE=1", "PYTHONUNBUFFERED=1"})
 	err = cmd.Run()
 	output.add(output.partial.String())
 	if err != nil {

@@ -69,10 +69,19 @@ func (j *Job) readInputs() (err error) {
 			return err
 		}
 	}
+	confidential, confidentialErr := j.Root.Read(task.InputCustomSecret)
+	heat, heatErr := j.Root.Read(task.InputHeat)
+	if err := errors.Join(confidentialErr, heatErr); err != nil {
+		return err
+	}
+	maps.Copy(j.inputs[task.InputCustom], confidential)
 	if task.Digest(j.inputs) != j.Digest {
 		return task.Fail("InputsChanged", "the mounted inputs are not those of version %s; the generator starts again with the new ones", j.Hash)
 	}
-	j.mask = task.Mask(j.inputs[task.InputPasswords])
+	j.Heat.Token = string(heat[task.KeyHeatPassword])
+	hidden := task.Files{"/heat": heat[task.KeyHeatPassword]} // no key of a Secret has a slash
+	maps.Copy(hidden, j.inputs[task.InputPasswords])
+	j.mask = task.Mask(hidden)
 	return nil
 }
 

@@ -17,7 +17,7 @@ import (
 const recorder = `#!/bin/sh
 PATH=/usr/bin:/bin
 (IFS='|'; echo "${0##*/}|$*") >>"$CALLS"
-[ "$OS_AUTH_TYPE" = none ] && [ -n "$OS_ENDPOINT" ] && [ -z "$OS_CLOUD" ] || exit 9
+[ "$OS_AUTH_TYPE" = admin_token ] && [ "$OS_TOKEN" = ` + heatToken + ` ] && [ -n "$OS_ENDPOINT" ] && [ -z "$OS_CLOUD" ] || exit 9
 for last; do :; done
 case "$1" in
 */tools/*) echo 'heat_template_version: wallaby' >overcloud.yaml ;;

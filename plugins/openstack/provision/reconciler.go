@@ -116,7 +116,7 @@ func judge(server *api.OpenStackProvisionServer, deployment *appsv1.Deployment, 
 	name, _ := api.ImageName(server.Spec.BaseImageURL) // the spec is valid
 	image := url.URL{Scheme: "http", Host: net.JoinHostPort(address.String(), strconv.Itoa(int(server.Spec.Port))), Path: api.ImagePath(name)}
 	server.Status.LocalImageURL = image.String()
-	return director.In(api.Provisioned, "Provisioned", "serving %s", server.Status.LocalImageURL)
+	return director.In(api.Provisioned, "OpenStackProvisionServerCondReasonProvisioned", "serving %s", server.Status.LocalImageURL)
 }
 
 // refuseTakenPort leaves a port to the server that runs on it, or else to the older.

@@ -3,7 +3,6 @@ package recovery
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -32,6 +31,10 @@ func clean(ctx context.Context, p *director.Pass, r *request, saved, live snapsh
 		verdict := director.In(api.Cleaning, "Cleaning", "waiting for %s to go", snapshot.Title(layer[0]))
 		if current := layer[0].Progress().Current(); current.Reason == "Deleting" {
 			verdict.Message += ": " + current.Message
+		}
+		// The request is the user's confirmation. All get it first, so that none is judged by a neighbour that is about to go.
+		if err := kube.All(layer, func(obj api.Object) error { return confirm(ctx, p, obj) }); err != nil {
+			return director.Verdict{}, err
 		}
 		return verdict, kube.All(layer, func(obj api.Object) error { return deleteWithChildren(ctx, p, obj) })
 	}
@@ -71,6 +74,14 @@ func nextLayer(saved, live snapshot.Snapshot) []api.Object {
 	return nil
 }
 
+func confirm(ctx context.Context, p *director.Pass, obj api.Object) error {
+	switch obj.(type) {
+	case *api.OpenStackControlPlane, *api.OpenStackVMSet, *api.OpenStackBaremetalSet, *api.OpenStackClient, *api.OpenStackNetConfig:
+		return p.Confirm(ctx, obj)
+	}
+	return nil
+}
+
 // deleteWithChildren has an object stay until its children have gone, so that its successor finds their names free.
 func deleteWithChildren(ctx context.Context, p *director.Pass, obj api.Object) error {
 	if kube.Deleting(obj) || kube.Paused(obj) {
@@ -98,9 +109,7 @@ func keepVolumes(ctx context.Context, p *director.Pass, r *request, saved, live 
 			if kube.Paused(claim) {
 				return director.Missing("Paused", "PersistentVolumeClaim %s is paused, and so cannot be kept", claim.Name)
 			}
-			if _, err := director.Write(ctx, p, claim, func(claim *corev1.PersistentVolumeClaim) {
-				claim.OwnerReferences = slices.DeleteFunc(claim.OwnerReferences, func(ref metav1.OwnerReference) bool { return ref.UID == c.UID })
-			}); err != nil {
+			if err := director.Disown(ctx, p, c, claim); err != nil {
 				return err
 			}
 		}

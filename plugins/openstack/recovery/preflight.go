@@ -2,12 +2,12 @@ package recovery
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -17,6 +17,7 @@ import (
 	"github.com/kubectl-grove/grove/plugins/openstack/director"
 	"github.com/kubectl-grove/grove/plugins/openstack/foreign"
 	"github.com/kubectl-grove/grove/plugins/openstack/snapshot"
+	"github.com/kubectl-grove/grove/plugins/openstack/vmset"
 )
 
 type check func(ctx context.Context, p *director.Pass, r *request, saved, live snapshot.Snapshot) (faults []string, err error)
@@ -99,12 +100,11 @@ func checkImages(ctx context.Context, p *director.Pass, _ *request, saved, _ sna
 		if set.Spec.VMCount == 0 {
 			continue
 		}
-		image := &corev1.PersistentVolumeClaim{ObjectMeta: p.Meta(set.Spec.Root().BaseImageVolumeName)}
-		if err := p.Read(ctx, image); err != nil {
+		var obstacle *director.Obstacle
+		if err := vmset.CheckImage(ctx, p, set); errors.As(err, &obstacle) {
+			faults = append(faults, fmt.Sprintf("the base image of %s is not ready (%v)", snapshot.Title(set), err))
+		} else if err != nil {
 			return nil, err
-		}
-		if kube.Deleting(image) || image.Annotations[foreign.AnnotationImportPhase] != string(corev1.PodSucceeded) {
-			faults = append(faults, fmt.Sprintf("the base image of %s, PersistentVolumeClaim %s, is missing or not imported", snapshot.Title(set), image.Name))
 		}
 	}
 	return faults, nil

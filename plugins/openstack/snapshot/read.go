@@ -60,7 +60,7 @@ func (s Snapshot) WithData(ctx context.Context, reader client.Reader, namespace 
 	wanted := slices.Concat(s.Needs(), more, configMaps(api.KnownHostsConfigMap))
 	for _, generator := range Of[*api.OpenStackConfigGenerator](s) {
 		spec := &generator.Spec
-		wanted = append(wanted, configMaps(spec.HeatEnvConfigMap, spec.TarballConfigMap, spec.Debug.TripleoDeployConfigOverride)...)
+		wanted = slices.Concat(wanted, secrets(spec.HeatEnvSecret), configMaps(spec.HeatEnvConfigMap, spec.TarballConfigMap, spec.Debug.TripleoDeployConfigOverride))
 	}
 	var inputs corev1.ConfigMapList
 	if err := reader.List(ctx, &inputs, client.InNamespace(namespace), client.HasLabels{api.LabelGeneratorInput}); err != nil {

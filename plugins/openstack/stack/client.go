@@ -32,8 +32,15 @@ const (
 type Client struct {
 	// URL ends with the tenant.
 	URL string
+	// Token is the instance's password.
+	Token string
 	// Poll is the time between two looks, and Patience how long Heat may give no answer.
 	Poll, Patience time.Duration
+}
+
+// Environment has the variables by which OpenStack's own clients reach the same Heat.
+func (c Client) Environment() []string {
+	return []string{"OS_AUTH_TYPE=admin_token", "OS_ENDPOINT=" + c.URL, "OS_TOKEN=" + c.Token}
 }
 
 // Stack is a stack that exists. It is addressed with its ID, because Heat redirects a request by name, and a redirect loses the method.
@@ -67,7 +74,7 @@ func (c Client) call(ctx context.Context, method, path string, body []byte, answ
 	if err != nil {
 		return err
 	}
-	request.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json"}, "X-Auth-User": {"admin"}, "X-Auth-Key": {"none"}}
+	request.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json"}, "X-Auth-Token": {c.Token}, "X-Auth-User": {"admin"}, "X-Auth-Key": {"none"}}
 	// Heat is in the cluster, and the request holds every password: it is for no proxy.
 	response, err := (&http.Client{Transport: &http.Transport{DisableKeepAlives: true}}).Do(request)
 	if err != nil {

@@ -32,6 +32,7 @@ func DeployRules(d *api.OpenStackDeploy) []rbacv1.PolicyRule {
 		kube.Rule(api.Group, "openstackdeploys", "get", d.Name),
 		kube.Rule(api.Group, "openstackdeploys/status", "patch", d.Name),
 		kube.Rule(api.Group, "openstackconfigversions", "get", d.Spec.ConfigVersion),
-		kube.Rule("", "configmaps", "get patch", d.ExportsName(), api.KnownHostsConfigMap),
+		kube.Rule("", "secrets", "get patch", d.ExportsName()),
+		kube.Rule("", "configmaps", "get patch", api.KnownHostsConfigMap),
 	}
 }

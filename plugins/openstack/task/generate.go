@@ -21,11 +21,18 @@ const (
 	InputRendered Input = "rendered"
 	// InputCustom has the user's environments, which are applied last.
 	InputCustom Input = "custom"
+	// InputCustomSecret has those of the user's environments that are kept in a Secret. They count as InputCustom.
+	InputCustomSecret Input = "custom-secret"
 	// InputTarballs has archives that are unpacked over the templates.
 	InputTarballs Input = "tarballs"
 	// InputPasswords has an environment that is applied first.
 	InputPasswords Input = "passwords"
+	// InputHeat is the Secret of the EphemeralHeat.
+	InputHeat Input = "heat"
 )
+
+// KeyHeatPassword in InputHeat is the token that Heat's API asks for.
+const KeyHeatPassword = "password"
 
 // The layout of a version's branch.
 const (
@@ -62,11 +69,11 @@ type GenerateJob struct {
 	Generate
 	AgentImage, ToolImage string
 	// Account needs GenerateRules.
-	Account   string
-	GitSecret string
-	// The objects that Hash was made from. Tarballs and Passwords may be nil.
+	Account               string
+	GitSecret, HeatSecret string
+	// The objects that Hash was made from. Tarballs and the Secrets may be nil.
 	Rendered, Custom, Tarballs *corev1.ConfigMap
-	Passwords                  *corev1.Secret
+	CustomSecret, Passwords    *corev1.Secret
 }
 
 // GenerateRules are the rights that the generator's Job needs in its namespace.
@@ -77,7 +84,7 @@ func GenerateRules() []rbacv1.PolicyRule {
 // Spec tries three times, unless a failure is final.
 func (j GenerateJob) Spec() (batchv1.JobSpec, error) {
 	const body = "generate"
-	mounts, files := []Mount{{Input: InputGit, Secret: j.GitSecret}}, map[Input]Files{}
+	mounts, files := []Mount{{Input: InputGit, Secret: j.GitSecret}, {Input: InputHeat, Secret: j.HeatSecret}}, map[Input]Files{}
 	mount := func(input Input, config *corev1.ConfigMap) {
 		if config != nil {
 			mounts, files[input] = append(mounts, Mount{Input: input, ConfigMap: config.Name}), FilesOf(config)
@@ -86,6 +93,10 @@ func (j GenerateJob) Spec() (batchv1.JobSpec, error) {
 	mount(InputRendered, j.Rendered)
 	mount(InputCustom, j.Custom)
 	mount(InputTarballs, j.Tarballs)
+	if j.CustomSecret != nil {
+		mounts = append(mounts, Mount{Input: InputCustomSecret, Secret: j.CustomSecret.Name})
+		maps.Copy(files[InputCustom], j.CustomSecret.Data)
+	}
 	if j.Passwords != nil {
 		mounts, files[InputPasswords] = append(mounts, Mount{Input: InputPasswords, Secret: j.Passwords.Name}), j.Passwords.Data
 	}

@@ -1,11 +1,11 @@
 package vmset
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -49,7 +49,7 @@ func build(ctx context.Context, p *director.Pass, b *blueprint, networks roster.
 	// Only a new machine needs the image, which may be deleted once all have their clones.
 	absent := slices.ContainsFunc(hosts, func(host string) bool { return vms[host] == nil })
 	if absent || !set.Status.BaseImageDVReady {
-		err := checkImage(ctx, p, set)
+		err := CheckImage(ctx, p, set)
 		if set.Status.BaseImageDVReady = err == nil; absent && err != nil {
 			return err
 		}
@@ -60,6 +60,7 @@ func build(ctx context.Context, p *director.Pass, b *blueprint, networks roster.
 	if b.nics, err = interfaces(ctx, p, networks); err != nil {
 		return err
 	}
+	likeOthers(b.nics, hosts, vms)
 	var errs []error
 	for _, host := range hosts {
 		vm, err := buildOne(ctx, p, b, secrets, host, vms[host])
@@ -125,20 +126,6 @@ func starting(vm *unstructured.Unstructured) bool {
 	return len(requests) > 0 || foreign.Flag(vm, "status", "created") || foreign.Text(vm, "spec", "runStrategy") != "Manual"
 }
 
-func checkImage(ctx context.Context, p *director.Pass, set *api.OpenStackVMSet) error {
-	if _, err := foreign.DataVolume().List(ctx, p.Live, client.InNamespace(set.Namespace), client.Limit(1)); err != nil {
-		return err
-	}
-	claim := &corev1.PersistentVolumeClaim{ObjectMeta: p.Meta(set.Spec.Root().BaseImageVolumeName)}
-	if err := p.Need(ctx, claim); err != nil {
-		return err
-	}
-	if phase := claim.Annotations[foreign.AnnotationImportPhase]; phase != string(corev1.PodSucceeded) {
-		return director.Missing("BaseImageNotReady", "CDI has not finished importing PersistentVolumeClaim %s: its %s is %q", claim.Name, foreign.AnnotationImportPhase, phase)
-	}
-	return nil
-}
-
 // interfaces lists the machines' networks in order, once all can be attached to.
 func interfaces(ctx context.Context, p *director.Pass, networks roster.Networks) ([]nic, error) {
 	var nics []nic
@@ -158,4 +145,20 @@ func interfaces(ctx context.Context, p *director.Pass, networks roster.Networks)
 		nics = append(nics, next)
 	}
 	return nics, nil
+}
+
+// likeOthers puts the interfaces in the order that the first existing machine has, where a subnet that was
+// added later comes last. The guests name them by position, and TripleO 16.2 has one template for a whole role.
+func likeOthers(nics []nic, hosts []string, vms machines) {
+	first := slices.IndexFunc(hosts, func(host string) bool { return vms[host] != nil })
+	if first < 0 {
+		return
+	}
+	wired, _, _ := unstructured.NestedSlice(vms[hosts[first]].Object, "spec", "template", "spec", "networks")
+	positions := map[string]int{}
+	for i, network := range wired {
+		network, _ := network.(fields)
+		positions[nameOf(network)] = i - len(wired) // below the zero of those that it lacks
+	}
+	slices.SortStableFunc(nics, func(a, b nic) int { return cmp.Compare(positions[a.name], positions[b.name]) })
 }

@@ -111,7 +111,7 @@ func sync(ctx context.Context, p *director.Pass, set *api.OpenStackVMSet) (direc
 
 // tally adds KubeVirt's word for the first machine that is not ready.
 func tally(set *api.OpenStackVMSet, vms machines) director.Verdict {
-	verdict := director.Tally(set.Status.ProvisioningStatus.ReadyCount, set.Spec.VMCount, "machines")
+	verdict := director.Tally(set.Status.ProvisioningStatus.ReadyCount, set.Spec.VMCount, "VirtualMachine", "machines")
 	for _, host := range slices.SortedFunc(maps.Keys(vms), alloc.ByIndex) {
 		if word := foreign.Text(vms[host], "status", "printableStatus"); word != "" && !foreign.Flag(vms[host], "status", "ready") {
 			verdict.Message += fmt.Sprintf("; %s is %s", host, word)
@@ -153,6 +153,14 @@ func finalize(ctx context.Context, p *director.Pass, set *api.OpenStackVMSet) (d
 	if len(doomed) == 0 {
 		return director.Verdict{}, nil
 	}
-	err = kube.Each(doomed, func(vm *unstructured.Unstructured) error { return p.Delete(ctx, vm) })
+	if !api.Confirmed(set) {
+		return director.Unconfirmed(set), nil
+	}
+	err = kube.Each(doomed, func(vm *unstructured.Unstructured) error {
+		if err := p.Confirm(ctx, vm); err != nil {
+			return err
+		}
+		return p.Delete(ctx, vm)
+	})
 	return director.In(api.Deprovisioning, "Deleting", "waiting for %d machines to go", len(doomed)), err
 }

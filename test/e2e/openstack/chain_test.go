@@ -178,7 +178,7 @@ func (s *site) deploy(version *api.OpenStackConfigVersion, greeting string) {
 	name := "run-" + version.Name
 	s.openstack(0, "deploy", version.Name, "--name="+name, "--wait", "--timeout=5m")
 	data, err := os.ReadFile(s.witness())
-	exports := &corev1.ConfigMap{}
+	exports := &corev1.Secret{}
 	s.must(err, s.get("tripleo-exports-"+name, exports))
 	lines := strings.Split(strings.TrimSpace(string(data)), "\n")
 	s.must(same("the number of lines on the host", len(lines), 6))
@@ -186,7 +186,7 @@ func (s *site) deploy(version *api.OpenStackConfigVersion, greeting string) {
 		contains(lines[3], "deploy_"),
 		same("what reached the host", slices.Delete(lines, 3, 4), []string{greeting, "managed by Grove", s.password, "127.0.0.1 controller-0.lab", strconv.Itoa(s.host.Port)}),
 		same("the tag latest", s.git("rev-parse", "latest"), s.git("rev-parse", version.Name)),
-		contains(exports.Data["ctlplane-export-filtered.yaml"], "EndpointMapOverride", "memcached_node_ips"),
+		contains(string(exports.Data["ctlplane-export-filtered.yaml"]), "EndpointMapOverride", "memcached_node_ips"),
 	)
 }
 

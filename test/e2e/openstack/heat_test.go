@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/plugins/openstack/heat"
+	"github.com/kubectl-grove/grove/plugins/openstack/task"
 	"github.com/kubectl-grove/grove/test/harness"
 )
 
@@ -37,14 +38,14 @@ workers = 1
 enabled_services = api,engine
 `
 
-// localHeat is Debian's Heat. It outlives the EphemeralHeat, so that later Jobs find a stack in their way, as a retry does.
+// localHeat is Debian's Heat, for one EphemeralHeat. Its database outlives that, so that later Jobs find a stack in their way, as a retry does.
 type localHeat struct {
-	url     string
-	process *harness.Process
+	url, password string
+	process       *harness.Process
 }
 
 // startHeat uses the files that the reconciler has made for the pods. It does not wait for the API, which is the Job's task.
-func startHeat(ctx context.Context, cluster client.Client, dir string) (*localHeat, error) {
+func startHeat(ctx context.Context, cluster client.Client, dir, password string) (*localHeat, error) {
 	config := &corev1.ConfigMap{}
 	if err := cluster.Get(ctx, client.ObjectKey{Namespace: namespace, Name: "openstackephemeralheat-" + generator}, config); err != nil {
 		return nil, err
@@ -53,17 +54,18 @@ func startHeat(ctx context.Context, cluster client.Client, dir string) (*localHe
 	if err != nil {
 		return nil, err
 	}
-	h := &localHeat{url: "http://" + free.Addr().String() + "/v1/admin"}
+	h := &localHeat{url: "http://" + free.Addr().String() + "/v1/admin", password: password}
 	_, port, _ := net.SplitHostPort(free.Addr().String())
 	config.Data["local.conf"] = fmt.Sprintf(oneProcess, dir, port)
-	local := strings.NewReplacer("/etc/grove/config", dir, heat.URL(namespace, generator), h.url)
+	config.Data[task.KeyHeatPassword] = password
+	local := strings.NewReplacer("/etc/grove/config", dir, "/etc/grove/secret", dir, heat.URL(namespace, generator), h.url)
 	for name, text := range config.Data {
 		err = errors.Join(err, os.WriteFile(filepath.Join(dir, name), []byte(local.Replace(text)), 0o600))
 	}
 	command := func(module string, args ...string) *exec.Cmd {
 		cmd := exec.CommandContext(ctx, python, append([]string{"-c", "import sys, heat.cmd." + module + " as m; sys.exit(m.main())",
 			"--config-file=" + dir + "/heat.conf", "--config-file=" + dir + "/local.conf"}, args...)...)
-		cmd.Dir, cmd.Env, cmd.SysProcAttr = dir, []string{"HOME=" + dir}, &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+		cmd.Dir, cmd.Env, cmd.SysProcAttr = dir, []string{"HOME=" + dir, "PYTHONPATH=" + dir}, &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 		return cmd
 	}
 	if output, failed := command("manage", "db_sync").CombinedOutput(); failed != nil {

@@ -122,12 +122,19 @@ func (w *world) runPod(ctx context.Context, pod *corev1.Pod) error {
 	for _, mount := range main.VolumeMounts {
 		err, rewrites = errors.Join(err, w.mount(ctx, pod, mount.Name, root+mount.MountPath)), append(rewrites, mount.MountPath, root+mount.MountPath)
 	}
-	if err == nil && w.heat == nil {
-		w.heat, err = startHeat(ctx, w.cluster.Client, w.TempDir())
-	}
-	if err != nil {
-		w.heat = nil
+	secret, mountErr := task.Root(root + task.PodRoot).Read(task.InputHeat)
+	if err := errors.Join(err, mountErr); err != nil {
 		return err
+	}
+	// Each run has an EphemeralHeat, and so a password, of its own.
+	if password := string(secret[task.KeyHeatPassword]); password != "" && (w.heat == nil || w.heat.password != password) {
+		if w.heat != nil {
+			w.heat.stop()
+		}
+		if w.heat, err = startHeat(ctx, w.cluster.Client, w.heatDir, password); err != nil {
+			w.heat = nil
+			return err
+		}
 	}
 	local := strings.NewReplacer(append(rewrites, heat.URL(namespace, generator), w.heat.url)...)
 	run := func(container corev1.Container, argv []string) (int, error) {

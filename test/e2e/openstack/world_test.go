@@ -35,8 +35,9 @@ type world struct {
 	*testing.T
 	bin     harness.Binaries
 	cluster *harness.Cluster
-	// heat is started for the first Job, and belongs to the stand-in.
-	heat *localHeat
+	// heat is started for each generator's Job, and belongs to the stand-in.
+	heat    *localHeat
+	heatDir string
 	// logs has the output of each container that has ended.
 	logs sync.Map
 }
@@ -55,7 +56,7 @@ func newWorld(t *testing.T) *world {
 	w.cluster, err = harness.StartCluster(context.Background(), []engine.Plugin{plugin.Plugin()}, "--nodes", "0")
 	w.must(err)
 	t.Cleanup(func() { w.must(w.cluster.Stop()) })
-	w.TempDir() // so that it is removed after the stand-in has stopped
+	w.heatDir = w.TempDir() // now, so that it is removed after the stand-in has stopped
 
 	flags := []string{"install", "--image", "registry.example/grove-agent:e2e", "--enable", "openstack"}
 	for _, program := range []string{"heat-api", "heat-engine", "mariadb", "rabbitmq"} {

@@ -102,6 +102,10 @@ spec:
                 description: A ConfigMap of Heat environment files, which are applied
                   last and in the order of their keys.
                 type: string
+              heatEnvSecret:
+                description: A Secret of further such files, for those that hold passwords.
+                  The keys of both are ordered together.
+                type: string
               heatEnvs:
                 default: []
                 description: Files that come with the templates, as paths below their

@@ -182,7 +182,6 @@ spec:
                   description: Network is a TripleO network.
                   properties:
                     isControlPlane:
-                      default: false
                       description: Implied by the names Control and ctlplane.
                       type: boolean
                     mtu:
@@ -343,8 +342,8 @@ spec:
                   x-kubernetes-validations:
                   - message: the control-plane network must have name Control and
                       nameLower ctlplane
-                    rule: '!self.isControlPlane || (self.name == ''Control'' && self.nameLower
-                      == ''ctlplane'')'
+                    rule: '!has(self.isControlPlane) || !self.isControlPlane || (self.name
+                      == ''Control'' && self.nameLower == ''ctlplane'')'
                 maxItems: 64
                 type: array
                 x-kubernetes-validations:
