@@ -86,9 +86,11 @@ linters:
           list-mode: lax
           allow:
             - github.com/kubectl-grove/grove/plugins/backup
+            - github.com/kubectl-grove/grove/plugins/cliques/api
             - github.com/kubectl-grove/grove/plugins/gang/api
             - github.com/kubectl-grove/grove/plugins/openstack/api
             - github.com/kubectl-grove/grove/plugins/training/api
+            - github.com/kubectl-grove/grove/plugins/training/aimaster/api
           deny: *other-plugins
         openstack-imports-only-apis:
           files: ["**/plugins/openstack/**"]

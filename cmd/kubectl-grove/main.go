@@ -61,12 +61,7 @@ func main() {
 			node.Plugin(),
 			openstack.Plugin(),
 		},
-		Jobs: job.Catalog{
-			Kinds:          append([]job.Kind{cliquescli.Kind{}}, trainingcli.Kinds()...),
-			Gangs:          gangcli.Gangs{},
-			Clock:          clock.RealClock{},
-			ChooseTopology: topologycli.Choose,
-		},
+		Jobs:         catalog(),
 		Predecessors: []install.Predecessor{takeover.Upstream{}, trainingtakeover.Kubeflow(), trainingtakeover.AIMaster()},
 		Commands:     []func(cli.Host) *cobra.Command{topologyCommand, backupcli.Command, openstackcli.Command},
 		Tabs: []view.Tab{
@@ -80,6 +75,15 @@ func main() {
 		JobUsage: nodecli.JobUsage,
 		JobFlags: topologycli.JobFlags(),
 	}, cli.Arguments(os.Args)))
+}
+
+func catalog() job.Catalog {
+	return job.Catalog{
+		Kinds:          append([]job.Kind{cliquescli.Kind{}}, trainingcli.Kinds()...),
+		Gangs:          gangcli.Gangs{},
+		Clock:          clock.RealClock{},
+		ChooseTopology: topologycli.Choose,
+	}
 }
 
 // topologyCommand gathers the maps of several plugins, which may not import each other's commands.

@@ -22,7 +22,12 @@ type Kind struct {
 	Parts []schema.GroupResource
 }
 
-// Kinds is the registry of job kinds, which the main packages put together.
+// GroupResource names the kind in any version.
+func (k Kind) GroupResource() schema.GroupResource {
+	return schema.GroupResource{Group: k.Group, Resource: k.Resource}
+}
+
+// Kinds is a registry of job kinds. Each kind's API package has its entry.
 type Kinds []Kind
 
 // ControllerOf returns the name of the job that controls an object directly, or "".

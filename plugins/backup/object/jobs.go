@@ -3,45 +3,64 @@ package object
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/workload"
+	cliquesapi "github.com/kubectl-grove/grove/plugins/cliques/api"
+	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
+	aimasterapi "github.com/kubectl-grove/grove/plugins/training/aimaster/api"
+	trainingapi "github.com/kubectl-grove/grove/plugins/training/api"
 )
 
-const (
-	sets          = "podcliquesets.grove.io"
-	scalingGroups = "podcliquescalinggroups.grove.io"
-	cliques       = "podcliques.grove.io"
-	tfJobs        = "tfjobs.kubeflow.org"
-	pyTorchJobs   = "pytorchjobs.kubeflow.org"
-	aiMasterJobs  = "tfjobs.training.pai.ai"
-	autoscalers   = "horizontalpodautoscalers.autoscaling"
-)
+const autoscalers = "horizontalpodautoscalers.autoscaling"
+
+// Registry holds the kinds of job that a backup treats as such.
+func Registry() workload.Kinds {
+	return workload.Kinds{cliquesapi.JobKind(), trainingapi.TensorFlow().JobKind(), trainingapi.PyTorch().JobKind(), aimasterapi.JobKind()}
+}
+
+// jobKind is the zero Kind for what is no job.
+func jobKind(id string) workload.Kind {
+	for _, kind := range Registry() {
+		if kind.GroupResource().String() == id {
+			return kind
+		}
+	}
+	return workload.Kind{}
+}
 
 // IsJob reports whether objects of the kind are Grove's jobs.
-func IsJob(id string) bool { return id == sets || IsTraining(id) }
+func IsJob(id string) bool { return !jobKind(id).Empty() }
 
 // IsTraining reports whether the kind is a job whose status is its memory: what has finished, and how often it failed.
-func IsTraining(id string) bool { return id == tfJobs || id == pyTorchJobs || id == aiMasterJobs }
+func IsTraining(id string) bool { return jobKind(id).CompletionField != nil }
 
 // JobKinds lists the IDs of Grove's jobs.
-func JobKinds() []string { return []string{sets, tfJobs, pyTorchJobs, aiMasterJobs} }
+func JobKinds() (ids []string) {
+	for _, kind := range Registry() {
+		ids = append(ids, kind.GroupResource().String())
+	}
+	return ids
+}
 
 // PartsOf lists the kinds of those children of a job that hold what its spec does not, owners first: the sizes
 // that it was scaled to, and an autoscaler's tuning. They go wherever their job goes.
-func PartsOf(job string) []string {
-	switch job {
-	case sets:
-		return []string{scalingGroups, cliques, autoscalers}
-	case aiMasterJobs:
-		return []string{tfJobs}
+func PartsOf(job string) (ids []string) {
+	for _, part := range jobKind(job).Parts {
+		ids = append(ids, part.String())
 	}
-	return nil
+	return ids
 }
 
 // IsPart reports whether the kind is among the parts of any job.
-func IsPart(id string) bool { return slices.Contains(PartsOf(sets), id) || id == tfJobs }
+func IsPart(id string) bool {
+	return slices.ContainsFunc(Registry(), func(kind workload.Kind) bool { return slices.Contains(kind.Parts, schema.ParseGroupResource(id)) })
+}
 
 // reconciledByGrove tells a training job from one of the same kind whose status Kubeflow's operator wrote.
 func reconciledByGrove(job Item) bool {
@@ -65,8 +84,8 @@ func forgetPods(job Item) {
 
 // jobNotReady is NotReady for Grove's jobs.
 func jobNotReady(job Item) string {
-	switch {
-	case kube.Paused(job), job.spec()["suspend"] == true, at(job.spec(), "runPolicy")["suspend"] == true:
+	switch suspended, _, _ := unstructured.NestedBool(job.Object, jobKind(job.Type.ID()).SuspendField...); {
+	case kube.Paused(job), suspended:
 		return ""
 	case !IsTraining(job.Type.ID()) && holds(job, "Available"), IsTraining(job.Type.ID()) && holds(job, "Running", "Succeeded"):
 		return ""
@@ -78,20 +97,18 @@ func jobNotReady(job Item) string {
 // remadeByGrove reports whether a reconciler makes the child again from its owner alone.
 // A user's own object that merely names a job as its owner is not.
 func remadeByGrove(item Item, owner *metav1.OwnerReference) bool {
-	id := item.Type.ID()
-	switch GroupOf(owner.APIVersion) + "/" + owner.Kind {
-	case "scheduler.grove.io/PodGang", "grove.io/ClusterTopologyBinding":
+	// The plural of every kind here is regular.
+	parent, id := strings.ToLower(owner.Kind)+"s."+GroupOf(owner.APIVersion), item.Type.ID()
+	switch {
+	case parent == "podgangs."+gangapi.Group, parent == Topologies:
 		return true
-	case "grove.io/PodCliqueSet", "grove.io/PodCliqueScalingGroup", "grove.io/PodClique":
-		if id == scalingGroups || id == cliques || (id == autoscalers && item.spec()["behavior"] != nil) {
-			return false
-		}
-	case "kubeflow.org/TFJob", "kubeflow.org/PyTorchJob", "training.pai.ai/TFJob":
-		if id == tfJobs {
-			return false
-		}
-	default:
+	case !IsJob(parent) && (!IsPart(parent) || parent == autoscalers):
+		return false
+	case id == autoscalers:
+		// Only a service's keeps its tuning.
+		return IsTraining(parent) || item.spec()["behavior"] == nil
+	case IsPart(id):
 		return false
 	}
-	return kube.JobOf(item) != "" || slices.Contains([]string{"Service", "HorizontalPodAutoscaler", "PodGang", "PodGroup"}, item.Type.Kind)
+	return kube.JobOf(item) != "" || slices.Contains([]string{"Service", "PodGang", "PodGroup"}, item.Type.Kind)
 }

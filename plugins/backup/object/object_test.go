@@ -51,7 +51,7 @@ func TestDerived(t *testing.T) {
 		autoscalers + " HorizontalPodAutoscaler {" + child + "}":                                                             whyRemade,
 		autoscalers + " HorizontalPodAutoscaler {spec: {behavior: {}}, " + child + "}":                                       "",
 		"configmaps ConfigMap {metadata: {" + of("grove.io/v1alpha1", "PodCliqueSet") + "}}":                                 "",
-		tfJobs + " TFJob {metadata: {" + of("training.pai.ai/v1alpha1", "TFJob") + "}}":                                      "",
+		"tfjobs.kubeflow.org TFJob {metadata: {" + of("training.pai.ai/v1alpha1", "TFJob") + "}}":                            "",
 		"services Service {metadata: {" + of("kubeflow.org/v1", "TFJob") + "}}":                                              whyRemade,
 		"services Service {metadata: {" + of("db.example/v1", "Database") + "}}":                                             "",
 		"pods Pod {metadata: {" + of("db.example/v1", "Database") + "}}":                                                     whyRemade,
@@ -173,7 +173,7 @@ func TestAPatchLeavesNoChanges(t *testing.T) {
 }
 
 func TestReferences(t *testing.T) {
-	job := parse(t, sets+` PodCliqueSet {spec: {template: {priorityClassName: high, topologyConstraint: {topologyName: net}, cliques: [{
+	job := parse(t, `podcliquesets.grove.io PodCliqueSet {spec: {template: {priorityClassName: high, topologyConstraint: {topologyName: net}, cliques: [{
  labels: {serviceAccount: not-one}, spec: {podSpec: {serviceAccountName: runner, imagePullSecrets: [{name: pull}],
  initContainers: [{envFrom: [{secretRef: {name: env}}]}], containers: [{env: [{valueFrom: {configMapKeyRef: {name: maybe, optional: true}}}]}],
  volumes: [{secret: {secretName: tls}}, {persistentVolumeClaim: {claimName: data}}, {projected: {sources: [{configMap: {name: conf}}]}}]}}}]}}}`)
@@ -196,7 +196,7 @@ func TestAJobThatPacksNeedsATopology(t *testing.T) {
 		"{spec: {tfReplicaSpecs: {Worker: {template: {metadata: {annotations: {grove.io/pack: rack}}}}}}}": "[" + Topologies + "/*]",
 		"{metadata: {annotations: {grove.io/pack: rack, grove.io/topology-name: net}}}":                    "[" + Topologies + "/net]",
 	} {
-		if got := fmt.Sprint(References(parse(t, tfJobs+" TFJob "+text), nil)); got != want {
+		if got := fmt.Sprint(References(parse(t, "tfjobs.kubeflow.org TFJob "+text), nil)); got != want {
 			t.Errorf("%s: got %s, want %s", text, got, want)
 		}
 	}

@@ -44,7 +44,7 @@ func TestWhatHasFinished(t *testing.T) {
 
 func TestMemory(t *testing.T) {
 	const (
-		job     = tfJobs + " TFJob "
+		job     = "tfjobs.kubeflow.org TFJob "
 		started = `startTime: "2026-01-01T00:00:00Z"`
 		done    = `completionTime: "2026-01-01T01:00:00Z", conditions: [{type: Succeeded, status: "True"}]`
 	)
