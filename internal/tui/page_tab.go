@@ -87,7 +87,11 @@ func (c *cluster) tabTable(tab view.Tab, page view.Page, source view.Source) *co
 		table.notes = []line{plainly("There is nothing to show.")}
 	}
 	if table.lights = lights; source.Selected != nil {
-		table.selected = source.Selected.Name
+		j := source.Selected
+		table.selected = j.Name
+		if slices.ContainsFunc(source.Jobs, func(other *view.Job) bool { return other.Name == j.Name && other.Kind != j.Kind }) {
+			table.selected = strings.ToLower(j.Kind) + "/" + j.Name
+		}
 	}
 	return table
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -139,6 +140,11 @@ func (j *Job) Selector() map[string]string {
 // Has reports whether a pod is the job's.
 func (j *Job) Has(pod *corev1.Pod) bool {
 	return pod.Namespace == j.Namespace && labels.SelectorFromValidatedSet(j.Selector()).Matches(labels.Set(pod.Labels)) && (j.Owns == nil || j.Owns(pod))
+}
+
+// Controls reports whether the job, or the one that it runs through, is an object's controller.
+func (j *Job) Controls(obj metav1.Object) bool {
+	return j != nil && (metav1.IsControlledBy(obj, j.Object) || j.Wraps.Controls(obj))
 }
 
 // RolesNamed resolves the name of a role or of a group of roles. The empty name stands for all roles.

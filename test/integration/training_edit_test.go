@@ -17,6 +17,7 @@ func TestTrainingEdits(t *testing.T) {
 	w := withAgent(t)
 	w.addNodes(1)
 	j := trainee{w, w.torchJob(nil, "")}
+	j.job.SetNamespace(w.ns)
 	create := func(image string, workers, gpus int) result {
 		return w.grove("job", "create", "j", "--framework=pytorch", "--image=registry.example/"+image, fmt.Sprint("--workers=", workers), fmt.Sprint("--gpus=", gpus))
 	}
@@ -80,5 +81,8 @@ func TestDryRunGivesEachGPUToOneJob(t *testing.T) {
 	w.create(w.wholeNodes("big", 2))
 	w.converges("both are in the way of a third", func() error {
 		return contains(w.grove("job", "why", "big").stdout, "/j (PodCliqueSet, 5 pods)", "/j (PyTorchJob, 5 pods)")
+	})
+	w.eventually("the map shows only the one that is named", func() error {
+		return contains(w.grove("status", "pytorchjob/j", "--tab", "topology").stderr, "j has 5 pods in")
 	})
 }

@@ -90,6 +90,23 @@ func TestWhyGivesCapacityInNumbers(t *testing.T) {
 	w.must(errors.Join(contains(recorded, "Waiting for capacity", "18 are free, but scattered"), omits(recorded, "In its way", "Ahead in the queue")))
 }
 
+func TestWhyExplainsWithheldPodsByTheQuotaAlone(t *testing.T) {
+	w := onDemand(t)
+	w.addNodes(2)
+	w.limitTo("requests."+gpu, "8")
+	w.submit(w.wholeNodes("first", 1))
+	w.runs("first", 1, 0)
+	w.submit(w.wholeNodes("second", 1))
+	w.grove("job", "create", "third", "--framework=pytorch", "--gpus=8", "--image=registry.example/app:1")
+
+	w.whySays("third", view.WaitingForQuota, "gang third", "by priority and then age: "+w.ns+"/second-0")
+	for _, job := range []string{"second", "third"} {
+		why := w.grove("job", "why", job).stdout
+		w.must(errors.Join(want("quota findings of "+job, strings.Count(why, "Waiting for quota"), 1), omits(why, "Nothing is reconciling")))
+	}
+	w.must(want("jobs that the list has behind quota", strings.Count(w.grove("job", "list").stdout, "WaitingForQuota"), 2))
+}
+
 func TestWhyCarriesTheAPIServersRefusalUntilItIsFixed(t *testing.T) {
 	w := withAgent(t)
 	w.addNodes(1)

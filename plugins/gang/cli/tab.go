@@ -124,7 +124,7 @@ func (p place) row(number int, s view.Source) view.Row {
 	f, _ := finding(p.wait, nil)
 	return view.Row{
 		ID: key.String(), Object: g, Trouble: f.Cause.Severity() == view.Broken, Preview: p.paragraph(nil, s),
-		Lit:   s.Selected != nil && s.Selected.Namespace == g.Namespace && s.Selected.Name == kube.JobOf(g),
+		Lit:   s.Selected.Controls(g),
 		Cells: []string{turn, name, priority, strconv.Itoa(pods), view.Age(f.Since, s.Now), strings.TrimPrefix(string(p.Reason), "WaitingFor"), p.lacks()},
 		Detail: func(ctx context.Context, s view.Source) (string, error) {
 			places, model, err := readQueue(ctx, s)

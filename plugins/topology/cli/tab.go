@@ -37,6 +37,8 @@ type chart struct {
 	binding client.Object
 	nodes   map[string]*corev1.Node
 	notes   []string
+	// selected counts the pods of the selected job on each node.
+	selected map[string]int
 }
 
 func (t *mapTab) load(ctx context.Context, s view.Source) (view.Page, error) {
@@ -67,7 +69,7 @@ func (t *mapTab) survey(ctx context.Context, s view.Source) (*chart, error) {
 		return nil, fmt.Errorf("list nodes: %w", err)
 	}
 	nodes := kube.Pointers(nodeList.Items)
-	c := &chart{source: s, nodes: map[string]*corev1.Node{}}
+	c := &chart{source: s, nodes: map[string]*corev1.Node{}, selected: map[string]int{}}
 	for _, node := range nodes {
 		c.nodes[node.Name] = node
 	}
@@ -82,6 +84,11 @@ func (t *mapTab) survey(ctx context.Context, s view.Source) (*chart, error) {
 	}
 	if err != nil {
 		return nil, fmt.Errorf("list pods: %w", err)
+	}
+	for _, pod := range kube.Pointers(pods.Items) {
+		if s.Selected != nil && s.Selected.Has(pod) && !kube.PodFinished(pod) {
+			c.selected[pod.Spec.NodeName]++
+		}
 	}
 	devices, err := readDevices(ctx, s)
 	if kube.Denied(err) {

@@ -93,13 +93,15 @@ func (c *chart) largestGangs() []string {
 	return lines
 }
 
-func (c *chart) podsOfSelected(d *clustermap.Domain) int {
-	for _, tenant := range d.Jobs {
-		if j := c.source.Selected; j != nil && tenant.Namespace == j.Namespace && tenant.Name == j.Name {
-			return tenant.Pods
-		}
+
+func (c *chart) podsOfSelected(d *clustermap.Domain) (pods int) {
+	if c.isNode(d) {
+		return c.selected[d.Name]
 	}
-	return 0
+	for _, child := range d.Children {
+		pods += c.podsOfSelected(child)
+	}
+	return pods
 }
 
 // whereabouts says in words how far a job is spread.

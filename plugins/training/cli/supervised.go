@@ -105,7 +105,11 @@ func (s Supervised) Scale(ctx context.Context, reader client.Reader, j *view.Job
 	if err != nil {
 		return nil, nil, err
 	}
-	return s.Native.Scale(ctx, reader, native, to, now)
+	edits, warnings, err = s.Native.Scale(ctx, reader, native, to, now)
+	if err == nil && native.State != view.Suspended {
+		warnings = append(warnings, "running pods learn of a new size only from the supervisor; to replace them, run kubectl grove job restart "+j.Name)
+	}
+	return edits, warnings, err
 }
 
 // Suspend suspends the native job, and leaves the supervisor running. Before there is one, it has that start suspended.
