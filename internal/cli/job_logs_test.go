@@ -13,7 +13,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/utils/clock"
@@ -21,6 +20,7 @@ import (
 
 	"github.com/kubectl-grove/grove/internal/job"
 	"github.com/kubectl-grove/grove/internal/view"
+	"github.com/kubectl-grove/grove/internal/workload"
 )
 
 // loggingJob is a kind with one job, which the server below stores as a ConfigMap.
@@ -30,10 +30,8 @@ type loggingJob struct {
 	job *view.Job
 }
 
-func (loggingJob) Names() []string { return []string{"configmap"} }
-
-func (k loggingJob) GroupVersionKind() schema.GroupVersionKind {
-	return k.job.Object.GetObjectKind().GroupVersionKind()
+func (k loggingJob) Info() workload.Kind {
+	return workload.Kind{GroupVersionKind: k.job.Object.GetObjectKind().GroupVersionKind(), Names: []string{"configmap"}}
 }
 
 func (k loggingJob) View(context.Context, client.Reader, job.Query, time.Time) ([]*view.Job, error) {

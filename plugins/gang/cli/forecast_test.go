@@ -37,7 +37,7 @@ func (c twoSlots) List(_ context.Context, list client.ObjectList, _ ...client.Li
 }
 
 func TestForecast(t *testing.T) {
-	both := map[string]string{"a": "n", "b": "n"}
+	both := map[string]string{"team/a": "n", "team/b": "n"}
 	tests := map[string]struct {
 		running           string
 		minimum, priority int32
@@ -45,7 +45,7 @@ func TestForecast(t *testing.T) {
 		waits             int
 	}{
 		"a stored pod of the same name makes way": {"a", 2, 0, view.Forecast{Nodes: both}, 0},
-		"an extra has no room":                    {"other", 1, 0, view.Forecast{Nodes: map[string]string{"a": "n"}}, 1},
+		"an extra has no room":                    {"other", 1, 0, view.Forecast{Nodes: map[string]string{"team/a": "n"}}, 1},
 		"the minimum has none":                    {"other", 2, 0, view.Forecast{Nodes: map[string]string{}}, 1},
 		"it would preempt":                        {"other", 2, 1, view.Forecast{Nodes: both, Evicts: []string{"team/other"}}, 0},
 	}
