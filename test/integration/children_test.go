@@ -2,6 +2,7 @@ package integration
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"os"
 	"slices"
@@ -155,7 +156,13 @@ func childGangs(w *world) error {
 	w.list(&all)
 	groups := map[string][]gangapi.PodGroup{}
 	for _, g := range all.Items {
-		groups[g.Name] = g.Spec.PodGroups
+		for _, group := range g.Spec.PodGroups {
+			if template := g.Spec.Template(group.PodTemplate); template == nil || len(template.Spec.Containers) == 0 {
+				return fmt.Errorf("pod group %s has no template", group.Name)
+			}
+			group.PodTemplate = ""
+			groups[g.Name] = append(groups[g.Name], group)
+		}
 	}
 	return same("gangs", groups, map[string][]gangapi.PodGroup{
 		"s-0":     {podGroup("s-0-worker", 1), podGroup("s-0-g-0-gpu-worker", 2)},

@@ -22,6 +22,8 @@ type gang struct {
 	// writing says that a decision is being applied, and assumed lists the pods that it releases or evicts.
 	writing bool
 	assumed []*pod
+	// admitting says that this decision lets the job create pods.
+	admitting bool
 	// fitSince is when pods that pause for a more urgent gang first fitted, or zero. Losing it only prolongs the pause.
 	fitSince time.Time
 	// reported sums up the last decision that Plan returned.
@@ -272,7 +274,11 @@ func (g *gang) whole() bool {
 
 // assured reports whether the minimum has nodes, is on its way to them, or has capacity set aside.
 func (g *gang) assured() bool {
-	return g.reserved || g.Admitted || !g.anyGroup(func(r *group) bool { return r.lacks() > 0 })
+	return g.reserved || g.Admitted || g.minimumReleased()
+}
+
+func (g *gang) minimumReleased() bool {
+	return !g.anyGroup(func(r *group) bool { return r.lacks() > 0 })
 }
 
 // hasRun reports whether the pods that the minimum lacks are replacements.

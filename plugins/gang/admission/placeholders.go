@@ -28,6 +28,17 @@ func (q *queue) admitPlaceholders(r *request, nodes []string) {
 	}
 }
 
+// underWay reports whether the request is a minimum that its job has been told to create. A scaled gang stays behind its base.
+func (q *queue) underWay(r *request) bool {
+	if r.mode != allOrNothing || !r.gang.toldToCreate() {
+		return false
+	}
+	base := q.base(r.gang)
+	return base == nil || base.toldToCreate() || base.minimumReleased()
+}
+
+func (g *gang) toldToCreate() bool { return g.admitting || len(g.object.Admitted()) > 0 }
+
 // admitExtraPlaceholders is given those that have quota, and returns why any waits.
 func (q *queue) admitExtraPlaceholders(r *request, pods []*pod, wait *Wait) *Wait {
 	g := r.gang

@@ -158,7 +158,7 @@ func (m *Model) NextDue() time.Time { return m.nextDue }
 // The gang keeps its place in the queue, and gets no further decision until Forget.
 func (m *Model) Assume(d Decision, now time.Time) {
 	g := m.gangs[client.ObjectKeyFromObject(d.Gang)]
-	g.writing = true
+	g.writing, g.admitting = true, len(d.Status.AdmittedReplicas) > 0
 	for _, r := range d.Release {
 		p := m.pods[client.ObjectKeyFromObject(r.Pod)]
 		p.release = &release{node: r.Node, at: now, roomBy: r.RoomBy, attempt: d.Status.Rollbacks, notJudged: r.NotJudged}
@@ -185,7 +185,7 @@ func (m *Model) forget(g *gang) {
 		p.release, p.evicted = releaseOf(p.Object), false
 	}
 	m.touch(g.assumed)
-	g.writing, g.assumed = false, nil
+	g.writing, g.admitting, g.assumed = false, false, nil
 }
 
 // touch follows a change of what the model knows of pods, beyond their objects.

@@ -54,7 +54,9 @@ func (q *queue) run() {
 	var requests []*request
 	for g := range q.queued {
 		g.pass = pass{Decision: g.initial, evicted: g.losing}
-		requests = append(requests, g.requests...)
+		for _, r := range g.requests {
+			r.underWay, requests = q.underWay(r), append(requests, r)
+		}
 	}
 	// The sort is stable for the sake of one gang's requests.
 	slices.SortStableFunc(requests, compareRequests)

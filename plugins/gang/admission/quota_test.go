@@ -153,3 +153,24 @@ func TestPodsThatAskForMoreThanTheirTemplateAreNotMadeAgainAtOnce(t *testing.T) 
 	w.Now = w.Now.Add(BindTimeout)
 	expect(t, outcomes{"a": "PodsMissing =1"}, summarise(w.plan()))
 }
+
+// The job may be creating the pods already, and two minimums at once would each get part of the quota.
+func TestAnAdmissionIsNotTakenBackForANewcomer(t *testing.T) {
+	for _, stored := range []bool{true, false} {
+		w := newWorld(16)
+		w.limitTo(8)
+		first := w.waiting("first", 2, 2, 4, 0)
+		m := w.load()
+		admission := m.Plan(w.Now)[0]
+		if m.Assume(admission, w.Now); stored {
+			written := first.DeepCopy()
+			written.Status = admission.Status
+			m.Set(written)
+			m.Forget(written)
+		}
+		m.Set(w.waiting("urgent", 2, 2, 4, 1).PodGang)
+		if got := summarise(m.Plan(w.Now))["urgent"]; got != "WaitingForQuota" {
+			t.Errorf("with the status stored %v, the newcomer is %q", stored, got)
+		}
+	}
+}

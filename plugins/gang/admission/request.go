@@ -42,6 +42,8 @@ type request struct {
 	// placeholders says that some of the pods do not exist.
 	placeholders bool
 	cost         quota.Cost
+	// underWay says that the job has been told to create this minimum.
+	underWay bool
 
 	// prepared is the search, as of a version of the gang and its replica.
 	prepared *search
@@ -49,9 +51,17 @@ type request struct {
 }
 
 func compareRequests(a, b *request) int {
-	if order := cmp.Or(
-		cmp.Compare(min(a.class, baseMinimum), min(b.class, baseMinimum)), cmp.Compare(b.priority, a.priority), cmp.Compare(a.class, b.class),
-	); order != 0 {
+	if order := cmp.Compare(min(a.class, baseMinimum), min(b.class, baseMinimum)); order != 0 {
+		return order
+	}
+	// To take an admission back would race with the creation of its pods, and two gangs could each get part of the quota.
+	if a.underWay != b.underWay {
+		if a.underWay {
+			return -1
+		}
+		return 1
+	}
+	if order := cmp.Or(cmp.Compare(b.priority, a.priority), cmp.Compare(a.class, b.class)); order != 0 {
 		return order
 	}
 	return compareAge(a.gang, b.gang)
