@@ -93,7 +93,6 @@ func (c *chart) largestGangs() []string {
 	return lines
 }
 
-
 func (c *chart) podsOfSelected(d *clustermap.Domain) (pods int) {
 	if c.isNode(d) {
 		return c.selected[d.Name]
