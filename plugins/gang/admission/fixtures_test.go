@@ -154,8 +154,8 @@ func (j *job) after(base string) *job {
 	return j
 }
 
-func (j *job) handedTo(backend string) *job {
-	metav1.SetMetaDataLabel(&j.ObjectMeta, api.LabelBackend, backend)
+func (j *job) handedToKAI() *job {
+	metav1.SetMetaDataLabel(&j.ObjectMeta, api.LabelBackend, "kai")
 	return j
 }
 

@@ -55,10 +55,10 @@ func TestMembersAndObstacles(t *testing.T) {
 			j.pods[0].Spec.SchedulerName, j.Spec.ReplicaTopologyConstraint = "other", pack(api.PackConstraint{Required: "rack"})
 		}, outcomes{"a": "Misconfigured"}},
 		"a back end answers for a required pack": {func(j *job) {
-			j.handedTo("kai").annotated(api.AnnotationBackendReady, "true").Spec.TopologyConstraint = pack(api.PackConstraint{Required: "rack"})
+			j.handedToKAI().annotated(api.AnnotationBackendReady, "true").Spec.TopologyConstraint = pack(api.PackConstraint{Required: "rack"})
 		}, outcomes{"a": "OtherScheduler +0 +1"}},
-		"a back end must be ready": {func(j *job) { j.handedTo("kai") }, outcomes{"a": "WaitingForTurn"}},
-		"a back end has a problem": {func(j *job) { j.handedTo("kai").annotated(api.AnnotationBackendProblem, "no CRD") }, outcomes{"a": "Misconfigured"}},
+		"a back end must be ready": {func(j *job) { j.handedToKAI() }, outcomes{"a": "WaitingForTurn"}},
+		"a back end has a problem": {func(j *job) { j.handedToKAI().annotated(api.AnnotationBackendProblem, "no CRD") }, outcomes{"a": "Misconfigured"}},
 		"a preferred pack is no obstacle": {func(j *job) {
 			j.Spec.TopologyConstraint = pack(api.PackConstraint{Preferred: "rack"})
 		}, outcomes{"a": "Released +0@n0 +1@n0"}},

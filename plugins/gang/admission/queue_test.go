@@ -39,7 +39,7 @@ func TestQueueOrder(t *testing.T) {
 			b.Status.PlacedReplicas, b.Status.PreemptedAt = map[string]int32{"role0": 2}, ptr.To(kube.Stamp(w.Now))
 		}, outcomes{"a": "Released +0@n0", "b": "WaitingForCapacity"}},
 		"a replacement that is being created delays nobody who wants other nodes": {[]int{8, 2}, func(w *world) {
-			w.running("a", 2, 2).without(1)
+			w.running("a", 2).without(1)
 			w.gang("b", 1, 1, 2)
 		}, outcomes{"a": "PodsMissing", "b": "Released +0@n1"}},
 		"a replacement goes before an older minimum": {[]int{8}, func(w *world) {

@@ -14,13 +14,14 @@ func (w *world) waiting(name string, minimum, replicas, gpus int, priority int32
 	return w.gang(name, minimum, replicas, gpus).priority(priority).described().without()
 }
 
-// running is a gang whose pods, of 4 GPUs each, are all on n0.
-func (w *world) running(name string, minimum, replicas int) *job {
+// running is a gang whose two pods, of 4 GPUs each, are on n0.
+func (w *world) running(name string, minimum int) *job {
+	const replicas = 2
 	j := w.gang(name, minimum, replicas, 4).described()
 	for i := range replicas {
 		j.bound(i, "n0", time.Hour)
 	}
-	j.Status.PlacedReplicas = map[string]int32{"role0": int32(replicas)}
+	j.Status.PlacedReplicas = map[string]int32{"role0": replicas}
 	return j.wasWhole()
 }
 
@@ -38,21 +39,21 @@ func TestQuota(t *testing.T) {
 		}, outcomes{"a": quota, "b": admitted + "2"}},
 		"a replacement goes before priority": {[]int{16}, func(w *world) {
 			w.waiting("a", 1, 1, 4, 1)
-			w.running("b", 2, 2).without(1)
+			w.running("b", 2).without(1)
 		}, outcomes{"a": quota, "b": admitted + "2"}},
 		"so does the replacement of an extra": {[]int{16}, func(w *world) {
 			w.waiting("a", 1, 1, 4, 1)
-			w.running("b", 1, 2).without(1)
+			w.running("b", 1).without(1)
 		}, outcomes{"a": quota, "b": "Placed =2"}},
 		"a running gang keeps the quota of a pod that has no node to go to": {[]int{4, 2}, func(w *world) {
 			w.waiting("a", 1, 1, 2, 0)
-			w.running("b", 2, 2).without(1)
+			w.running("b", 2).without(1)
 			w.Nodes = append(w.Nodes, newWorld(0, 0, 4).Nodes[2])
 			w.Nodes[2].Spec.Unschedulable = true
 		}, outcomes{"a": quota, "b": "WaitingForCapacity"}},
 		"and of pods that terminate one by one": {[]int{16}, func(w *world) {
 			w.waiting("a", 1, 1, 4, 0)
-			b := w.running("b", 2, 2).without(0)
+			b := w.running("b", 2).without(0)
 			w.terminate(b.pods[1])
 		}, outcomes{"a": quota, "b": "PodsMissing"}},
 		"a gang that can never fit takes nothing": {[]int{4, 4}, func(w *world) {
@@ -82,8 +83,8 @@ func TestQuota(t *testing.T) {
 			w.waiting("a", 1, 1, 8, 1)
 		}, outcomes{"a": admitted + "1"}},
 		"another scheduler's gang needs quota, and no node": {nil, func(w *world) {
-			w.waiting("a", 1, 1, 8, 0).handedTo("kai").annotated(api.AnnotationBackendReady, "kai")
-			w.waiting("b", 1, 1, 8, 0).handedTo("kai").annotated(api.AnnotationBackendReady, "kai")
+			w.waiting("a", 1, 1, 8, 0).handedToKAI().annotated(api.AnnotationBackendReady, "kai")
+			w.waiting("b", 1, 1, 8, 0).handedToKAI().annotated(api.AnnotationBackendReady, "kai")
 		}, outcomes{"a": admitted + "1", "b": quota}},
 		"pods behind somebody else's gate stay, and count": {[]int{16}, func(w *world) {
 			pause(&w.gang("a", 2, 2, 4).described().pods[0].ObjectMeta)
@@ -118,11 +119,11 @@ func TestPodsThatNeverComeHoldNothingForLong(t *testing.T) {
 		}, outcomes{"a": "PodsMissing =2", "b": "WaitingForQuota"}, outcomes{"a": "PodsMissing =2", "b": "PodsMissing =2"}},
 		"a replacement": {func(w *world) *job {
 			defer w.gang("b", 1, 1, 4)
-			return w.running("a", 2, 2).without(1)
+			return w.running("a", 2).without(1)
 		}, outcomes{"a": "PodsMissing", "b": "WaitingForCapacity"}, outcomes{"a": "PodsMissing", "b": "Released +0@n0"}},
 		"the successor of a pod that has failed": {func(w *world) *job {
 			defer w.gang("b", 1, 1, 4)
-			a := w.running("a", 2, 2)
+			a := w.running("a", 2)
 			a.pods[1].Status.Phase = corev1.PodFailed
 			return a
 		}, outcomes{"a": "Placed", "b": "WaitingForCapacity"}, outcomes{"a": "Placed", "b": "Released +0@n0"}},
