@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/kubectl-grove/grove/plugins/cliques/api"
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
 )
 
