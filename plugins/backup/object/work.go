@@ -19,7 +19,8 @@ func IsWork(item Item) bool {
 	case id == BatchJobs, IsTraining(id):
 		return true
 	}
-	named := slices.ContainsFunc([]string{"Job", "JobSet", "Run", "Workflow"}, func(suffix string) bool { return strings.HasSuffix(item.Type.Kind, suffix) })
+	suffixes := []string{"Job", "JobSet", "Run", "Workflow", "Backup", "Restore", "Migration"}
+	named := slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(item.Type.Kind, suffix) })
 	return named && Foreign(item.Type) && item.spec()["schedule"] == nil && item.spec()["schedules"] == nil
 }
 
@@ -71,7 +72,9 @@ func SeemsFinished(item Item) bool {
 		slices.ContainsFunc(states, func(state string) bool { return slices.Contains(final, strings.ToLower(state)) })
 }
 
-func completed(item Item) bool { return holds(item, "Succeeded", "Complete", "Completed", "Finished") }
+func completed(item Item) bool {
+	return holds(item, "Succeeded", "Complete", "Completed", "Finished") || item.status()["complete"] == true
+}
 
 func hasEndTime(item Item) bool {
 	keys := []string{"completionTime", "completionTimestamp", "completedAt", "finishedAt", "finishTime", "endTime", "terminationTime"}
