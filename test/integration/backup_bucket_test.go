@@ -33,6 +33,8 @@ func (b *writeOnlyBucket) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
 		refuse(http.StatusForbidden, "AccessDenied")
 	case r.Header.Get("If-None-Match") != "" && strings.Contains(r.URL.Path, "unconditional"):
 		refuse(http.StatusNotImplemented, "NotImplemented")
+	case r.Header.Get("If-None-Match") != "" && strings.Contains(r.URL.Path, "bad-request"):
+		refuse(http.StatusBadRequest, "NotImplemented")
 	case r.Header.Get("If-None-Match") == "*" && exists:
 		refuse(http.StatusPreconditionFailed, "PreconditionFailed")
 	default:
@@ -61,6 +63,7 @@ func TestBackupToAWriteOnlyBucketInAnotherRegion(t *testing.T) {
 	w.must(want("the earlier backup", content, "earlier"))
 	w.failed(create("eu-west-1", "unconditional"), "may exist already", "--overwrite")
 	w.succeeded(create("eu-west-1", "unconditional/"))
+	w.succeeded(create("eu-west-1", "bad-request/"))
 
 	w.succeeded(create("us-east-2", "new"))
 	w.succeeded(create("us-east-2", "taken", "--overwrite", "--s3-kms-key=alias/backups"))

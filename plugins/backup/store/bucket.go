@@ -125,7 +125,8 @@ func (b *bucket) publish(ctx context.Context, staged *os.File, name string, over
 		return looked
 	}
 	err := b.put(ctx, staged, name, true)
-	if errors.Is(err, errors.ErrUnsupported) || minio.ToErrorResponse(err).StatusCode == http.StatusNotImplemented {
+	// Some servers send that code with status 400.
+	if refusal := minio.ToErrorResponse(err); errors.Is(err, errors.ErrUnsupported) || refusal.StatusCode == http.StatusNotImplemented || refusal.Code == minio.NotImplemented {
 		if !errors.Is(looked, fs.ErrNotExist) {
 			return fmt.Errorf("%s %w: this upload cannot be made conditional, and the credentials may not read; allow that, or pass --overwrite", b.address(name), errMayExist)
 		}
