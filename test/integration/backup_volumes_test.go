@@ -136,6 +136,28 @@ func TestBackupWhenADiskIsGone(t *testing.T) {
 	w.backupSays(1, []string{"restore", file, "-y", "--wait", "--timeout=1s", "-o", "json"}, `"notReady": "none of its pods is ready"`, "no volume has been provisioned")
 }
 
+func TestBackupOfATenantWhoMayNotReadVolumes(t *testing.T) {
+	w := withAgent(t)
+	w.backupDisks("Retain", "db")
+	w.succeeded(w.kubectl("", "create", "rolebinding", "admin", "--clusterrole=admin", "--serviceaccount="+w.ns+":default"))
+	tenant, err := w.KubeconfigOf(t.Context(), w.ns, "default")
+	w.must(err)
+	file := filepath.Join(t.TempDir(), "b.tar.gz")
+	w.eventually("the binding counts", func() error {
+		return want("exit", w.backupIn(tenant, nil, "", "create", file, "-n", w.ns, "--kinds=pvc", "--overwrite").code, 0)
+	})
+	w.succeeded(w.kubectl("", "delete", "pvc/db"))
+	w.eventually("the volume is released", func() error { return want("phase", w.backupField("pv/"+w.ns+"-db", ".status.phase"), "Released") })
+
+	// The second time, the claim exists as the backup has it.
+	for range 2 {
+		w.failed(w.backupIn(tenant, nil, "", "restore", file, "-y", "--timeout=1s"), "persistentvolumeclaims/db is not ready", "an administrator")
+	}
+	w.backupSays(0, []string{"restore", file, "-y"}, "persistentvolumes/"+w.ns+"-db updated")
+	w.backupHasDisks(w.ns, "db")
+	w.succeeded(w.backupIn(tenant, nil, "", "restore", file, "-y"))
+}
+
 // The file was written by the first release, which did not save the volume of claim "scratch", since its policy was Delete.
 func backupOfTheFirstRelease(w *world) {
 	file := filepath.Join("testdata", "backup-first-release.tar.gz")

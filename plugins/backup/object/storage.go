@@ -130,9 +130,6 @@ func SetBacking(holder Item, name string) {
 	}
 }
 
-// Assigned reports whether the cluster picked a claim's volume, and not its user.
-func Assigned(claim Item) bool { return claim.annotations()[annotationBoundByController] != nil }
-
 // Phase is that of a claim, a volume or a pod.
 func Phase(item Item) string { return text(item.status(), "phase") }
 

@@ -19,8 +19,6 @@ type situation struct {
 	// holderUID is empty unless it exists.
 	holderUID types.UID
 	class     string
-	// assigned says that the cluster picked the volume, and not the claim's user.
-	assigned bool
 
 	// name is that of the volume or content that it had. Saved is nil if the backup lacks that.
 	name  string
@@ -55,7 +53,7 @@ type verdict struct {
 	remedy remedy
 	// target is what the holder asks for. Only its name is set unless the cluster has it.
 	target object.Backing
-	// why explains await, unavailable and lost.
+	// why explains await, unavailable and lost, and with ask why the target was not reserved.
 	why string
 }
 
@@ -138,12 +136,11 @@ func (s situation) whenAbsent() verdict {
 		sum := sha256.Sum256([]byte(s.holder.String()))
 		v.target.Name = fmt.Sprintf("%.240s-%x", s.name, sum[:4])
 	}
-	switch deletedHere := s.sameCluster && !taken; {
-	case s.saved == nil && deletedHere && s.assigned:
-		v.remedy, v.why = lost, s.name+" has been deleted, and the backup does not hold it"
+	switch {
 	case s.saved == nil:
-		v.remedy, v.why = unavailable, s.name+" cannot be had from the cluster, and is not being restored"
-	case !s.saved.Retained && deletedHere && !s.insist:
+		// Its policy is unknown, so its disk may have outlived it.
+		v.remedy, v.why = unavailable, s.name+" is not in the cluster, and is not being restored"
+	case !s.saved.Retained && s.sameCluster && !taken && !s.insist:
 		v.remedy, v.why = lost, s.name+" has been deleted, and by its policy so has its data"
 	case slices.ContainsFunc(s.live, func(b object.Backing) bool { return b.Name == v.target.Name }):
 		v.remedy, v.why, v.target.Name = unavailable, v.target.Name+" points to other storage", v.target.Name+"-unavailable"

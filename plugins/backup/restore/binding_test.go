@@ -40,8 +40,8 @@ func TestDecide(t *testing.T) {
 		"deleted here, and named":      {situation{saved: saved, sameCluster: true, insist: true}, register, "v"},
 		"deleted here, but retained":   {situation{saved: &b{Name: "v", Retained: true}, sameCluster: true}, register, "v"},
 		"lost, beside a free volume":   {situation{saved: saved, sameCluster: true, live: []b{{Name: "u", Storage: "other"}}}, unavailable, "v"},
-		"in no backup, and elsewhere":  {situation{assigned: true}, unavailable, "v"},
-		"in no backup, and deleted":    {situation{assigned: true, sameCluster: true}, lost, "v"},
+		"in no backup, and elsewhere":  {situation{}, unavailable, "v"},
+		"in no backup, and deleted":    {situation{sameCluster: true}, unavailable, "v"},
 		"in no backup, and registered": {situation{live: []b{{Name: "v"}}}, reserve, "v"},
 		"a copy":                       {situation{holder: copied, saved: saved, live: []b{{Name: "v", Storage: "disk", Holder: claim, HolderUID: "u"}}}, lost, "v"},
 		"a renamed namespace": {

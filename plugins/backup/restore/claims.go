@@ -1,14 +1,21 @@
 package restore
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kubectl-grove/grove/plugins/backup/cluster"
 	"github.com/kubectl-grove/grove/plugins/backup/object"
 )
+
+// bindsWithin outlasts the 15 s in which the cluster's volume controller looks at every claim again.
+const bindsWithin = 20 * time.Second
 
 // errLeftOut makes a step Skipped, with the reason that it already has.
 var errLeftOut = errors.New("left out")
@@ -40,13 +47,43 @@ func (t task) attach(body object.Item) error {
 // notePending says of a claim that it has not got its data back, if that is known already.
 func (t task) notePending() {
 	if b := t.binding; b != nil && t.Resource == object.Claims && b.remedy == unavailable {
-		why := fmt.Sprintf("it asks for volume %s, and stays Pending: %s", b.target.Name, b.why)
 		if object.Phase(t.saved) == string(corev1.ClaimBound) {
-			t.NotReady = fmt.Sprintf("%s; provide that volume, or restore again with --empty-claims=%s", why, t.Name)
+			t.NotReady = b.whyPending()
 		} else {
-			t.Notes = append(t.Notes, why)
+			t.Notes = append(t.Notes, b.whyPending())
 		}
 	}
+}
+
+func (b *binding) whyPending() string {
+	return fmt.Sprintf("it asks for volume %s, and stays Pending: %s; provide that volume, or restore again with --empty-claims=%s", b.target.Name, b.why, b.holder.Name)
+}
+
+// confirmClaims waits for the claims whose volumes the restore could not reserve, and marks those that stay Pending.
+func (r *run) confirmClaims(ctx context.Context) error {
+	deadline := time.Now().Add(min(bindsWithin, cmp.Or(r.Patience, bindsWithin)))
+	for _, s := range r.steps {
+		b := s.binding
+		if b == nil || b.holder != s || !b.unconfirmed || s.Action == Failed {
+			continue
+		}
+		s.Notes = slices.DeleteFunc(s.Notes, func(note string) bool { return note == b.why })
+		for !r.isBound(ctx, s) {
+			if time.Now().After(deadline) {
+				b.remedy, s.NotReady = unavailable, b.whyPending()
+				break
+			}
+			if err := cluster.Pause(ctx, 2*soonestRetry); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (r *run) isBound(ctx context.Context, s *step) bool {
+	claim, err := r.client.Get(ctx, s.entry.Type, s.Namespace, s.Name)
+	return err == nil && object.Phase(claim) == string(corev1.ClaimBound)
 }
 
 // checkClaims holds back what would make a claim of its own in place of the backup's, or start without its data.

@@ -93,7 +93,10 @@ func (p *Plan) Run(ctx context.Context, client *cluster.Client, progress Progres
 	if err := r.persevere(ctx, steps, r.restore); err != nil {
 		return err
 	}
-	return r.release(ctx)
+	if err := r.release(ctx); err != nil || r.DryRun {
+		return err
+	}
+	return r.confirmClaims(ctx)
 }
 
 // persevere goes over the steps, and again over those that may yet work, until none is left or patience runs out.

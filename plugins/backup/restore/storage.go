@@ -31,6 +31,8 @@ type binding struct {
 	verdict
 	// elsewhere says that the holder exists, and has other storage.
 	elsewhere bool
+	// unconfirmed says that the claim was bound, and that only the cluster can tell whether it gets its volume again.
+	unconfirmed bool
 }
 
 // lacksData reports whether a claim is, or will be, without what its volume held.
@@ -178,7 +180,7 @@ func (r *run) judge(ctx context.Context, b *binding) error {
 		return err
 	}
 	s := situation{
-		holder: t.Ref, original: t.entry.Ref, class: object.ClassOf(t.wanted), assigned: object.Assigned(t.saved),
+		holder: t.Ref, original: t.entry.Ref, class: object.ClassOf(t.wanted),
 		name: b.name, inBackup: r.inBackup, sameCluster: r.sameCluster, insist: b.insist,
 	}
 	if live.Unstructured != nil {
@@ -197,18 +199,19 @@ func (r *run) judge(ctx context.Context, b *binding) error {
 	case kube.Denied(err) && t.Resource == object.Snapshots:
 		b.remedy, b.why = unavailable, "you may not read VolumeSnapshotContents"
 	case kube.Denied(err):
-		b.why = fmt.Sprintf("you may not read volumes, so it asks for %s, and stays Pending unless that is free; if it is gone, restore again with --empty-claims=%s", b.name, t.Name)
+		b.why = "you may not read volumes, so it takes an administrator's restore to reserve " + b.name
 	case err != nil:
 		return fmt.Errorf("list %s: %w", b.backing.Resource, err)
 	default:
 		b.verdict = s.decide()
 	}
 	if b.excluded && b.remedy != ask && !b.emptied {
-		b.remedy, b.why = ask, fmt.Sprintf("volumes are excluded, so it asks for %s, and stays Pending unless that is free", b.target.Name)
+		b.remedy, b.why = ask, fmt.Sprintf("volumes are excluded, so %s is not reserved for it", b.target.Name)
 	}
 	if live.Unstructured != nil {
 		b.allowFor(object.BackingOf(live))
 	}
+	b.unconfirmed = b.remedy == ask && b.why != "" && !b.elsewhere && object.Phase(t.saved) == string(corev1.ClaimBound)
 	return nil
 }
 
