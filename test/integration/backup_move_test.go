@@ -29,6 +29,7 @@ func TestBackupInASecondCluster(t *testing.T) {
 	second, err := startCluster(t.Context())
 	from.must(err)
 	t.Cleanup(func() { from.must(second.Stop()) })
+	runInWorlds(t, second, []worldCase{{"a restore waits in a cluster without Grove", backupWaitWithoutGrove}})
 	to := &world{T: t, cluster: second, ns: from.ns, agent: true}
 	to.grove("install", "--image", agentImage)
 	agent, err := second.startAgent()
@@ -59,6 +60,13 @@ func TestBackupInASecondCluster(t *testing.T) {
 		{"custom resources bring their CRD, and wait for a webhook", backupCustomResources},
 		{"an unavailable API group makes a backup incomplete", backupUnavailableGroup},
 	})
+}
+
+func backupWaitWithoutGrove(w *world) {
+	w.backupApply(backupClaim("unserved", ""))
+	file := w.backupSaved("--kinds=pvc,sa")
+	w.backupSays(0, []string{"restore", file, "-y", "--wait", "--kinds=sa"}, "is ready")
+	w.backupSays(1, []string{"restore", file, "-y", "--wait", "--timeout=1s"}, "1 object not ready after 1s")
 }
 
 func backupMove(from, to *world) {

@@ -53,6 +53,16 @@ func TestBackupOfAnEmptiedNamespaceReplacesNoGoodOne(t *testing.T) {
 	w.backupSays(0, []string{"prune", dir, "--keep=1", "--force", "--yes"}, good+" deleted")
 }
 
+func TestBackupOfSeveralNamespacesIsNotPickedForAnEmptiedOne(t *testing.T) {
+	w := withAgent(t)
+	w.backupConfigMaps(1)
+	emptied, dir := newWorld(t, suite.cluster), t.TempDir()
+	file, _, _ := strings.Cut(w.succeeded(w.backup("create", dir, "--namespaces", w.ns+","+emptied.ns)).stdout, " saved")
+	w.backupSays(1, []string{"restore", dir, "-y", "-n", emptied.ns}, "after the loss", "holds nothing in namespace "+emptied.ns)
+	w.backupSays(0, []string{"restore", dir, "-y", "-n", w.ns})
+	w.backupSays(0, []string{"restore", file, "-y", "-n", emptied.ns})
+}
+
 func TestBackupLeavesNoDraftBehind(t *testing.T) {
 	w := withAgent(t)
 	w.backupConfigMaps(1)

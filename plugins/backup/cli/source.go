@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"runtime/debug"
+	"slices"
 	"sync"
 
 	"github.com/spf13/cobra"
@@ -13,6 +14,7 @@ import (
 	root "github.com/kubectl-grove/grove/internal/cli"
 	"github.com/kubectl-grove/grove/internal/view"
 	"github.com/kubectl-grove/grove/plugins/backup/archive"
+	"github.com/kubectl-grove/grove/plugins/backup/object"
 	"github.com/kubectl-grove/grove/plugins/backup/store"
 )
 
@@ -26,6 +28,8 @@ type source struct {
 	// onlyLooks lets a folder stand for a backup that is empty or has shrunk, with a warning.
 	onlyLooks bool
 	salvage   bool
+	// chosenFrom is the folder whose newest backup was taken, or nil.
+	chosenFrom *store.Folder
 }
 
 // newSource takes a seriesUsage from the commands that load no objects, and so have nothing to salvage.
@@ -78,7 +82,7 @@ func (s *source) find(ctx context.Context, address string, keys archive.Keys) (*
 	}
 	if doubt := folder.Doubt(latest.Backup); doubt != "" {
 		if !s.onlyLooks {
-			return nil, "", fmt.Errorf("the newest backup may have been made after the loss: %s; name the one that you want, from %s", doubt, folder.Command("list", ""))
+			return nil, "", madeTooLate(folder, doubt)
 		}
 		s.host.Warn(doubt)
 	}
@@ -86,7 +90,25 @@ func (s *source) find(ctx context.Context, address string, keys archive.Keys) (*
 	if newer := latest.PassedOver; len(newer) > 0 {
 		s.host.Warn(fmt.Sprintf("passed over %s, such as %s (%s); see %s", view.Plural(len(newer), "newer backup"), newer[0].Name, newer[0].State, folder.Command("list", "")))
 	}
+	s.chosenFrom = folder
 	return folder, latest.Name, nil
+}
+
+func madeTooLate(folder *store.Folder, doubt string) error {
+	return fmt.Errorf("the newest backup may have been made after the loss: %s; name the one that you want, from %s", doubt, folder.Command("list", ""))
+}
+
+// checkNamespaces refuses a folder's newest backup if a namespace that the user named is empty in it. Its size would not show that.
+func (s *source) checkNamespaces(contents *archive.Contents, names []string) error {
+	for _, name := range names {
+		own := func(entry *archive.Entry) bool {
+			return entry.Namespace == name && (entry.Resource != object.ServiceAccounts || entry.Name != "default")
+		}
+		if s.chosenFrom != nil && !object.IsGlob(name) && !slices.ContainsFunc(contents.Entries, own) {
+			return madeTooLate(s.chosenFrom, "it holds nothing in namespace "+name)
+		}
+	}
+	return nil
 }
 
 // verify reads a backup to its end, and returns its full address.
