@@ -117,7 +117,7 @@ func write(ctx context.Context, p *director.Pass, r *request, backup *api.OpenSt
 	switch {
 	// A cluster may have a lower limit, and passes etcd's refusal on as an internal error.
 	case len(data) > maxSize || apierrors.IsRequestEntityTooLargeError(err) || (err != nil && strings.Contains(err.Error(), "request is too large")):
-		return failed(r, "TooLarge", "the deployment takes %d KiB, which is more than the cluster stores in one object; save it to a file instead: kubectl grove backup create FILE -n %s",
+		return failed(r, "TooLarge", "the deployment takes %d KiB, which is more than the cluster stores in one object; save it to a file instead: kubectl grove backup create FILE -n %s --passphrase",
 			len(data)>>10, r.Namespace), nil
 	case kube.Rejected(err) && !kube.Denied(err) && !apierrors.IsAlreadyExists(err):
 		return failed(r, "Refused", "%v", err), nil
