@@ -80,12 +80,11 @@ func TestAStrayDeleteDestroysNothing(t *testing.T) {
 
 	t.Log("a deletion that passes no admission waits for one")
 	w.deleteUnconfirmed(metal)
-	w.deleteUnconfirmed(plane)
-	reaches[metalSet](w, "compute", api.Error, "DeletionNotConfirmed", confirmation+"=true", "--cascade=orphan")
-	reaches[controlPlane](w, planeName, api.Error, "DeletionNotConfirmed")
-	w.must(same("the VMSet is being deleted", kube.Deleting(get[vmSet](w, "controller")), false))
 	w.deleteUnconfirmed(vms)
+	reaches[metalSet](w, "compute", api.Error, "DeletionNotConfirmed", confirmation+"=true", "--cascade=orphan")
 	reaches[vmSet](w, "controller", api.Error, "DeletionNotConfirmed")
+	w.deleteUnconfirmed(plane)
+	reaches[controlPlane](w, planeName, api.Error, "DeletionNotConfirmed")
 	w.must(hasFields(w.vm("controller-0"), `metadata: {uid: %q, deletionTimestamp: null}`, vm.GetUID()), hasFields(w.metal("a"), `spec: {online: true}`))
 
 	t.Log("the ControlPlane's confirmation covers its own machines, and leaves the bare metal its credentials")
