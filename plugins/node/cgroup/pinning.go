@@ -4,8 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
-	"slices"
+	"iter"
 	"strings"
 	"syscall"
 
@@ -26,11 +25,6 @@ type Pinning struct {
 	// Shared is the CPUs that are left to the other pods, or empty if that is not known.
 	// It also lacks those of a pod that is admitted and has no container yet, as while its image is pulled.
 	Shared cpuset.CPUSet
-}
-
-// Equal reports whether nothing has changed.
-func (p Pinning) Equal(other Pinning) bool {
-	return p.Shared.Equals(other.Shared) && maps.EqualFunc(p.CPUs, other.CPUs, cpuset.CPUSet.Equals) && maps.EqualFunc(p.Memory, other.Memory, cpuset.CPUSet.Equals)
 }
 
 // Pinning reads the CPUs, the memory or both, whichever the kubelet pins.
@@ -80,33 +74,51 @@ func (r *cpusetReader) exclusive(pod *corev1.Pod) cpuset.CPUSet {
 	if whole := pod.Spec.Resources; whole != nil {
 		all = own(whole.Requests, func() cpuset.CPUSet { return r.read(r.layout.PodDir(pod) + "/cpuset.cpus") })
 	}
-	containers := slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers)
-	for _, status := range statusesOf(pod) {
-		// The spec may ask for a resize that the kubelet has not granted.
-		requests := status.AllocatedResources
-		if i := slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == status.Name }); requests == nil && i >= 0 {
-			requests = containers[i].Resources.Requests
-		}
-		all = all.Union(own(requests, func() cpuset.CPUSet { return r.container(pod, status.ContainerID, "cpuset.cpus") }))
+	for status := range started(pod) {
+		all = all.Union(own(granted(pod, status), func() cpuset.CPUSet { return r.container(pod, status.ContainerID, "cpuset.cpus") }))
 	}
 	return all
 }
 
+// granted prefers the status, since the spec may ask for a resize that the kubelet has refused.
+func granted(pod *corev1.Pod, status *corev1.ContainerStatus) corev1.ResourceList {
+	for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
+		for i := range containers {
+			if status.AllocatedResources == nil && containers[i].Name == status.Name {
+				return containers[i].Resources.Requests
+			}
+		}
+	}
+	return status.AllocatedResources
+}
+
 func (r *cpusetReader) union(pod *corev1.Pod, file string) (all cpuset.CPUSet) {
-	for _, status := range statusesOf(pod) {
+	for status := range started(pod) {
 		all = all.Union(r.container(pod, status.ContainerID, file))
 	}
 	return all
 }
 
-// statusesOf leaves out the containers that have never been made.
-func statusesOf(pod *corev1.Pod) []corev1.ContainerStatus {
-	return slices.DeleteFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses), func(s corev1.ContainerStatus) bool { return s.ContainerID == "" })
+// started leaves out the containers that have never been made.
+func started(pod *corev1.Pod) iter.Seq[*corev1.ContainerStatus] {
+	return func(yield func(*corev1.ContainerStatus) bool) {
+		for _, statuses := range [][]corev1.ContainerStatus{pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses} {
+			for i := range statuses {
+				if statuses[i].ContainerID != "" && !yield(&statuses[i]) {
+					return
+				}
+			}
+		}
+	}
 }
 
 func (r *cpusetReader) container(pod *corev1.Pod, id, file string) cpuset.CPUSet {
 	podDir := r.layout.PodDir(pod)
-	return r.read(podDir + "/" + r.layout.containerDir(id, children(r.cpuset, podDir)) + "/" + file)
+	var siblings []string
+	if r.layout.Driver == Cgroupfs { // only there do they decide the name
+		siblings = children(r.cpuset, podDir)
+	}
+	return r.read(podDir + "/" + r.layout.containerDir(id, siblings) + "/" + file)
 }
 
 // read gives nothing for a container that has just ended.

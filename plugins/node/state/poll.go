@@ -36,8 +36,8 @@ type poller struct {
 	config  kubelet.Config
 	// settingsRead is zero unless the last attempt worked.
 	settingsRead time.Time
-	// built is what the topology was last worked out from, or zero if the pods or settings may have changed since.
-	built numa.Inputs
+	// built is the Node that the topology was last worked out for, or nil if the pods or settings may have changed since.
+	built *corev1.Node
 }
 
 func (i *Informer) poll(ctx context.Context) {
@@ -79,7 +79,7 @@ func (p *poller) round(ctx context.Context, list bool) {
 	}
 	faults.Record(ctx, "find the node", nil)
 	if list {
-		p.built = numa.Inputs{}
+		p.built = nil
 		if now := p.options.Clock.Now(); now.Sub(p.settingsRead) >= settingsEvery {
 			p.readSettings(ctx, node, now)
 		}
@@ -141,6 +141,9 @@ func (p *poller) listPods(ctx context.Context, node *corev1.Node) error {
 
 // buildTopology keeps the last topology if it fails.
 func (p *poller) buildTopology(node *corev1.Node) (err error) {
+	if node == p.built {
+		return nil
+	}
 	in := numa.Inputs{Node: node, Machine: p.machine, Kubelet: p.config}
 	for _, pod := range p.pods {
 		in.Pods = append(in.Pods, pod.Pod)
@@ -148,12 +151,9 @@ func (p *poller) buildTopology(node *corev1.Node) (err error) {
 	if in.Pinning, err = p.options.Cgroups.Pinning(p.layout, in.Pods, p.config.Static(), p.config.StaticMemory()); err != nil {
 		return err
 	}
-	if node == p.built.Node && in.Pinning.Equal(p.built.Pinning) {
-		return nil
-	}
 	built, err := numa.Build(in)
 	if err == nil {
-		p.built = in
+		p.built = node
 		p.setTopology(built)
 	}
 	return err
