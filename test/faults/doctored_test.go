@@ -121,8 +121,10 @@ func TestInvariantsOverDoctoredHistories(t *testing.T) {
 			f.wait(late)
 		}, "has been partial"},
 		"a whole gang that loses a pod": {func(f *forgery) {
+			gang := gangOf("a", "b")
+			gang.Status.WholeSince = &metav1.Time{}
 			partial(f)
-			f.put(podOf("b", "n", "n"), podOf("b", "n", "n", terminating))
+			f.put(podOf("b", "n", "n"), gang, podOf("b", "n", "n", terminating))
 			f.wait(late)
 		}, ""},
 		"a whole gang that loses all, and comes back partial": {func(f *forgery) {
@@ -203,7 +205,7 @@ func TestGoalOverDoctoredClusters(t *testing.T) {
 			Conditions: []metav1.Condition{{Type: cliquesapi.ConditionAvailable, Status: metav1.ConditionTrue}},
 		}},
 		gang, podOf("a", "n", "n", of("s"), readyPod), podOf("b", "m", "m", of("s"), readyPod), nodeIn("n", "1"), nodeIn("m", "1"),
-		jobOf(trainingapi.Succeeded, 0, ""), ipSetOf("x", "192.0.2.1/24"),
+		jobOf(trainingapi.Succeeded, 0, ""), ipSetOf("x", "192.0.2.1/24"), waitingGang("misfit", gangapi.ReasonNeverFits, "m"),
 	}
 	tests := map[string]struct {
 		change client.Object
@@ -220,9 +222,11 @@ func TestGoalOverDoctoredClusters(t *testing.T) {
 		"a finished job keeps a slot":   {podOf("c", "n", "n"), "c is left over"},
 		"a deleted job has left a pod":  {podOf("c", "n", "n", of("gone"), failedPod), "c is left over"},
 		"a finished job keeps its gang": {gangOf(), "g is left over"},
+		"the misfit has another reason": {waitingGang("misfit", gangapi.ReasonPodsMissing, "m"), "does not say that it never fits"},
+		"the misfit has a pod":          {podOf("m", "", "", of("misfit")), "m is left over"},
 		"a host has no address":         {&openstackapi.OpenStackIPSet{ObjectMeta: metaOf("x")}, "IPSet x"},
 	}
-	wanted := goal{map[string]*service{"s": {2, image(0)}}, map[string]trainingapi.ConditionType{"j": trainingapi.Succeeded}, map[string]int{"x": 1}}
+	wanted := goal{map[string]*service{"s": {2, image(0)}}, map[string]trainingapi.ConditionType{"j": trainingapi.Succeeded}, map[string]int{"x": 1}, "misfit"}
 	for name, tc := range tests {
 		t.Run(name, func(t *testing.T) {
 			f := &forgery{history: newHistory()}

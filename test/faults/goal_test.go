@@ -25,6 +25,8 @@ type goal struct {
 	verdicts map[string]trainingapi.ConditionType
 	// hosts has the size of each IPSet.
 	hosts map[string]int
+	// misfit names a job that can never start, or is empty.
+	misfit string
 }
 
 type service struct {
@@ -56,10 +58,16 @@ func (g goal) reached(now objects) error {
 		}
 	}
 	for _, gang := range all[*gangapi.PodGang](now) {
+		if gang.Name == g.misfit {
+			continue
+		}
 		if g.services[kube.JobOf(gang)] == nil || gang.Status.Phase != gangapi.PhaseRunning {
 			errs = append(errs, fmt.Errorf("gang %s is left over, or does not run: %s", gang.Name, describe(gang)))
 		}
 		errs = append(errs, packed(now, gang))
+	}
+	if gang := named[*gangapi.PodGang](now, g.misfit); g.misfit != "" && (gang == nil || reasonOf(gang) != gangapi.ReasonNeverFits) {
+		errs = append(errs, fmt.Errorf("gang %s does not say that it never fits", g.misfit))
 	}
 	return errors.Join(errs...)
 }

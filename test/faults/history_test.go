@@ -189,6 +189,9 @@ func describe(obj client.Object) string {
 		return fmt.Sprintf("%s %s host=%s promised=%s node=%s refused=%t", state, obj.Status.Phase, obj.Spec.Hostname, promisedNode(obj), obj.Spec.NodeName, kube.PodUnschedulable(obj) != nil)
 	case *corev1.Node:
 		return fmt.Sprintf("%s taints=%d", state, len(obj.Spec.Taints))
+	case *corev1.ResourceQuota:
+		used, hard := obj.Status.Used[gpuQuota], obj.Spec.Hard[gpuQuota]
+		return fmt.Sprintf("%s %s of %s GPUs", state, &used, &hard)
 	case *gangapi.PodGang:
 		state = fmt.Sprintf("%s %s whole=%t rollbacks=%d", state, obj.Status.Phase, obj.Status.WholeSince != nil, obj.Status.Rollbacks)
 		if c := obj.Status.Waiting(); c != nil {

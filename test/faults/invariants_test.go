@@ -30,7 +30,10 @@ const bound = admission.BindTimeout + time.Minute
 type invariant func(moment) error
 
 func invariants() []invariant {
-	return []invariant{noPartialGang(), noLeakedPromise(), noRoomPromisedTwice(), noDuplicatePod, noDuplicateAddress, noSecondRun, noInventedFailure()}
+	return []invariant{
+		noPartialGang(), noLeakedPromise(), noRoomPromisedTwice(), noDuplicatePod, noDuplicateAddress, noSecondRun, noInventedFailure(),
+		noReplacementPassed(), comesToRest(),
+	}
 }
 
 func promisedNode(pod *corev1.Pod) string { return pod.Annotations[gangapi.AnnotationPromisedNode] }

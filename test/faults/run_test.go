@@ -45,6 +45,8 @@ type run struct {
 	goal  goal
 	jobs  []client.Object
 	names int
+	// limited says that the namespace has its quota.
+	limited bool
 
 	mu      sync.Mutex
 	repairs []func()
@@ -115,9 +117,13 @@ func (r *run) play() {
 		r.storm(order[0], order[1])
 		// The obstacles stay for now, so that a gang that has met one can only be rolled back.
 		r.await("every gang that was released is whole or rolled back", undecided)
+		r.await("the queue is at rest", atRest)
 		r.repair()
 	}
 	r.await("every job has converged", r.goal.reached)
+	if r.hasQuota() {
+		r.queueBehindQuota()
+	}
 	r.fillCluster()
 	r.await("a job has had all the room that is left", r.goal.reached)
 	if *long || *seeds > 1 {

@@ -32,7 +32,7 @@ func (r *run) storm(first, second string) {
 	for _, mishap := range ambushes {
 		r.atRelease(r.random.IntN(3), mishap)
 	}
-	steps := shuffled(r.random, append(r.chores(), r.restartAPIServer, r.atRandomNode(r.cordon), r.atRandomNode(r.replaceNode), r.losePod))
+	steps := shuffled(r.random, append(slices.Concat(r.chores(), r.quotaChores()), r.restartAPIServer, r.atRandomNode(r.cordon), r.atRandomNode(r.replaceNode), r.losePod))
 	for i, half := range [][]func(){steps[:len(steps)/2], steps[len(steps)/2:]} {
 		binary := []string{first, second}[i]
 		if binary == plugin || *long {
@@ -45,6 +45,7 @@ func (r *run) storm(first, second string) {
 			r.letWrite(r.random.Int64N(30))
 			step()
 		}
+		r.relaxQuota()
 		r.awaitAmbushes()
 		r.killSoon(second)
 		r.awaitAmbushes()

@@ -74,6 +74,9 @@ func (r *run) moveIn() {
 	if *long {
 		r.moveInFleet()
 	}
+	if r.hasQuota() {
+		r.submitMisfit()
+	}
 
 	config := &openstackapi.OpenStackNetConfig{}
 	r.read("../../examples/openstack/networks.yaml", config)
@@ -243,18 +246,19 @@ func (r *run) passOnAddress() {
 	r.resizeRole(from, hosts)
 }
 
-// fillCluster submits a job that starts only if no room at all is kept for anything else.
-func (r *run) fillCluster() {
-	free := slots
-	for _, s := range []*service{r.goal.services["llm"], r.goal.services["packed"]} {
-		free -= s.pods
-	}
-	job := r.pyTorch(int32(free - 1))
+// fillCluster submits a job that starts only if no node and no quota at all is kept for anything else.
+func (r *run) fillCluster() { r.submit(r.briefJob(slots - r.serviceSlots())) }
+
+func (r *run) serviceSlots() int { return r.goal.services["llm"].pods + r.goal.services["packed"].pods }
+
+// briefJob fits wherever so many slots are free, and succeeds at once.
+func (r *run) briefJob(pods int) *trainingapi.PyTorchJob {
+	job := r.pyTorch(int32(pods - 1))
 	job.Annotations, r.goal.verdicts[job.Name] = nil, trainingapi.Succeeded
 	for _, spec := range job.Spec.PyTorchReplicaSpecs {
 		spec.Template.Annotations[annotationWork], spec.Template.Annotations[annotationEnd] = "100ms", ""
 	}
-	r.submit(job)
+	return job
 }
 
 // moveOut leaves the cluster to the next run.
