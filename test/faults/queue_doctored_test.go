@@ -11,7 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubectl-grove/grove/internal/podspec"
-	cliquesapi "github.com/kubectl-grove/grove/plugins/cliques/api"
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
 	trainingapi "github.com/kubectl-grove/grove/plugins/training/api"
 )
@@ -31,7 +30,7 @@ func waitingGang(name string, reason gangapi.Reason, pods ...string) *gangapi.Po
 func TestQueueInvariantsOverDoctoredHistories(t *testing.T) {
 	const (
 		late                  = bound + time.Second
-		forQuota, forCapacity = cliquesapi.ReasonWaitingForQuota, gangapi.ReasonWaitingForCapacity
+		forQuota, forCapacity = gangapi.ReasonWaitingForQuota, gangapi.ReasonWaitingForCapacity
 	)
 	// running has two pods on nodes, of which it then loses one while the gang "new" waits.
 	running := func(f *forgery, quota int64) {
@@ -60,8 +59,8 @@ func TestQueueInvariantsOverDoctoredHistories(t *testing.T) {
 		"a gang that says PodsMissing":   {func(f *forgery) { f.put(waitingGang("g", gangapi.ReasonPodsMissing, "a")) }, late, "and not why"},
 		"a wait for quota that is short": {func(f *forgery) { f.put(quotaOf(1), podOf("x", "n", "n"), waitingGang("g", forQuota, "a")) }, late, ""},
 		"a wait for quota that is free":  {func(f *forgery) { f.put(quotaOf(2), podOf("x", "n", "n"), waitingGang("g", forQuota, "a")) }, late, "though the quota has"},
-		"a gang above the quota":         {func(f *forgery) { f.put(quotaOf(1), waitingGang("g", cliquesapi.ReasonOverQuota, "a", "b")) }, late, ""},
-		"a gang said to be above it":     {func(f *forgery) { f.put(quotaOf(2), waitingGang("g", cliquesapi.ReasonOverQuota, "a", "b")) }, late, "though the quota has"},
+		"a gang above the quota":         {func(f *forgery) { f.put(quotaOf(1), waitingGang("g", gangapi.ReasonOverQuota, "a", "b")) }, late, ""},
+		"a gang said to be above it":     {func(f *forgery) { f.put(quotaOf(2), waitingGang("g", gangapi.ReasonOverQuota, "a", "b")) }, late, "though the quota has"},
 		"a job with its gang's reason":   {func(f *forgery) { toldAs(f, forCapacity) }, late, ""},
 		"a job with another reason":      {func(f *forgery) { toldAs(f, forQuota) }, late, "and its job says"},
 

@@ -15,7 +15,6 @@ import (
 
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/podspec"
-	cliquesapi "github.com/kubectl-grove/grove/plugins/cliques/api"
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
 	trainingapi "github.com/kubectl-grove/grove/plugins/training/api"
 )
@@ -104,11 +103,11 @@ func toldTruly(now objects, gang *gangapi.PodGang) error {
 	switch {
 	case reason == gangapi.ReasonPodsMissing:
 		return fmt.Errorf("gang %s says that pods are missing, and not why", gang.Name)
-	case reason == cliquesapi.ReasonOverQuota && (!limited || needed+gpusOf(now.members(gang.Spec.PodGroups...)) <= hard),
-		reason == cliquesapi.ReasonWaitingForQuota && (!limited || needed > 0 && needed <= left-now.owed(gang)):
+	case reason == gangapi.ReasonOverQuota && (!limited || needed+gpusOf(now.members(gang.Spec.PodGroups...)) <= hard),
+		reason == gangapi.ReasonWaitingForQuota && (!limited || needed > 0 && needed <= left-now.owed(gang)):
 		return fmt.Errorf("gang %s says %s, though the quota has the %d GPUs that it lacks", gang.Name, reason, needed)
 	}
-	lasting := []gangapi.Reason{cliquesapi.ReasonWaitingForQuota, cliquesapi.ReasonOverQuota, gangapi.ReasonWaitingForCapacity, gangapi.ReasonNeverFits}
+	lasting := []gangapi.Reason{gangapi.ReasonWaitingForQuota, gangapi.ReasonOverQuota, gangapi.ReasonWaitingForCapacity, gangapi.ReasonNeverFits}
 	if job != nil {
 		told := gangapi.Reason(ptr.Deref(job.State().Conditions.Find(trainingapi.Waiting), trainingapi.Condition{}).Reason)
 		if told != reason && (slices.Contains(lasting, told) || slices.Contains(lasting, reason)) {

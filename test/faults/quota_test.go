@@ -14,7 +14,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubectl-grove/grove/internal/kube"
-	cliquesapi "github.com/kubectl-grove/grove/plugins/cliques/api"
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
 	trainingapi "github.com/kubectl-grove/grove/plugins/training/api"
 )
@@ -73,7 +72,7 @@ func (r *run) queueBehindQuota() {
 	job := r.briefJob(2)
 	r.submit(job)
 	waits := func(now objects) error {
-		if gang := named[*gangapi.PodGang](now, job.Name); gang == nil || reasonOf(gang) != cliquesapi.ReasonWaitingForQuota {
+		if gang := named[*gangapi.PodGang](now, job.Name); gang == nil || reasonOf(gang) != gangapi.ReasonWaitingForQuota {
 			return errors.New("its gang does not say so")
 		}
 		return atRest(now)

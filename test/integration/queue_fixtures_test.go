@@ -182,7 +182,7 @@ func (w *world) allAgree(agent *harness.Process, waiting map[client.Object]ganga
 	}
 	for job, reason := range waiting {
 		cause := view.Cause(reason)
-		if reason == api.ReasonOverQuota {
+		if reason == gangapi.ReasonOverQuota {
 			cause = view.NeverFits
 		}
 		var explained view.Job

@@ -15,7 +15,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/kubectl-grove/grove/internal/kube"
-	"github.com/kubectl-grove/grove/plugins/cliques/api"
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
 )
 
@@ -72,7 +71,7 @@ func TestWhatAdmissionAddsCausesNoLoopUnderQuota(t *testing.T) {
 			two, four := w.server("two", 2, 0, ""), w.server("four", 4, 0, "")
 			w.create(two, four)
 			w.waitsWithoutPods(two, gangapi.ReasonNeverFits)
-			w.jobSays(four, api.ReasonOverQuota)
+			w.jobSays(four, gangapi.ReasonOverQuota)
 			created, deleted := w.podChurn()
 			if created > 6 {
 				t.Errorf("%d pods were created to find out that two gangs of 6 in all do not fit", created)
@@ -88,7 +87,7 @@ func TestWhatAdmissionAddsCausesNoLoopUnderQuota(t *testing.T) {
 			}
 			w.addNodes(1)
 			w.starts(two, 2)
-			w.waitsWithoutPods(four, api.ReasonOverQuota)
+			w.waitsWithoutPods(four, gangapi.ReasonOverQuota)
 			createdSince, deletedSince := w.podChurn()
 			w.must(errors.Join(want("further pods created", createdSince-created, passers+2), want("further pods deleted", deletedSince-deleted, 0)))
 		})

@@ -11,7 +11,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/kube"
-	"github.com/kubectl-grove/grove/plugins/cliques/api"
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
 )
 
@@ -48,14 +47,14 @@ func TestAReplacementKeepsItsQuota(t *testing.T) {
 			waiting := []client.Object{w.torchTrainer("eval", 1, 4, low), w.server("demo", 1, 4, low)}
 			w.create(waiting...)
 			for _, job := range waiting {
-				w.jobSays(job, api.ReasonOverQuota)
+				w.jobSays(job, gangapi.ReasonOverQuota)
 				w.outlast(job)
 			}
 			w.create(running)
 			old := w.starts(running, 2)
 			w.must(w.Client.Delete(w.Context(), bar))
 			for _, job := range waiting {
-				w.jobSays(job, api.ReasonWaitingForQuota)
+				w.jobSays(job, gangapi.ReasonWaitingForQuota)
 			}
 
 			history := w.recordHistory()
@@ -106,7 +105,7 @@ func TestQuotaGoesByPriorityAndThenAge(t *testing.T) {
 	t.Run("all give the same reason", func(t *testing.T) {
 		w := w.in(t)
 		w.allAgree(agent, map[client.Object]gangapi.Reason{
-			oldest: api.ReasonWaitingForQuota, older: api.ReasonWaitingForQuota, young: api.ReasonWaitingForQuota, large: api.ReasonOverQuota,
+			oldest: gangapi.ReasonWaitingForQuota, older: gangapi.ReasonWaitingForQuota, young: gangapi.ReasonWaitingForQuota, large: gangapi.ReasonOverQuota,
 		})
 		gangs, _ := w.queueTab()
 		w.must(same("the order of the Queue tab", slices.DeleteFunc(gangs, func(gang string) bool { return gang == gangOf(large) }),

@@ -48,7 +48,7 @@ func TestUpgradeFromTheFirstRelease(t *testing.T) {
 		{"training jobs", upgradeTraining},
 		{"jobs that wait for capacity", upgradeQueue(1, "", gangapi.ReasonWaitingForCapacity)},
 		{"jobs that wait for capacity under a quota", upgradeQueue(1, "32", gangapi.ReasonWaitingForCapacity)},
-		{"jobs that wait for quota", upgradeQueue(2, "8", api.ReasonWaitingForQuota)},
+		{"jobs that wait for quota", upgradeQueue(2, "8", gangapi.ReasonWaitingForQuota)},
 	}
 	var checks []func(*testing.T)
 	for _, tc := range cases {
