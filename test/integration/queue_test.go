@@ -57,7 +57,6 @@ func TestAReplacementKeepsItsQuota(t *testing.T) {
 				w.jobSays(job, gangapi.ReasonWaitingForQuota)
 			}
 
-			history := w.recordHistory()
 			for name, pod := range old {
 				tc.replace(w, pod)
 				w.eventually(name+" is replaced", func() error {
@@ -69,9 +68,8 @@ func TestAReplacementKeepsItsQuota(t *testing.T) {
 				})
 			}
 			w.starts(running, 2, waiting...)
-			for _, pod := range slices.Concat(history.take()...) {
-				w.must(want("the job of pod "+pod.Name, kube.JobOf(pod), running.GetName()))
-			}
+			created, _ := w.podChurn()
+			w.must(want("pods created, which are the running job's and their replacements", created, 4))
 
 			w.must(w.Client.Delete(w.Context(), running))
 			for _, job := range waiting {
