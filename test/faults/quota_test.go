@@ -36,20 +36,18 @@ func (r *run) limit(slots int) {
 	quota := &corev1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Name: quotaName}, Spec: corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{gpuQuota: *gpus}}}
 	r.create(quota)
 	r.patch(quota, mergePatch(`{"spec":{"hard":{%q:%q}}}`, gpuQuota, gpus))
-	r.limited = true
 }
 
-// quotaChores bring in a quota amid jobs that have pods, and set it below what runs, and near that.
-func (r *run) quotaChores() []func() {
-	if !r.hasQuota() {
-		return nil
+// tightenQuota sets it below what the jobs ask for, and often below what runs. The first time, it meets jobs that have pods.
+func (r *run) tightenQuota() {
+	if r.hasQuota() {
+		r.limit(slots/4 + r.random.IntN(slots*3/4))
 	}
-	return []func(){func() { r.limit(1 + r.random.IntN(slots/2)) }, func() { r.limit(slots/2 + r.random.IntN(slots/2)) }}
 }
 
 // relaxQuota lets the jobs start that a wait depends on.
 func (r *run) relaxQuota() {
-	if r.limited {
+	if r.hasQuota() {
 		r.limit(ample)
 	}
 }

@@ -45,8 +45,6 @@ type run struct {
 	goal  goal
 	jobs  []client.Object
 	names int
-	// limited says that the namespace has its quota.
-	limited bool
 
 	mu      sync.Mutex
 	repairs []func()

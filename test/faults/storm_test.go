@@ -32,7 +32,7 @@ func (r *run) storm(first, second string) {
 	for _, mishap := range ambushes {
 		r.atRelease(r.random.IntN(3), mishap)
 	}
-	steps := shuffled(r.random, append(slices.Concat(r.chores(), r.quotaChores()), r.restartAPIServer, r.atRandomNode(r.cordon), r.atRandomNode(r.replaceNode), r.losePod))
+	steps := shuffled(r.random, append(r.chores(), r.restartAPIServer, r.atRandomNode(r.cordon), r.atRandomNode(r.replaceNode), r.losePod))
 	for i, half := range [][]func(){steps[:len(steps)/2], steps[len(steps)/2:]} {
 		binary := []string{first, second}[i]
 		if binary == plugin || *long {
@@ -41,7 +41,7 @@ func (r *run) storm(first, second string) {
 		if *long {
 			r.killSoon(binary)
 		}
-		for _, step := range half {
+		for _, step := range slices.Insert(slices.Clone(half), 1, r.tightenQuota) {
 			r.letWrite(r.random.Int64N(30))
 			step()
 		}
@@ -56,6 +56,8 @@ func (r *run) storm(first, second string) {
 	r.letWrite(10)
 
 	r.proxy.setStorming(false)
+	r.tightenQuota()
+	r.untilCalm(r.relaxQuota)
 	r.history.setCalm(time.Now())
 	r.note("the storm is over")
 }
