@@ -111,7 +111,7 @@ func (r *reconciler) patchStatus(ctx context.Context, obj client.Object, patch c
 }
 
 func (r *reconciler) announce(ctx context.Context, d admission.Decision, losers []admission.Eviction) {
-	r.env.Events.Record(ctx, d.Gang, corev1.EventTypeNormal, "Preempting", fmt.Sprintf("evicted pods of lower priority to make room: %d", len(d.Evict)))
+	r.env.Events.Record(ctx, d.Gang, corev1.EventTypeNormal, "Preempting", fmt.Sprintf("evicted pods of lower priority: %d", len(d.Evict)))
 	for _, e := range losers {
 		by := "a gang of higher priority"
 		if e.Pod.Namespace == d.Gang.Namespace {

@@ -127,7 +127,7 @@ func (p *pass) result() engine.Result {
 		}
 	}
 	if !p.plan.Status.Conditions.Is(api.Waiting) {
-		result.Unfinished = append(result.Unfinished, fmt.Sprintf("job %s has not ended, and only a reconciler records that, or replaces a pod that fails", job))
+		result.Unfinished = append(result.Unfinished, fmt.Sprintf("job %s has not ended; without the Grove agent its end is not recorded, and failed pods are not replaced", job))
 	}
 	return result
 }

@@ -34,7 +34,7 @@ func TestCommandsWatchAJobsLife(t *testing.T) {
 
 	nodes := w.addNodes(2)
 	// Only a watch on the nodes can tell of this: nothing has reconciled.
-	w.printsInOrder(why, "is Waiting", `--- \d\d:`, "has room now")
+	w.printsInOrder(why, "is Waiting", `--- \d\d:`, "fits now")
 	w.runs("s", 2, 0)
 	w.printsInOrder(list, "Waiting", "s PodCliqueSet Running 1/1 2/2 16")
 	w.printsInOrder(tree, "Gated", `[^─] pod/\S+ Running 1/1 8 `+nodes[1])

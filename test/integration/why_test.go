@@ -188,6 +188,6 @@ func TestWhySaysWhenNothingIsReconciling(t *testing.T) {
 
 	w.settle()
 	w.addNodes(1)
-	w.whySays("s", view.NotReconciled, "gang s-0 has room now")
+	w.whySays("s", view.NotReconciled, "gang s-0 fits now")
 	w.must(want("pods after job why", w.tally("s"), tally{gated: 1}))
 }

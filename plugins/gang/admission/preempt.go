@@ -108,7 +108,7 @@ func (q *queue) findVictims(r *request) *placement.Preemption {
 		q.futile.Insert(key)
 	}
 	if slices.ContainsFunc(candidates, budgeted) {
-		r.gang.Wait.Message += "; no preemption within the disruption budgets makes room"
+		r.gang.Wait.Message += "; no preemption within the disruption budgets frees enough"
 	}
 	return nil
 }

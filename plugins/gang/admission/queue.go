@@ -240,7 +240,7 @@ func (q *queue) waitForCapacity(r *request, lack *failure) {
 	g.Wait.Ahead = slices.Clip(q.line)
 	switch {
 	case q.awaitTerminating(r):
-		g.Wait.Message += "; the room of terminating pods is kept for it"
+		g.Wait.Message += "; the capacity of terminating pods is kept for it"
 	case q.preempt(r):
 		return
 	case r.class <= replacement:

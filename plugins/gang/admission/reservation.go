@@ -35,13 +35,13 @@ func (q *queue) reserve(r *request) {
 	case q.keptElsewhere:
 		g.Wait.Message += "; more is set aside for a gang ahead in the queue, which an agent or kubectl grove reconcile -A would start"
 	case q.reserving:
-		g.Wait.Message += "; room is being kept for a gang ahead in the queue"
+		g.Wait.Message += "; capacity is being kept for a gang ahead in the queue"
 	case q.reservationDue(g):
 		if nodes := q.placeAfterFiniteWork(r); nodes != nil {
 			q.capacity.take(r.pods, nodes)
 			g.takeQuota(r.pods)
 			q.reserving = true
-			g.Wait.Message += "; the room that it needs is kept for it as other work ends"
+			g.Wait.Message += "; the capacity that it needs is kept for it as other work ends"
 		}
 	}
 }

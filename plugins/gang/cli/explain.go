@@ -87,16 +87,16 @@ func (Gangs) Current(ctx context.Context, reader client.Reader, job *view.Job, n
 		}
 	}
 	if len(admitted) > 0 {
-		job.Stalled = "gang " + view.Some(admitted) + " has quota and room now, but only a reconciler creates its pods"
+		job.Stalled = "gang " + view.Some(admitted) + " fits now, but its pods have yet to be created"
 	}
 	if len(fit) > 0 {
-		job.Stalled = "gang " + view.Some(fit) + " has room now, but only a reconciler lifts its pods' gates"
+		job.Stalled = "gang " + view.Some(fit) + " fits now, but its pods have yet to be released"
 	}
 	if len(preempting) > 0 {
-		job.Stalled = "gang " + view.Some(preempting) + " would fit if pods of lower priority were evicted, but only a reconciler does that"
+		job.Stalled = "gang " + view.Some(preempting) + " fits once pods of lower priority are evicted"
 	}
 	if len(late) > 0 {
-		job.Stalled = "gang " + view.Some(late) + " was released and not bound in time, but only a reconciler takes that back"
+		job.Stalled = "gang " + view.Some(late) + " was released and not bound in time, so it must be rolled back"
 	}
 	for _, g := range model.Gangs() {
 		if ours(g) && kube.Paused(g) {

@@ -82,13 +82,13 @@ func readQueue(ctx context.Context, s view.Source) ([]place, *admission.Model, e
 func waitOf(d admission.Decision) *admission.Wait {
 	switch {
 	case len(d.Delete) > 0:
-		return &admission.Wait{Reason: reasonOverdue, Message: "it was released and not bound in time; a reconciler takes that back"}
+		return &admission.Wait{Reason: reasonOverdue, Message: "it was released and not bound in time, so it must be rolled back"}
 	case len(d.Evict) > 0:
 		return &admission.Wait{Reason: reasonPreempting, Message: "it fits once a reconciler evicts " + view.Plural(len(d.Evict), "pod") + " of lower priority"}
 	case len(d.Status.AdmittedReplicas) > 0 && d.Status.Phase == api.PhasePending:
-		return &admission.Wait{Reason: reasonHasRoom, Message: "only a reconciler, to create its pods"}
+		return &admission.Wait{Reason: reasonHasRoom, Message: "it fits, and its pods have yet to be created"}
 	case len(d.Release) > 0:
-		return &admission.Wait{Reason: reasonHasRoom, Message: "only a reconciler, to lift the gates of " + view.Plural(len(d.Release), "pod")}
+		return &admission.Wait{Reason: reasonHasRoom, Message: "it fits, and has " + view.Plural(len(d.Release), "pod") + " to be released"}
 	}
 	return d.Wait
 }

@@ -115,6 +115,6 @@ func stateOf(request *unstructured.Unstructured, attempt int) (state, error) {
 	case meta.IsStatusConditionTrue(conditions, "Accepted"):
 		return state{reason: "ProvisioningAccepted", message: "the node autoscaler has accepted ProvisioningRequest " + request.GetName()}, nil
 	default:
-		return state{reason: "ProvisioningRequested", message: "asked the node autoscaler for room through ProvisioningRequest " + request.GetName()}, nil
+		return state{reason: "ProvisioningRequested", message: "asked the node autoscaler for capacity through ProvisioningRequest " + request.GetName()}, nil
 	}
 }

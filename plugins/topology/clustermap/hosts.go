@@ -35,8 +35,7 @@ func survey(nodes []*corev1.Node, pods []*corev1.Pod, devices placement.Devices)
 		byName[node.Name] = hosts[i]
 	}
 	for _, pod := range pods {
-		// A released pod has its room before it is bound.
-		h := byName[cmp.Or(pod.Spec.NodeName, pod.Annotations[gangapi.AnnotationPromisedNode])]
+		h := byName[cmp.Or(pod.Spec.NodeName, assumedNode(pod))]
 		if h == nil || kube.PodFinished(pod) {
 			continue
 		}
@@ -106,4 +105,12 @@ func gangSizes(hosts []*host) map[gang]int {
 		}
 	}
 	return sizes
+}
+
+// assumedNode is where a gang's pod counts from its release until it is bound.
+func assumedNode(pod *corev1.Pod) string {
+	if pod.Labels[podspec.LabelGang] == "" || podspec.Gated(&pod.Spec) {
+		return ""
+	}
+	return pod.Annotations[gangapi.AnnotationPromisedNode]
 }

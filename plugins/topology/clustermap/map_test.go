@@ -120,10 +120,15 @@ func TestBuild(t *testing.T) {
 			},
 			tree: ":1/26[b1:1/18[r1:0/16[n1:0/8 n2:0/8] r2:1/2[n3:1/2]] :0/8[n4:0/8]]", gpus: Room{16, "r1"}, nodes: Room{2, "r1"},
 		},
-		"cordons and promises take room, and pods that wait or have ended do not": {
+		"cordons and released pods take GPUs, and pods that wait, have ended or are of no gang do not": {
 			change: func(c *cluster) {
 				c.nodes[0].Spec.Unschedulable = true
-				c.run("", "", 2).Annotations = map[string]string{gangapi.AnnotationPromisedNode: "n2"}
+				assumed := map[string]string{gangapi.AnnotationPromisedNode: "n2"}
+				c.run("", "", 1).Annotations = assumed
+				gated := c.run("a-0", "", 1)
+				gated.Annotations, gated.Spec.SchedulingGates = assumed, []corev1.PodSchedulingGate{{Name: podspec.Gate}}
+				released := c.run("", "", 2)
+				released.Annotations, released.Labels = assumed, map[string]string{podspec.LabelGang: "b-0"}
 				c.run("a-0", "n3", 8).Status.Phase = corev1.PodSucceeded
 				c.run("a-0", "", 8)
 			},
