@@ -11,7 +11,6 @@ import (
 
 // A set of more pods than one pass takes on is reconciled in parts, of which its status must show nothing.
 func TestASetLargerThanAPass(t *testing.T) {
-	t.Parallel()
 	const replicas, size = 30, 10
 	w := withAgent(t)
 	w.addNodes(3)
