@@ -77,7 +77,7 @@ func TestAUserOfOneNamespaceSeesWhatThatAllows(t *testing.T) {
 	s.press("2")
 	s.see(`These are the nodes that your\s+jobs`, `b\d-r\d-n\d +8 +\d +llm`)
 	s.press("3")
-	s.see(`big-0 +- +6 .*Capacity +needs 48`, `what the last`)
+	s.see(`big-0 +- +6 .*Capacity +needs 48`, `This is the recorded status`)
 	s.press("n")
 	s.see(`You may not list namespaces`)
 	s.press("default", "enter", "1")
