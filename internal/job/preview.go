@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/quota"
 	"github.com/kubectl-grove/grove/internal/view"
 	"github.com/kubectl-grove/grove/internal/workload"
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
@@ -89,7 +90,11 @@ func dryRunPods(ctx context.Context, dryRun client.Client, w workload.Workload, 
 				if defaulted[set.Role] == nil {
 					example := pod.DeepCopy()
 					example.OwnerReferences, defaulted[set.Role] = nil, example
-					if err := dryRun.Create(ctx, example); kube.Rejected(err) && !kube.Denied(err) {
+					err := dryRun.Create(ctx, example)
+					if quota.Exceeded(err) {
+						err = workload.EstimateDefaults(ctx, dryRun, example)
+					}
+					if kube.Rejected(err) && !kube.Denied(err) {
 						refusals = append(refusals, view.Finding{
 							Cause: view.Refused, Subject: "role " + set.Role + " of job " + w.Job.GetName(), Detail: err.Error(), Remedy: "correct what the server names",
 						})

@@ -67,6 +67,8 @@ func (c *creation) run(ctx context.Context, w Workload) {
 		}
 		w.dropMissing(created)
 	}
+	// Where every pod is refused, the next pass must wait for its backoff.
+	c.deferred = c.deferred && (len(c.created) > 0 || w.BaseMinimumsOnly)
 }
 
 // tier is that of the pods which the gang needs next.

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -24,6 +25,8 @@ type recorder struct {
 	client.Client
 	mu   sync.Mutex
 	sets []string
+	// refusal is the answer to every request, or nil.
+	refusal error
 }
 
 func (r *recorder) Create(_ context.Context, pod client.Object, _ ...client.CreateOption) error {
@@ -31,7 +34,7 @@ func (r *recorder) Create(_ context.Context, pod client.Object, _ ...client.Crea
 	defer r.mu.Unlock()
 	set, _, _ := strings.Cut(pod.GetName(), "-")
 	r.sets = append(r.sets, set)
-	return nil
+	return r.refusal
 }
 
 // runs is the order of creation, as in "a×2 b×1".
@@ -109,6 +112,14 @@ func TestPodsAreCreatedInTheOrderOfTheirRelease(t *testing.T) {
 				t.Errorf("created %q, deferred %v; want %q, %v", got, c.deferred, tc.want, tc.deferred)
 			}
 		})
+	}
+}
+
+func TestAPassThatCreatesNothingAsksForNoOther(t *testing.T) {
+	c := creation{client: &recorder{refusal: apierrors.NewForbidden(corev1.Resource("pods"), "a", errors.New("no"))}}
+	c.run(t.Context(), stored(gang("a", "", 1, 1, 600)))
+	if problems, _ := SortErrors(errors.Join(c.errs...)); c.deferred || len(problems) == 0 {
+		t.Errorf("deferred %v, with %d problems", c.deferred, len(problems))
 	}
 }
 

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/engine"
@@ -52,48 +54,66 @@ func (d *serverDefaults) complete(ctx context.Context, g *Gang, spec *gangapi.Po
 
 // try creates the pod as a dry run, which a full quota refuses like any other.
 func (d *serverDefaults) try(ctx context.Context, template gangapi.PodTemplate, pod *corev1.Pod) (gangapi.PodTemplate, error) {
-	switch err := d.env.Client.Create(ctx, pod, client.DryRunAll); {
-	case quota.Exceeded(err) && template.Spec.Priority == nil:
-		return d.estimate(ctx, template, pod.Namespace)
-	case quota.Exceeded(err):
-		return template, nil
-	case err != nil:
+	err := d.env.Client.Create(ctx, pod, client.DryRunAll)
+	estimated := quota.Exceeded(err)
+	if estimated {
+		pod = pod.DeepCopy()
+		if err := EstimateDefaults(ctx, d.env.Client, pod); err != nil || agrees(&template, &pod.Spec) {
+			return template, err
+		}
+	} else if err != nil {
 		return template, kube.Refused("create", pod, err)
 	}
-	admitted := templateOf(pod)
+	found := templateOf(pod)
 	if strings.HasSuffix(template.Name, requestsOnlySuffix) {
-		admitted = requestsOnly(admitted)
+		found = requestsOnly(found)
 	}
 	// A webhook may give each pod a label of its own, which would rewrite the gang on every pass.
-	admitted.Name, admitted.Labels = template.Name, template.Labels
-	return admitted, nil
+	found.Name, found.Labels, found.Estimated = template.Name, template.Labels, estimated
+	return found, nil
 }
 
-// estimate applies the PriorityClass and the LimitRanges, which decide a pod's place in line and most of its cost.
-func (d *serverDefaults) estimate(ctx context.Context, template gangapi.PodTemplate, namespace string) (gangapi.PodTemplate, error) {
+// agrees reports whether a template from an earlier dry run, which knows more than an estimate, is still true to it.
+func agrees(template *gangapi.PodTemplate, estimate *corev1.PodSpec) bool {
+	known := slices.Concat(template.Spec.InitContainers, template.Spec.Containers)
+	differs := func(c corev1.Container) bool {
+		return !slices.ContainsFunc(known, func(k corev1.Container) bool {
+			return k.Name == c.Name && covers(k.Resources.Requests, c.Resources.Requests) && covers(k.Resources.Limits, c.Resources.Limits)
+		})
+	}
+	return ptr.Equal(template.Spec.Priority, estimate.Priority) && !template.Estimated &&
+		!slices.ContainsFunc(slices.Concat(estimate.InitContainers, estimate.Containers), differs)
+}
+
+// covers reports whether all has each amount of some.
+func covers(all, some corev1.ResourceList) bool { return kube.Same(withDefaults(some, all), all) }
+
+// EstimateDefaults stands in for a dry run that a full quota has refused. It applies the PriorityClass
+// and the LimitRanges, which decide a pod's place in line and most of its cost.
+func EstimateDefaults(ctx context.Context, reader client.Reader, pod *corev1.Pod) error {
 	var classes schedulingv1.PriorityClassList
 	var ranges corev1.LimitRangeList
-	if err := errors.Join(d.env.Live.List(ctx, &classes), d.env.Live.List(ctx, &ranges, client.InNamespace(namespace))); err != nil {
-		return template, fmt.Errorf("read the defaults of pods in %s: %w", namespace, err)
+	if err := errors.Join(reader.List(ctx, &classes), reader.List(ctx, &ranges, client.InNamespace(pod.Namespace))); err != nil {
+		return fmt.Errorf("read the defaults of pods in %s: %w", pod.Namespace, err)
 	}
-	template = *template.DeepCopy()
-	spec := &template.Spec
-	template.Estimated, spec.Priority = true, new(int32)
+	spec := &pod.Spec
+	spec.Priority = new(int32)
 	for _, class := range classes.Items {
 		if class.Name == spec.PriorityClassName || spec.PriorityClassName == "" && class.GlobalDefault {
 			spec.PriorityClassName, spec.Priority, spec.PreemptionPolicy = class.Name, &class.Value, class.PreemptionPolicy
 		}
 	}
-	for _, limitRange := range ranges.Items {
-		for _, limit := range limitRange.Spec.Limits {
-			for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
-				for i := range containers {
-					if r := &containers[i].Resources; limit.Type == corev1.LimitTypeContainer {
-						r.Limits, r.Requests = withDefaults(r.Limits, limit.Default), withDefaults(r.Requests, limit.DefaultRequest)
-					}
+	for _, c := range slices.Concat(kube.Pointers(spec.InitContainers), kube.Pointers(spec.Containers)) {
+		r := withRequests(c.Resources)
+		for _, limitRange := range ranges.Items {
+			for _, limit := range limitRange.Spec.Limits {
+				if limit.Type == corev1.LimitTypeContainer {
+					r.Limits, r.Requests = withDefaults(r.Limits, limit.Default), withDefaults(r.Requests, limit.DefaultRequest)
 				}
 			}
 		}
+		c.Resources.Limits, c.Resources.Requests = r.Limits, r.Requests
 	}
-	return template, nil
+	tolerateDevices(spec)
+	return nil
 }

@@ -36,7 +36,9 @@ func (l *templateList) add(set *PodSet) string {
 		return ""
 	}
 	pod := set.NewPod(Slot{})
-	template, size := named(tolerateDevices(templateOf(pod)), set.Role)
+	template := templateOf(pod)
+	tolerateDevices(&template.Spec)
+	template, size := named(template, set.Role)
 	if l.spec.Template(template.Name) == nil && (size > maxTemplateBytes || l.bytes+size > maxGangTemplateBytes) {
 		template, size = named(requestsOnly(template), set.Role+requestsOnlySuffix)
 	}
@@ -84,11 +86,14 @@ func containersOf(containers []corev1.Container) []corev1.Container {
 	for i := range trimmed {
 		// A node autoscaler is handed the template, and wants a valid one.
 		trimmed[i].Image = containers[i].Image
-		// The API server takes a limit for a request that is left out.
-		resources := containers[i].Resources
-		trimmed[i].Resources = corev1.ResourceRequirements{Limits: resources.Limits, Requests: withDefaults(resources.Requests, resources.Limits)}
+		trimmed[i].Resources = withRequests(containers[i].Resources)
 	}
 	return trimmed
+}
+
+// withRequests takes a limit for a request that is left out, as the API server does.
+func withRequests(r corev1.ResourceRequirements) corev1.ResourceRequirements {
+	return corev1.ResourceRequirements{Limits: r.Limits, Requests: withDefaults(r.Requests, r.Limits)}
 }
 
 func withDefaults(given, defaults corev1.ResourceList) corev1.ResourceList {
@@ -101,8 +106,7 @@ func withDefaults(given, defaults corev1.ResourceList) corev1.ResourceList {
 }
 
 // tolerateDevices does what many clusters do to each pod that asks for a device.
-func tolerateDevices(template gangapi.PodTemplate) gangapi.PodTemplate {
-	spec := &template.Spec
+func tolerateDevices(spec *corev1.PodSpec) {
 	for _, c := range spec.Containers {
 		for _, name := range slices.Sorted(maps.Keys(c.Resources.Requests)) {
 			if strings.Contains(string(name), "/") {
@@ -111,7 +115,6 @@ func tolerateDevices(template gangapi.PodTemplate) gangapi.PodTemplate {
 			}
 		}
 	}
-	return template
 }
 
 // requestsOnly accepts every node. The real pods are judged in full once they exist.

@@ -23,25 +23,33 @@ func Rules() []rbacv1.PolicyRule {
 		kube.Rule(topologyapi.Group, "clustertopologybindings", "get list watch"),
 		kube.Rule("", "pods", "list watch create delete"),
 		kube.Rule("", "resourcequotas", "list watch"),
-		kube.Rule("", "limitranges", "list"),
-		kube.Rule(schedulingv1.GroupName, "priorityclasses", "list"),
+		kube.Rule("", "limitranges", "list watch"),
+		kube.Rule(schedulingv1.GroupName, "priorityclasses", "list watch"),
 		kube.Rule("", "events", "create"),
 	}
 }
 
-// QuotaWatch wakes only the jobs that may be waiting for the API server's own count of a quota:
-// admission wakes the others in their turn. It takes the Watch.Keys of a job's PodGang.
-func QuotaWatch(env engine.Env, jobOf func(context.Context, client.Object) []engine.Key) engine.Watch {
-	return engine.Watch{Object: &corev1.ResourceQuota{}, Changed: engine.Compare(quotaFreed), Keys: func(ctx context.Context, obj client.Object) (keys []engine.Key) {
-		var gangs gangapi.PodGangList
-		_ = env.Client.List(ctx, &gangs, client.InNamespace(obj.GetNamespace())) // a cache fails only as it stops
-		for _, gang := range kube.Pointers(gangs.Items) {
-			if len(gang.Status.AdmittedReplicas) > 0 || waitsOnAnEstimate(gang) {
+// QuotaWatches wake the jobs whose templates may be out of date, and those that may be waiting for the API server's
+// own count of a quota: admission wakes the others in their turn. It takes the Watch.Keys of a job's PodGang.
+func QuotaWatches(env engine.Env, jobOf func(context.Context, client.Object) []engine.Key) []engine.Watch {
+	jobsWith := func(matches func(*gangapi.PodGang) bool) func(context.Context, client.Object) []engine.Key {
+		return func(ctx context.Context, obj client.Object) (keys []engine.Key) {
+			var gangs gangapi.PodGangList
+			_ = env.Client.List(ctx, &gangs, client.InNamespace(obj.GetNamespace())) // a cache fails only as it stops
+			for _, gang := range kube.Filter(kube.Pointers(gangs.Items), matches) {
 				keys = append(keys, jobOf(ctx, gang)...)
 			}
+			return keys
 		}
-		return keys
-	}}
+	}
+	waiting := jobsWith(func(g *gangapi.PodGang) bool { return g.Obstacle() != nil })
+	return []engine.Watch{
+		{Object: &corev1.LimitRange{}, Keys: waiting},
+		{Object: &schedulingv1.PriorityClass{}, Keys: waiting},
+		{Object: &corev1.ResourceQuota{}, Changed: engine.Compare(quotaFreed), Keys: jobsWith(func(g *gangapi.PodGang) bool {
+			return len(g.Status.AdmittedReplicas) > 0 || waitsOnAnEstimate(g)
+		})},
+	}
 }
 
 // waitsOnAnEstimate reports whether a dry run might show that the gang has nodes after all.

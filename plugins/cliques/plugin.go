@@ -5,6 +5,7 @@ package cliques
 import (
 	"context"
 	"errors"
+	"slices"
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
@@ -82,11 +83,10 @@ func controllers(env engine.Env) []engine.Controller {
 	return []engine.Controller{{
 		Name:    "cliques",
 		Workers: 8,
-		Watches: append(children,
-			engine.Watch{Object: &api.PodCliqueSet{}, Keys: engine.OwnKey, Changed: engine.SpecChanged},
-			engine.Watch{Object: &topologyapi.ClusterTopologyBinding{}, Keys: c.boundTo, Changed: engine.SpecChanged, Optional: true},
-			workload.QuotaWatch(env, c.backlogs.childChanged),
-		),
+		Watches: slices.Concat(children, workload.QuotaWatches(env, c.backlogs.childChanged), []engine.Watch{
+			{Object: &api.PodCliqueSet{}, Keys: engine.OwnKey, Changed: engine.SpecChanged},
+			{Object: &topologyapi.ClusterTopologyBinding{}, Keys: c.boundTo, Changed: engine.SpecChanged, Optional: true},
+		}),
 		Reconcile: r.Reconcile,
 	}}
 }

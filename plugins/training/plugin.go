@@ -68,7 +68,7 @@ func controllers(env engine.Env) []engine.Controller {
 		controllers = append(controllers, engine.Controller{
 			Name:    strings.ToLower(framework.Kind),
 			Workers: 4,
-			Watches: []engine.Watch{
+			Watches: append(workload.QuotaWatches(env, c.owner), []engine.Watch{
 				// Our own status write brings on the pass that acts on what it recorded.
 				{Object: framework.New(), Keys: engine.OwnKey},
 				{Object: &corev1.Pod{}, Keys: c.podOwner},
@@ -79,8 +79,7 @@ func controllers(env engine.Env) []engine.Controller {
 						return !equality.Semantic.DeepEqual(before.Spec, after.Spec)
 					})},
 				{Object: &topologyapi.ClusterTopologyBinding{}, Keys: c.unfinished, Changed: engine.SpecChanged, Optional: true},
-				workload.QuotaWatch(env, c.owner),
-			},
+			}...),
 			Reconcile: reconciler.Reconcile,
 		})
 	}

@@ -209,3 +209,17 @@ func (w *world) usesQuota(name corev1.ResourceName, amount string) {
 		return want(string(name), used.String(), amount)
 	})
 }
+
+// endAsKubelet deletes a pod of the gang s, which has the phase Failed for a while before it goes. A simulated node skips that.
+func (w *world) endAsKubelet(pod *corev1.Pod) {
+	w.Helper()
+	edit(w, pod.Name, func(pod *corev1.Pod) {
+		pod.Finalizers = []string{"example.com/kubelet"}
+		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, manualStatus, "manual")
+	})
+	w.eventually("no pod is expected", func() error { return want("expected", get[gangapi.PodGang](w, "s").Status.ExpectedSince != nil, false) })
+	w.lose(pod)
+	w.setStatus(pod, `{"phase":"Failed"}`)
+	w.eventually("its successor is expected", func() error { return want("expected", get[gangapi.PodGang](w, "s").Status.ExpectedSince != nil, true) })
+	edit(w, pod.Name, func(pod *corev1.Pod) { pod.Finalizers = nil })
+}

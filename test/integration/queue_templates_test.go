@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/kube"
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
@@ -144,4 +145,32 @@ func TestAGangWithoutPodsAsksTheNodeAutoscaler(t *testing.T) {
 	w.reconcileAsAgent()
 	found, err = requests.tryList()
 	w.must(errors.Join(err, want("requests once it runs", len(found), 0)))
+}
+
+func TestAWaitingJobFollowsItsLimitRange(t *testing.T) {
+	w := withAgent(t)
+	w.addNodes(1)
+	w.defaultRequests()
+	w.limitTo(corev1.ResourceRequestsCPU, addedCPUs)
+	jobs := []client.Object{w.server("s", 2, 0, ""), w.torchTrainer("t", 2, 0, "")}
+	w.create(jobs...)
+	for _, job := range jobs {
+		w.waitsWithoutPods(job, gangapi.ReasonOverQuota)
+	}
+
+	// With the quota full, no dry run can tell of the new default.
+	w.occupy(w.nodes[0], 0)
+	edit(w, "defaults", func(r *corev1.LimitRange) {
+		r.Spec.Limits[0].DefaultRequest[corev1.ResourceCPU] = resource.MustParse("100m")
+	})
+	for _, job := range jobs {
+		w.waitsWithoutPods(job, gangapi.ReasonWaitingForQuota)
+	}
+	preview := w.succeeded(w.runAs(w.Kubeconfig, w.toYAML(w.server("new", 3, 0, "")), "job", "create", "-f", "-", "--dry-run=server")).stdout
+	w.must(errors.Join(contains(preview, "Waiting for quota", "needs 300m requests.cpu"), omits(preview, "Refused")))
+
+	w.lose(get[corev1.Pod](w, "other-"+w.nodes[0]))
+	for _, job := range jobs {
+		w.starts(job, 2)
+	}
 }

@@ -25,6 +25,10 @@ func TestAReplacementKeepsItsQuota(t *testing.T) {
 			func(w *world, class string) client.Object { return w.torchTrainer("s", 2, 4, class) },
 			func(w *world, pod *corev1.Pod) { w.lose(pod) },
 		},
+		"a kubelet ends each pod before it removes it": {
+			func(w *world, class string) client.Object { return w.torchTrainer("s", 2, 4, class) },
+			(*world).endAsKubelet,
+		},
 		"a set is updated": {
 			func(w *world, class string) client.Object { return w.server("s", 2, 4, class) },
 			func(w *world, _ *corev1.Pod) { w.release(2, "w") },

@@ -5,9 +5,12 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	quotav1 "k8s.io/apiserver/pkg/quota/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/quota"
 	"github.com/kubectl-grove/grove/plugins/gang/api"
 )
 
@@ -31,7 +34,7 @@ func (g *gang) recordWhole(now time.Time) {
 	status := &g.Status
 	switch {
 	case len(g.pick(bound)) == 0:
-		status.Restarting = (status.Restarting || status.WholeSince != nil) && status.PreemptedAt == nil && !g.whole()
+		status.Restarting = (status.Restarting || status.WholeSince != nil) && status.PreemptedAt == nil && !g.whole() && !g.grown()
 		status.WholeSince = nil
 	case !g.whole():
 	case status.WholeSince == nil:
@@ -46,8 +49,28 @@ func (g *gang) recordWhole(now time.Time) {
 	}
 }
 
-// recordPlaced keeps the most pods that each group with extras has had on nodes. Pods that were preempted are owed none.
+// grown keeps an edit from turning a small gang's place at the head of the queue into a large one's.
+func (g *gang) grown() bool {
+	placed := g.Status.PlacedRequests
+	return placed != nil && len(quotav1.IsNegative(quotav1.Subtract(placed, g.minimumRequests(pending)))) > 0
+}
+
+// minimumRequests takes the first of some pods of each group for all of its minimum.
+func (g *gang) minimumRequests(of func(*group) []*pod) (sum corev1.ResourceList) {
+	for i := range g.groups {
+		if pods := of(&g.groups[i]); len(pods) > 0 {
+			each := quotav1.Add(quota.Requests(pods[0].Object), corev1.ResourceList{corev1.ResourcePods: *resource.NewQuantity(1, resource.DecimalSI)})
+			sum = quotav1.Add(sum, quota.Times(each, g.groups[i].minimum))
+		}
+	}
+	return sum
+}
+
+// recordPlaced keeps what the minimum has had, and the most pods that each group with extras has. Pods that were preempted are owed none.
 func (g *gang) recordPlaced() {
+	if g.whole() {
+		g.Status.PlacedRequests = g.minimumRequests(bound)
+	}
 	before := g.Status.PlacedReplicas
 	g.Status.PlacedReplicas = nil
 	for i := range g.groups {

@@ -6,7 +6,6 @@ import (
 	"sort"
 
 	"github.com/kubectl-grove/grove/internal/placement"
-	"github.com/kubectl-grove/grove/internal/quota"
 	"github.com/kubectl-grove/grove/plugins/gang/api"
 )
 
@@ -55,7 +54,7 @@ func (q *queue) withinQuota(r *request) ([]*pod, *Wait) {
 	}
 	each, left := r.pods[0].cost, n.leftAt(atPresent)
 	count := left.Holds(each, len(r.pods))
-	if over := each.Exceeds(quota.Hard(n.quotas)); over != nil {
+	if over := q.overQuota(r, each); over != nil {
 		return nil, &Wait{Reason: api.ReasonOverQuota, Message: nextExtra + over.Over()}
 	}
 	wait := q.quotaWait(r, each.Exceeds(left.Plus(each, -count)))

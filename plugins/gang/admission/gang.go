@@ -94,7 +94,7 @@ type group struct {
 	held []*pod
 	// placeholders stand for the pods that are yet to be created.
 	placeholders []*pod
-	// successors stand for the replacements of the bound pods that have failed, whose nodes are free before those exist.
+	// successors stand for the replacements of the pods that have ended, whose nodes are free before those exist.
 	successors []*pod
 }
 
@@ -157,7 +157,7 @@ func (m *Model) assemble(g *gang) {
 	for i, wanted := range spec.PodGroups {
 		r := &g.groups[i]
 		*r = group{name: wanted.Name, minimum: int(max(wanted.MinReplicas, 0)), size: len(wanted.PodReferences)}
-		var missing []string
+		var missing, ended []string
 		for _, ref := range wanted.PodReferences {
 			p, rivals := m.pods[key(ref)], m.namedBy[key(ref)]
 			switch {
@@ -166,7 +166,10 @@ func (m *Model) assemble(g *gang) {
 			case p == nil:
 				g.absent, missing = g.absent+1, append(missing, ref.Name)
 			case kube.Deleting(p.Object):
-				if g.absent++; p.charge.terminating {
+				// A kubelet ends a pod before it removes it, which frees its node and its quota while its name is taken.
+				if g.absent++; kube.PodFinished(p.Object) {
+					ended = append(ended, ref.Name)
+				} else if p.charge.terminating {
 					g.terminating++
 				}
 			default:
@@ -175,7 +178,10 @@ func (m *Model) assemble(g *gang) {
 		}
 		slices.SortFunc(r.gated, func(a, b *pod) int { return kube.ComparePods(a.Object, b.Object) })
 
-		complete := len(missing)+len(r.gated) == 0 && !slices.ContainsFunc(r.bound, failed)
+		for _, p := range kube.Filter(r.bound, failed) {
+			ended = append(ended, p.Object.Name)
+		}
+		complete := len(missing)+len(ended)+len(r.gated) == 0
 		if template := spec.Template(wanted.PodTemplate); template != nil && described && !complete {
 			if templates[template.Name] == nil {
 				templates[template.Name] = m.newTemplate(g, template)
@@ -184,8 +190,8 @@ func (m *Model) assemble(g *gang) {
 			for _, name := range missing {
 				r.placeholders = append(r.placeholders, r.placeholder(name))
 			}
-			for _, p := range kube.Filter(r.bound, failed) {
-				r.successors = append(r.successors, r.placeholder(p.Object.Name))
+			for _, name := range ended {
+				r.successors = append(r.successors, r.placeholder(name))
 			}
 		}
 	}

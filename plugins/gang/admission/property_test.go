@@ -91,11 +91,13 @@ func (s *simulation) settle(partialSince map[*job]time.Time) {
 	s.t.Errorf("still writing after %d passes: %v", passLimit, summarise(s.plan()))
 }
 
-// checkWaitersHoldNoQuota excuses the gangs that have a reservation, or that run and keep their replacements' quota.
+// checkWaitersHoldNoQuota excuses the gangs that have a reservation, that run and keep their replacements' quota,
+// or whose minimum is with the scheduler while their extras, which have been admitted, wait for it.
 func (s *simulation) checkWaitersHoldNoQuota() {
 	for _, j := range s.jobs {
 		wait := j.Obstacle()
-		if len(s.Quotas) == 0 || wait == nil || j.Status.WholeSince != nil || j.Status.Restarting || strings.Contains(wait.Message, "is kept for it") {
+		if len(s.Quotas) == 0 || wait == nil || j.Status.WholeSince != nil || j.Status.Restarting ||
+			strings.Contains(wait.Message, "is kept for it") || wait.Reason == string(api.ReasonNotJudged) {
 			continue
 		}
 		if gated := s.count(j, func(pod *corev1.Pod) bool { return !isUngated(pod) }); gated > 0 {

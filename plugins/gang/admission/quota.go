@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -121,7 +122,7 @@ func (g *gang) takeQuota(pods []*pod) {
 // waitForQuota says why a minimum has too little, and keeps some for it where the order calls for that.
 func (q *queue) waitForQuota(r *request, shortage *quota.Shortage) {
 	g := r.gang
-	if over := r.cost.Exceeds(quota.Hard(g.quota.quotas)); over != nil {
+	if over := q.overQuota(r, r.cost); over != nil {
 		g.Wait = &Wait{Reason: api.ReasonOverQuota, Message: over.Over()}
 		return
 	}
@@ -143,6 +144,26 @@ func (q *queue) waitForQuota(r *request, shortage *quota.Shortage) {
 		g.Wait.Message += "; the quota that it needs is kept for it as other work ends"
 	}
 	q.line = append(q.line, g.object)
+}
+
+// overQuota returns what some of a request's pods would lack even if all other work ended, or nil.
+// A replacement would otherwise keep the rest of a quota that its own job leaves too small.
+func (q *queue) overQuota(r *request, cost quota.Cost) *quota.Shortage {
+	if r.class == replacement {
+		for _, g := range q.gangs {
+			if g == r.gang || g.quota == r.gang.quota && sameJob(g.object, r.gang.object) {
+				for _, p := range kube.Filter(g.members, func(p *pod) bool { return p.charge.quota }) {
+					cost = cost.Plus(p.cost, 1)
+				}
+			}
+		}
+	}
+	return cost.Exceeds(quota.Hard(r.gang.quota.quotas))
+}
+
+func sameJob(a, b *api.PodGang) bool {
+	owner := metav1.GetControllerOfNoCopy(a)
+	return owner != nil && slices.ContainsFunc(b.OwnerReferences, func(other metav1.OwnerReference) bool { return other.UID == owner.UID })
 }
 
 func (q *queue) quotaWait(r *request, shortage *quota.Shortage) *Wait {

@@ -56,6 +56,20 @@ func TestQuota(t *testing.T) {
 			b := w.running("b", 2).without(0)
 			w.terminate(b.pods[1])
 		}, outcomes{"a": quota, "b": "PodsMissing"}},
+		"or that have ended and are not gone yet": {[]int{16}, func(w *world) {
+			w.waiting("a", 1, 1, 4, 0)
+			b := w.running("b", 2)
+			w.terminate(b.pods[1])
+			b.pods[1].Status.Phase = corev1.PodSucceeded
+		}, outcomes{"a": quota, "b": "PodsMissing"}},
+		"a replacement that its own job leaves no quota for takes nothing": {[]int{16}, func(w *world) {
+			w.waiting("a", 1, 1, 4, 0)
+			w.running("b", 2).without(1).Spec.PodTemplates[0].Spec.Containers[0].Resources.Requests[gpu] = quantity(7)
+		}, outcomes{"a": admitted + "1", "b": "OverQuota"}},
+		"nor does such a replacement of an extra": {[]int{16}, func(w *world) {
+			w.waiting("a", 1, 1, 4, 0)
+			w.running("b", 1).without(1).Spec.PodTemplates[0].Spec.Containers[0].Resources.Requests[gpu] = quantity(7)
+		}, outcomes{"a": admitted + "1", "b": "OverQuota"}},
 		"a gang that can never fit takes nothing": {[]int{4, 4}, func(w *world) {
 			w.waiting("a", 1, 1, 8, 1)
 			w.waiting("b", 2, 2, 4, 0)
@@ -173,5 +187,20 @@ func TestAnAdmissionIsNotTakenBackForANewcomer(t *testing.T) {
 		if got := summarise(m.Plan(w.Now))["urgent"]; got != "WaitingForQuota" {
 			t.Errorf("with the status stored %v, the newcomer is %q", stored, got)
 		}
+	}
+}
+
+func TestAGangThatRestartsLargerQueuesAsANewOne(t *testing.T) {
+	for gpus, want := range map[int]outcomes{
+		2: {"grown": "PodsMissing =2", "urgent": "WaitingForQuota"},
+		3: {"grown": "WaitingForQuota", "urgent": "PodsMissing =1"},
+	} {
+		w := newWorld(16)
+		w.limitTo(8)
+		j := w.gang("grown", 2, 2, 2).described().bound(0, "n0", time.Hour).bound(1, "n0", time.Hour)
+		w.waiting("urgent", 1, 1, 6, 1)
+		j.Status = w.plan()[0].Status
+		j.without().Spec.PodTemplates[0].Spec.Containers[0].Resources.Requests[gpu] = quantity(gpus)
+		expect(t, want, summarise(w.plan()))
 	}
 }

@@ -143,7 +143,7 @@ type PodGangStatus struct {
 	// never rolled back. It is cleared when no member has a node any more.
 	WholeSince *metav1.Time `json:"wholeSince,omitempty"`
 	// Restarting is set from when a gang that ran loses every node, other than by preemption,
-	// until it is whole again. It queues ahead of new gangs meanwhile.
+	// until it is whole again. It queues ahead of new gangs meanwhile, unless it requests more than placedRequests.
 	Restarting bool `json:"restarting,omitempty"`
 	// PreemptedAt is when the gang was last chosen to be preempted for a higher priority.
 	// It is cleared once the gang is whole again.
@@ -155,6 +155,8 @@ type PodGangStatus struct {
 	// PlacedReplicas is, for each group with pods above its minimum, the most that have had
 	// nodes at once. Up to that number, a pod that waits is a replacement.
 	PlacedReplicas map[string]int32 `json:"placedReplicas,omitempty"`
+	// PlacedRequests is what the minimum requested when it last had nodes.
+	PlacedRequests corev1.ResourceList `json:"placedRequests,omitempty"`
 	// AdmittedReplicas is how many pods of a group may exist, while that is more than do.
 	// Under a ResourceQuota a job creates no others, since even a gated pod uses quota.
 	AdmittedReplicas map[string]int32 `json:"admittedReplicas,omitempty"`

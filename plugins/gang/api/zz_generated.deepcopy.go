@@ -5,6 +5,7 @@
 package api
 
 import (
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 )
@@ -181,6 +182,13 @@ func (in *PodGangStatus) DeepCopyInto(out *PodGangStatus) {
 		*out = make(map[string]int32, len(*in))
 		for key, val := range *in {
 			(*out)[key] = val
+		}
+	}
+	if in.PlacedRequests != nil {
+		in, out := &in.PlacedRequests, &out.PlacedRequests
+		*out = make(corev1.ResourceList, len(*in))
+		for key, val := range *in {
+			(*out)[key] = val.DeepCopy()
 		}
 	}
 	if in.AdmittedReplicas != nil {

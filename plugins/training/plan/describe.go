@@ -28,7 +28,8 @@ func (p *Plan) Describe(settings Settings) workload.Workload {
 	w.Annotations = p.backendSettings(w.Handover.Backend)
 
 	// No new pod may meet one of an earlier run, and an earlier job's pods have the very names that this one's will.
-	blocked := len(p.Slots(Outdated)) > 0 || slices.ContainsFunc(p.Observed.Leftovers, func(obj client.Object) bool { return kube.KindOf(obj) == "Pod" })
+	blocked := p.EditPending() || len(p.Slots(Outdated)) > 0 ||
+		slices.ContainsFunc(p.Observed.Leftovers, func(obj client.Object) bool { return kube.KindOf(obj) == "Pod" })
 	gang := workload.Gang{Name: p.Job.GetName(), Pack: p.packOf(nil)}
 	for _, role := range p.Roles {
 		set := workload.PodSet{Name: role.Name, Role: role.Name, Minimum: role.Minimum, Pack: p.packOf(role.Role)}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/podspec"
+	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
 	aimasterapi "github.com/kubectl-grove/grove/plugins/training/aimaster/api"
 	"github.com/kubectl-grove/grove/plugins/training/api"
 )
@@ -82,7 +83,7 @@ func (p *Plan) applyEdit() bool {
 	if p.Status.SpecHash == "" && !p.editedBeforeFirstStatus() {
 		p.Status.SpecHash = p.specHash
 	}
-	if p.Status.SpecHash == p.specHash || (p.started() && len(p.Slots(Missing, Leaving, Outdated)) == 0 && len(p.droppedPods()) == 0) {
+	if p.Status.SpecHash == p.specHash || (p.started() && !p.addsPods() && len(p.Slots(Leaving, Outdated))+len(p.droppedPods()) == 0) {
 		return false
 	}
 	if len(p.Slots(Live, Leaving)) > 0 {
@@ -91,6 +92,16 @@ func (p *Plan) applyEdit() bool {
 	p.Status.SpecHash = p.specHash
 	p.startOver()
 	return true
+}
+
+// addsPods is false where the only pods that are missing are extras that have no quota.
+func (p *Plan) addsPods() bool {
+	p.shareMinimum()
+	gang := p.Gang()
+	withheld := gang != nil && gang.Obstacle() != nil && gangapi.Reason(gang.Obstacle().Reason).Quota() && len(gang.Status.AdmittedReplicas) == 0
+	return slices.ContainsFunc(p.Roles, func(role *Role) bool {
+		return len(role.In(Missing)) > 0 && (!withheld || len(role.In(Live)) < int(role.Minimum))
+	})
 }
 
 // editedBeforeFirstStatus covers an edit that came between the first pods and the status that records their hash.

@@ -5,10 +5,12 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	"pgregory.net/rapid"
 
 	"github.com/kubectl-grove/grove/internal/kube"
+	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
 	aimasterapi "github.com/kubectl-grove/grove/plugins/training/aimaster/api"
 	"github.com/kubectl-grove/grove/plugins/training/api"
 )
@@ -81,6 +83,28 @@ func TestWhichEditsReplaceThePods(t *testing.T) {
 				t.Errorf("made %v, the edit is pending: %t, and the status is %+v", s.made, s.plan().EditPending(), status)
 			}
 		})
+	}
+}
+
+func TestWorkersThatWaitForQuotaDoNotBringAnEditOn(t *testing.T) {
+	job := torchJob(sizes{api.Worker: 3})
+	job.Spec.ElasticPolicy = &api.ElasticPolicy{MinReplicas: ptr.To[int32](2), MaxReplicas: ptr.To[int32](4)}
+	for name, then := range map[string]func(*simulation){
+		"one is admitted":       func(s *simulation) { s.gang.AdmittedReplicas = map[string]int32{"worker": 3} },
+		"the quota is lifted":   func(s *simulation) { s.gang.Conditions = nil },
+		"the minimum loses one": func(s *simulation) { delete(s.pods, "j-worker-1") },
+	} {
+		s := simulate(job.DeepCopy())
+		delete(s.pods, "j-worker-2")
+		s.gang.Conditions = []metav1.Condition{{Type: gangapi.ConditionAllPlaced, Status: metav1.ConditionFalse, Reason: string(gangapi.ReasonWaitingForQuota)}}
+		setImage(s.job, "new")
+		if s.settle(); s.made["j-worker-0"] != 1 || len(s.pods) != 2 || !s.plan().EditPending() {
+			t.Fatalf("after the edit, made %v", s.made)
+		}
+		then(s)
+		if s.settle(); s.made["j-worker-0"] != 2 || s.plan().EditPending() {
+			t.Errorf("once %s, made %v", name, s.made)
+		}
 	}
 }
 

@@ -47,17 +47,20 @@ type simulation struct {
 	now  time.Time
 	// made counts the pods of each name.
 	made map[string]int
+	// gang is the status of the job's PodGang.
+	gang gangapi.PodGangStatus
 }
 
 func simulate(job api.Job) *simulation {
 	s := &simulation{job: job, pods: map[string]*corev1.Pod{}, made: map[string]int{}, now: time.Unix(1_000_000, 0)}
+	s.gang.WholeSince = &metav1.Time{}
 	s.settle()
 	return s
 }
 
 func (s *simulation) plan() *Plan {
 	observed := Observe(s.job, Labelled{Pods: slices.Collect(maps.Values(s.pods))})
-	observed.Gangs["j"] = &gangapi.PodGang{Status: gangapi.PodGangStatus{WholeSince: &metav1.Time{}}}
+	observed.Gangs["j"] = &gangapi.PodGang{Status: s.gang}
 	return New(s.job, observed, s.now)
 }
 

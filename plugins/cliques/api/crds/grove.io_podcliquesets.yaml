@@ -4331,7 +4331,7 @@ spec:
                               properties:
                                 preferred:
                                   description: Preferred is a domain that the pods
-                                    share if one has room.
+                                    share if they fit in one.
                                   maxLength: 63
                                   minLength: 1
                                   pattern: ^[a-z][a-z0-9-]*$
@@ -4765,7 +4765,7 @@ spec:
                               properties:
                                 preferred:
                                   description: Preferred is a domain that the pods
-                                    share if one has room.
+                                    share if they fit in one.
                                   maxLength: 63
                                   minLength: 1
                                   pattern: ^[a-z][a-z0-9-]*$
@@ -5137,7 +5137,7 @@ spec:
                         properties:
                           preferred:
                             description: Preferred is a domain that the pods share
-                              if one has room.
+                              if they fit in one.
                             maxLength: 63
                             minLength: 1
                             pattern: ^[a-z][a-z0-9-]*$

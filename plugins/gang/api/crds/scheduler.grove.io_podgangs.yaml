@@ -113,7 +113,7 @@ spec:
                           properties:
                             preferred:
                               description: Preferred is a label key on which they
-                                agree if there is room.
+                                agree if they fit.
                               type: string
                             required:
                               description: Required is a label key on which all nodes
@@ -140,7 +140,7 @@ spec:
                     properties:
                       preferred:
                         description: Preferred is a label key on which they agree
-                          if there is room.
+                          if they fit.
                         type: string
                       required:
                         description: Required is a label key on which all nodes must
@@ -169,7 +169,7 @@ spec:
                     properties:
                       preferred:
                         description: Preferred is a label key on which they agree
-                          if there is room.
+                          if they fit.
                         type: string
                       required:
                         description: Required is a label key on which all nodes must
@@ -200,7 +200,7 @@ spec:
                           properties:
                             preferred:
                               description: Preferred is a label key on which they
-                                agree if there is room.
+                                agree if they fit.
                               type: string
                             required:
                               description: Required is a label key on which all nodes
@@ -285,19 +285,26 @@ spec:
                   PlacedReplicas is, for each group with pods above its minimum, the most that have had
                   nodes at once. Up to that number, a pod that waits is a replacement.
                 type: object
+              placedRequests:
+                additionalProperties:
+                  pattern: ^(\+|-)?(([0-9]{1,32}(\.[0-9]{0,32})?)|(\.[0-9]{1,32}))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]{1,2}(\.[0-9]*)?)|(\.[0-9]+))))?$
+                  x-kubernetes-preserve-unknown-fields: true
+                description: PlacedRequests is what the minimum requested when it
+                  last had nodes.
+                type: object
               placementScore:
                 description: PlacementScore is accepted and left empty.
                 type: number
               preemptedAt:
                 description: |-
-                  PreemptedAt is when the gang was last chosen to make room for a higher priority.
+                  PreemptedAt is when the gang was last chosen to be preempted for a higher priority.
                   It is cleared once the gang is whole again.
                 format: date-time
                 type: string
               restarting:
                 description: |-
                   Restarting is set from when a gang that ran loses every node, other than by preemption,
-                  until it is whole again. It queues ahead of new gangs meanwhile.
+                  until it is whole again. It queues ahead of new gangs meanwhile, unless it requests more than placedRequests.
                 type: boolean
               retryAfter:
                 description: RetryAfter keeps the gang out of the queue for a while
