@@ -65,8 +65,8 @@ func TestTheProviderSharesItsSocketWithTheAgent(t *testing.T) {
 		file, shared string
 		volumes      int
 	}{
-		"through a volume of ours": {providerFile, "cmi-socket", 2},
-		"through its own":          {"image: i\nvolumeMounts: [{name: run, mountPath: /run/cmi/}]\nvolumes: [{name: run, emptyDir: {}}]", "run", 1},
+		"through a volume of ours": {providerFile, "cmi-socket", 3},
+		"through its own":          {"image: i\nvolumeMounts: [{name: run, mountPath: /run/cmi/}]\nvolumes: [{name: run, emptyDir: {}}]", "run", 2},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newShell(t)
@@ -76,7 +76,12 @@ func TestTheProviderSharesItsSocketWithTheAgent(t *testing.T) {
 				t.Fatalf("got %+v", pod)
 			}
 			for _, c := range pod.Containers {
-				if last := c.VolumeMounts[len(c.VolumeMounts)-1]; last.Name != tc.shared || strings.TrimSuffix(last.MountPath, "/") != "/run/cmi" {
+				mounted := map[string]string{}
+				for _, m := range c.VolumeMounts {
+					mounted[strings.TrimSuffix(m.MountPath, "/")] = m.Name
+				}
+				_, hidesToken := mounted["/var/run/secrets/kubernetes.io/serviceaccount"]
+				if mounted["/run/cmi"] != tc.shared || hidesToken != (c.Name == pod.Containers[1].Name) {
 					t.Errorf("container %s mounts %+v", c.Name, c.VolumeMounts)
 				}
 			}

@@ -145,6 +145,7 @@ func (m *Model) link(g *gang) {
 		if rivals := m.namedBy[name]; !slices.Contains(rivals, g) {
 			m.dirty.Insert(rivals...)
 			m.namedBy[name] = insertByAge(rivals, g)
+			m.rechargeOverdue(name)
 		}
 	}
 	name := replicaKey(g.object)
@@ -160,6 +161,7 @@ func (m *Model) unlink(g *gang) {
 			delete(m.namedBy, name)
 		}
 		m.dirty.Insert(rivals...)
+		m.rechargeOverdue(name)
 	}
 	g.replica.version++
 	if g.replica.gangs = slices.DeleteFunc(g.replica.gangs, isGang); len(g.replica.gangs) == 0 {

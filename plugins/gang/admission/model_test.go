@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -65,6 +66,8 @@ func (f *follower) catchUp(w *world) {
 	}
 }
 
+var podNumber = regexp.MustCompile(`(pod \w+)-\d+`)
+
 // describe is all of a decision that is written or waited for, but for the moment at which a new status is stamped.
 func describe(d Decision) []string {
 	if d.Gang == nil {
@@ -76,7 +79,8 @@ func describe(d Decision) []string {
 		fmt.Sprint(d.InFlight, status.Restarting, status.Rollbacks, status.PlacedReplicas, status.RetryAfter == nil, status.ExpectedSince == nil),
 	}
 	if d.Wait != nil {
-		lines = append(lines, d.Wait.Message)
+		// A shortfall may name any of the gang's like pods.
+		lines = append(lines, podNumber.ReplaceAllString(d.Wait.Message, "$1"))
 	}
 	return lines
 }

@@ -82,10 +82,12 @@ func (m *Model) digest(p *pod, object *corev1.Pod) {
 
 // recharge brings the sums up to date after any change of the pod.
 func (m *Model) recharge(p *pod) {
-	if m.pods[client.ObjectKeyFromObject(p.Object)] != p {
+	name := client.ObjectKeyFromObject(p.Object)
+	if m.pods[name] != p {
 		return
 	}
-	object, c := p.Object, charge{digest: p.Pod, quota: !p.withdrawable && !p.overdue}
+	// The API server stops counting a pod that is stuck terminating. A gang that names it will need the quota for its successor.
+	object, c := p.Object, charge{digest: p.Pod, quota: !p.withdrawable && (!p.overdue || len(m.namedBy[name]) > 0)}
 	switch {
 	case kube.PodFinished(object):
 	case object.Spec.NodeName != "":

@@ -5,7 +5,9 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
+	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/plugins/gang/api"
 )
 
@@ -62,6 +64,15 @@ func TestQuota(t *testing.T) {
 			w.terminate(b.pods[1])
 			b.pods[1].Status.Phase = corev1.PodSucceeded
 		}, outcomes{"a": quota, "b": "PodsMissing"}},
+		"and of one that is stuck terminating": {[]int{16}, func(w *world) {
+			w.waiting("a", 1, 1, 4, 0)
+			b := w.running("b", 2)
+			b.pods[1].DeletionTimestamp = ptr.To(kube.Stamp(w.Now.Add(-time.Hour)))
+		}, outcomes{"a": quota, "b": "PodsMissing"}},
+		"but not of one that no gang waits for": {[]int{16}, func(w *world) {
+			w.waiting("a", 2, 2, 4, 0)
+			w.service("n0", 4).DeletionTimestamp = ptr.To(kube.Stamp(w.Now.Add(-time.Hour)))
+		}, outcomes{"a": admitted + "2"}},
 		"a replacement that its own job leaves no quota for takes nothing": {[]int{16}, func(w *world) {
 			w.waiting("a", 1, 1, 4, 0)
 			w.running("b", 2).without(1).Spec.PodTemplates[0].Spec.Containers[0].Resources.Requests[gpu] = quantity(7)

@@ -91,3 +91,10 @@ func (q *queue) yieldToNamesake(r *request) *Wait {
 	}
 	return nil
 }
+
+// rechargeOverdue follows a change in the gangs that name a pod.
+func (m *Model) rechargeOverdue(name key) {
+	if p := m.pods[name]; p != nil && p.overdue {
+		m.recharge(p)
+	}
+}
