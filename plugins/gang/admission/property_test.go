@@ -54,6 +54,10 @@ func (s *simulation) calmDown() {
 			}
 		}
 		for j, since := range partialSince {
+			// Each pod that is bound gives the others another minute.
+			for _, pod := range j.pods {
+				since = latest(since, boundAt(pod))
+			}
 			limit := BindTimeout
 			if s.count(j, func(pod *corev1.Pod) bool { return pod.Annotations[api.AnnotationRoomBy] != "" }) > 0 {
 				limit += corev1.DefaultTerminationGracePeriodSeconds * time.Second
