@@ -62,7 +62,9 @@ func (k viewKey) counts(c charge) bool {
 type view struct {
 	*placement.Cluster
 	unschedulable map[shapes][]*failure
-	used          bool
+	// changes counts the pods that have come and gone.
+	changes int
+	used    bool
 }
 
 // failure is what a search said about one request.
@@ -107,11 +109,12 @@ func (c *capacity) account(charge charge, sign int) {
 }
 
 func (v *view) account(k viewKey, c charge, sign int) {
-	switch {
-	case c.node == "" || !k.counts(c):
-	case sign > 0:
+	if c.node == "" || !k.counts(c) {
+		return
+	}
+	if v.changes++; sign > 0 {
 		v.Add(c.digest, c.node)
-	default:
+	} else {
 		v.Remove(c.digest, c.node)
 	}
 }
@@ -165,10 +168,25 @@ func (v *view) place(s *search) ([]string, *failure) {
 	return nil, f
 }
 
+// lack is place for a caller that needs no nodes, so that a success need not be repeated either.
+func (v *view) lack(s *search) *failure {
+	if s.fitted == v && s.fittedAt == v.changes {
+		return nil
+	}
+	_, f := v.place(s)
+	if f == nil {
+		s.fitted, s.fittedAt = v, v.changes
+	}
+	return f
+}
+
 // search is a placement request, prepared once for as long as its gang stays the same.
 type search struct {
 	placement.Request
 	shapes shapes
+	// The view in which lack last found nothing lacking, and its changes then.
+	fitted   *view
+	fittedAt int
 	// The last failure that was explained, and how.
 	explained *failure
 	short     *placement.Shortfall

@@ -98,7 +98,7 @@ type group struct {
 	successors []*pod
 }
 
-// evaluate prepares a gang for the queue.
+// evaluate prepares a gang that is not in the queue, and enters it if it has requests.
 func (m *Model) evaluate(g *gang, now time.Time) {
 	former := g.dismiss()
 	object := g.object
@@ -120,9 +120,9 @@ func (m *Model) evaluate(g *gang, now time.Time) {
 	for _, p := range slices.Concat(former, g.members) {
 		m.recharge(p)
 	}
-	if m.queued.Delete(g); g.active() {
+	if g.active() {
 		if g.requests = g.makeRequests(); len(g.requests) > 0 {
-			m.queued.Insert(g)
+			m.queued = insertByAge(m.queued, g)
 		}
 	}
 	if m.onTrial.Delete(g); g.InFlight && slices.ContainsFunc(g.pick(released), unpinned) {

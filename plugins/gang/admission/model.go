@@ -40,8 +40,10 @@ type Model struct {
 	terminating sets.Set[*pod]
 	preemptible map[int32]int
 
-	// dirty gangs are evaluated anew in the next pass, and queued ones have requests.
-	dirty, queued sets.Set[*gang]
+	// dirty gangs are evaluated anew in the next pass.
+	dirty sets.Set[*gang]
+	// queued lists the gangs that have requests, oldest first.
+	queued []*gang
 	// onTrial gangs are with the scheduler, which chooses nodes for members that could not be judged.
 	onTrial sets.Set[*gang]
 	// timed gangs have a Recheck. Nothing is due before nextDue.
@@ -56,7 +58,7 @@ func NewModel() *Model {
 	m := &Model{
 		pods: map[key]*pod{}, gangs: map[key]*gang{}, namedBy: map[key][]*gang{}, replicas: map[key]*replica{},
 		budgets: map[key]*policyv1.PodDisruptionBudget{}, quotas: map[string]*namespaceQuota{}, storage: newStorage(), devices: newDevices(),
-		terminating: sets.New[*pod](), preemptible: map[int32]int{}, dirty: sets.New[*gang](), queued: sets.New[*gang](),
+		terminating: sets.New[*pod](), preemptible: map[int32]int{}, dirty: sets.New[*gang](),
 		onTrial: sets.New[*gang](), timed: sets.New[*gang](),
 	}
 	m.capacity = capacity{model: m, nodes: map[key]*corev1.Node{}, views: map[viewKey]*view{}}
@@ -176,7 +178,7 @@ func (m *Model) disband(g *gang) {
 		m.recharge(p)
 	}
 	m.dirty.Delete(g)
-	m.queued.Delete(g)
+	m.queued = slices.DeleteFunc(m.queued, func(other *gang) bool { return other == g })
 	m.onTrial.Delete(g)
 	m.timed.Delete(g)
 }

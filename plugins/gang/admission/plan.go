@@ -95,7 +95,7 @@ func (m *Model) Plan(now time.Time) []Decision {
 	m.refreshVolumes()
 	m.refreshDevices()
 	evaluated := m.dirty
-	m.dirty = sets.New[*gang]()
+	m.dirty, m.queued = sets.New[*gang](), slices.DeleteFunc(m.queued, evaluated.Has)
 	for g := range evaluated {
 		m.evaluate(g, now)
 	}
@@ -103,8 +103,13 @@ func (m *Model) Plan(now time.Time) []Decision {
 	q := newQueue(m, now)
 	q.run()
 	var news []*gang
-	for g := range evaluated.Union(m.queued) {
-		if m.conclude(g, now, evaluated.Has(g)) {
+	for g := range evaluated {
+		if m.conclude(g, now, true) {
+			news = append(news, g)
+		}
+	}
+	for _, g := range m.queued {
+		if !evaluated.Has(g) && m.conclude(g, now, false) {
 			news = append(news, g)
 		}
 	}
@@ -147,8 +152,8 @@ func (m *Model) advance(now time.Time) {
 				m.changed = true
 			}
 		}
+		m.markOverdue(now)
 	}
-	m.markOverdue(now)
 }
 
 // NextDue is when Plan should be called though nothing has changed, or zero.

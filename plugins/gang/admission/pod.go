@@ -131,6 +131,7 @@ func (m *Model) account(p *pod, sign int) {
 	}
 	if m.terminating.Delete(p); c.terminating && sign > 0 {
 		m.terminating.Insert(p)
+		m.nextDue = earliest(m.nextDue, overdueAt(p))
 	}
 	if priority := priorityOf(c.digest); c.preemptible {
 		if m.preemptible[priority] += sign; m.preemptible[priority] == 0 {

@@ -52,13 +52,13 @@ func newQueue(m *Model, now time.Time) *queue {
 
 func (q *queue) run() {
 	var requests []*request
-	for g := range q.queued {
+	for _, g := range q.queued {
 		g.pass = pass{Decision: g.initial, evicted: g.losing}
 		for _, r := range g.requests {
 			r.underWay, requests = q.underWay(r), append(requests, r)
 		}
 	}
-	// The sort is stable for the sake of one gang's requests.
+	// The sort is stable, so age decides last.
 	slices.SortStableFunc(requests, compareRequests)
 	for i, r := range requests {
 		g := r.gang
@@ -93,7 +93,7 @@ func (q *queue) end() {
 		g.version++
 		g.replica.version++
 	}
-	for g := range q.queued {
+	for _, g := range q.queued {
 		if g.Release, g.Admitted, g.reserved = nil, false, false; g.quota != nil {
 			g.quota.endPass()
 		}
@@ -224,7 +224,7 @@ func (q *queue) neverFits(r *request) *Wait {
 	if r.gang.delegated != nil {
 		return nil
 	}
-	if _, lack := q.capacity.at(atBest).place(r.search()); lack != nil && !lack.GaveUp {
+	if lack := q.capacity.at(atBest).lack(r.search()); lack != nil && !lack.GaveUp {
 		return r.search().wait(api.ReasonNeverFits, lack)
 	}
 	return nil

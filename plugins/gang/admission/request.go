@@ -61,10 +61,7 @@ func compareRequests(a, b *request) int {
 		}
 		return 1
 	}
-	if order := cmp.Or(cmp.Compare(b.priority, a.priority), cmp.Compare(a.class, b.class)); order != 0 {
-		return order
-	}
-	return compareAge(a.gang, b.gang)
+	return cmp.Or(cmp.Compare(b.priority, a.priority), cmp.Compare(a.class, b.class))
 }
 
 // makeRequests lists what the gang asks of the queue, its minimum first.

@@ -43,11 +43,7 @@ func (m *Model) summariseTerminating() terminatingPods {
 func (m *Model) markOverdue(now time.Time) {
 	var overdue []*pod
 	for p := range m.terminating {
-		if !kube.Deleting(p.Object) {
-			continue
-		}
-		// The deletion timestamp is the end of the grace period.
-		if due := p.Object.DeletionTimestamp.Add(BindTimeout); now.Before(due) {
+		if due := overdueAt(p); due.IsZero() || now.Before(due) {
 			m.nextDue = earliest(m.nextDue, due)
 		} else {
 			p.overdue, overdue = true, append(overdue, p)
@@ -90,6 +86,14 @@ func (q *queue) yieldToNamesake(r *request) *Wait {
 		}
 	}
 	return nil
+}
+
+// overdueAt is zero for a pod whose eviction has yet to be seen. The deletion timestamp is the end of the grace period.
+func overdueAt(p *pod) time.Time {
+	if !kube.Deleting(p.Object) {
+		return time.Time{}
+	}
+	return p.Object.DeletionTimestamp.Add(BindTimeout)
 }
 
 // rechargeOverdue follows a change in the gangs that name a pod.
