@@ -48,8 +48,10 @@ type charge struct {
 
 func (m *Model) observePod(object *corev1.Pod, deleted bool) {
 	name := client.ObjectKeyFromObject(object)
-	m.dirty.Insert(m.namedBy[name]...)
 	p := m.pods[name]
+	if deleted || p == nil || !p.proceeds(object) {
+		m.dirty.Insert(m.namedBy[name]...)
+	}
 	m.devices.changed = m.devices.changed || len(object.Spec.ResourceClaims) > 0 && (p == nil || deleted || kube.PodFinished(object))
 	if p != nil && (deleted || p.Object.UID != object.UID) {
 		m.enter(p, charge{})
@@ -70,6 +72,12 @@ func (m *Model) observePod(object *corev1.Pod, deleted bool) {
 	}
 	m.digest(p, object)
 	m.recharge(p)
+}
+
+// proceeds reports whether a pod only goes the way that is assumed of it. Its gang is evaluated
+// once its writes are done: to do so for each pod would take the square of a large gang's size.
+func (p *pod) proceeds(object *corev1.Pod) bool {
+	return p.gang != nil && p.gang.writing && p.release != nil && p.Object.UID == object.UID && !kube.Deleting(object) && !kube.PodFinished(object)
 }
 
 func (m *Model) digest(p *pod, object *corev1.Pod) {
