@@ -83,7 +83,7 @@ func testRetire(t *testing.T, c client.WithWatch) {
 	domain := create(t, c, finalized("resource.nvidia.com/v1beta1", "ComputeDomain", "llm-0-d", "grove.io/computedomain-finalizer, example.com/driver"))
 	role := create(t, c, owned(rbac, "Role", "grove.io:pcs:llm", set))
 	create(t, c, owned(rbac, "Role", "grove.io:pcs:tokenless", tokenless))
-	tokens := []*unstructured.Unstructured{create(t, c, owned("v1", "Secret", "llm-ic-sat", set))}
+	token := create(t, c, owned("v1", "Secret", "llm-ic-sat", set))
 	untouched := []*unstructured.Unstructured{
 		create(t, c, owned("v1", "Secret", "roleless-ic-sat", roleless)),
 		create(t, c, finalized("v1", "Secret", "tokenless-ic-sat", "")),
@@ -136,13 +136,11 @@ func testRetire(t *testing.T, c client.WithWatch) {
 			t.Errorf("%s was changed:\n%s", obj.GetName(), diff)
 		}
 	}
-	for _, token := range tokens {
-		if owners := stored(t, c, token).GetOwnerReferences(); len(owners) != 1 || owners[0].UID != role.GetUID() {
-			t.Errorf("%s is owned by %v, want only the Role", token.GetName(), owners)
-		}
+	if owners := stored(t, c, token).GetOwnerReferences(); len(owners) != 1 || owners[0].UID != role.GetUID() {
+		t.Errorf("%s is owned by %v, want only the Role", token.GetName(), owners)
 	}
 	must(t, c.Delete(ctx, role))
-	until(t, "the tokens go with the Role", func() bool { return stored(t, c, tokens[0]) == nil && stored(t, c, tokens[1]) == nil })
+	until(t, "the token goes with the Role", func() bool { return stored(t, c, token) == nil })
 }
 
 // troubled has somebody add a finalizer to a clique just before its patch, and an API server

@@ -302,6 +302,8 @@ func (m *Model) base(g *gang) *gang {
 
 func failed(p *pod) bool { return p.Object.Status.Phase == corev1.PodFailed }
 
+func isPlaceholder(p *pod) bool { return p.placeholder }
+
 func unpinned(p *pod) bool { return p.release != nil && p.release.notJudged != "" }
 
 // delegation says why the gang's gates are lifted without a search, or returns nil.

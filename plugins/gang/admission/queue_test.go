@@ -204,3 +204,10 @@ func TestDelegatedGangs(t *testing.T) {
 		}, outcomes{"base": "NotJudged +0", "more": "WaitingForBaseGang"}},
 	})
 }
+
+func TestAWaitingExtraDoesNotTakeTheNodeOfItsGangsReplacement(t *testing.T) {
+	w := newWorld(8)
+	a := w.gang("a", 1, 3, 4).described().bound(0, "n0", time.Hour).wasWhole().without(1)
+	a.Status.PlacedReplicas = map[string]int32{"role0": 2}
+	expect(t, outcomes{"a": "WaitingForCapacity"}, summarise(w.plan()))
+}

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/quota"
 	"github.com/kubectl-grove/grove/plugins/gang/api"
 )
@@ -78,7 +79,7 @@ func (g *gang) makeRequests() []*request {
 		if len(pods) > 0 {
 			requests = append(requests, &request{
 				gang: g, class: class, mode: mode, priority: priority, pods: pods, cost: costOf(pods),
-				placeholders: slices.ContainsFunc(pods, func(p *pod) bool { return p.placeholder }),
+				placeholders: slices.ContainsFunc(pods, isPlaceholder),
 			})
 		}
 	}
@@ -129,6 +130,10 @@ func (g *gang) splitExtras() (replacements, others []*pod) {
 	for i := range g.groups {
 		r := &g.groups[i]
 		pods, owed := extras(r), 0
+		if g.quota == nil {
+			// Here it is the extras that wait as pods, and the replacement that has yet to be created.
+			pods = slices.Concat(kube.Filter(pods, isPlaceholder), slices.DeleteFunc(slices.Clone(pods), isPlaceholder))
+		}
 		if g.hasRun() {
 			owed = min(max(int(g.Status.PlacedReplicas[r.name])-len(r.bound)-len(r.released)-r.minimumPending(), 0), len(pods))
 		}
