@@ -52,7 +52,7 @@ status:
 		"an infeasible resize": resizing + `  conditions: [{type: PodResizePending, reason: Infeasible}]`,
 	}
 	digest := func(pod *corev1.Pod) []any {
-		p := placement.NewPod(pod, nil)
+		p := placement.NewPod(pod)
 		return []any{p.Shape(), p.Unjudged()}
 	}
 	for name, manifest := range tests {

@@ -27,13 +27,25 @@ type antiAffinityTerm struct {
 	// each node is a domain.
 	topologyKey string
 	// weight is the strength of a preference, or zero for a requirement.
-	weight  int64
+	weight int64
+	// mutual says that every pod that it matches owns it.
+	mutual  bool
 	matches func(*Pod) bool
 }
 
 func (t *antiAffinityTerm) required() bool { return t.weight == 0 }
 
+func (t *antiAffinityTerm) exclusion() Exclusion {
+	if t.topologyKey == wholeCluster {
+		return Exclusion{Reason: t.reason, Detail: "only one pod at a time may use the claim"}
+	}
+	return Exclusion{Reason: t.reason}
+}
+
 func (t *antiAffinityTerm) ownedBy(pod *Pod) bool {
+	if t.mutual {
+		return t.matches(pod)
+	}
 	return slices.ContainsFunc(pod.terms, func(own antiAffinityTerm) bool { return own.key == t.key })
 }
 

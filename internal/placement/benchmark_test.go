@@ -62,7 +62,7 @@ func BenchmarkNewPod(b *testing.B) {
 		pod := testPod("p", workerSize, tolerating("k"), on(node)).Object
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
-				NewPod(pod, nil)
+				NewPod(pod)
 			}
 		})
 	}

@@ -23,6 +23,9 @@ type class struct {
 	// share is the largest part that a member takes of any resource of the largest node.
 	share float64
 	sides []side
+	// filtered says that a filter judges the members, and id then tells the class from others.
+	filtered bool
+	id       uint64
 	// packs are the positions in the request of those that hold the members.
 	packs []int
 
@@ -88,6 +91,9 @@ func packSets(packs []Pack, members int) []*packSet {
 
 func (s *search) newClass(example *Pod, feasible *feasibleNodes, packs []int) *class {
 	c := &class{feasible: feasible, example: example, requests: make([]int64, len(s.resources)), sides: sidesOf(example, s.conflicts), packs: packs}
+	if c.filtered = !s.ignoreOthers && example.filtered(); c.filtered {
+		c.id, s.filtered = hash(len(s.classes)), true
+	}
 	for r, name := range s.resources {
 		c.requests[r] = example.requests.of(name)
 		if c.requests[r] > 0 && isDevice(name) {

@@ -20,6 +20,8 @@ type Cluster struct {
 	// terms has each distinct term of the occupants, by key, so that a search
 	// need not visit every occupant to learn that none concerns it.
 	terms map[string]ownedTerm
+	// holders has the node of each occupant with a hold. Copies share the slices.
+	holders map[hold][]int
 	// fingerprints has one for each column, and then one of the occupants themselves.
 	fingerprints []uint64
 }
@@ -32,7 +34,7 @@ type ownedTerm struct {
 // NewCluster returns a cluster with no occupants. The nodes must not be
 // modified afterwards.
 func NewCluster(nodes []*corev1.Node) *Cluster {
-	c := &Cluster{nodeSet: newNodeSet(nodes), occupants: make([][]*Pod, len(nodes)), terms: map[string]ownedTerm{}}
+	c := &Cluster{nodeSet: newNodeSet(nodes), occupants: make([][]*Pod, len(nodes)), terms: map[string]ownedTerm{}, holders: map[hold][]int{}}
 	for range c.allocatable {
 		c.requested = append(c.requested, make([]int64, len(nodes)))
 	}
@@ -96,7 +98,7 @@ func (c *Cluster) Label(node, key string) (value string, found bool) {
 func (c *Cluster) clone() *Cluster {
 	clone := *c
 	clone.occupants, clone.requested = cloneRows(c.occupants), cloneRows(c.requested)
-	clone.terms, clone.fingerprints = maps.Clone(c.terms), slices.Clone(c.fingerprints)
+	clone.terms, clone.holders, clone.fingerprints = maps.Clone(c.terms), maps.Clone(c.holders), slices.Clone(c.fingerprints)
 	return &clone
 }
 
@@ -117,6 +119,17 @@ func (c *Cluster) account(pod *Pod, n, sign int) {
 		if column, known := c.columns[r.name]; known {
 			c.requested[column][n] += int64(sign) * r.amount
 			c.fingerprints[column] += nodeHash * uint64(r.amount)
+		}
+	}
+	for _, h := range pod.holds {
+		nodes := c.holders[h]
+		switch at := slices.Index(nodes, n); {
+		case sign > 0:
+			c.holders[h] = append(slices.Clip(nodes), n)
+		case len(nodes) > 1:
+			c.holders[h] = slices.Concat(nodes[:at], nodes[at+1:])
+		default:
+			delete(c.holders, h)
 		}
 	}
 	for i := range pod.terms {

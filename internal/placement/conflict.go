@@ -65,6 +65,12 @@ func (c *Cluster) findConflicts(members []*Pod) []*conflict {
 			relevant[key] = term.antiAffinityTerm
 		}
 	}
+	for h := range c.contested(members) {
+		if h.exclusive() {
+			term := h.term()
+			relevant[term.key] = term
+		}
+	}
 	var conflicts []*conflict
 	for _, key := range slices.Sorted(maps.Keys(relevant)) {
 		conflicts = append(conflicts, c.newConflict(relevant[key]))

@@ -10,6 +10,7 @@ import (
 
 // explain says why the search found nothing for a request whose packs are all required.
 func (sc scope) explain(req Request, gaveUp bool) *Shortfall {
+	req = sc.complete(req)
 	s := newSearch(sc, req.Pods)
 	evident := s.evidentShortfall()
 	short := evident
@@ -18,7 +19,7 @@ func (sc scope) explain(req Request, gaveUp bool) *Shortfall {
 	} else if evident == nil {
 		short = s.jointShortfall()
 	}
-	short.GaveUp, short.LabelsMatter, short.conflicted = gaveUp && evident == nil, false, false
+	short.GaveUp, short.LabelsMatter, short.conflicted = gaveUp && evident == nil, false, slices.ContainsFunc(req.Pods, func(p *Pod) bool { return len(p.holds) > 0 || p.filtered() })
 	for _, c := range s.conflicts {
 		if c.required() {
 			short.conflicted = true
@@ -70,15 +71,31 @@ func (s *search) classShortfall(c *class) *Shortfall {
 		open[at.node] = s.fits(c, at.node)
 	}
 	short := s.newShortfall(cause, []*class{c}, open, "")
-	short.Room, short.insufficient = capacity, s.limitingResources(short.blamed)
+	short.Capacity, short.insufficient = capacity, s.limitingResources(short.blamed)
 	if s.capacityUnder(nil, c, 0, len(c.members)) > capacity {
 		for _, side := range c.sides {
-			if side.exclusive && !slices.Contains(short.apart, side.reason) {
-				short.apart = append(short.apart, side.reason)
+			if limit := side.exclusion(); side.exclusive && !slices.Contains(short.limits, limit) {
+				short.limits = append(short.limits, limit)
 			}
 		}
+	} else if why := s.limitingFilter(c); why != nil {
+		short.limits = append(short.limits, *why)
 	}
 	return short
+}
+
+// limitingFilter returns the refusal on the first node that takes some members, but fewer than its resources would.
+func (s *search) limitingFilter(c *class) *Exclusion {
+	for _, at := range c.feasible.candidates {
+		if !c.filtered || !s.fits(c, at.node) {
+			continue
+		}
+		most, _ := s.nodeCapacity(c, at.node, len(c.members))
+		if admitted := s.admitted(c, at.node, most); admitted < most {
+			return s.refusal(c, at.node, admitted+1)
+		}
+	}
+	return nil
 }
 
 // jointShortfall explains classes that fit one by one but not together.
@@ -160,7 +177,7 @@ func (s *search) resourceShortfall(users []*class, r int, supply supply) *Shortf
 	short.Needed, short.PerPod = toQuantity(name, need), toQuantity(name, supply.perPod)
 	short.Free, short.MostFree = toQuantity(name, supply.free), toQuantity(name, supply.mostFree)
 	if cause == fragmented {
-		short.Fragmented, short.Room = true, int(supply.pieces)
+		short.Fragmented, short.Capacity = true, int(supply.pieces)
 	}
 	return short
 }
@@ -201,10 +218,12 @@ func (s *search) exclusion(c *class, n int) Exclusion {
 		return *why
 	}
 	if conflict := c.blocker(n); conflict != nil {
-		return Exclusion{Reason: conflict.reason}
+		return conflict.exclusion()
 	}
-	_, limit := s.nodeCapacity(c, n, len(s.members))
-	return Exclusion{Reason: Full, Detail: string(s.resources[limit])}
+	if members, limit := s.nodeCapacity(c, n, len(s.members)); members == 0 {
+		return Exclusion{Reason: Full, Detail: string(s.resources[limit])}
+	}
+	return *s.refusal(c, n, 1)
 }
 
 // limitingResources returns those that are the first to run out on some node.

@@ -46,7 +46,7 @@ func (s *packing) nearest(p *pack) *Shortfall {
 	first := slices.Index(inner.within, true)
 	if first < 0 {
 		short := s.newShortfall(unlabelled, p.classes, s.usable(p.classes), "")
-		short.Domains = []Domain{{Key: p.Key, Anchored: p.anchored}}
+		short.Domains = []Domain{{Key: p.Key, Anchored: p.anchored, Reason: p.reason}}
 		return short
 	}
 
@@ -55,14 +55,15 @@ func (s *packing) nearest(p *pack) *Shortfall {
 		// A gang and its replica often require the same level, which is worth saying once.
 		again := func(d Domain) bool { return d.Key == p.Key }
 		anchored := p.anchored || slices.ContainsFunc(short.Domains, func(d Domain) bool { return again(d) && d.Anchored })
-		short.Domains = slices.Insert(slices.DeleteFunc(short.Domains, again), 0, Domain{Key: p.Key, Value: s.cluster.nodes[first].Labels[p.Key], Anchored: anchored})
+		name, _ := domainName(s.cluster.nodes[first], p.Key)
+		short.Domains = slices.Insert(slices.DeleteFunc(short.Domains, again), 0, Domain{Key: p.Key, Value: name, Anchored: anchored, Reason: p.reason})
 	}
 	return short
 }
 
 // inside is the request for a pack's members and the packs within it.
 func (s *packing) inside(p *pack) Request {
-	var req Request
+	req := Request{complete: true}
 	position := map[int]int{}
 	for _, c := range p.classes {
 		for _, i := range c.members {
@@ -71,7 +72,7 @@ func (s *packing) inside(p *pack) Request {
 		}
 	}
 	for todo := slices.Clone(p.inner); len(todo) > 0; todo = append(todo[1:], todo[0].inner...) {
-		inner := Pack{Key: todo[0].Key, Anchors: todo[0].Anchors}
+		inner := Pack{Key: todo[0].Key, Anchors: todo[0].Anchors, reason: todo[0].reason}
 		for _, i := range todo[0].Members {
 			if at, searched := position[i]; searched {
 				inner.Members = append(inner.Members, at)
@@ -87,8 +88,8 @@ func (s *packing) competingPacks() *Shortfall {
 	short := s.jointShortfall()
 	short.cause = packsCompete
 	for _, p := range s.top.inner {
-		if !slices.Contains(short.keys, p.Key) {
-			short.keys = append(short.keys, p.Key)
+		if noun := domainNoun(p.Key); !slices.Contains(short.keys, noun) {
+			short.keys = append(short.keys, noun)
 		}
 	}
 	return short

@@ -60,7 +60,7 @@ func (s *search) mayFit(classes []*class) bool {
 	open := make([]bool, len(s.cluster.nodes))
 	for _, c := range classes {
 		for _, at := range c.feasible.candidates {
-			open[at.node] = open[at.node] || s.fits(c, at.node)
+			open[at.node] = open[at.node] || s.fitsUnfiltered(c, at.node)
 		}
 	}
 	s.steps += len(open)
@@ -104,6 +104,10 @@ func (s *search) twins(c *class, rest []*class) []int {
 
 // appendState encodes all that decides which members can go on node n.
 func (s *search) appendState(state []byte, n int, sets []*feasibleNodes) []byte {
+	if s.filtered {
+		// A filter may tell any two nodes apart.
+		return binary.AppendVarint(state, int64(n))
+	}
 	for _, free := range s.free {
 		state = binary.AppendVarint(state, free[n])
 	}

@@ -67,9 +67,11 @@ func nodeRulesKey(pod *Pod) []byte {
 	}
 	// Protobuf sorts maps, and cannot fail on these types.
 	key, _ := rules.Marshal()
-	for _, selector := range pod.volumes {
-		volume, _ := (&corev1.VolumeNodeAffinity{Required: selector}).Marshal()
-		key = append(key, volume...)
+	for i := range pod.demands {
+		for _, selector := range pod.demands[i].Selectors {
+			encoded, _ := (&corev1.VolumeNodeAffinity{Required: selector}).Marshal()
+			key = append(append(key, pod.demands[i].Reason...), encoded...)
+		}
 	}
 	return key
 }
@@ -77,10 +79,16 @@ func nodeRulesKey(pod *Pod) []byte {
 type nodeRules struct {
 	required    nodeaffinity.RequiredNodeAffinity
 	preferred   *nodeaffinity.PreferredSchedulingTerms
-	volumes     []*nodeaffinity.LazyErrorNodeSelector
+	claims      []claimSelector
 	tolerations []corev1.Toleration
 	// ideal tolerates cordons and condition taints.
 	ideal bool
+}
+
+// A claimSelector matches the nodes that can reach a volume or a device.
+type claimSelector struct {
+	*nodeaffinity.LazyErrorNodeSelector
+	reason Reason
 }
 
 func newNodeRules(pod *Pod, ideal bool) *nodeRules {
@@ -90,8 +98,10 @@ func newNodeRules(pod *Pod, ideal bool) *nodeRules {
 		// Preferences that do not parse are left out.
 		rules.preferred, _ = nodeaffinity.NewPreferredSchedulingTerms(a.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution)
 	}
-	for _, selector := range pod.volumes {
-		rules.volumes = append(rules.volumes, nodeaffinity.NewLazyErrorNodeSelector(selector))
+	for i := range pod.demands {
+		for _, selector := range pod.demands[i].Selectors {
+			rules.claims = append(rules.claims, claimSelector{nodeaffinity.NewLazyErrorNodeSelector(selector), pod.demands[i].Reason})
+		}
 	}
 	return rules
 }
@@ -118,9 +128,9 @@ func (r *nodeRules) filter(node *corev1.Node) (why Exclusion, rejected bool) {
 	if match, _ := r.required.Match(node); !match {
 		return Exclusion{Reason: NodeAffinity}, true
 	}
-	for _, volume := range r.volumes {
-		if match, _ := volume.Match(node); !match {
-			return Exclusion{Reason: VolumeAffinity}, true
+	for _, claim := range r.claims {
+		if match, _ := claim.Match(node); !match {
+			return Exclusion{Reason: claim.reason}, true
 		}
 	}
 	if node.Spec.Unschedulable && !r.tolerates(&corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}) {

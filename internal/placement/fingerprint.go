@@ -12,7 +12,7 @@ var seed = maphash.MakeSeed()
 func hash[T comparable](value T) uint64 { return maphash.Comparable(seed, value) }
 
 // Fingerprint is equal, within one process, for clusters that have the same pods
-// on the same nodes, with the same labels, requests, host ports and anti-affinity.
+// on the same nodes, with the same labels, requests, host ports, anti-affinity and demands.
 func (c *Cluster) Fingerprint() uint64 { return c.fingerprints[len(c.columns)] }
 
 func (p *Pod) computeFingerprint() uint64 {
@@ -28,6 +28,12 @@ func (p *Pod) computeFingerprint() uint64 {
 	}
 	for _, term := range p.terms {
 		content += hash(term.key)
+	}
+	for i := range p.demands {
+		content += hash([2]string{string(p.demands[i].Reason), p.demands[i].Key})
+	}
+	for _, h := range p.holds {
+		content += hash(h)
 	}
 	return hash([2]uint64{content, hash([3]string{p.Object.Namespace, p.Object.Name, string(p.Object.UID)})})
 }
@@ -54,6 +60,11 @@ func (s *Shortfall) HoldsFor(c *Cluster) bool {
 			return false
 		}
 	}
+	for filter, version := range s.versions {
+		if filter.Version() != version {
+			return false
+		}
+	}
 	return true
 }
 
@@ -61,10 +72,10 @@ func (s *Shortfall) HoldsFor(c *Cluster) bool {
 // fail. Part of the constraints suffices if a search under that part alone finds no placement.
 func (c *Cluster) withDependencies(short *Shortfall, req Request) *Shortfall {
 	failsUnder := func(only []corev1.ResourceName) bool {
-		nodes, gaveUp := scope{cluster: c, only: only, ignoreTerms: true}.find(req)
+		nodes, gaveUp := scope{cluster: c, only: only, ignoreOthers: true}.find(req)
 		return nodes == nil && !gaveUp
 	}
-	short.dependencies = []dependency{{len(c.columns), c.Fingerprint()}}
+	short.dependencies, short.versions = []dependency{{len(c.columns), c.Fingerprint()}}, filterVersions(req.Pods)
 	if short.GaveUp {
 		return short
 	}

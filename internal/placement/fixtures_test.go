@@ -2,6 +2,7 @@ package placement
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -81,7 +82,7 @@ func testPod(name, requests string, options ...podOption) *Pod {
 	for _, option := range options {
 		option(pod)
 	}
-	return NewPod(pod, zonalVolumes{})
+	return NewPod(pod, volumesOf(pod)...)
 }
 
 // role returns pods that differ in name and index label, as a real role's do.
@@ -177,15 +178,43 @@ func claiming(claim string) podOption {
 	}
 }
 
-// zonalVolumes binds the claim "in-Z" to a volume in zone Z, and "shared" to
-// one that every node can reach.
-type zonalVolumes struct{}
-
-func (zonalVolumes) NodeAffinity(_, claim string) (*corev1.NodeSelector, bool) {
-	if zone, ok := strings.CutPrefix(claim, "in-"); ok {
-		return inZone(zone), true
+// volumesOf goes by the names of the claims. "in-Z" is a volume in zone Z, "node-X" is for the pods
+// of one node, "zone-X" for those of one zone and "pod-X" for one pod. Each "disk" takes one of a node's slots.
+func volumesOf(pod *corev1.Pod) []Demand {
+	if len(pod.Spec.Volumes) == 0 {
+		return nil
 	}
-	return nil, claim == "shared"
+	d := Demand{Reason: VolumeClaim}
+	for _, volume := range pod.Spec.Volumes {
+		switch kind, name, _ := strings.Cut(volume.Name, "-"); kind {
+		case "in":
+			d.Selectors = append(d.Selectors, inZone(name))
+		case "node":
+			d.Shared = append(d.Shared, Shared{ID: name})
+		case "zone":
+			d.Shared = append(d.Shared, Shared{ID: name, TopologyKey: "zone"})
+		case "pod":
+			d.Exclusive = append(d.Exclusive, name)
+		case "disk":
+			d.Key, d.Filter = d.Key+"disk", diskSlots{}
+		}
+	}
+	return list(d)
+}
+
+// diskSlots gives a node as many slots as its label "slots" has letters.
+type diskSlots struct{}
+
+func (diskSlots) Version() uint64 { return 0 }
+
+func (diskSlots) Admits(node *corev1.Node, occupants, members []*Pod) (bool, string) {
+	disks := 0
+	for _, pod := range slices.Concat(occupants, members) {
+		if d := pod.Demand(VolumeClaim); d != nil {
+			disks += strings.Count(d.Key, "disk")
+		}
+	}
+	return disks <= len(node.Labels["slots"]), "no slot is free"
 }
 
 // A scene is a cluster and a gang. Each occupant names its node.

@@ -111,17 +111,17 @@ func (s *search) fill(c *class, rankOf strategy) bool {
 }
 
 // shortlist ranks the candidates that fit. Without conflicts, a member changes
-// no node but its own, so k members need no more than the best k.
+// no node but its own, so k members need no more than the best k, unless a filter refuses those.
 func (s *search) shortlist(c *class, rankOf strategy) *rankQueue {
 	keep := len(c.members)
-	if len(c.sides) > 0 {
+	if len(c.sides) > 0 || c.filtered {
 		keep = len(c.feasible.candidates)
 	}
 	list := slices.Grow(s.queue[:0], min(2*keep, len(c.feasible.candidates)))
 	var cutoff ranked
 	trimmed := false
 	for i, at := range c.feasible.candidates {
-		if !s.fits(c, at.node) {
+		if !s.fitsUnfiltered(c, at.node) {
 			continue
 		}
 		if next := (ranked{rankOf(c, at), i}); !trimmed || compareRanked(next, cutoff) < 0 {

@@ -130,7 +130,6 @@ func (l *Ledger) Pod(original *Pod) *Pod {
 	}
 
 	p := *original
-	p.volumes = slices.Clone(p.volumes)
 	p.requests = slices.DeleteFunc(slices.Clone(p.requests), func(r request) bool { return slices.Contains(extended, r) })
 	p.unjudged = slices.DeleteFunc(slices.Clone(p.unjudged), func(rule string) bool { return rule == unjudgedClaim })
 	for _, r := range extended {
@@ -165,7 +164,7 @@ func (l *Ledger) addClaim(p *Pod, ref corev1.PodResourceClaim) bool {
 		// Several pods would have to agree on a node.
 		return l.users[key] == 1 && l.addRequests(p, &claim.Spec)
 	case claim.Status.Allocation.NodeSelector != nil:
-		p.volumes = append(p.volumes, claim.Status.Allocation.NodeSelector)
+		p.addDemand(Demand{Reason: DeviceClaim, Selectors: []*corev1.NodeSelector{claim.Status.Allocation.NodeSelector}})
 	}
 	return true
 }

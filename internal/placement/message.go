@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"strconv"
@@ -20,15 +21,24 @@ func (s *Shortfall) String() string {
 	var clauses []string
 	for i, d := range s.Domains {
 		last := i == len(s.Domains)-1
+		others := "its other pods"
+		if d.Reason != "" {
+			others = "the pods that share its " + d.Reason.noun()
+			if !d.Anchored {
+				clauses = append(clauses, "its pods must be together for their "+d.Reason.noun())
+			}
+		}
 		switch {
 		case last && s.cause == unlabelled && d.Anchored:
-			return strings.Join(append(clauses, "must join its other pods, whose nodes lack the label "+d.Key), ": ")
+			return strings.Join(append(clauses, fmt.Sprintf("must join %s, whose nodes lack the label %s", others, d.Key)), ": ")
 		case last && s.cause == unlabelled:
 			return strings.Join(append(clauses, fmt.Sprintf("no node that accepts pod %s has the required label %s", s.Pod, d.Key)), ": ")
+		case d.Anchored && d.Key == "":
+			clauses = append(clauses, fmt.Sprintf("must join %s on node %s", others, d.Value))
 		case d.Anchored:
-			clauses = append(clauses, fmt.Sprintf("must join its other pods in %s=%s", d.Key, d.Value))
+			clauses = append(clauses, fmt.Sprintf("must join %s in %s=%s", others, d.Key, d.Value))
 		default:
-			clauses = append(clauses, fmt.Sprintf("no single %s has room, and the nearest is %s", d.Key, d.Value))
+			clauses = append(clauses, fmt.Sprintf("no single %s has room, and the nearest is %s", domainNoun(d.Key), d.Value))
 		}
 	}
 	return strings.Join(append(clauses, s.numbers()), ": ")
@@ -71,13 +81,13 @@ func (s *Shortfall) lack() string {
 	case fragmented:
 		limit := "the most on any is " + mostFree
 		if s.MostFree.Cmp(s.PerPod) >= 0 {
-			limit = fmt.Sprintf("there is room for %d of %d", s.Room, s.Pods)
+			limit = fmt.Sprintf("there is room for %d of %d", s.Capacity, s.Pods)
 		}
 		return fmt.Sprintf("needs %s and %s, but scattered: a pod needs %s on one node and %s",
 			s.withUnit(s.number(s.Needed, math.Floor)), supply, perPod, limit)
 	case tooFewPlaces:
 		return fmt.Sprintf("only %d of the %d pods like %s %s on %s, limited by %s",
-			s.Room, s.Pods, s.Pod, plural(s.Room, "fits", "fit"), nodes, s.limits())
+			s.Capacity, s.Pods, s.Pod, plural(s.Capacity, "fits", "fit"), nodes, s.limitedBy())
 	}
 	if s.GaveUp {
 		return fmt.Sprintf("the search reached its limit before it found a way to fit all %d pods on %s", s.Pods, nodes)
@@ -89,14 +99,34 @@ func (s *Shortfall) lack() string {
 	return fmt.Sprintf("there is no way to fit all %d pods on %s at once, though each fits alone", s.Pods, nodes)
 }
 
-func (s *Shortfall) limits() string {
+func domainNoun(key string) string { return cmp.Or(key, "node") }
+
+// noun names the part of a pod that gives the reason.
+func (r Reason) noun() string {
+	switch r {
+	case HostPort:
+		return "host ports"
+	case VolumeClaim:
+		return "volumes"
+	case DeviceClaim:
+		return "devices"
+	default:
+		return "anti-affinity"
+	}
+}
+
+// detail is an aside to the reason.
+func (e Exclusion) detail() string {
+	if e.Detail == "" {
+		return ""
+	}
+	return " (" + e.Detail + ")"
+}
+
+func (s *Shortfall) limitedBy() string {
 	var limits []string
-	for _, reason := range s.apart {
-		if reason == HostPort {
-			limits = append(limits, "their host ports")
-		} else {
-			limits = append(limits, "their anti-affinity")
-		}
+	for _, e := range s.limits {
+		limits = append(limits, "their "+e.Reason.noun()+e.detail())
 	}
 	if len(limits) == 0 {
 		for _, name := range s.insufficient {
@@ -137,8 +167,11 @@ func (e Exclusion) predicate(aside bool) string {
 	switch e.Reason {
 	case NodeAffinity:
 		return do + " not match " + its + " node selector or affinity"
-	case VolumeAffinity:
-		return "cannot reach " + its + " volumes"
+	case VolumeClaim, DeviceClaim:
+		if e.Detail == "" {
+			return "cannot reach " + its + " " + e.Reason.noun()
+		}
+		return "cannot provide " + its + " " + e.Reason.noun() + e.detail()
 	case Cordon:
 		return are + " cordoned"
 	case Taint:

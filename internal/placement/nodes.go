@@ -88,15 +88,26 @@ type topology struct {
 	domain, size []int
 }
 
-// topology makes each node a domain if the key is empty.
+// wholeCluster is a topology key that no label can have.
+const wholeCluster = "*"
+
+// domainName makes each node a domain if the key is empty.
+func domainName(node *corev1.Node, key string) (name string, labelled bool) {
+	switch key {
+	case "":
+		return node.Name, true
+	case wholeCluster:
+		return "", true
+	}
+	name, labelled = node.Labels[key]
+	return name, labelled
+}
+
 func (set *nodeSet) topology(key string) *topology {
 	return cached(set.topologyCache, key, func() *topology {
 		t, ids := &topology{domain: make([]int, len(set.nodes))}, map[string]int{}
 		for n, node := range set.nodes {
-			value, labelled := node.Labels[key]
-			if key == "" {
-				value, labelled = node.Name, true
-			}
+			value, labelled := domainName(node, key)
 			if !labelled {
 				t.domain[n] = noDomain
 				continue

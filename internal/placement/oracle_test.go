@@ -52,9 +52,9 @@ func (s scene) solvable(members []*Pod, bound []binding) bool {
 }
 
 func (s scene) accepts(b binding, bound []binding) bool {
-	return suitsNode(b) && hasRoom(b, bound) &&
+	return suitsNode(b) && hasCapacity(b, bound) && hasSlots(b, bound) &&
 		!slices.ContainsFunc(bound, func(other binding) bool {
-			return sharesPort(b, other) || shuns(b, other) || shuns(other, b)
+			return sharesPort(b, other) || cannotShareClaim(b, other) || shuns(b, other) || shuns(other, b)
 		})
 }
 
@@ -68,7 +68,7 @@ func suitsNode(b binding) bool {
 		}
 	}
 	for _, volume := range b.pod.Spec.Volumes {
-		if strings.TrimPrefix(volume.Name, "in-") != b.node.Labels["zone"] {
+		if zone, zonal := strings.CutPrefix(volume.Name, "in-"); zonal && zone != b.node.Labels["zone"] {
 			return false
 		}
 	}
@@ -76,7 +76,7 @@ func suitsNode(b binding) bool {
 		(!b.node.Spec.Unschedulable || tolerated(corev1.TaintNodeUnschedulable))
 }
 
-func hasRoom(b binding, bound []binding) bool {
+func hasCapacity(b binding, bound []binding) bool {
 	neighbours := slices.DeleteFunc(slices.Clone(bound), func(other binding) bool { return other.node != b.node })
 	for name, request := range b.pod.Spec.Containers[0].Resources.Requests {
 		total := request.DeepCopy()
@@ -88,6 +88,30 @@ func hasRoom(b binding, bound []binding) bool {
 		}
 	}
 	return int64(len(neighbours)) < b.node.Status.Allocatable.Pods().Value()
+}
+
+func mounts(pod *corev1.Pod, claim string) (times int) {
+	for _, volume := range pod.Spec.Volumes {
+		if volume.Name == claim {
+			times++
+		}
+	}
+	return times
+}
+
+func hasSlots(b binding, bound []binding) bool {
+	disks := mounts(b.pod, "disk")
+	for _, other := range bound {
+		if disks > 0 && other.node == b.node {
+			disks += mounts(other.pod, "disk")
+		}
+	}
+	return disks <= len(b.node.Labels["slots"])
+}
+
+func cannotShareClaim(a, b binding) bool {
+	both := func(claim string) bool { return mounts(a.pod, claim) > 0 && mounts(b.pod, claim) > 0 }
+	return both("pod-a") || both("node-a") && a.node != b.node
 }
 
 func sharesPort(a, b binding) bool {

@@ -16,6 +16,9 @@ type Pack struct {
 	Members []int
 	// Anchors are the nodes of members that are placed already. They decide the domain.
 	Anchors []string
+
+	// reason is the rule of the pods that implies the pack, if one does.
+	reason Reason
 }
 
 // A pack is a Pack within one search. The packs form a forest, outermost at the roots.
@@ -114,7 +117,7 @@ func (s *packing) anchorDomain(p *pack) (domain int, anchored bool) {
 			continue
 		}
 		anchored = true
-		if value, labelled := s.cluster.nodes[n].Labels[p.Key]; labelled {
+		if value, labelled := domainName(s.cluster.nodes[n], p.Key); labelled {
 			votes[value]++
 			if cmp.Or(cmp.Compare(votes[value], votes[best]), cmp.Compare(best, value)) >= 0 {
 				best, domain = value, p.domain[n]

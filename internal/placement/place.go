@@ -7,7 +7,11 @@
 // the rules that it has to leave out.
 package placement
 
-import corev1 "k8s.io/api/core/v1"
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+)
 
 // Request is a gang to place.
 type Request struct {
@@ -18,6 +22,9 @@ type Request struct {
 	// Later are members that will follow. They get no node, but domains that
 	// can hold them too are chosen first.
 	Later []*Pod
+
+	// complete says that Packs has those that the pods' own rules imply.
+	complete bool
 }
 
 // Place returns the name of a node for each of req.Pods, in their order, or
@@ -37,8 +44,8 @@ type scope struct {
 	within []bool
 	// only has the resources that count, and nil means all.
 	only []corev1.ResourceName
-	// ignoreTerms leaves out host ports and anti-affinity.
-	ignoreTerms bool
+	// ignoreOthers leaves out every rule by which pods bear on each other, but for their requests.
+	ignoreOthers bool
 }
 
 func (sc scope) contains(n int) bool { return sc.within == nil || sc.within[n] }
@@ -51,9 +58,19 @@ func (sc scope) place(req Request) ([]string, *Shortfall) {
 	return nil, sc.explain(req.required(), gaveUp)
 }
 
+// complete adds the packs that the pods' own rules imply.
+func (sc scope) complete(req Request) Request {
+	if !req.complete && !sc.ignoreOthers {
+		req.Packs = slices.Concat(req.Packs, sc.cluster.sharedPacks(slices.Concat(req.Pods, req.Later)))
+	}
+	req.complete = true
+	return req
+}
+
 // find tries for the best placement first, and then for any. If it returns nil
 // and has not given up, there is none.
 func (sc scope) find(req Request) (nodes []string, gaveUp bool) {
+	req = sc.complete(req)
 	if nodes := sc.findPreferred(req); nodes != nil {
 		return nodes, false
 	}

@@ -13,25 +13,18 @@ import (
 // their number, in the one search that all namespaces share. Its ports still keep others away.
 const maxTerms = 256
 
-// Volumes resolves the volume claims of pods.
-type Volumes interface {
-	// NodeAffinity returns the required node affinity of the volume bound to a
-	// claim, or nil if it has none. If the claim is missing or unbound, bound
-	// is false.
-	NodeAffinity(namespace, claim string) (selector *corev1.NodeSelector, bound bool)
-}
-
 // Pod is a pod digested for the search. It is immutable, so it can be kept for
 // as long as the object and its claims stay the same.
 type Pod struct {
 	// Object must not be modified.
 	Object *corev1.Pod
 
-	requests requests
-	ports    []hostPort
-	terms    []antiAffinityTerm
-	// volumes are the nodes that can reach each bound volume and allocated claim.
-	volumes     []*corev1.NodeSelector
+	requests    requests
+	ports       []hostPort
+	terms       []antiAffinityTerm
+	demands     []Demand
+	holds       []hold
+	problem     string
 	unjudged    []string
 	fingerprint uint64
 	// labelBits lets most terms reject the pod without a look at its object.
@@ -40,22 +33,24 @@ type Pod struct {
 	keys memberKeys
 }
 
-// memberKeys are equal for pods with the same node rules, and with the same [Pod.Shape].
+// memberKeys are equal for pods with the same node rules, and with the same [Pod.Shape] but for their holds.
 type memberKeys struct{ rules, shape unique.Handle[string] }
 
 // NewPod digests a pod as the API server stores it, with its defaults applied.
-// With nil volumes, every claim counts as unbound.
-func NewPod(pod *corev1.Pod, volumes Volumes) *Pod {
-	p := &Pod{Object: pod, requests: podRequests(pod), ports: hostPorts(pod), unjudged: unjudgedRules(&pod.Spec)}
+func NewPod(pod *corev1.Pod, demands ...Demand) *Pod {
+	p := &Pod{Object: pod, requests: podRequests(pod), ports: hostPorts(pod)}
 	if terms := antiAffinityTerms(pod); len(p.ports)+len(terms) <= maxTerms {
 		for _, port := range p.ports {
 			p.terms = append(p.terms, port.term())
 		}
 		p.terms = append(p.terms, terms...)
 	} else {
-		p.unjudged = append(p.unjudged, fmt.Sprintf("more than %d host ports and anti-affinity terms", maxTerms))
+		p.problem = fmt.Sprintf("has more than %d host ports and anti-affinity terms, which is the most that can be placed", maxTerms)
 	}
-	p.resolveClaims(volumes)
+	for _, d := range demands {
+		p.addDemand(d)
+	}
+	p.unjudged = p.unjudgedRules()
 	return p.finish()
 }
 
@@ -89,7 +84,11 @@ func (p *Pod) Unjudged() []string {
 // marked [Shortfall.LabelsMatter]: a shape leaves labels out, because they
 // differ from pod to pod and only anti-affinity can see them.
 func (p *Pod) Shape() string {
-	return p.memberKeys().shape.Value()
+	shape := p.memberKeys().shape.Value()
+	if len(p.holds) > 0 {
+		shape += fmt.Sprint(p.holds)
+	}
+	return shape
 }
 
 func (p *Pod) memberKeys() memberKeys {
@@ -104,34 +103,26 @@ func (p *Pod) memberKeys() memberKeys {
 	for _, term := range p.terms {
 		shape = strconv.AppendBool(strconv.AppendQuote(shape, term.key), term.matches(p))
 	}
+	for i := range p.demands {
+		if d := &p.demands[i]; d.Filter != nil || d.Key != "" {
+			shape = strconv.AppendBool(strconv.AppendQuote(append(shape, d.Reason...), d.Key), d.Filter != nil)
+		}
+	}
 	return memberKeys{unique.Make(string(rules)), unique.Make(string(append(shape, rules...)))}
 }
 
-func (p *Pod) resolveClaims(volumes Volumes) {
-	for i := range p.Object.Spec.Volumes {
-		volume := &p.Object.Spec.Volumes[i]
-		if volume.Ephemeral != nil {
-			p.unjudged = append(p.unjudged, "the ephemeral volume "+volume.Name)
-		}
-		claim := volume.PersistentVolumeClaim
-		if claim == nil {
-			continue
-		}
-		var selector *corev1.NodeSelector
-		var bound bool
-		if volumes != nil {
-			selector, bound = volumes.NodeAffinity(p.Object.Namespace, claim.ClaimName)
-		}
-		if !bound {
-			p.unjudged = append(p.unjudged, "the unbound volume claim "+claim.ClaimName)
-		} else if selector != nil {
-			p.volumes = append(p.volumes, selector)
+func (p *Pod) unjudgedRules() []string {
+	var rules []string
+	spec := &p.Object.Spec
+	for i := range spec.Volumes {
+		switch volume := &spec.Volumes[i]; {
+		case p.Demand(VolumeClaim) != nil:
+		case volume.Ephemeral != nil:
+			rules = append(rules, "the ephemeral volume "+volume.Name)
+		case volume.PersistentVolumeClaim != nil:
+			rules = append(rules, "the unbound volume claim "+volume.PersistentVolumeClaim.ClaimName)
 		}
 	}
-}
-
-func unjudgedRules(spec *corev1.PodSpec) []string {
-	var rules []string
 	if a := spec.Affinity; a != nil {
 		if a.PodAffinity != nil && len(a.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0 {
 			rules = append(rules, "required pod affinity")
@@ -146,8 +137,8 @@ func unjudgedRules(spec *corev1.PodSpec) []string {
 	}) {
 		rules = append(rules, "a topology spread constraint")
 	}
-	if len(spec.ResourceClaims) > 0 {
-		rules = append(rules, unjudgedClaim)
+	if len(spec.ResourceClaims) > 0 && p.Demand(DeviceClaim) == nil {
+		rules = append(rules, "a resource claim")
 	}
 	return rules
 }

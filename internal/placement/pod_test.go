@@ -1,7 +1,6 @@
 package placement
 
 import (
-	"slices"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -48,7 +47,7 @@ func TestRequests(t *testing.T) {
 	}
 }
 
-func TestAPodWithTooManyPortsIsNotJudgedAndStillHoldsThem(t *testing.T) {
+func TestAPodWithTooManyPortsHasAProblemAndStillHoldsThem(t *testing.T) {
 	listening := func(count int32) *Pod {
 		return testPod("p", "cpu=1", func(p *corev1.Pod) {
 			for port := range count {
@@ -57,58 +56,11 @@ func TestAPodWithTooManyPortsIsNotJudgedAndStillHoldsThem(t *testing.T) {
 		})
 	}
 	most, more := listening(maxTerms), listening(maxTerms+1)
-	if len(most.Unjudged()) != 0 || len(more.Unjudged()) != 1 || len(more.terms) != 0 {
-		t.Errorf("not judged at the limit: %q, and past it: %q", most.Unjudged(), more.Unjudged())
+	if most.Problem() != "" || more.Problem() == "" || len(more.terms) != 0 {
+		t.Errorf("the problem at the limit: %q, and past it: %q", most.Problem(), more.Problem())
 	}
 	if !listening(1).terms[0].matches(more) {
 		t.Error("another pod could have one of its ports")
-	}
-}
-
-func TestUnjudged(t *testing.T) {
-	spreading := func(when corev1.UnsatisfiableConstraintAction) podOption {
-		return func(p *corev1.Pod) {
-			p.Spec.TopologySpreadConstraints = list(corev1.TopologySpreadConstraint{WhenUnsatisfiable: when})
-		}
-	}
-	tests := map[string]struct {
-		option podOption
-		want   []string
-	}{
-		"anti-affinity":            {avoiding("zone", "a=b"), nil},
-		"empty namespace selector": {avoiding("zone", "a=b", namespacesLabelled("")), nil},
-		"namespace selector":       {avoiding("zone", "a=b", namespacesLabelled("c=d")), list("pod anti-affinity with a namespace selector")},
-		"soft spread":              {spreading(corev1.ScheduleAnyway), nil},
-		"hard spread":              {spreading(corev1.DoNotSchedule), list("a topology spread constraint")},
-		"bound claim":              {claiming("shared"), nil},
-		"unbound claim":            {claiming("data"), list("the unbound volume claim data")},
-		"pod affinity": {func(p *corev1.Pod) {
-			p.Spec.Affinity.PodAffinity = &corev1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: list(podTerm("zone", "a=b"))}
-		}, list("required pod affinity")},
-		"resource claim": {func(p *corev1.Pod) {
-			p.Spec.ResourceClaims = list(corev1.PodResourceClaim{Name: "gpu"})
-		}, list("a resource claim")},
-		"ephemeral volume": {func(p *corev1.Pod) {
-			p.Spec.Volumes = list(corev1.Volume{Name: "tmp", VolumeSource: corev1.VolumeSource{Ephemeral: &corev1.EphemeralVolumeSource{}}})
-		}, list("the ephemeral volume tmp")},
-	}
-	for name, tc := range tests {
-		t.Run(name, func(t *testing.T) {
-			pod := testPod("p", "", tc.option)
-			if got := pod.Unjudged(); !slices.Equal(got, tc.want) {
-				t.Errorf("got %q, want %q", got, tc.want)
-			}
-			if !NewCluster(testNodes("n", 1, "")).fitsOn(pod, "n0") {
-				t.Error("the rule keeps the pod off an empty node")
-			}
-		})
-	}
-}
-
-func TestClaimsAreUnboundWithoutVolumes(t *testing.T) {
-	pod := NewPod(testPod("p", "", claiming("shared")).Object, nil)
-	if got, want := pod.Unjudged(), list("the unbound volume claim shared"); !slices.Equal(got, want) {
-		t.Errorf("got %q, want %q", got, want)
 	}
 }
 
@@ -125,6 +77,8 @@ func TestShape(t *testing.T) {
 		"node affinity": {testPod("q", "cpu=1", requiringZone("a")), false},
 		"toleration":    {testPod("q", "cpu=1", tolerating("a")), false},
 		"volume":        {testPod("q", "cpu=1", claiming("in-a")), false},
+		"filter":        {testPod("q", "cpu=1", claiming("disk")), false},
+		"shared claim":  {testPod("q", "cpu=1", claiming("node-a")), false},
 		"port":          {testPod("q", "cpu=1", listening("", "", 80)), false},
 		"anti-affinity": {testPod("q", "cpu=1", avoiding("zone", "a=b")), false},
 	}

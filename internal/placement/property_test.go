@@ -48,6 +48,7 @@ func drawPodRules(t *rapid.T) []podOption {
 		avoiding(key, target), listening(oneOf(t, corev1.ProtocolTCP, corev1.ProtocolUDP), oneOf(t, "", "10.0.0.1", "10.0.0.2"), 80),
 		avoiding(key, target, namespacesLabelled("")), ratherAvoiding(key, target), inNamespace("other"),
 		selecting("zone=x"), claiming("in-y"), preferringZone("y"), tolerating("k"), tolerating(corev1.TaintNodeUnschedulable),
+		claiming("disk"), claiming("pod-a"),
 	)
 }
 
@@ -57,6 +58,7 @@ func drawRules(t *rapid.T) scene {
 	for i := range between(t, 2, 5) {
 		name := fmt.Sprint("n", i)
 		options := fewOf(t, 2, nodeLabel("zone", "x"), nodeLabel("zone", "y"))
+		options = append(options, slots(between(t, 0, 3)))
 		if between(t, 0, 3) == 3 {
 			effect := oneOf(t, corev1.TaintEffectNoSchedule, corev1.TaintEffectNoExecute, corev1.TaintEffectPreferNoSchedule)
 			options = append(options, oneOf(t, cordoned, tainted("k", "v", effect)))
@@ -64,12 +66,17 @@ func drawRules(t *rapid.T) scene {
 		s.nodes = append(s.nodes, testNode(name, oneOf(t, "cpu=8 gpu=4", "cpu=6 gpu=8", "cpu=8", "cpu=8 gpu=4 pods=2"), options...))
 		if between(t, 0, 2) == 2 {
 			rules := append(drawPodRules(t), on(name))
+			if i == 0 {
+				// The pods that share a claim are together.
+				rules = append(rules, fewOf(t, 1, claiming("node-a"))...)
+			}
 			s.occupants = append(s.occupants, role(oneOf(t, "a", "o"), between(t, 1, 2), oneOf(t, "", "cpu=1 gpu=1", "cpu=5"), rules...)...)
 		}
 	}
 	for _, name := range list("a", "b", "c")[:between(t, 1, 3)] {
 		requests := fmt.Sprintf("cpu=%d gpu=%d", between(t, 0, 4), between(t, 0, 2))
-		s.gang = append(s.gang, role(name, between(t, 1, 2), requests, drawPodRules(t)...)...)
+		rules := append(drawPodRules(t), oneOf(t, nil, nil, nil, list(claiming("node-a")))...)
+		s.gang = append(s.gang, role(name, between(t, 1, 2), requests, rules...)...)
 	}
 	return s
 }
@@ -107,7 +114,11 @@ func TestAgreesWithBruteForce(t *testing.T) {
 		}
 
 		// Greedy settles most scenes, and would hide a fault in the pruning.
-		search := newSearch(scope{cluster: c}, s.gang)
+		sc := scope{cluster: c}
+		search := newPacking(sc, sc.complete(s.request()))
+		if len(search.top.inner) > 0 {
+			return
+		}
 		if got := search.exact(search.classes); got != want || got && !s.allows(search.assignment()) {
 			t.Errorf("the exact search alone: got %t, want %t and a valid placement", got, want)
 		}

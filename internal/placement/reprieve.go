@@ -10,7 +10,7 @@ func (e *preemption) reprieve(victims []*victim, nodes []string) (needed []*vict
 		e.cluster.Add(pod, nodes[i])
 		n := e.cluster.index[nodes[i]]
 		gang.byNode[n] = append(gang.byNode[n], pod)
-		gang.hasTerms = gang.hasTerms || len(pod.terms) > 0
+		gang.hasTerms = gang.hasTerms || len(pod.terms)+len(pod.holds) > 0
 	}
 	for _, v := range slices.Backward(victims) {
 		e.spare(v)
@@ -29,11 +29,11 @@ func (e *preemption) reprieve(victims []*victim, nodes []string) (needed []*vict
 type assumedGang struct {
 	cluster *Cluster
 	byNode  map[int][]*Pod
-	// hasTerms says that some member has a host port or anti-affinity.
+	// hasTerms says that some member has a host port, anti-affinity or a hold.
 	hasTerms bool
 }
 
-// blockedBy reports whether the occupant leaves some member short of a resource, or must be apart from one.
+// blockedBy reports whether the occupant leaves some member short of a resource, or may not be where it is beside one.
 func (g assumedGang) blockedBy(o Occupant) bool {
 	c := g.cluster
 	here := c.index[o.Node]
@@ -42,6 +42,9 @@ func (g assumedGang) blockedBy(o Occupant) bool {
 			slices.ContainsFunc(g.byNode[here], func(member *Pod) bool { return member.requests.of(r.name) > 0 }) {
 			return true
 		}
+	}
+	if g.refused(here) {
+		return true
 	}
 	if !g.hasTerms && len(o.terms) == 0 {
 		return false
@@ -54,13 +57,25 @@ func (g assumedGang) blockedBy(o Occupant) bool {
 	return false
 }
 
-// forbids reports whether a pod on one node has a required term against the other pod on its node.
+// refused reports whether a filter refuses the members on node n.
+func (g assumedGang) refused(n int) bool {
+	members := g.byNode[n]
+	if !slices.ContainsFunc(members, (*Pod).filtered) {
+		return false
+	}
+	occupants := slices.DeleteFunc(slices.Clone(g.cluster.occupants[n]), func(pod *Pod) bool { return slices.Contains(members, pod) })
+	return slices.ContainsFunc(members, func(member *Pod) bool { return member.refusal(g.cluster.nodes[n], occupants, members) != nil })
+}
+
+// forbids reports whether a pod on one node has a hold or a required term against the other pod on its node.
 func (c *Cluster) forbids(pod *Pod, here int, other *Pod, there int) bool {
-	return slices.ContainsFunc(pod.terms, func(term antiAffinityTerm) bool {
-		if !term.required() || !term.matches(other) {
-			return false
-		}
-		domain := c.topology(term.topologyKey).domain
+	together := func(topologyKey string) bool {
+		domain := c.topology(topologyKey).domain
 		return domain[here] != noDomain && domain[here] == domain[there]
+	}
+	return slices.ContainsFunc(pod.holds, func(h hold) bool {
+		return slices.Contains(other.holds, h) && (h.exclusive() || !together(h.topologyKey))
+	}) || slices.ContainsFunc(pod.terms, func(term antiAffinityTerm) bool {
+		return term.required() && term.matches(other) && together(term.topologyKey)
 	})
 }

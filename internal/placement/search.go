@@ -23,6 +23,9 @@ type search struct {
 
 	conflicts []*conflict
 	classes   []*class
+	// filtered says that some class is.
+	filtered  bool
+	filtering filtering
 	steps     int
 	// queue is kept between fills for its memory.
 	queue rankQueue
@@ -30,11 +33,11 @@ type search struct {
 
 func newSearch(sc scope, members []*Pod, packs ...Pack) *search {
 	c := sc.cluster
-	s := &search{scope: sc, members: members, resources: sc.only}
+	s := &search{scope: sc, members: members, resources: sc.only, filtering: newFiltering()}
 	if sc.only == nil {
 		s.resources = requestedResources(members)
 	}
-	if !sc.ignoreTerms {
+	if !sc.ignoreOthers {
 		s.conflicts = c.findConflicts(members)
 	}
 	for _, name := range s.resources {
@@ -77,6 +80,11 @@ func requestedResources(pods []*Pod) []corev1.ResourceName {
 
 // fits reports whether one more member fits on n, a candidate of the class.
 func (s *search) fits(c *class, n int) bool {
+	return s.fitsUnfiltered(c, n) && (!c.filtered || s.refusal(c, n, 1) == nil)
+}
+
+// fitsUnfiltered leaves out the filters, which are slow.
+func (s *search) fitsUnfiltered(c *class, n int) bool {
 	s.steps += 1 + len(c.sides)
 	for r, request := range c.requests {
 		if s.free[r][n] < request {
@@ -131,8 +139,8 @@ func (s *search) capacityUnder(apart *topology, c *class, from, enough int) int 
 		switch {
 		case !s.fits(c, n):
 		case apart == nil || apart.domain[n] == noDomain:
-			members, _ := s.nodeCapacity(c, n, enough)
-			total += members
+			members, _ := s.nodeCapacity(c, n, enough-total)
+			total += s.admitted(c, n, members)
 		case !taken[apart.domain[n]]:
 			taken[apart.domain[n]] = true
 			total++
@@ -163,6 +171,9 @@ func (s *search) forgetAll(classes []*class) {
 }
 
 func (s *search) account(c *class, n int, sign int32) {
+	if c.filtered {
+		s.filtering.account(c, s.members[c.members[len(c.placed)-1]], n, sign)
+	}
 	for r, request := range c.requests {
 		s.free[r][n] -= int64(sign) * request
 	}

@@ -13,9 +13,9 @@ type Shortfall struct {
 	// Pod is the name of one of the members at fault, and Pods is their number.
 	Pod  string
 	Pods int
-	// Room is the most of them that could fit. It is set if they are alike and
+	// Capacity is the most of them that could fit. It is set if they are alike and
 	// enough is free in total.
-	Room int
+	Capacity int
 
 	// Resource is set if that one resource explains the shortfall. The members
 	// need Needed of it, at most PerPod each; the usable nodes have Free, at
@@ -43,18 +43,19 @@ type Shortfall struct {
 	LabelsMatter bool
 
 	cause cause
-	// insufficient and apart are the resources and the kinds of term that limit the members.
+	// insufficient and limits are the resources and the rules that limit the members.
 	insufficient []corev1.ResourceName
-	apart        []Reason
+	limits       []Exclusion
 	// keys are the labels of packs that compete.
 	keys []string
 	// blamed are the members at fault.
 	blamed []*class
-	// conflicted is set if host ports or required anti-affinity bore on the search.
+	// conflicted is set if occupants bore on the search by more than their requests.
 	conflicted bool
 
 	nodeSet      *nodeSet
 	dependencies []dependency
+	versions     map[Filter]uint64
 }
 
 type cause int
@@ -72,7 +73,10 @@ const (
 
 // Domain is the one that comes nearest to holding a pack.
 type Domain struct {
+	// Key is empty if the domain is a node.
 	Key, Value string
+	// Reason is the rule of the pods that keeps them together, or empty for a pack of the request.
+	Reason Reason
 	// Anchored says that members are there already, so that no other would do.
 	Anchored bool
 }
@@ -80,7 +84,7 @@ type Domain struct {
 // Exclusion counts the nodes that are of no use for one reason.
 type Exclusion struct {
 	Reason Reason
-	// Detail is the taint for Taint, and the resource for Full.
+	// Detail is the taint for Taint, the resource for Full, and for a claim what is wrong with it, unless it is out of reach.
 	Detail string
 	Nodes  int
 }
@@ -90,18 +94,19 @@ type Reason string
 
 // The reasons for an exclusion. A node counts under the first that applies.
 const (
-	NodeAffinity   Reason = "NodeAffinity"
-	VolumeAffinity Reason = "VolumeAffinity"
-	Cordon         Reason = "Cordon"
-	Taint          Reason = "Taint"
-	AntiAffinity   Reason = "AntiAffinity"
-	HostPort       Reason = "HostPort"
-	Full           Reason = "Full"
+	NodeAffinity Reason = "NodeAffinity"
+	VolumeClaim  Reason = "VolumeClaim"
+	DeviceClaim  Reason = "DeviceClaim"
+	Cordon       Reason = "Cordon"
+	Taint        Reason = "Taint"
+	AntiAffinity Reason = "AntiAffinity"
+	HostPort     Reason = "HostPort"
+	Full         Reason = "Full"
 )
 
 // Wants reports whether that occupant of that node is in the gang's way: it
-// holds a resource that the gang lacks on a node that the gang could use, or a
-// host port or anti-affinity keeps a member away from it.
+// holds what the gang lacks on a node that the gang could use, or a host port,
+// anti-affinity or an exclusive claim keeps a member away from it.
 func (s *Shortfall) Wants(pod *Pod, node *corev1.Node) bool {
 	n, known := s.nodeSet.index[node.Name]
 	return known && slices.ContainsFunc(s.blamed, func(c *class) bool {
@@ -114,6 +119,9 @@ func (s *Shortfall) competes(c *class, pod *Pod, n int) bool {
 		if r.amount > s.nodeSet.allocatableOn(n, r.name) {
 			return false // Emptying the node would not help.
 		}
+	}
+	if s.Resource == "" && slices.ContainsFunc(c.example.demands, func(d Demand) bool { return d.Filter != nil && pod.Demand(d.Reason) != nil }) {
+		return true
 	}
 	return slices.ContainsFunc(s.insufficient, func(name corev1.ResourceName) bool {
 		return pod.requests.of(name) > 0 && c.example.requests.of(name) > 0

@@ -176,7 +176,7 @@ func (j *job) unwritable() {
 // released releases a member to a node, some time ago.
 func (j *job) released(member int, node string, ago time.Duration) *job {
 	pod := j.pods[member]
-	rules := strings.Join(placement.NewPod(pod, nil).Unjudged(), ", ")
+	rules := strings.Join(placement.NewPod(pod).Unjudged(), ", ")
 	*pod = *Release{Pod: pod, Node: node, NotJudged: rules}.Apply(j.Status.Rollbacks, j.world.Now.Add(-ago))
 	return j
 }

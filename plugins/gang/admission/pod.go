@@ -81,7 +81,7 @@ func (p *pod) proceeds(object *corev1.Pod) bool {
 }
 
 func (m *Model) digest(p *pod, object *corev1.Pod) {
-	p.uncounted = placement.NewPod(object, &m.storage)
+	p.uncounted = placement.NewPod(object, m.storage.demands(object)...)
 	p.Pod = m.devices.count(p.uncounted)
 	if m.storage.mounting.Delete(p); object.Spec.NodeName == "" && slices.ContainsFunc(object.Spec.Volumes, podspec.Claimed) {
 		m.storage.mounting.Insert(p)

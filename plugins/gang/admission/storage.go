@@ -8,6 +8,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/placement"
+	"github.com/kubectl-grove/grove/internal/podspec"
 	"github.com/kubectl-grove/grove/plugins/gang/api"
 )
 
@@ -35,17 +37,25 @@ func (s *storage) observe(obj client.Object, deleted bool) {
 	}
 }
 
-// NodeAffinity is that of the claim's volume.
-func (s *storage) NodeAffinity(namespace, name string) (selector *corev1.NodeSelector, bound bool) {
-	claim := s.claims[key{Namespace: namespace, Name: name}]
-	if claim == nil {
-		return nil, false
+// demands returns none unless all of the pod's claims are bound.
+func (s *storage) demands(object *corev1.Pod) []placement.Demand {
+	if !slices.ContainsFunc(object.Spec.Volumes, podspec.Claimed) {
+		return nil
 	}
-	volume := s.volumes[key{Name: claim.Spec.VolumeName}]
-	if volume == nil || volume.Spec.NodeAffinity == nil {
-		return nil, volume != nil
+	demand := placement.Demand{Reason: placement.VolumeClaim}
+	for _, source := range kube.Filter(object.Spec.Volumes, podspec.Claimed) {
+		if source.PersistentVolumeClaim == nil {
+			return nil
+		}
+		claim := s.claims[key{Namespace: object.Namespace, Name: source.PersistentVolumeClaim.ClaimName}]
+		if claim == nil || s.volumes[key{Name: claim.Spec.VolumeName}] == nil {
+			return nil
+		}
+		if affinity := s.volumes[key{Name: claim.Spec.VolumeName}].Spec.NodeAffinity; affinity != nil && affinity.Required != nil {
+			demand.Selectors = append(demand.Selectors, affinity.Required)
+		}
 	}
-	return volume.Spec.NodeAffinity.Required, true
+	return []placement.Demand{demand}
 }
 
 // missingClaim names a claim that the pod mounts and that does not exist, or returns "".

@@ -1,0 +1,106 @@
+package placement
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// filterSteps is what one question to a filter counts for.
+const filterSteps = 200
+
+// A filtering is what a search has asked of the filters.
+type filtering struct {
+	// members has, by node, the placed members that have a filter, and sums the IDs of their classes.
+	members map[int][]*Pod
+	sums    map[int]uint64
+	// refusals has nil for members that are admitted.
+	refusals map[question]*Exclusion
+}
+
+// A question is whether a node admits the members whose classes have that sum, the last being of that class.
+type question struct {
+	node  int
+	class *class
+	sum   uint64
+}
+
+func newFiltering() filtering {
+	return filtering{members: map[int][]*Pod{}, sums: map[int]uint64{}, refusals: map[question]*Exclusion{}}
+}
+
+func (f filtering) account(c *class, member *Pod, n int, sign int32) {
+	f.sums[n] += uint64(sign) * c.id
+	if sign > 0 {
+		f.members[n] = append(f.members[n], member)
+	} else {
+		at := slices.Index(f.members[n], member)
+		f.members[n] = slices.Delete(f.members[n], at, at+1)
+	}
+}
+
+// refusal says why a filter keeps the next count members of the class off node n, or returns nil.
+func (s *search) refusal(c *class, n, count int) *Exclusion {
+	if !c.filtered {
+		return nil
+	}
+	q := question{n, c, s.filtering.sums[n] + uint64(count)*c.id}
+	why, asked := s.filtering.refusals[q]
+	if !asked {
+		members := slices.Clone(s.filtering.members[n])
+		for _, i := range c.members[len(c.placed):][:count] {
+			members = append(members, s.members[i])
+		}
+		why = c.example.refusal(s.cluster.nodes[n], s.cluster.occupants[n], members)
+		s.filtering.refusals[q] = why
+		s.steps += filterSteps
+	}
+	return why
+}
+
+// admitted returns how many more members the filters admit on node n, up to most.
+func (s *search) admitted(c *class, n, most int) int {
+	if !c.filtered {
+		return most
+	}
+	count := 0
+	for count < min(most, len(c.members)-len(c.placed)) && s.refusal(c, n, count+1) == nil {
+		count++
+	}
+	return count
+}
+
+// refusal asks the pod's filters about members of which it is one.
+func (p *Pod) refusal(node *corev1.Node, occupants, members []*Pod) *Exclusion {
+	for i := range p.demands {
+		d := &p.demands[i]
+		if d.Filter == nil {
+			continue
+		}
+		concerned := slices.DeleteFunc(slices.Clone(members), func(member *Pod) bool {
+			other := member.Demand(d.Reason)
+			return other == nil || other.Filter == nil
+		})
+		if ok, why := d.Filter.Admits(node, occupants, concerned); !ok {
+			return &Exclusion{Reason: d.Reason, Detail: why}
+		}
+	}
+	return nil
+}
+
+func (p *Pod) filtered() bool {
+	return slices.ContainsFunc(p.demands, func(d Demand) bool { return d.Filter != nil })
+}
+
+// filterVersions returns the present version of each filter of the pods.
+func filterVersions(pods []*Pod) map[Filter]uint64 {
+	versions := map[Filter]uint64{}
+	for _, pod := range pods {
+		for i := range pod.demands {
+			if f := pod.demands[i].Filter; f != nil {
+				versions[f] = f.Version()
+			}
+		}
+	}
+	return versions
+}
