@@ -3,6 +3,7 @@ package podspec
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -65,9 +66,11 @@ type Role struct {
 type Handover struct {
 	Backend       Backend
 	SchedulerName string
-	// PriorityClassName is set where the back end wants the group to have the same as its pods.
+	// PriorityClassName is the one that the job's labels or its pods give the group.
 	PriorityClassName string
 	queues            []string
+	// lifted is what roles say, and the back end reads only from a group.
+	lifted map[string]string
 }
 
 // ChooseBackend goes by the job's annotation, or else by the scheduler, which all roles must name alike.
@@ -89,7 +92,11 @@ func ChooseBackend(job metav1.Object, roles []Role) (Handover, error) {
 	}
 
 	h := Handover{Backend: backend, SchedulerName: cmp.Or(roles[0].SchedulerName, usual), queues: queues(backend, job, roles)}
-	if backend == Native {
+	switch backend {
+	case KAI, Volcano:
+		h.PriorityClassName, h.lifted = priorityClass(backend, job, roles), liftSettings(backend, job, roles)
+	case Coscheduling:
+	case Native:
 		h.PriorityClassName = roles[0].PriorityClassName
 		if slices.ContainsFunc(roles, func(r Role) bool { return r.PriorityClassName != h.PriorityClassName }) {
 			return h, fmt.Errorf("the roles differ in priorityClassName, and a native PodGroup has only one; give all the same, or remove annotation %s", KeyBackend)
@@ -98,12 +105,21 @@ func ChooseBackend(job metav1.Object, roles []Role) (Handover, error) {
 	return h, nil
 }
 
+// GroupPriority returns the priority class of a gang whose job may name one for its gangs. Only a native group must have that of its pods.
+func (h Handover) GroupPriority(ofJob string) string {
+	if h.Backend == Native {
+		return cmp.Or(h.PriorityClassName, ofJob)
+	}
+	return cmp.Or(ofJob, h.PriorityClassName)
+}
+
 // GangMarks returns the labels and annotations that hand a PodGang over.
 func (h Handover) GangMarks() (labels, annotations map[string]string) {
 	if h.Backend == "" {
 		return nil, nil
 	}
 	annotations = map[string]string{}
+	maps.Copy(annotations, h.lifted)
 	if len(h.queues) > 0 {
 		annotations[annotationQueue] = strings.Join(h.queues, ",")
 	}

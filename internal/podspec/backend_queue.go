@@ -17,6 +17,9 @@ const (
 	AnnotationVolcanoQueue = "scheduling.grove.io/volcano-queue"
 )
 
+// LabelKAINodePool is the part of the cluster that one of KAI's schedulers serves.
+const LabelKAINodePool = "kai.scheduler/node-pool"
+
 // annotationQueue lists, on a gang, every queue that its job names. They are
 // judged only there, so that a scheduler that is not installed is reported first.
 const annotationQueue = "grove.io/queue"
@@ -28,6 +31,9 @@ func queues(backend Backend, job metav1.Object, roles []Role) []string {
 		names = append(names, cmp.Or(job.GetLabels()[KeyKAIQueue], job.GetAnnotations()[KeyKAIQueue]))
 		for _, role := range roles {
 			names = append(names, cmp.Or(role.Labels[KeyKAIQueue], role.Annotations[KeyKAIQueue]))
+		}
+		if cmp.Or(names...) == "" {
+			return []string{kaiDefaultQueue(job, roles)}
 		}
 	case Volcano:
 		ofJob := job.GetAnnotations()[AnnotationVolcanoQueue]
@@ -41,6 +47,15 @@ func queues(backend Backend, job metav1.Object, roles []Role) []string {
 	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" })
 }
 
+// kaiDefaultQueue is the one that KAI itself gives a job that names none.
+func kaiDefaultQueue(job metav1.Object, roles []Role) string {
+	project := firstLabel("project", job, roles)
+	if pool := firstLabel(LabelKAINodePool, &metav1.ObjectMeta{}, roles); project != "" && pool != "" {
+		return project + "-" + pool
+	}
+	return cmp.Or(project, "default-queue")
+}
+
 // QueueOf returns the one queue of a gang that is handed to KAI or Volcano.
 // A gang that belongs to no job names it as a job would.
 func QueueOf(gang metav1.Object) (string, error) {
@@ -52,9 +67,8 @@ func QueueOf(gang metav1.Object) (string, error) {
 	if listed := gang.GetAnnotations()[annotationQueue]; listed != "" {
 		names = strings.Split(listed, ",")
 	}
+	// Both have a default, so there is at least one.
 	switch {
-	case len(names) == 0:
-		return "", fmt.Errorf("the back end %s needs a queue; name one in the job's %s", backend, setting)
 	case len(names) > 1:
 		return "", fmt.Errorf("the job and its roles name the queues %s, and a gang has only one; set %s on the job alone", strings.Join(names, " and "), setting)
 	case len(validation.IsDNS1123Subdomain(names[0])) > 0:

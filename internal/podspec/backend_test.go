@@ -1,6 +1,7 @@
 package podspec
 
 import (
+	"maps"
 	"strings"
 	"testing"
 
@@ -58,6 +59,43 @@ func TestNativeGroupHasThePodsPriority(t *testing.T) {
 	checkError(t, err, "differ in priorityClassName")
 }
 
+func TestSettingsReachTheGang(t *testing.T) {
+	tests := map[string]struct {
+		scheduler       string
+		job, role       Role
+		ofJob, priority string
+		lifted          entries
+	}{
+		"KAI: the pods' class":        {scheduler: "kai-scheduler", role: Role{PriorityClassName: "inference"}, priority: "inference"},
+		"KAI: its label comes first":  {scheduler: "kai-scheduler", job: Role{Labels: entries{"priorityClassName": "build"}}, role: Role{PriorityClassName: "inference"}, priority: "build"},
+		"Volcano: the pods' class":    {scheduler: "volcano", job: Role{Labels: entries{"priorityClassName": "build"}}, role: Role{PriorityClassName: "high"}, priority: "high"},
+		"the class for the gang wins": {scheduler: "volcano", role: Role{PriorityClassName: "low"}, ofJob: "high", priority: "high"},
+		"KAI: a role's preemptibility": {
+			scheduler: "kai-scheduler", role: Role{Labels: entries{KeyKAIPreemptibility: "non-preemptible"}}, lifted: entries{KeyKAIPreemptibility: "non-preemptible"},
+		},
+		"Volcano: the job's settings, and then a role's": {
+			scheduler: "volcano", job: Role{Annotations: entries{AnnotationVolcanoHighestTier: "2"}},
+			role:   Role{Labels: entries{keyVolcanoPreemptable: "true"}, Annotations: entries{AnnotationVolcanoHighestTier: "1", AnnotationVolcanoTopologyMode: "soft"}},
+			lifted: entries{keyVolcanoPreemptable: "true", AnnotationVolcanoHighestTier: "2", AnnotationVolcanoTopologyMode: "soft"},
+		},
+	}
+	for name, tc := range tests {
+		t.Run(name, func(t *testing.T) {
+			h, err := ChooseBackend(&metav1.ObjectMeta{Labels: tc.job.Labels, Annotations: tc.job.Annotations}, []Role{{SchedulerName: tc.scheduler}, tc.role})
+			checkError(t, err, "")
+			if got := h.GroupPriority(tc.ofJob); got != tc.priority {
+				t.Errorf("got the class %q, want %q", got, tc.priority)
+			}
+			_, annotations := h.GangMarks()
+			delete(annotations, annotationQueue)
+			delete(annotations, annotationSkipGrouper)
+			if !maps.Equal(annotations, tc.lifted) {
+				t.Errorf("got the annotations %v, want %v", annotations, tc.lifted)
+			}
+		})
+	}
+}
+
 func TestQueueReachesTheGang(t *testing.T) {
 	kai := func(queue string) entries { return entries{KeyKAIQueue: queue} }
 	volcano := func(queue string) entries { return entries{AnnotationVolcanoQueue: queue} }
@@ -68,7 +106,8 @@ func TestQueueReachesTheGang(t *testing.T) {
 	}{
 		"KAI: label before annotation":      {"kai-scheduler", Role{Labels: kai("a"), Annotations: kai("b")}, Role{}, "a", ""},
 		"KAI: one role is enough":           {"kai-scheduler", Role{}, Role{Annotations: kai("a")}, "a", ""},
-		"KAI: none":                         {"kai-scheduler", Role{}, Role{}, "", "needs a queue"},
+		"KAI: none":                         {"kai-scheduler", Role{}, Role{}, "default-queue", ""},
+		"KAI: a project's":                  {"kai-scheduler", Role{Labels: entries{"project": "p"}}, Role{Labels: entries{LabelKAINodePool: "big"}}, "p-big", ""},
 		"KAI: two":                          {"kai-scheduler", Role{Labels: kai("a")}, Role{Labels: kai("b")}, "", "a and b"},
 		"Volcano: the default":              {"volcano", Role{}, Role{}, "default", ""},
 		"Volcano: the job's":                {"volcano", Role{Annotations: volcano("a")}, Role{}, "a", ""},

@@ -54,7 +54,7 @@ func (w Workload) gangMeta(g *Gang) metav1.ObjectMeta {
 }
 
 func (w Workload) gangSpec(g *Gang) gangapi.PodGangSpec {
-	spec := gangapi.PodGangSpec{PriorityClassName: cmp.Or(w.Handover.PriorityClassName, w.PriorityClassName), PodGroups: []gangapi.PodGroup{}}
+	spec := gangapi.PodGangSpec{PriorityClassName: w.Handover.GroupPriority(w.PriorityClassName), PodGroups: []gangapi.PodGroup{}}
 	templates := templateList{spec: &spec, stored: w.Stored[g.Name]}
 	for i := range g.PodSets {
 		set := &g.PodSets[i]

@@ -103,6 +103,41 @@ func TestGroupObjects(t *testing.T) {
 	}
 }
 
+func TestSchedulersOwnSettings(t *testing.T) {
+	type entries = map[string]string
+	inRack := entries{podspec.AnnotationKAITopology: "theirs", podspec.AnnotationKAIRequiredLevel: "rack"}
+	tests := map[string]struct {
+		backend     podspec.Backend
+		annotations entries
+		pack        *api.TopologyConstraint
+		field       string
+		want        any
+		problem     string
+	}{
+		"KAI: preemptibility":          {backend: podspec.KAI, annotations: entries{podspec.KeyKAIPreemptibility: "non-preemptible"}, field: "preemptibility", want: "non-preemptible"},
+		"KAI: a misspelt one":          {backend: podspec.KAI, annotations: entries{podspec.KeyKAIPreemptibility: "never"}, problem: `is "never"`},
+		"KAI: a required level":        {backend: podspec.KAI, annotations: inRack, field: "topologyConstraint", want: fields{"topology": "theirs", "requiredTopologyLevel": "rack"}},
+		"KAI: beside a pack of ours":   {backend: podspec.KAI, annotations: inRack, pack: pack("", "zone"), problem: "remove one"},
+		"KAI: a level of no topology":  {backend: podspec.KAI, annotations: entries{podspec.AnnotationKAIRequiredLevel: "rack"}, problem: "needs annotation"},
+		"KAI: segments":                {backend: podspec.KAI, annotations: entries{podspec.AnnotationKAISegmentLevel: "rack"}, problem: "not supported"},
+		"Volcano: a tier is a must":    {backend: podspec.Volcano, annotations: entries{podspec.AnnotationVolcanoHighestTier: "2"}, field: "networkTopology", want: fields{"mode": "hard", "highestTierAllowed": int64(2)}},
+		"Volcano: a mode by itself":    {backend: podspec.Volcano, annotations: entries{podspec.AnnotationVolcanoTopologyMode: "Soft"}, field: "networkTopology", want: fields{"mode": "soft"}},
+		"Volcano: a misspelt mode":     {backend: podspec.Volcano, annotations: entries{podspec.AnnotationVolcanoTopologyMode: "firm"}, problem: "hard or soft"},
+		"Volcano: a tier by some name": {backend: podspec.Volcano, annotations: entries{podspec.AnnotationVolcanoHighestTier: "rack"}, problem: "number of a tier"},
+	}
+	for name, tc := range tests {
+		t.Run(name, func(t *testing.T) {
+			g := newGang(tc.backend)
+			g.Annotations, g.Spec.TopologyConstraint = tc.annotations, tc.pack
+			got, err := backends()[tc.backend].translate(g)
+			checkProblem(t, err, tc.problem)
+			if diff := cmp.Diff(tc.want, got.spec[tc.field]); diff != "" {
+				t.Errorf("%s (-want +got):\n%s", tc.field, diff)
+			}
+		})
+	}
+}
+
 func TestRequiredPackingIsNeverDropped(t *testing.T) {
 	for level, constrain := range map[string]func(*api.PodGangSpec){
 		"replica": func(s *api.PodGangSpec) { s.ReplicaTopologyConstraint = pack("rack", "") },

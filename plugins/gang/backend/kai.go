@@ -63,12 +63,39 @@ func (kai) translate(g gang) (group, error) {
 	whole := packOf(cmp.Or(g.Spec.TopologyConstraint, g.Spec.ReplicaTopologyConstraint))
 	whole.Required = cmp.Or(whole.Required, packOf(g.Spec.ReplicaTopologyConstraint).Required)
 
+	spec := fields{"minMember": g.minimum(), "priorityClassName": g.Spec.PriorityClassName, "topologyConstraint": constraint(whole), "subGroups": subgroups}
+	if err := addKAISettings(spec, g, whole); err != nil {
+		return group{}, err
+	}
 	return group{
-		spec: fields{"minMember": g.minimum(), "priorityClassName": g.Spec.PriorityClassName, "topologyConstraint": constraint(whole), "subGroups": subgroups},
+		spec: spec,
 		// KAI moves a group between queues and node pools by itself.
 		initialSpec: fields{"queue": queue},
-		theirLabels: []string{podspec.KeyKAIQueue, "kai.scheduler/node-pool"},
+		theirLabels: []string{podspec.KeyKAIQueue, podspec.LabelKAINodePool},
 	}, nil
+}
+
+// addKAISettings adds what the job says in KAI's own terms, since KAI's pod grouper is turned off.
+func addKAISettings(spec fields, g gang, whole api.PackConstraint) error {
+	switch value := cmp.Or(g.Annotations[podspec.KeyKAIPreemptibility], g.Labels[podspec.KeyKAIPreemptibility]); value {
+	case "", "preemptible", "non-preemptible":
+		spec["preemptibility"] = value
+	default:
+		return problemf("label %s is %q; make it preemptible or non-preemptible, or remove it", podspec.KeyKAIPreemptibility, value)
+	}
+	topology := g.Annotations[podspec.AnnotationKAITopology]
+	required, preferred := g.Annotations[podspec.AnnotationKAIRequiredLevel], g.Annotations[podspec.AnnotationKAIPreferredLevel]
+	switch {
+	case g.Annotations[podspec.AnnotationKAISegmentLevel] != "":
+		return problemf("annotation %s is not supported; remove it, and pack a role or a scaling group instead", podspec.AnnotationKAISegmentLevel)
+	case required != "" && topology == "":
+		return problemf("annotation %s needs annotation %s, which names KAI's Topology", podspec.AnnotationKAIRequiredLevel, podspec.AnnotationKAITopology)
+	case required != "" && whole != api.PackConstraint{}:
+		return problemf("the job is packed both by Grove's settings and by annotation %s; remove one", podspec.AnnotationKAIRequiredLevel)
+	case topology != "" && whole == api.PackConstraint{}:
+		spec["topologyConstraint"] = set(fields{"topology": topology, "requiredTopologyLevel": required, "preferredTopologyLevel": preferred})
+	}
+	return nil
 }
 
 // check makes sure that KAI knows all that it takes to honour the required constraints.

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"strconv"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -43,7 +45,27 @@ func (volcano) translate(g gang) (group, error) {
 	if resources := g.minResources(); len(resources) > 0 {
 		spec["minResources"] = resources
 	}
-	return group{spec: spec}, g.refusePacking()
+	network, err := volcanoNetwork(g)
+	if len(network) > 0 {
+		spec["networkTopology"] = network
+	}
+	return group{spec: spec}, cmp.Or(err, g.refusePacking())
+}
+
+// volcanoNetwork is how the job asks, in Volcano's own terms, to be packed by HyperNodes. It is empty if it does not.
+func volcanoNetwork(g gang) (fields, error) {
+	mode, tier := strings.ToLower(g.Annotations[podspec.AnnotationVolcanoTopologyMode]), g.Annotations[podspec.AnnotationVolcanoHighestTier]
+	if mode != "" && mode != "hard" && mode != "soft" {
+		return nil, problemf("annotation %s is %q; make it hard or soft", podspec.AnnotationVolcanoTopologyMode, mode)
+	}
+	if tier == "" {
+		return set(fields{"mode": mode}), nil
+	}
+	highest, err := strconv.ParseInt(tier, 10, 32)
+	if err != nil || highest < 0 {
+		return nil, problemf("annotation %s is %q; make it the number of a tier", podspec.AnnotationVolcanoHighestTier, tier)
+	}
+	return fields{"mode": cmp.Or(mode, "hard"), "highestTierAllowed": highest}, nil
 }
 
 // check looks at the queue, since Volcano leaves a group in a bad one pending without a word on its pods.
