@@ -204,6 +204,7 @@ const (
 	Failure            Cause = "Failed"
 	Replacing          Cause = "Restarting"
 	Lingering          Cause = "StillRunning"
+	NoGuarantee        Cause = "OtherScheduler"
 )
 
 type heading struct {
@@ -230,6 +231,7 @@ func headings() []heading {
 		{Progressing, "Starting"},
 		{Outdated, "Outdated pods"},
 		{Lingering, "Still running"},
+		{NoGuarantee, "Not scheduled as a gang"},
 	}
 }
 

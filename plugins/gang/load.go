@@ -24,13 +24,14 @@ func Load(ctx context.Context, reader client.Reader) (*admission.Model, error) {
 		if err := kube.All(lists, func(list client.ObjectList) error { return reader.List(ctx, list) }); err != nil {
 			return fmt.Errorf("read the cluster: %w", kube.Flatten(err)[0])
 		}
+		var objects []client.Object
 		for _, list := range lists {
 			_ = meta.EachListItem(list, func(item runtime.Object) error { // it is a list
-				model.Set(item.(client.Object)) //nolint:forcetypeassert // of objects
+				objects = append(objects, item.(client.Object)) //nolint:forcetypeassert // of objects
 				return nil
 			})
 		}
-		return nil
+		return Enter(ctx, reader, model, objects)
 	}
 	var classes resourcev1.DeviceClassList
 	if err := read(&corev1.ResourceQuotaList{}, &corev1.NodeList{}, &corev1.PodList{}, &api.PodGangList{}, &policyv1.PodDisruptionBudgetList{}, &classes,

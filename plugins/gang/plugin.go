@@ -43,6 +43,7 @@ func Plugin() engine.Plugin {
 			kube.Rule(resourcev1.GroupName, "deviceclasses resourceslices resourceclaims resourceclaimtemplates", "list watch"),
 			kube.Rule("", "events", "create"),
 		}),
+		Options: []engine.Option{profilesOption()},
 		Controllers: func(env engine.Env) []engine.Controller {
 			return append(slices.Concat(controllers(env), backend.Controllers(env)), provision.Controller(env))
 		},

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
@@ -122,6 +123,10 @@ func wordless(status api.PodGangStatus) api.PodGangStatus {
 // news returns the event that a new status deserves. The reason is "" for the
 // steps that every gang goes through, so a gang that simply starts has no events.
 func news(d admission.Decision) (eventType, reason, message string) {
+	if c := meta.FindStatusCondition(d.Status.Conditions, api.ConditionScheduled); admission.SchedulerWasChanged(c) &&
+		!admission.SchedulerWasChanged(meta.FindStatusCondition(d.Gang.Status.Conditions, api.ConditionScheduled)) {
+		return corev1.EventTypeWarning, c.Reason, c.Message
+	}
 	before, after := d.Gang.Status.Waiting(), d.Status.Waiting()
 	if after == nil || (before != nil && before.Reason == after.Reason && d.Status.Rollbacks == d.Gang.Status.Rollbacks) {
 		return "", "", ""

@@ -44,6 +44,8 @@ type evaluation struct {
 	// quota is nil if none limits the namespace.
 	quota   *namespaceQuota
 	inScope bool
+	// profiles is the model's.
+	profiles []string
 	// delegated says why the gates are lifted without a search, or is nil.
 	delegated *Wait
 	requests  []*request
@@ -102,7 +104,7 @@ type group struct {
 func (m *Model) evaluate(g *gang, now time.Time) {
 	former := g.dismiss()
 	object := g.object
-	g.evaluation = evaluation{quota: m.quotas[object.Namespace], inScope: m.InScope == nil || m.InScope(object)}
+	g.evaluation = evaluation{quota: m.quotas[object.Namespace], inScope: m.InScope == nil || m.InScope(object), profiles: m.Profiles}
 	g.pass = pass{Decision: Decision{Gang: object, Status: object.Status}}
 	g.Status.AdmittedReplicas, g.Status.ExpectedSince = nil, nil
 	g.version++
@@ -311,10 +313,8 @@ func (g *gang) delegation() *Wait {
 	if backend := g.object.Labels[api.LabelBackend]; backend != "" {
 		return &Wait{Reason: api.ReasonOtherScheduler, Message: "placing the pods is left to the back end " + backend}
 	}
-	for _, p := range slices.Concat(g.pick(pending), g.pick(released)) {
-		if name := p.Object.Spec.SchedulerName; name != "" && name != corev1.DefaultSchedulerName {
-			return &Wait{Reason: api.ReasonOtherScheduler, Message: "the pods name the scheduler " + name + ", and placing them is left to it"}
-		}
+	if name := g.foreignScheduler(slices.Concat(g.pick(pending), g.pick(released))); name != "" {
+		return g.leftTo(name)
 	}
 	if g.object.Annotations[api.AnnotationAdmission] == api.AdmissionOff {
 		return &Wait{Reason: api.ReasonNotJudged, Message: api.AnnotationAdmission + " is off, so the scheduler places the pods one by one"}

@@ -24,6 +24,8 @@ type key = types.NamespacedName
 type Model struct {
 	// InScope picks the gangs that may be acted on; nil picks all. The others keep their place in the queue.
 	InScope func(*api.PodGang) bool
+	// Profiles are the scheduler names whose pods are judged and pinned. They are set before the first Plan.
+	Profiles []string
 
 	pods  map[key]*pod
 	gangs map[key]*gang
@@ -61,6 +63,7 @@ func NewModel() *Model {
 		terminating: sets.New[*pod](), preemptible: map[int32]int{}, dirty: sets.New[*gang](),
 		onTrial: sets.New[*gang](), timed: sets.New[*gang](),
 	}
+	m.Profiles = StockSchedulers()
 	m.capacity = capacity{model: m, nodes: map[key]*corev1.Node{}, views: map[viewKey]*view{}}
 	return m
 }

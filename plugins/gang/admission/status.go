@@ -32,6 +32,8 @@ func (g *gang) finish(now time.Time) Decision {
 	switch rules := g.notJudged(); {
 	case !g.whole():
 		set(kube.Condition{Type: api.ConditionScheduled, Reason: string(g.Wait.Reason), Message: g.Wait.Message})
+	case g.unguarded() != nil:
+		set(kube.Condition{Type: api.ConditionScheduled, True: true, Reason: string(api.ReasonOtherScheduler), Message: g.unguarded().Message})
 	case rules != "":
 		set(kube.Condition{Type: api.ConditionScheduled, True: true, Reason: string(api.ReasonNotJudged), Message: "the minimum has nodes, which the scheduler chose, because of " + rules})
 	default:

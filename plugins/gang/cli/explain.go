@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -22,13 +23,18 @@ type Gangs struct{}
 
 // Recorded adds what the gangs' statuses say.
 func (Gangs) Recorded(ctx context.Context, reader client.Reader, namespace string, jobs []*view.Job) error {
-	if !slices.ContainsFunc(jobs, func(j *view.Job) bool { return len(j.Gangs) > 0 }) {
+	if !slices.ContainsFunc(jobs, func(j *view.Job) bool { return len(j.Gangs) > 0 || j.Remaining > 0 }) {
 		return nil
 	}
 	var list api.PodGangList
 	if err := reader.List(ctx, &list, client.InNamespace(namespace)); err != nil {
+		// Jobs that do not wait can be shown without their gangs.
+		if (kube.Denied(err) || meta.IsNoMatchError(err)) && !slices.ContainsFunc(jobs, func(j *view.Job) bool { return len(j.Gangs) > 0 }) {
+			return nil
+		}
 		return fmt.Errorf("list PodGangs: %w", err)
 	}
+	unguarded := kube.Filter(kube.Pointers(list.Items), leftToOtherScheduler)
 	gangs := map[client.ObjectKey]*api.PodGang{}
 	for _, g := range kube.Pointers(list.Items) {
 		gangs[client.ObjectKeyFromObject(g)] = g
@@ -46,14 +52,15 @@ func (Gangs) Recorded(ctx context.Context, reader client.Reader, namespace strin
 			}
 		}
 		job.Add(findings(waits, nil)...)
+		addNoGuarantee(job, unguarded)
 	}
 	return nil
 }
 
 // Current plans the whole cluster as a reconciler would, and adds what that decides for the job.
-func (Gangs) Current(ctx context.Context, reader client.Reader, job *view.Job, now time.Time) error {
+func (gangs Gangs) Current(ctx context.Context, reader client.Reader, job *view.Job, now time.Time) error {
 	if len(job.Gangs) == 0 {
-		return nil
+		return gangs.Recorded(ctx, reader, job.Namespace, []*view.Job{job})
 	}
 	model, err := gang.Load(ctx, reader)
 	if err != nil {
@@ -104,6 +111,7 @@ func (Gangs) Current(ctx context.Context, reader client.Reader, job *view.Job, n
 		}
 	}
 	job.Add(findings(waits, model)...)
+	addNoGuarantee(job, kube.Filter(model.Gangs(), leftToOtherScheduler))
 	return nil
 }
 

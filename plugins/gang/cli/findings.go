@@ -90,7 +90,12 @@ func finding(w wait, model *admission.Model) (view.Finding, bool) {
 	case api.ReasonOtherGates:
 		f.Remedy = "whoever set that must remove it"
 	case api.ReasonWaitingForBase, api.ReasonWaitingForTurn:
-	case api.ReasonPodsMissing, api.ReasonReleased, api.ReasonNotJudged, api.ReasonOtherScheduler:
+	case api.ReasonOtherScheduler:
+		if w.gang.Labels[api.LabelBackend] != "" {
+			return f, false
+		}
+		f.Cause, f.Remedy = view.NoGuarantee, noGuarantee(w.gang, w.Message).Remedy
+	case api.ReasonPodsMissing, api.ReasonReleased, api.ReasonNotJudged:
 		// The job's kind, or the pods themselves, say more.
 		return f, false
 	}

@@ -23,14 +23,18 @@ func (Gangs) Forecast(ctx context.Context, reader client.Reader, gangs []*api.Po
 		return view.Forecast{}, err
 	}
 	isNew := sets.New[client.ObjectKey]()
+	var objects []client.Object
 	for _, g := range gangs {
 		g = g.DeepCopy()
 		g.CreationTimestamp = metav1.NewTime(now)
-		model.Set(g)
+		objects = append(objects, g)
 		isNew.Insert(client.ObjectKeyFromObject(g))
 	}
 	for _, pod := range pods {
-		model.Set(pod)
+		objects = append(objects, pod)
+	}
+	if err := gang.Enter(ctx, reader, model, objects); err != nil {
+		return view.Forecast{}, err
 	}
 
 	forecast := view.Forecast{Nodes: map[string]string{}}

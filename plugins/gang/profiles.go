@@ -1,0 +1,73 @@
+package gang
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubectl-grove/grove/internal/engine"
+	"github.com/kubectl-grove/grove/internal/install"
+	"github.com/kubectl-grove/grove/internal/podspec"
+	"github.com/kubectl-grove/grove/plugins/gang/admission"
+	"github.com/kubectl-grove/grove/plugins/gang/api"
+)
+
+// OptionProfiles lists further profiles of kube-scheduler.
+const OptionProfiles = "gang.scheduler-profiles"
+
+func profilesOption() engine.Option {
+	return engine.Option{
+		Name: OptionProfiles, Check: checkProfiles,
+		Help: "further scheduler names that are profiles of kube-scheduler, and so keep the gang guarantee, separated by commas",
+	}
+}
+
+func checkProfiles(list string) error {
+	for name := range strings.SplitSeq(list, ",") {
+		if name == "" || strings.ContainsFunc(name, unicode.IsSpace) {
+			return fmt.Errorf("%q is not a scheduler's name; separate the names by commas alone", name)
+		}
+		if backend := podspec.BackendOf(&corev1.Pod{Spec: corev1.PodSpec{SchedulerName: name}}); backend != "" {
+			return fmt.Errorf("%s selects the back end %s; leave it out", name, backend)
+		}
+	}
+	return nil
+}
+
+func profiles(options map[string]string) []string {
+	return append(admission.StockSchedulers(), strings.Split(options[OptionProfiles], ",")...)
+}
+
+// needsProfiles reports whether the option could change how an object is planned.
+func needsProfiles(obj client.Object) bool {
+	var name string
+	switch obj := obj.(type) {
+	case *api.PodGang:
+		name = obj.Labels[api.LabelSchedulerName]
+	case *corev1.Pod:
+		if obj.Labels[podspec.LabelGang] != "" || podspec.Gated(&obj.Spec) {
+			name = obj.Spec.SchedulerName
+		}
+	}
+	return name != "" && obj.GetLabels()[api.LabelBackend] == "" && !slices.Contains(admission.StockSchedulers(), name)
+}
+
+// Enter adds objects to a model from Load. It reads the recorded options only if they matter, since that takes a further right.
+func Enter(ctx context.Context, reader client.Reader, model *admission.Model, objects []client.Object) error {
+	if slices.ContainsFunc(objects, needsProfiles) {
+		settings, err := install.ReadSettings(ctx, reader)
+		if err != nil {
+			return err
+		}
+		model.Profiles = profiles(settings.Options)
+	}
+	for _, obj := range objects {
+		model.Set(obj)
+	}
+	return nil
+}
