@@ -26,6 +26,8 @@ type class struct {
 	// filtered says that a filter judges the members, and id then tells the class from others.
 	filtered bool
 	id       uint64
+	// picks says that one of their filters is a Picker.
+	picks bool
 	// packs are the positions in the request of those that hold the members.
 	packs []int
 
@@ -93,6 +95,7 @@ func (s *search) newClass(example *Pod, feasible *feasibleNodes, packs []int) *c
 	c := &class{feasible: feasible, example: example, requests: make([]int64, len(s.resources)), sides: sidesOf(example, s.conflicts), packs: packs}
 	if c.filtered = !s.ignoreOthers && example.filtered(); c.filtered {
 		c.id, s.filtered = hash(len(s.classes)), true
+		c.picks = slices.ContainsFunc(example.demands, func(d Demand) bool { _, picks := d.Filter.(Picker); return picks })
 	}
 	for r, name := range s.resources {
 		c.requests[r] = example.requests.of(name)

@@ -55,6 +55,12 @@ type Filter interface {
 	Version() uint64
 }
 
+// An Idealiser is a filter that counts things as taken which no occupant holds, and which may yet come free.
+type Idealiser interface {
+	// Ideal returns the filter for a cluster from [Cluster.Ideal].
+	Ideal() Filter
+}
+
 // Demand returns the pod's demand of that reason, or nil. It must not be modified.
 func (p *Pod) Demand(reason Reason) *Demand {
 	for i := range p.demands {

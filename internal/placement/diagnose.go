@@ -72,7 +72,9 @@ func (s *search) classShortfall(c *class) *Shortfall {
 	}
 	short := s.newShortfall(cause, []*class{c}, open, "")
 	short.Capacity, short.insufficient = capacity, s.limitingResources(short.blamed)
-	if s.capacityUnder(nil, c, 0, len(c.members)) > capacity {
+	if pickable, why := s.pickable(c, 0, capacity+1); pickable == capacity {
+		short.limits = append(short.limits, *why)
+	} else if s.capacityUnder(nil, c, 0, len(c.members)) > capacity {
 		for _, side := range c.sides {
 			if limit := side.exclusion(); side.exclusive && !slices.Contains(short.limits, limit) {
 				short.limits = append(short.limits, limit)

@@ -1,10 +1,6 @@
 package placement
 
-import (
-	"slices"
-
-	corev1 "k8s.io/api/core/v1"
-)
+import "slices"
 
 // filterSteps is what one question to a filter counts for.
 const filterSteps = 200
@@ -51,9 +47,12 @@ func (s *search) refusal(c *class, n, count int) *Exclusion {
 		for _, i := range c.members[len(c.placed):][:count] {
 			members = append(members, s.members[i])
 		}
-		why = c.example.refusal(s.cluster.nodes[n], s.cluster.occupants[n], members)
+		why = c.example.refusal(s.cluster, n, s.cluster.occupants[n], members)
 		s.filtering.refusals[q] = why
 		s.steps += filterSteps
+	}
+	if why == nil && c.picks {
+		return s.unmetPick(c, n, count)
 	}
 	return why
 }
@@ -71,7 +70,7 @@ func (s *search) admitted(c *class, n, most int) int {
 }
 
 // refusal asks the pod's filters about members of which it is one.
-func (p *Pod) refusal(node *corev1.Node, occupants, members []*Pod) *Exclusion {
+func (p *Pod) refusal(c *Cluster, n int, occupants, members []*Pod) *Exclusion {
 	for i := range p.demands {
 		d := &p.demands[i]
 		if d.Filter == nil {
@@ -81,11 +80,19 @@ func (p *Pod) refusal(node *corev1.Node, occupants, members []*Pod) *Exclusion {
 			other := member.Demand(d.Reason)
 			return other == nil || other.Filter == nil
 		})
-		if ok, why := d.Filter.Admits(node, occupants, concerned); !ok {
+		if ok, why := d.filter(c.ideal).Admits(c.nodes[n], occupants, concerned); !ok {
 			return &Exclusion{Reason: d.Reason, Detail: why}
 		}
 	}
 	return nil
+}
+
+// filter returns the one for a cluster, which may be at its best.
+func (d *Demand) filter(ideal bool) Filter {
+	if f, found := d.Filter.(Idealiser); found && ideal {
+		return f.Ideal()
+	}
+	return d.Filter
 }
 
 func (p *Pod) filtered() bool {

@@ -64,7 +64,7 @@ func (g assumedGang) refused(n int) bool {
 		return false
 	}
 	occupants := slices.DeleteFunc(slices.Clone(g.cluster.occupants[n]), func(pod *Pod) bool { return slices.Contains(members, pod) })
-	return slices.ContainsFunc(members, func(member *Pod) bool { return member.refusal(g.cluster.nodes[n], occupants, members) != nil })
+	return slices.ContainsFunc(members, func(member *Pod) bool { return member.refusal(g.cluster, n, occupants, members) != nil })
 }
 
 // forbids reports whether a pod on one node has a hold or a required term against the other pod on its node.

@@ -26,6 +26,7 @@ type search struct {
 	// filtered says that some class is.
 	filtered  bool
 	filtering filtering
+	picking   picking
 	steps     int
 	// queue is kept between fills for its memory.
 	queue rankQueue
@@ -127,6 +128,7 @@ func (s *search) capacity(c *class, from, enough int) int {
 			bound = s.capacityUnder(side.topology, c, from, bound)
 		}
 	}
+	bound, _ = s.pickable(c, from, bound)
 	return bound
 }
 
@@ -173,6 +175,9 @@ func (s *search) forgetAll(classes []*class) {
 func (s *search) account(c *class, n int, sign int32) {
 	if c.filtered {
 		s.filtering.account(c, s.members[c.members[len(c.placed)-1]], n, sign)
+	}
+	if c.picks {
+		s.accountPicks(c, n, sign)
 	}
 	for r, request := range c.requests {
 		s.free[r][n] -= int64(sign) * request
