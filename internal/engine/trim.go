@@ -6,11 +6,13 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/podspec"
+	"github.com/kubectl-grove/grove/internal/volumes"
 )
 
 // transform trims each object before it enters the cache, and lets its watches keep more.
@@ -48,12 +50,8 @@ func trim(obj client.Object) {
 	case *corev1.Node:
 		obj.Annotations = nil
 		obj.Status = corev1.NodeStatus{Allocatable: obj.Status.Allocatable}
-	case *corev1.PersistentVolume:
-		obj.Annotations = ownAnnotations(obj)
-		obj.Spec = corev1.PersistentVolumeSpec{NodeAffinity: obj.Spec.NodeAffinity}
-	case *corev1.PersistentVolumeClaim:
-		obj.Annotations = nil
-		obj.Spec = corev1.PersistentVolumeClaimSpec{VolumeName: obj.Spec.VolumeName}
+	case *corev1.PersistentVolume, *corev1.PersistentVolumeClaim, *storagev1.StorageClass, *storagev1.VolumeAttachment:
+		volumes.Trim(obj, ownAnnotations(obj))
 	case *resourcev1.ResourceSlice:
 		trimSlice(obj)
 	case *resourcev1.ResourceClaim:
@@ -94,7 +92,7 @@ func trimSlice(slice *resourcev1.ResourceSlice) {
 func trimPod(pod *corev1.Pod) {
 	pod.Annotations = ownAnnotations(pod)
 	pod.Spec.InitContainers, pod.Spec.Containers = podspec.ForScheduling(pod.Spec.InitContainers), podspec.ForScheduling(pod.Spec.Containers)
-	pod.Spec.Volumes = kube.Filter(pod.Spec.Volumes, podspec.Claimed)
+	pod.Spec.Volumes = kube.Filter(pod.Spec.Volumes, podspec.Constrains)
 	pod.Spec.EphemeralContainers, pod.Spec.SecurityContext, pod.Spec.ImagePullSecrets = nil, nil, nil
 	if pod.Spec.NodeName != "" {
 		pod.Spec.Tolerations, pod.Spec.NodeSelector = nil, nil

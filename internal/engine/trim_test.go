@@ -95,9 +95,10 @@ func TestTrimKeepsWhatANodeOffers(t *testing.T) {
 }
 
 func TestTrimKeepsTheWayFromAClaimToItsNodes(t *testing.T) {
-	const claim, volume = "spec:\n  volumeName: v\n", "spec:\n  nodeAffinity: {required: {nodeSelectorTerms: [{}]}}\n"
-	expect(t, parse[corev1.PersistentVolumeClaim](t, claim), trimmed[corev1.PersistentVolumeClaim](t, claim+"  storageClassName: fast"))
-	expect(t, parse[corev1.PersistentVolume](t, volume), trimmed[corev1.PersistentVolume](t, volume+"  storageClassName: fast"))
+	const claim = "spec: {volumeName: v, storageClassName: fast}\nmetadata:\n  annotations:\n    pv.kubernetes.io/bind-completed: \"yes\"\n"
+	expect(t, parse[corev1.PersistentVolumeClaim](t, claim), trimmed[corev1.PersistentVolumeClaim](t, claim+"    other: x"))
+	const volume = "spec:\n  claimRef: {name: a}\n  nodeAffinity: {required: {nodeSelectorTerms: [{}]}}\n  csi:\n    driver: d\n    volumeHandle: h\n"
+	expect(t, parse[corev1.PersistentVolume](t, volume), trimmed[corev1.PersistentVolume](t, volume+"    volumeAttributes: {a: b}"))
 }
 
 func TestAWatchKeepsWhatItReads(t *testing.T) {

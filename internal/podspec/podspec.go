@@ -99,3 +99,9 @@ func ForScheduling(containers []corev1.Container) []corev1.Container {
 func Claimed(volume corev1.Volume) bool {
 	return volume.PersistentVolumeClaim != nil || volume.Ephemeral != nil
 }
+
+// Constrains reports whether a volume may keep its pod from a node: a claim, or a disk that the scheduler keeps two pods of a node from sharing or counts against its limit.
+func Constrains(v corev1.Volume) bool {
+	return Claimed(v) || v.ISCSI != nil || v.RBD != nil || v.GCEPersistentDisk != nil || v.AWSElasticBlockStore != nil ||
+		v.AzureDisk != nil || v.Cinder != nil || v.PortworxVolume != nil
+}

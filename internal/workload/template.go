@@ -71,7 +71,7 @@ func templateOf(pod *corev1.Pod) gangapi.PodTemplate {
 		Priority: from.Priority, PriorityClassName: from.PriorityClassName, PreemptionPolicy: from.PreemptionPolicy,
 		RestartPolicy: from.RestartPolicy, ActiveDeadlineSeconds: from.ActiveDeadlineSeconds, SchedulerName: from.SchedulerName,
 		NodeSelector: from.NodeSelector, Affinity: from.Affinity, Tolerations: from.Tolerations, TopologySpreadConstraints: from.TopologySpreadConstraints,
-		Volumes: kube.Filter(from.Volumes, podspec.Claimed),
+		Volumes: kube.Filter(from.Volumes, podspec.Constrains),
 		// A claim that is named may be one pod's alone.
 		ResourceClaims: kube.Filter(from.ResourceClaims, func(c corev1.PodResourceClaim) bool { return c.ResourceClaimName == nil }),
 	}}

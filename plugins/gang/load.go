@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	resourcev1 "k8s.io/api/resource/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -21,22 +22,38 @@ import (
 func Load(ctx context.Context, reader client.Reader) (*admission.Model, error) {
 	model := admission.NewModel()
 	read := func(lists ...client.ObjectList) error {
-		if err := kube.All(lists, func(list client.ObjectList) error { return reader.List(ctx, list) }); err != nil {
-			return fmt.Errorf("read the cluster: %w", kube.Flatten(err)[0])
-		}
-		var objects []client.Object
-		for _, list := range lists {
-			_ = meta.EachListItem(list, func(item runtime.Object) error { // it is a list
-				objects = append(objects, item.(client.Object)) //nolint:forcetypeassert // of objects
-				return nil
-			})
+		objects, err := listAll(ctx, reader, lists...)
+		if err != nil {
+			return err
 		}
 		return Enter(ctx, reader, model, objects)
 	}
 	var classes resourcev1.DeviceClassList
-	if err := read(&corev1.ResourceQuotaList{}, &corev1.NodeList{}, &corev1.PodList{}, &api.PodGangList{}, &policyv1.PodDisruptionBudgetList{}, &classes,
-		&corev1.PersistentVolumeClaimList{}, &corev1.PersistentVolumeList{}); err != nil || len(classes.Items) == 0 {
+	if err := read(&corev1.ResourceQuotaList{}, &corev1.NodeList{}, &corev1.PodList{}, &api.PodGangList{}, &policyv1.PodDisruptionBudgetList{}, &classes); err != nil || len(classes.Items) == 0 {
 		return model, err
 	}
 	return model, read(&resourcev1.ResourceSliceList{}, &resourcev1.ResourceClaimList{}, &resourcev1.ResourceClaimTemplateList{})
+}
+
+func readStorage(ctx context.Context, reader client.Reader, model *admission.Model) error {
+	objects, err := listAll(ctx, reader, &corev1.PersistentVolumeClaimList{}, &corev1.PersistentVolumeList{}, &storagev1.StorageClassList{},
+		&storagev1.CSIDriverList{}, &storagev1.CSINodeList{}, &storagev1.CSIStorageCapacityList{}, &storagev1.VolumeAttachmentList{})
+	for _, obj := range objects {
+		model.Set(obj)
+	}
+	return err
+}
+
+func listAll(ctx context.Context, reader client.Reader, lists ...client.ObjectList) ([]client.Object, error) {
+	if err := kube.All(lists, func(list client.ObjectList) error { return reader.List(ctx, list) }); err != nil {
+		return nil, fmt.Errorf("read the cluster: %w", kube.Flatten(err)[0])
+	}
+	var objects []client.Object
+	for _, list := range lists {
+		_ = meta.EachListItem(list, func(item runtime.Object) error { // it is a list
+			objects = append(objects, item.(client.Object)) //nolint:forcetypeassert // of objects
+			return nil
+		})
+	}
+	return objects, nil
 }

@@ -12,6 +12,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	resourcev1 "k8s.io/api/resource/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -40,6 +41,7 @@ func Plugin() engine.Plugin {
 			kube.Rule("", "pods/eviction", "create"),
 			kube.Rule(policyv1.GroupName, "poddisruptionbudgets", "list watch"),
 			kube.Rule("", "nodes resourcequotas persistentvolumes persistentvolumeclaims", "list watch"),
+			kube.Rule(storagev1.GroupName, "storageclasses csidrivers csinodes csistoragecapacities volumeattachments", "list watch"),
 			kube.Rule(resourcev1.GroupName, "deviceclasses resourceslices resourceclaims resourceclaimtemplates", "list watch"),
 			kube.Rule("", "events", "create"),
 		}),
@@ -68,6 +70,11 @@ func controllers(env engine.Env) []engine.Controller {
 		{Object: &corev1.ResourceQuota{}, Changed: engine.Compare(func(before, after *corev1.ResourceQuota) bool { return !kube.Same(before.Spec, after.Spec) })},
 		{Object: &corev1.PersistentVolumeClaim{}},
 		{Object: &corev1.PersistentVolume{}},
+		{Object: &storagev1.StorageClass{}},
+		{Object: &storagev1.CSIDriver{}},
+		{Object: &storagev1.CSINode{}},
+		{Object: &storagev1.CSIStorageCapacity{}},
+		{Object: &storagev1.VolumeAttachment{}},
 		{Object: &policyv1.PodDisruptionBudget{}},
 		{Object: &resourcev1.DeviceClass{}},
 		{Object: &resourcev1.ResourceSlice{}},

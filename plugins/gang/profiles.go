@@ -57,7 +57,7 @@ func needsProfiles(obj client.Object) bool {
 	return name != "" && obj.GetLabels()[api.LabelBackend] == "" && !slices.Contains(admission.StockSchedulers(), name)
 }
 
-// Enter adds objects to a model from Load. It reads the recorded options only if they matter, since that takes a further right.
+// Enter adds objects to a model from Load. It reads the recorded options and the storage only if they matter, since that takes further rights.
 func Enter(ctx context.Context, reader client.Reader, model *admission.Model, objects []client.Object) error {
 	if slices.ContainsFunc(objects, needsProfiles) {
 		settings, err := install.ReadSettings(ctx, reader)
@@ -66,8 +66,12 @@ func Enter(ctx context.Context, reader client.Reader, model *admission.Model, ob
 		}
 		model.Profiles = profiles(settings.Options)
 	}
+	hasStorage := model.AwaitsVolumes()
 	for _, obj := range objects {
 		model.Set(obj)
+	}
+	if !hasStorage && model.AwaitsVolumes() {
+		return readStorage(ctx, reader, model)
 	}
 	return nil
 }

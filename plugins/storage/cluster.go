@@ -62,7 +62,7 @@ func claimsOf(obj client.Object) []string {
 
 // watch may be dropped on demand, so that somebody without the rights to it can still start jobs.
 func (c cluster) watch(obj client.Object, keys func(context.Context, client.Object) []engine.Key, indexes map[string]client.IndexerFunc) engine.Watch {
-	return engine.Watch{Object: obj, Optional: c.OnDemand, Keys: keys, Indexes: indexes, Keep: keepSource}
+	return engine.Watch{Object: obj, Optional: c.OnDemand, Keys: keys, Indexes: indexes}
 }
 
 // withinRights leaves to an agent what a user's command may not read or write, so that it fails no job.

@@ -9,19 +9,6 @@ import (
 	"github.com/kubectl-grove/grove/internal/kube"
 )
 
-// keepSource keeps in the cache the way from a volume to its claim and to its array.
-func keepSource(original, cached client.Object) {
-	from, isVolume := original.(*corev1.PersistentVolume)
-	to, _ := cached.(*corev1.PersistentVolume)
-	if !isVolume {
-		return
-	}
-	to.Spec.ClaimRef = from.Spec.ClaimRef
-	if csi := from.Spec.CSI; csi != nil {
-		to.Spec.CSI = &corev1.CSIPersistentVolumeSource{Driver: csi.Driver, VolumeHandle: csi.VolumeHandle}
-	}
-}
-
 // keepMounts keeps in the cache which claims a pod's containers use.
 func keepMounts(original, cached client.Object) {
 	from, _ := original.(*corev1.Pod)

@@ -24,10 +24,4 @@ spec:
 	if diff := cmp.Diff(parse(&corev1.Pod{}, `spec: {containers: [{name: c, volumeMounts: [{name: a}], volumeDevices: [{name: b}]}]}`), pod); diff != "" {
 		t.Errorf("pod (-want +got):\n%s", diff)
 	}
-
-	var volume client.Object = &corev1.PersistentVolume{}
-	keepSource(parse(&corev1.PersistentVolume{}, `spec: {claimRef: {name: a}, csi: {driver: d, volumeHandle: h, volumeAttributes: {a: b}}}`), volume)
-	if diff := cmp.Diff(parse(&corev1.PersistentVolume{}, `spec: {claimRef: {name: a}, csi: {driver: d, volumeHandle: h}}`), volume); diff != "" {
-		t.Errorf("volume (-want +got):\n%s", diff)
-	}
 }

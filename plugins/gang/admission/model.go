@@ -181,6 +181,7 @@ func (m *Model) disband(g *gang) {
 		m.recharge(p)
 	}
 	m.dirty.Delete(g)
+	m.storage.forget(reader{gang: g})
 	m.queued = slices.DeleteFunc(m.queued, func(other *gang) bool { return other == g })
 	m.onTrial.Delete(g)
 	m.timed.Delete(g)

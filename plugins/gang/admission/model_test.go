@@ -145,7 +145,7 @@ func TestAVolumeOrADeviceThatAppearsIsNoticed(t *testing.T) {
 	m := w.load()
 	expect(t, outcomes{"a": "Misconfigured"}, summarise(m.Plan(w.Now)))
 
-	m.Set(&corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: "data"}, Spec: corev1.PersistentVolumeClaimSpec{VolumeName: "v"}})
+	m.Set(boundClaim("data", "v"))
 	m.Set(&corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: "v"}})
 	expect(t, outcomes{"a": "NeverFits"}, summarise(m.Plan(w.Now)))
 

@@ -60,9 +60,8 @@ func (g *gang) forbidden() *Wait {
 // missingClaim keeps back a gang of which the scheduler would start all but one member.
 func (m *Model) missingClaim(g *gang) *Wait {
 	for _, p := range g.pick(forMinimum) {
-		if claim := m.storage.missingClaim(p.Object); claim != "" {
-			return &Wait{Reason: api.ReasonMisconfigured, Message: fmt.Sprintf(
-				"pod %s mounts the PersistentVolumeClaim %s, which does not exist or is being deleted; create it, or correct the claimName", p.Object.Name, claim)}
+		if problem := p.Problem(); problem != "" {
+			return &Wait{Reason: api.ReasonMisconfigured, Message: "pod " + p.Object.Name + ": " + problem}
 		}
 	}
 	return nil

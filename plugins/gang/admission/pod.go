@@ -1,8 +1,6 @@
 package admission
 
 import (
-	"slices"
-
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
@@ -56,7 +54,7 @@ func (m *Model) observePod(object *corev1.Pod, deleted bool) {
 	if p != nil && (deleted || p.Object.UID != object.UID) {
 		m.enter(p, charge{})
 		delete(m.pods, name)
-		m.storage.mounting.Delete(p)
+		m.storage.forget(reader{pod: p})
 		p = nil
 	}
 	if deleted {
@@ -81,11 +79,8 @@ func (p *pod) proceeds(object *corev1.Pod) bool {
 }
 
 func (m *Model) digest(p *pod, object *corev1.Pod) {
-	p.uncounted = placement.NewPod(object, m.storage.demands(object)...)
+	p.uncounted = placement.NewPod(object, m.storage.demands(reader{pod: p}, object)...)
 	p.Pod = m.devices.count(p.uncounted)
-	if m.storage.mounting.Delete(p); object.Spec.NodeName == "" && slices.ContainsFunc(object.Spec.Volumes, podspec.Claimed) {
-		m.storage.mounting.Insert(p)
-	}
 }
 
 // recharge brings the sums up to date after any change of the pod.

@@ -10,74 +10,100 @@ import (
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/placement"
 	"github.com/kubectl-grove/grove/internal/podspec"
+	"github.com/kubectl-grove/grove/internal/volumes"
 	"github.com/kubectl-grove/grove/plugins/gang/api"
 )
 
-// storage is the volumes that may tie a waiting pod to some nodes.
+// storage is the cluster's volumes, and whose demands were made from which of them.
 type storage struct {
-	claims  map[key]*corev1.PersistentVolumeClaim
-	volumes map[key]*corev1.PersistentVolume
-	// mounting holds the pods without a node whose digests depend on these.
-	mounting sets.Set[*pod]
-	changed  bool
+	*volumes.Store
+	readers map[volumes.Input]sets.Set[reader]
+	inputs  map[reader][]volumes.Input
+	// outdated readers have an input that has changed since the last pass.
+	outdated sets.Set[reader]
+}
+
+// A reader is a pod, or a gang for its templates.
+type reader struct {
+	pod  *pod
+	gang *gang
 }
 
 func newStorage() storage {
-	return storage{claims: map[key]*corev1.PersistentVolumeClaim{}, volumes: map[key]*corev1.PersistentVolume{}, mounting: sets.New[*pod]()}
+	return storage{
+		Store: volumes.NewStore(), readers: map[volumes.Input]sets.Set[reader]{},
+		inputs: map[reader][]volumes.Input{}, outdated: sets.New[reader](),
+	}
 }
 
 func (s *storage) observe(obj client.Object, deleted bool) {
-	switch obj := obj.(type) {
-	case *corev1.PersistentVolumeClaim:
-		store(s.claims, obj, deleted || kube.Deleting(obj))
-		s.changed = true
-	case *corev1.PersistentVolume:
-		store(s.volumes, obj, deleted)
-		s.changed = true
+	for _, input := range s.Observe(obj, deleted) {
+		for r := range s.readers[input] {
+			s.forget(r)
+			s.outdated.Insert(r)
+		}
 	}
 }
 
-// demands returns none unless all of the pod's claims are bound.
-func (s *storage) demands(object *corev1.Pod) []placement.Demand {
-	if !slices.ContainsFunc(object.Spec.Volumes, podspec.Claimed) {
+// demands returns what the pod's volumes ask of a node, if it has any that can.
+func (s *storage) demands(r reader, object *corev1.Pod) []placement.Demand {
+	if !slices.ContainsFunc(object.Spec.Volumes, podspec.Constrains) || kube.PodFinished(object) {
 		return nil
 	}
-	demand := placement.Demand{Reason: placement.VolumeClaim}
-	for _, source := range kube.Filter(object.Spec.Volumes, podspec.Claimed) {
-		if source.PersistentVolumeClaim == nil {
-			return nil
+	demand, inputs := s.Demand(object)
+	for _, input := range inputs {
+		if s.readers[input] == nil {
+			s.readers[input] = sets.New[reader]()
 		}
-		claim := s.claims[key{Namespace: object.Namespace, Name: source.PersistentVolumeClaim.ClaimName}]
-		if claim == nil || s.volumes[key{Name: claim.Spec.VolumeName}] == nil {
-			return nil
-		}
-		if affinity := s.volumes[key{Name: claim.Spec.VolumeName}].Spec.NodeAffinity; affinity != nil && affinity.Required != nil {
-			demand.Selectors = append(demand.Selectors, affinity.Required)
+		if !s.readers[input].Has(r) {
+			s.readers[input].Insert(r)
+			s.inputs[r] = append(s.inputs[r], input)
 		}
 	}
 	return []placement.Demand{demand}
 }
 
-// missingClaim names a claim that the pod mounts and that does not exist, or returns "".
-func (s *storage) missingClaim(object *corev1.Pod) string {
-	for _, volume := range object.Spec.Volumes {
-		if claim := volume.PersistentVolumeClaim; claim != nil && s.claims[key{Namespace: object.Namespace, Name: claim.ClaimName}] == nil {
-			return claim.ClaimName
+func (s *storage) forget(r reader) {
+	for _, input := range s.inputs[r] {
+		if s.readers[input].Delete(r).Len() == 0 {
+			delete(s.readers, input)
 		}
 	}
-	return ""
+	delete(s.inputs, r)
+	s.outdated.Delete(r)
 }
 
-// refreshVolumes digests again what mounts a claim.
+// refreshVolumes has the demands made again whose inputs have changed.
 func (m *Model) refreshVolumes() {
-	if !m.storage.changed {
-		return
+	for r := range m.storage.outdated {
+		if m.storage.outdated.Delete(r); r.pod != nil {
+			m.Set(r.pod.Object)
+		} else {
+			m.dirty.Insert(r.gang)
+		}
 	}
-	m.storage.changed = false
-	for _, p := range m.storage.mounting.UnsortedList() {
-		m.Set(p.Object)
+}
+
+// AwaitsVolumes reports whether some gang's pod that has no node, or does not exist yet, has volumes
+// that bear on its node. If none has, no decision depends on the cluster's storage.
+func (m *Model) AwaitsVolumes() bool {
+	mounts := func(spec *corev1.PodSpec) bool { return slices.ContainsFunc(spec.Volumes, podspec.Constrains) }
+	for _, p := range m.pods {
+		if p.Object.Spec.NodeName == "" && len(m.namedBy[client.ObjectKeyFromObject(p.Object)]) > 0 && mounts(&p.Object.Spec) {
+			return true
+		}
 	}
-	m.dirtyTemplates(func(spec *corev1.PodSpec) bool { return len(spec.Volumes) > 0 })
+	for _, g := range m.gangs {
+		if !slices.ContainsFunc(g.object.Spec.PodTemplates, func(t api.PodTemplate) bool { return mounts(&t.Spec) }) {
+			continue
+		}
+		for name := range references(g.object) {
+			if p := m.pods[name]; p == nil || kube.Deleting(p.Object) || failed(p) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // dirtyTemplates has the gangs evaluated anew that lack pods of such a template.
