@@ -49,7 +49,7 @@ func trim(obj client.Object) {
 		trimPod(obj)
 	case *corev1.Node:
 		obj.Annotations = nil
-		obj.Status = corev1.NodeStatus{Allocatable: obj.Status.Allocatable}
+		obj.Status = corev1.NodeStatus{Allocatable: obj.Status.Allocatable, DeclaredFeatures: obj.Status.DeclaredFeatures}
 	case *corev1.PersistentVolume, *corev1.PersistentVolumeClaim, *storagev1.StorageClass, *storagev1.VolumeAttachment:
 		volumes.Trim(obj, ownAnnotations(obj))
 	case *resourcev1.ResourceSlice:

@@ -48,6 +48,7 @@ status:
   {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: zone, labelSelector: {matchLabels: {a: b}}}]}}}`,
 		"volume claims":        `spec: {volumes: [{name: a, emptyDir: {}}, {name: b, persistentVolumeClaim: {claimName: data}}, {name: c, ephemeral: {}}]}`,
 		"unjudged rules":       `spec: {resourceClaims: [{name: gpu}], topologySpreadConstraints: [{whenUnsatisfiable: DoNotSchedule}]}`,
+		"a node's feature":     `spec: {containers: [{restartPolicyRules: [{action: RestartAllContainers}]}]}`,
 		"a shrinking pod":      `{spec: {nodeName: n0, containers: [{name: c}]}, status: {containerStatuses: [{name: c, resources: {requests: {cpu: 8}}}]}}`,
 		"an infeasible resize": resizing + `  conditions: [{type: PodResizePending, reason: Infeasible}]`,
 	}

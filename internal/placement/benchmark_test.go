@@ -12,7 +12,7 @@ const workerSize = "cpu=8 memory=64Gi gpu=2"
 func busyCluster(nodes int) scene {
 	s := scene{nodes: testNodes("n", nodes, "cpu=96 memory=1Ti gpu=8")}
 	for i, n := range s.nodes {
-		n.Labels["zone"] = fmt.Sprint(i % 3)
+		n.Labels["zone"], n.Labels["slots"] = fmt.Sprint(i%3), "xx"
 		s.occupants = append(s.occupants, role("o", 10, fmt.Sprintf("cpu=%dm memory=1Gi", 100+i%900), on(n.Name))...)
 	}
 	return s
@@ -38,6 +38,11 @@ func BenchmarkPlace(b *testing.B) {
 		{"small that does not fit", small, role("w", 8, "gpu=16"), false},
 		{"8 pods on 5000 nodes", large, role("w", 8, workerSize), true},
 		{"1024 pods", large, role("w", 1024, workerSize), true},
+		{"1024 pods with affinity", large, role("w", 1024, workerSize, near("zone", "role=w")), true},
+		{"1024 pods that follow two leaders", large, slices.Concat(role("l", 2, "cpu=1"), role("w", 1024, workerSize, near("zone", "role=l"))), true},
+		{"1024 pods with spread", large, role("w", 1024, workerSize, spreading("zone", "role=w"), spreading(hostname, "role=w")), true},
+		{"1024 pods with preferred spread", large, role("w", 1024, workerSize, spreading("zone", "role=w", anyway)), true},
+		{"1024 pods with a filter", large, role("w", 1024, workerSize, claiming("disk")), true},
 		{"10000 pods", large, role("w", 10000, workerSize), true},
 		{"10000 pods with anti-affinity", large, slices.Concat(
 			role("a", 5000, workerSize, avoiding(hostname, "role=a")), role("b", 5000, "cpu=1", ratherAvoiding("zone", "role=b"))), true},

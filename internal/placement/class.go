@@ -6,6 +6,8 @@ import (
 	"strings"
 	"unique"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/kubectl-grove/grove/internal/kube"
 )
 
@@ -21,8 +23,14 @@ type class struct {
 	// devices are the indexes of the devices among the requests.
 	devices []int
 	// share is the largest part that a member takes of any resource of the largest node.
-	share float64
-	sides []side
+	share       float64
+	requestsCPU bool
+	sides       []side
+	rules       []rule
+	// spreads are the rules that come of the members' own spread constraints.
+	spreads []spreadPart
+	// service is nil unless the members are kept from crowding one node.
+	service *service
 	// filtered says that a filter judges the members, and id then tells the class from others.
 	filtered bool
 	id       uint64
@@ -35,9 +43,24 @@ type class struct {
 	placed []int
 }
 
-// classify groups the members by shape, by their packs, and by the terms that
+// A rule is the part that a class has in an affinity or a spread constraint. It
+// refuses a node only if no placement of the other members could make up for it,
+// so a node that is refused stays so while members are added.
+type rule interface {
+	allows(n int) bool
+	account(n int, sign int32)
+	exclusion() Exclusion
+}
+
+// A tally is the state behind some rules.
+type tally interface {
+	// appendState encodes what it says about node n.
+	appendState(state []byte, n int) []byte
+}
+
+// classify groups the members by shape, by their packs, and by the selectors that
 // match them, which is all that their labels can change.
-func (s *search) classify(packs []Pack) {
+func (s *search) classify(packs []Pack, selectors []func(*Pod) bool) {
 	type classKey struct {
 		shape     unique.Handle[string]
 		matchedBy string
@@ -46,13 +69,13 @@ func (s *search) classify(packs []Pack) {
 	packsOf := packSets(packs, len(s.members))
 	classes := map[classKey]*class{}
 	feasible := map[unique.Handle[string]]*feasibleNodes{}
-	matchedBy := make([]byte, len(s.conflicts))
+	matchedBy := make([]byte, len(selectors))
 	for _, i := range byName(s.members) {
 		pod := s.members[i]
 		keys := pod.memberKeys()
 		clear(matchedBy)
-		for k, c := range s.conflicts {
-			if c.matches(pod) {
+		for k, matches := range selectors {
+			if matches(pod) {
 				matchedBy[k] = 1
 			}
 		}
@@ -93,6 +116,7 @@ func packSets(packs []Pack, members int) []*packSet {
 
 func (s *search) newClass(example *Pod, feasible *feasibleNodes, packs []int) *class {
 	c := &class{feasible: feasible, example: example, requests: make([]int64, len(s.resources)), sides: sidesOf(example, s.conflicts), packs: packs}
+	c.requestsCPU = example.requests.of(corev1.ResourceCPU) > 0
 	if c.filtered = !s.ignoreOthers && example.filtered(); c.filtered {
 		c.id, s.filtered = hash(len(s.classes)), true
 		c.picks = slices.ContainsFunc(example.demands, func(d Demand) bool { _, picks := d.Filter.(Picker); return picks })
@@ -132,21 +156,39 @@ func byName(pods []*Pod) []int {
 // largest share of a node: small pods fit into gaps, and large ones do not.
 func (s *search) sortLargestFirst() {
 	slices.SortStableFunc(s.classes, func(a, b *class) int {
-		return cmp.Or(cmp.Compare(len(b.devices), len(a.devices)), cmp.Compare(b.share, a.share))
+		return cmp.Or(cmp.Compare(b.deviceKinds(), a.deviceKinds()), cmp.Compare(b.share, a.share))
 	})
 }
+
+// deviceKinds takes the devices that only a filter knows for one kind.
+func (c *class) deviceKinds() int {
+	if d := c.example.Demand(DeviceClaim); d != nil && d.Filter != nil {
+		return max(len(c.devices), 1)
+	}
+	return len(c.devices)
+}
+
+func (c *class) usesDevices() bool { return c.deviceKinds() > 0 }
 
 // resembles reports whether the two classes request the same of the same nodes.
 func (c *class) resembles(other *class) bool {
 	return c.feasible == other.feasible && slices.Equal(c.requests, other.requests)
 }
 
-// blocker returns a required conflict that keeps the class off node n, or nil.
-func (c *class) blocker(n int) *conflict {
+// blocker returns what keeps the class off node n because of other pods, or nil.
+func (c *class) blocker(n int) interface{ exclusion() Exclusion } {
 	for i := range c.sides {
 		if side := &c.sides[i]; side.required() && side.opponents(n) > 0 {
 			return side.conflict
 		}
 	}
+	for _, rule := range c.rules {
+		if !rule.allows(n) {
+			return rule
+		}
+	}
 	return nil
 }
+
+// independent reports whether a member changes nothing for the next but on its own node.
+func (c *class) independent() bool { return len(c.sides)+len(c.rules) == 0 }

@@ -22,19 +22,24 @@ type Cluster struct {
 	terms map[string]ownedTerm
 	// holders has the node of each occupant with a hold. Copies share the slices.
 	holders map[hold][]int
+	// services counts the pods of each by node.
+	services map[serviceID]map[int]int32
 	// fingerprints has one for each column, and then one of the occupants themselves.
 	fingerprints []uint64
 }
 
 type ownedTerm struct {
-	*antiAffinityTerm
+	*podTerm
 	owners int
 }
 
 // NewCluster returns a cluster with no occupants. The nodes must not be
 // modified afterwards.
 func NewCluster(nodes []*corev1.Node) *Cluster {
-	c := &Cluster{nodeSet: newNodeSet(nodes), occupants: make([][]*Pod, len(nodes)), terms: map[string]ownedTerm{}, holders: map[hold][]int{}}
+	c := &Cluster{
+		nodeSet: newNodeSet(nodes), occupants: make([][]*Pod, len(nodes)),
+		terms: map[string]ownedTerm{}, holders: map[hold][]int{}, services: map[serviceID]map[int]int32{},
+	}
 	for range c.allocatable {
 		c.requested = append(c.requested, make([]int64, len(nodes)))
 	}
@@ -99,6 +104,10 @@ func (c *Cluster) clone() *Cluster {
 	clone := *c
 	clone.occupants, clone.requested = cloneRows(c.occupants), cloneRows(c.requested)
 	clone.terms, clone.holders, clone.fingerprints = maps.Clone(c.terms), maps.Clone(c.holders), slices.Clone(c.fingerprints)
+	clone.services = make(map[serviceID]map[int]int32, len(c.services))
+	for id, pods := range c.services {
+		clone.services[id] = maps.Clone(pods)
+	}
 	return &clone
 }
 
@@ -120,6 +129,9 @@ func (c *Cluster) account(pod *Pod, n, sign int) {
 			c.requested[column][n] += int64(sign) * r.amount
 			c.fingerprints[column] += nodeHash * uint64(r.amount)
 		}
+	}
+	if pod.service != 0 {
+		c.accountService(pod.service, n, int32(sign))
 	}
 	for _, h := range pod.holds {
 		nodes := c.holders[h]

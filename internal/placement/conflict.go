@@ -5,10 +5,10 @@ import (
 	"slices"
 )
 
-// A conflict is an anti-affinity term that concerns the gang, with the number of
+// A conflict is a term that concerns the gang, with the number of
 // pods in each domain that own it and that it matches.
 type conflict struct {
-	*antiAffinityTerm
+	*podTerm
 	*topology
 	owners, matched []int32
 }
@@ -18,6 +18,8 @@ type conflict struct {
 type side struct {
 	*conflict
 	owns bool
+	// both is set on the side that owns a term if the class is on the other too.
+	both bool
 	// exclusive is set if no two members of the class may share a domain.
 	exclusive    bool
 	ours, theirs []int32
@@ -43,7 +45,7 @@ func sidesOf(pod *Pod, conflicts []*conflict) []side {
 	for _, c := range conflicts {
 		owns, matched := c.ownedBy(pod), c.matches(pod)
 		if owns {
-			sides = append(sides, side{conflict: c, owns: true, exclusive: matched && c.required(), ours: c.owners, theirs: c.matched})
+			sides = append(sides, side{conflict: c, owns: true, both: matched, exclusive: matched && c.required(), ours: c.owners, theirs: c.matched})
 		}
 		if matched {
 			sides = append(sides, side{conflict: c, ours: c.matched, theirs: c.owners})
@@ -54,7 +56,7 @@ func sidesOf(pod *Pod, conflicts []*conflict) []side {
 
 // findConflicts returns a conflict for each term that a member owns or is matched by, ordered by key.
 func (c *Cluster) findConflicts(members []*Pod) []*conflict {
-	relevant := map[string]*antiAffinityTerm{}
+	relevant := map[string]*podTerm{}
 	for _, pod := range members {
 		for i := range pod.terms {
 			relevant[pod.terms[i].key] = &pod.terms[i]
@@ -62,7 +64,7 @@ func (c *Cluster) findConflicts(members []*Pod) []*conflict {
 	}
 	for key, term := range c.terms {
 		if slices.ContainsFunc(members, term.matches) {
-			relevant[key] = term.antiAffinityTerm
+			relevant[key] = term.podTerm
 		}
 	}
 	for h := range c.contested(members) {
@@ -78,7 +80,7 @@ func (c *Cluster) findConflicts(members []*Pod) []*conflict {
 	return conflicts
 }
 
-func (c *Cluster) newConflict(term *antiAffinityTerm) *conflict {
+func (c *Cluster) newConflict(term *podTerm) *conflict {
 	t := c.topology(term.topologyKey)
 	result := &conflict{term, t, make([]int32, len(t.size)), make([]int32, len(t.size))}
 	for n, d := range t.domain {

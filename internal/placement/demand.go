@@ -127,8 +127,8 @@ func compareHolds(a, b hold) int {
 }
 
 // term keeps the holders of something exclusive from each other.
-func (h hold) term() *antiAffinityTerm {
-	return &antiAffinityTerm{
+func (h hold) term() *podTerm {
+	return &podTerm{
 		key: h.String(), reason: h.reason, topologyKey: wholeCluster, mutual: true,
 		matches: func(other *Pod) bool { return slices.Contains(other.holds, h) },
 	}
@@ -151,14 +151,9 @@ func (c *Cluster) contested(pods []*Pod) map[hold][]int {
 func (c *Cluster) sharedPacks(pods []*Pod) (packs []Pack) {
 	contested := c.contested(pods)
 	for _, h := range slices.SortedFunc(maps.Keys(contested), compareHolds) {
-		if h.exclusive() {
-			continue
+		if !h.exclusive() {
+			packs = append(packs, Pack{Key: h.topologyKey, Members: contested[h], Anchors: c.names(c.holders[h]), reason: h.reason})
 		}
-		pack := Pack{Key: h.topologyKey, Members: contested[h], reason: h.reason}
-		for _, n := range c.holders[h] {
-			pack.Anchors = append(pack.Anchors, c.nodes[n].Name)
-		}
-		packs = append(packs, pack)
 	}
 	return packs
 }

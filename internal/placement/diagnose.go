@@ -8,9 +8,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// explain says why the search found nothing for a request whose packs are all required.
+// explain says why the search found nothing for a request.
 func (sc scope) explain(req Request, gaveUp bool) *Shortfall {
-	req = sc.complete(req)
+	req = sc.complete(req).required()
 	s := newSearch(sc, req.Pods)
 	evident := s.evidentShortfall()
 	short := evident
@@ -19,7 +19,8 @@ func (sc scope) explain(req Request, gaveUp bool) *Shortfall {
 	} else if evident == nil {
 		short = s.jointShortfall()
 	}
-	short.GaveUp, short.LabelsMatter, short.conflicted = gaveUp && evident == nil, false, slices.ContainsFunc(req.Pods, func(p *Pod) bool { return len(p.holds) > 0 || p.filtered() })
+	short.GaveUp, short.LabelsMatter = gaveUp && evident == nil, slices.ContainsFunc(req.Pods, (*Pod).coupled)
+	short.conflicted = short.LabelsMatter || slices.ContainsFunc(req.Pods, func(p *Pod) bool { return len(p.holds) > 0 || p.filtered() })
 	for _, c := range s.conflicts {
 		if c.required() {
 			short.conflicted = true
@@ -74,13 +75,14 @@ func (s *search) classShortfall(c *class) *Shortfall {
 	short.Capacity, short.insufficient = capacity, s.limitingResources(short.blamed)
 	if pickable, why := s.pickable(c, 0, capacity+1); pickable == capacity {
 		short.limits = append(short.limits, *why)
-	} else if s.capacityUnder(nil, c, 0, len(c.members)) > capacity {
-		for _, side := range c.sides {
-			if limit := side.exclusion(); side.exclusive && !slices.Contains(short.limits, limit) {
-				short.limits = append(short.limits, limit)
-			}
+	}
+	unlimited := s.capacityUnder(nil, c, 0, len(c.members))
+	for _, limit := range c.limits() {
+		if s.capacityUnder(&limit, c, 0, unlimited) < unlimited && !slices.Contains(short.limits, limit.why()) {
+			short.limits = append(short.limits, limit.why())
 		}
-	} else if why := s.limitingFilter(c); why != nil {
+	}
+	if why := s.limitingFilter(c); why != nil && len(short.limits) == 0 {
 		short.limits = append(short.limits, *why)
 	}
 	return short
@@ -104,6 +106,13 @@ func (s *search) limitingFilter(c *class) *Exclusion {
 func (s *search) jointShortfall() *Shortfall {
 	short := s.newShortfall(noArrangement, s.classes, s.usable(s.classes), "")
 	short.insufficient = s.limitingResources(s.classes)
+	for _, c := range s.classes {
+		for _, rule := range c.rules {
+			if part, spread := rule.(spreadPart); (!spread || part.required) && !slices.Contains(short.limits, rule.exclusion()) {
+				short.limits = append(short.limits, rule.exclusion())
+			}
+		}
+	}
 	return short
 }
 
@@ -119,7 +128,7 @@ func (s *search) usable(classes []*class) []bool {
 		for _, at := range c.feasible.candidates {
 			usable[at.node] = usable[at.node] || c.blocker(at.node) == nil
 		}
-		if len(c.sides) == 0 {
+		if c.independent() {
 			marked = c.feasible
 		}
 	}
@@ -219,8 +228,8 @@ func (s *search) exclusion(c *class, n int) Exclusion {
 	if why := c.feasible.rejected[n]; why != nil {
 		return *why
 	}
-	if conflict := c.blocker(n); conflict != nil {
-		return conflict.exclusion()
+	if blocker := c.blocker(n); blocker != nil {
+		return blocker.exclusion()
 	}
 	if members, limit := s.nodeCapacity(c, n, len(s.members)); members == 0 {
 		return Exclusion{Reason: Full, Detail: string(s.resources[limit])}

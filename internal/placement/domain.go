@@ -96,7 +96,11 @@ func (s *packing) checkpoint(classes []*class) (restore func()) {
 }
 
 // A domainCapacity is how many members like a pack's first the free resources of a domain would hold.
-type domainCapacity struct{ domain, capacity int }
+type domainCapacity struct {
+	domain, capacity int
+	// crowded says that it is one node, which has its share of the members' service.
+	crowded bool
+}
 
 // capacities measures each domain in which the pack's first class has a feasible node.
 func (s *packing) capacities(p *pack) []domainCapacity {
@@ -105,6 +109,7 @@ func (s *packing) capacities(p *pack) []domainCapacity {
 	result := make([]domainCapacity, len(parts))
 	for i := range parts {
 		result[i].domain = parts[i].domain
+		result[i].crowded = len(parts[i].candidates) == 1 && first.crowds(parts[i].candidates[0].node)
 		for _, at := range parts[i].candidates {
 			members, _ := s.nodeCapacity(first, at.node, math.MaxInt32)
 			result[i].capacity += members
@@ -125,6 +130,8 @@ func (s *packing) bestDomains(p *pack, mayLeaveAnchors bool) []domainCapacity {
 		switch {
 		case d.domain == p.anchor:
 			return -1
+		case d.crowded && d.capacity >= need+p.later:
+			return math.MaxInt/2 + d.capacity
 		case d.capacity >= need+p.later:
 			return d.capacity
 		default:

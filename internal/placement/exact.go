@@ -92,7 +92,7 @@ func (s *search) twins(c *class, rest []*class) []int {
 	var state []byte
 	for i, at := range c.feasible.candidates {
 		state = s.appendState(state[:0], at.node, sets)
-		s.steps += len(s.resources) + len(sets) + len(s.conflicts)
+		s.steps += len(s.resources) + len(sets) + len(s.conflicts) + len(s.tallies)
 		twin[i] = noTwin
 		if earlier, ok := latest[string(state)]; ok {
 			twin[i] = earlier
@@ -124,6 +124,9 @@ func (s *search) appendState(state []byte, n int, sets []*feasibleNodes) []byte 
 		default:
 			state = binary.AppendVarint(append(state, '#'), int64(d))
 		}
+	}
+	for _, t := range s.tallies {
+		state = t.appendState(state, n)
 	}
 	return state
 }

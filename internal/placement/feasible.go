@@ -3,6 +3,7 @@ package placement
 import (
 	"cmp"
 	"slices"
+	"strconv"
 	"strings"
 	"unique"
 
@@ -67,6 +68,9 @@ func nodeRulesKey(pod *Pod) []byte {
 	}
 	// Protobuf sorts maps, and cannot fail on these types.
 	key, _ := rules.Marshal()
+	for _, name := range append(pod.topologyKeys(), requiredFeatures(spec)...) {
+		key = strconv.AppendQuote(key, name)
+	}
 	for i := range pod.demands {
 		for _, selector := range pod.demands[i].Selectors {
 			encoded, _ := (&corev1.VolumeNodeAffinity{Required: selector}).Marshal()
@@ -80,6 +84,8 @@ type nodeRules struct {
 	required    nodeaffinity.RequiredNodeAffinity
 	preferred   *nodeaffinity.PreferredSchedulingTerms
 	claims      []claimSelector
+	labels      []string
+	features    []string
 	tolerations []corev1.Toleration
 	// ideal tolerates cordons and condition taints.
 	ideal bool
@@ -93,7 +99,10 @@ type claimSelector struct {
 
 func newNodeRules(pod *Pod, ideal bool) *nodeRules {
 	spec := &pod.Object.Spec
-	rules := &nodeRules{required: nodeaffinity.GetRequiredNodeAffinity(pod.Object), tolerations: spec.Tolerations, ideal: ideal}
+	rules := &nodeRules{
+		required: nodeaffinity.GetRequiredNodeAffinity(pod.Object), labels: pod.topologyKeys(), features: requiredFeatures(spec),
+		tolerations: spec.Tolerations, ideal: ideal,
+	}
 	if a := spec.Affinity; a != nil && a.NodeAffinity != nil {
 		// Preferences that do not parse are left out.
 		rules.preferred, _ = nodeaffinity.NewPreferredSchedulingTerms(a.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution)
@@ -108,6 +117,9 @@ func newNodeRules(pod *Pod, ideal bool) *nodeRules {
 
 func (r *nodeRules) apply(nodes []*corev1.Node) *feasibleNodes {
 	f, reasons := &feasibleNodes{rejected: make([]*Exclusion, len(nodes)), clusterWide: true}, map[Exclusion]*Exclusion{}
+	if len(r.features) > 0 && !declaresFeatures(nodes) {
+		r.features = nil
+	}
 	for n, node := range nodes {
 		why, rejected := r.filter(node)
 		if !rejected {
@@ -128,6 +140,14 @@ func (r *nodeRules) filter(node *corev1.Node) (why Exclusion, rejected bool) {
 	if match, _ := r.required.Match(node); !match {
 		return Exclusion{Reason: NodeAffinity}, true
 	}
+	if key := missingLabel(node, r.labels); key != "" {
+		return Exclusion{Reason: MissingLabel, Detail: key}, true
+	}
+	for _, feature := range r.features {
+		if !slices.Contains(node.Status.DeclaredFeatures, feature) {
+			return Exclusion{Reason: MissingFeature, Detail: feature}, true
+		}
+	}
 	for _, claim := range r.claims {
 		if match, _ := claim.Match(node); !match {
 			return Exclusion{Reason: claim.reason}, true
@@ -136,12 +156,29 @@ func (r *nodeRules) filter(node *corev1.Node) (why Exclusion, rejected bool) {
 	if node.Spec.Unschedulable && !r.tolerates(&corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}) {
 		return Exclusion{Reason: Cordon}, true
 	}
-	for i := range node.Spec.Taints {
-		if taint := &node.Spec.Taints[i]; taint.Effect != corev1.TaintEffectPreferNoSchedule && !r.tolerates(taint) {
-			return Exclusion{Reason: Taint, Detail: taint.ToString()}, true
-		}
+	if taint := r.untoleratedTaint(node); taint != nil {
+		return Exclusion{Reason: Taint, Detail: taint.ToString()}, true
 	}
 	return Exclusion{}, false
+}
+
+// missingLabel returns the first of the keys that the node lacks, or "".
+func missingLabel(node *corev1.Node, keys []string) string {
+	for _, key := range keys {
+		if _, found := node.Labels[key]; !found {
+			return key
+		}
+	}
+	return ""
+}
+
+func (r *nodeRules) untoleratedTaint(node *corev1.Node) *corev1.Taint {
+	for i := range node.Spec.Taints {
+		if taint := &node.Spec.Taints[i]; taint.Effect != corev1.TaintEffectPreferNoSchedule && !r.tolerates(taint) {
+			return taint
+		}
+	}
+	return nil
 }
 
 func (r *nodeRules) score(n int, node *corev1.Node) candidate {

@@ -4,6 +4,8 @@ import (
 	"hash/maphash"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubectl-grove/grove/internal/kube"
 )
 
 //nolint:gochecknoglobals // never changed; it is random so that nobody can craft pods that collide
@@ -12,7 +14,7 @@ var seed = maphash.MakeSeed()
 func hash[T comparable](value T) uint64 { return maphash.Comparable(seed, value) }
 
 // Fingerprint is equal, within one process, for clusters that have the same pods
-// on the same nodes, with the same labels, requests, host ports, anti-affinity and demands.
+// on the same nodes, with the same labels, requests, host ports, terms and demands.
 func (c *Cluster) Fingerprint() uint64 { return c.fingerprints[len(c.columns)] }
 
 func (p *Pod) computeFingerprint() uint64 {
@@ -20,6 +22,10 @@ func (p *Pod) computeFingerprint() uint64 {
 	for key, value := range p.Object.Labels {
 		content += hash([2]string{key, value})
 	}
+	for key, value := range p.namespace {
+		content += hash([3]string{"namespace", key, value})
+	}
+	content += hash([2]bool{len(p.Object.Spec.SchedulingGates) > 0, kube.Deleting(p.Object)})
 	for _, r := range p.requests {
 		content += hash(r)
 	}

@@ -78,7 +78,7 @@ func container(name, requests string) corev1.Container {
 func testPod(name, requests string, options ...podOption) *Pod {
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: name}}
 	pod.Spec.Containers = []corev1.Container{container("main", requests)}
-	pod.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{}, PodAntiAffinity: &corev1.PodAntiAffinity{}}
+	pod.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{}, PodAffinity: &corev1.PodAffinity{}, PodAntiAffinity: &corev1.PodAntiAffinity{}}
 	for _, option := range options {
 		option(pod)
 	}
@@ -122,12 +122,12 @@ func listening(protocol corev1.Protocol, address string, port int32) podOption {
 	}
 }
 
-func podTerm(topologyKey, labels string) corev1.PodAffinityTerm {
+func affinityTerm(topologyKey, labels string) corev1.PodAffinityTerm {
 	return corev1.PodAffinityTerm{TopologyKey: topologyKey, LabelSelector: &metav1.LabelSelector{MatchLabels: pairs(labels)}}
 }
 
 func avoiding(topologyKey, labels string, edits ...func(*corev1.PodAffinityTerm)) podOption {
-	term := podTerm(topologyKey, labels)
+	term := affinityTerm(topologyKey, labels)
 	for _, edit := range edits {
 		edit(&term)
 	}
@@ -140,7 +140,7 @@ func avoiding(topologyKey, labels string, edits ...func(*corev1.PodAffinityTerm)
 func ratherAvoiding(topologyKey, labels string) podOption {
 	return func(p *corev1.Pod) {
 		p.Spec.Affinity.PodAntiAffinity.PreferredDuringSchedulingIgnoredDuringExecution = []corev1.WeightedPodAffinityTerm{
-			{Weight: 50, PodAffinityTerm: podTerm(topologyKey, labels)},
+			{Weight: 50, PodAffinityTerm: affinityTerm(topologyKey, labels)},
 		}
 	}
 }

@@ -96,6 +96,9 @@ func (s *Shortfall) lack() string {
 		return fmt.Sprintf("there is no way to fit all %d pods on %s at once with each group in one %s, though each group fits alone",
 			s.Pods, nodes, strings.Join(s.keys, " or "))
 	}
+	if len(s.limits) > 0 {
+		return fmt.Sprintf("there is no way to fit all %d pods on %s at once and keep to %s", s.Pods, nodes, s.limitedBy())
+	}
 	return fmt.Sprintf("there is no way to fit all %d pods on %s at once, though each fits alone", s.Pods, nodes)
 }
 
@@ -110,6 +113,10 @@ func (r Reason) noun() string {
 		return "volumes"
 	case DeviceClaim:
 		return "devices"
+	case PodAffinity:
+		return "pod affinity"
+	case TopologySpread:
+		return "topology spread"
 	default:
 		return "anti-affinity"
 	}
@@ -172,6 +179,14 @@ func (e Exclusion) predicate(aside bool) string {
 			return "cannot reach " + its + " " + e.Reason.noun()
 		}
 		return "cannot provide " + its + " " + e.Reason.noun() + e.detail()
+	case MissingLabel:
+		return do + " not have the topology label " + e.Detail
+	case MissingFeature:
+		return do + " not declare the feature " + e.Detail
+	case PodAffinity:
+		return do + " not match " + its + " pod affinity"
+	case TopologySpread:
+		return "would break " + its + " topology spread" + e.detail()
 	case Cordon:
 		return are + " cordoned"
 	case Taint:

@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"encoding/binary"
 	"slices"
 	"strings"
 
@@ -104,21 +105,40 @@ func domainName(node *corev1.Node, key string) (name string, labelled bool) {
 }
 
 func (set *nodeSet) topology(key string) *topology {
-	return cached(set.topologyCache, key, func() *topology {
-		t, ids := &topology{domain: make([]int, len(set.nodes))}, map[string]int{}
-		for n, node := range set.nodes {
-			value, labelled := domainName(node, key)
-			if !labelled {
-				t.domain[n] = noDomain
-				continue
-			}
-			if _, known := ids[value]; !known {
-				ids[value] = len(t.size)
-				t.size = append(t.size, 0)
-			}
-			t.domain[n] = ids[value]
-			t.size[t.domain[n]]++
+	return cached(set.topologyCache, key, func() *topology { return newTopology(set.nodes, key, func(*corev1.Node) bool { return true }) })
+}
+
+// newTopology puts the nodes that are not eligible in no domain.
+func newTopology(nodes []*corev1.Node, key string, eligible func(*corev1.Node) bool) *topology {
+	t, ids := &topology{domain: make([]int, len(nodes))}, map[string]int{}
+	for n, node := range nodes {
+		value, labelled := domainName(node, key)
+		if !labelled || !eligible(node) {
+			t.domain[n] = noDomain
+			continue
 		}
-		return t
-	})
+		if _, known := ids[value]; !known {
+			ids[value] = len(t.size)
+			t.size = append(t.size, 0)
+		}
+		t.domain[n] = ids[value]
+		t.size[t.domain[n]]++
+	}
+	return t
+}
+
+// appendDomain encodes the domain of node n. One of a single node moves with it, so only its counts matter.
+func (t *topology) appendDomain(state []byte, n int, first, second []int32) []byte {
+	d := t.domain[n]
+	if d == noDomain || t.size[d] > 1 {
+		return binary.AppendVarint(append(state, '#'), int64(d))
+	}
+	return binary.AppendVarint(binary.AppendVarint(append(state, '='), int64(first[d])), int64(second[d]))
+}
+
+func (set *nodeSet) names(nodes []int) (names []string) {
+	for _, n := range nodes {
+		names = append(names, set.nodes[n].Name)
+	}
+	return names
 }

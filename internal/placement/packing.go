@@ -7,7 +7,9 @@ import "slices"
 func (sc scope) findPreferred(req Request) []string {
 	if len(req.Later) > 0 && slices.ContainsFunc(req.Packs, req.decides) {
 		full := Request{Pods: slices.Concat(req.Pods, req.Later), Packs: req.Packs}
-		if nodes := newPacking(sc, full).greedyPacks(); nodes != nil {
+		// Affinity and spread must hold without the later members, which then only choose the domains.
+		separable := !full.NeedsOccupants()
+		if nodes := newPacking(sc, full).greedyPacks(); nodes != nil && separable {
 			return nodes[:len(req.Pods)]
 		}
 		// The required domains should still hold everybody, even if the preferred ones cannot.
@@ -15,7 +17,9 @@ func (sc scope) findPreferred(req Request) []string {
 			if better := sc.findRelaxing(req.anchoredAt(nodes)); better != nil {
 				return better
 			}
-			return nodes[:len(req.Pods)]
+			if separable {
+				return nodes[:len(req.Pods)]
+			}
 		}
 	}
 	if slices.ContainsFunc(req.Packs, func(p Pack) bool { return p.Preferred }) {

@@ -27,6 +27,9 @@ type Request struct {
 	complete bool
 }
 
+// NeedsOccupants reports whether the request may fit beside some occupants, though not without them.
+func (r Request) NeedsOccupants() bool { return slices.ContainsFunc(r.Pods, (*Pod).coupled) }
+
 // Place returns the name of a node for each of req.Pods, in their order, or
 // else a shortfall. It leaves the cluster unchanged.
 func (c *Cluster) Place(req Request) (nodes []string, short *Shortfall) {
@@ -55,13 +58,13 @@ func (sc scope) place(req Request) ([]string, *Shortfall) {
 	if nodes != nil {
 		return nodes, nil
 	}
-	return nil, sc.explain(req.required(), gaveUp)
+	return nil, sc.explain(req, gaveUp)
 }
 
 // complete adds the packs that the pods' own rules imply.
 func (sc scope) complete(req Request) Request {
 	if !req.complete && !sc.ignoreOthers {
-		req.Packs = slices.Concat(req.Packs, sc.cluster.sharedPacks(slices.Concat(req.Pods, req.Later)))
+		req.Packs = slices.Concat(req.Packs, sc.cluster.affinityPacks(req.Pods), sc.cluster.sharedPacks(slices.Concat(req.Pods, req.Later)))
 	}
 	req.complete = true
 	return req

@@ -16,6 +16,12 @@ func TestRules(t *testing.T) {
 	}
 	member := func(options ...podOption) *Pod { return testPod("p", "", options...) }
 	db, elsewhere := labelled("app=db"), inNamespace("other")
+	declaring := func(feature string) nodeOption {
+		return func(n *corev1.Node) { n.Status.DeclaredFeatures = list(feature) }
+	}
+	restartingAll := func(p *corev1.Pod) {
+		p.Spec.Containers[0].RestartPolicyRules = list(corev1.ContainerRestartRule{Action: corev1.ContainerRestartRuleActionRestartAllContainers})
+	}
 	port80 := corev1.ContainerPort{HostPort: 80}
 	tests := map[string]struct {
 		node     nodeOption
@@ -38,6 +44,10 @@ func TestRules(t *testing.T) {
 		"malformed affinity":    {nil, nil, member(requiringZone("a b"), preferringZone("a b")), false},
 		"volume near":           {nil, nil, member(claiming("in-a")), true},
 		"one volume far":        {nil, nil, member(claiming("in-a"), claiming("in-b")), false},
+
+		"feature declared":     {declaring("RestartAllContainersOnContainerExits"), nil, member(restartingAll), true},
+		"feature missing":      {declaring("Other"), nil, member(restartingAll), false},
+		"no node declares any": {nil, nil, member(restartingAll), true},
 
 		"NoSchedule":       {tainted("k", "v", corev1.TaintEffectNoSchedule), nil, member(), false},
 		"NoExecute":        {tainted("k", "v", corev1.TaintEffectNoExecute), nil, member(), false},
@@ -103,7 +113,9 @@ func TestChoiceOfNodes(t *testing.T) {
 			occupants: onEach("gpu=1", "gpu=5", "gpu=2", "gpu=2", "gpu=8", "gpu=3", "gpu=7", "gpu=1", "gpu=4", "gpu=6"),
 			gang:      role("w", 2, "gpu=2"),
 		}, "n9 n1"},
-		"spreads other pods": {scene{nodes: testNodes("n", 3, "cpu=8"), gang: role("w", 4, "cpu=1")}, "n0 n1 n2 n0"},
+		"packs other pods":                  {scene{nodes: testNodes("n", 3, "cpu=3"), gang: role("w", 4, "cpu=1")}, "n0 n0 n0 n1"},
+		"spreads those that request no CPU": {scene{nodes: testNodes("n", 3, "cpu=8"), gang: role("w", 4, "")}, "n0 n1 n2 n0"},
+		"leaves half of a GPU node":         {scene{nodes: testNodes("n", 2, "cpu=4 gpu=8"), gang: role("w", 6, "cpu=1")}, "n0 n0 n1 n1 n0 n1"},
 		"keeps off GPU nodes while it can": {scene{
 			nodes: list(testNode("gpu", "cpu=64 gpu=8"), testNode("plain", "cpu=2")),
 			gang:  role("w", 3, "cpu=1"),
@@ -112,13 +124,8 @@ func TestChoiceOfNodes(t *testing.T) {
 			nodes: list(testNode("a", "cpu=64", tainted("k", "", corev1.TaintEffectPreferNoSchedule)), testNode("b", "cpu=2")),
 			gang:  role("w", 3, "cpu=1"),
 		}, "b b a"},
-		"follows preferred node affinity": {scene{nodes: zones, gang: role("w", 3, "cpu=1", preferringZone("b"))}, "b0 b1 b0"},
-		"follows preferred anti-affinity": {scene{nodes: zones, gang: role("w", 4, "cpu=1", ratherAvoiding("zone", "role=w"))}, "a0 b0 a1 b1"},
-		"avoids whom a namespace selector might repel": {scene{
-			nodes:     zones,
-			occupants: list(testPod("o", "", on("a1"), inNamespace("other"), avoiding("zone", "role=w", namespacesLabelled("x=y")))),
-			gang:      role("w", 1, "cpu=1"),
-		}, "b0"},
+		"follows preferred node affinity": {scene{nodes: zones, gang: role("w", 3, "cpu=1", preferringZone("b"))}, "b0 b0 b0"},
+		"follows preferred anti-affinity": {scene{nodes: zones, gang: role("w", 4, "cpu=1", ratherAvoiding("zone", "role=w"))}, "a0 b0 a0 b0"},
 		"leaves a node to the member that has no other": {scene{
 			nodes: zones,
 			gang:  append(role("w", 3, "cpu=8"), testPod("picky", "cpu=1", selecting(hostname+"=a0"))),

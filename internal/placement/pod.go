@@ -19,9 +19,15 @@ type Pod struct {
 	// Object must not be modified.
 	Object *corev1.Pod
 
-	requests    requests
-	ports       []hostPort
-	terms       []antiAffinityTerm
+	requests requests
+	ports    []hostPort
+	terms    []podTerm
+	// affinity and spreads bind only the pod itself, so one that is bound has none.
+	affinity *affinity
+	spreads  []spreadConstraint
+	service  serviceID
+	// namespace has the labels of the pod's, if they are known.
+	namespace   map[string]string
 	demands     []Demand
 	holds       []hold
 	problem     string
@@ -39,13 +45,17 @@ type memberKeys struct{ rules, shape unique.Handle[string] }
 // NewPod digests a pod as the API server stores it, with its defaults applied.
 func NewPod(pod *corev1.Pod, demands ...Demand) *Pod {
 	p := &Pod{Object: pod, requests: podRequests(pod), ports: hostPorts(pod)}
-	if terms := antiAffinityTerms(pod); len(p.ports)+len(terms) <= maxTerms {
+	p.service = serviceOf(pod, p.requests)
+	if terms := podTerms(pod); len(p.ports)+len(terms)+len(pod.Spec.TopologySpreadConstraints) <= maxTerms {
 		for _, port := range p.ports {
 			p.terms = append(p.terms, port.term())
 		}
 		p.terms = append(p.terms, terms...)
+		if pod.Spec.NodeName == "" {
+			p.affinity, p.spreads = affinityOf(pod), spreadConstraints(pod)
+		}
 	} else {
-		p.problem = fmt.Sprintf("has more than %d host ports and anti-affinity terms, which is the most that can be placed", maxTerms)
+		p.problem = fmt.Sprintf("has more than %d host ports, pod affinity terms and spread constraints in all, which is the most that can be placed", maxTerms)
 	}
 	for _, d := range demands {
 		p.addDemand(d)
@@ -79,10 +89,33 @@ func (p *Pod) Unjudged() []string {
 	return slices.Clone(p.unjudged)
 }
 
+// AwaitsPeers reports whether the scheduler may refuse the pod on its node until other members have been bound.
+func (p *Pod) AwaitsPeers() bool {
+	return p.affinity != nil || slices.ContainsFunc(p.spreads, func(c spreadConstraint) bool { return c.checkedByScheduler() })
+}
+
+// coupled reports whether other pods can make a node fit for the pod, and not only unfit.
+func (p *Pod) coupled() bool {
+	return p.affinity != nil || slices.ContainsFunc(p.spreads, func(c spreadConstraint) bool { return c.required })
+}
+
+// topologyKeys returns the labels that the pod's node must have.
+func (p *Pod) topologyKeys() (keys []string) {
+	if p.affinity != nil {
+		keys = append(keys, p.affinity.topologyKeys...)
+	}
+	for i := range p.spreads {
+		if c := &p.spreads[i]; c.required && !c.onlyUnderPin {
+			keys = append(keys, c.topologyKey)
+		}
+	}
+	return keys
+}
+
 // Shape is equal for pods with the same requests and rules, so a gang fails
 // wherever another of the same shapes has failed. The exception is a failure
 // marked [Shortfall.LabelsMatter]: a shape leaves labels out, because they
-// differ from pod to pod and only anti-affinity can see them.
+// differ from pod to pod and only affinity, anti-affinity and spread can see them.
 func (p *Pod) Shape() string {
 	shape := p.memberKeys().shape.Value()
 	if len(p.holds) > 0 {
@@ -103,6 +136,12 @@ func (p *Pod) memberKeys() memberKeys {
 	for _, term := range p.terms {
 		shape = strconv.AppendBool(strconv.AppendQuote(shape, term.key), term.matches(p))
 	}
+	if p.affinity != nil {
+		shape = strconv.AppendQuote(shape, p.affinity.key)
+	}
+	for i := range p.spreads {
+		shape = strconv.AppendQuote(shape, p.spreads[i].key)
+	}
 	for i := range p.demands {
 		if d := &p.demands[i]; d.Filter != nil || d.Key != "" {
 			shape = strconv.AppendBool(strconv.AppendQuote(append(shape, d.Reason...), d.Key), d.Filter != nil)
@@ -122,20 +161,6 @@ func (p *Pod) unjudgedRules() []string {
 		case volume.PersistentVolumeClaim != nil:
 			rules = append(rules, "the unbound volume claim "+volume.PersistentVolumeClaim.ClaimName)
 		}
-	}
-	if a := spec.Affinity; a != nil {
-		if a.PodAffinity != nil && len(a.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0 {
-			rules = append(rules, "required pod affinity")
-		}
-		if a.PodAntiAffinity != nil &&
-			slices.ContainsFunc(a.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution, needsNamespaceLabels) {
-			rules = append(rules, "pod anti-affinity with a namespace selector")
-		}
-	}
-	if slices.ContainsFunc(spec.TopologySpreadConstraints, func(c corev1.TopologySpreadConstraint) bool {
-		return c.WhenUnsatisfiable == corev1.DoNotSchedule
-	}) {
-		rules = append(rules, "a topology spread constraint")
 	}
 	if len(spec.ResourceClaims) > 0 && p.Demand(DeviceClaim) == nil {
 		rules = append(rules, "a resource claim")

@@ -27,6 +27,7 @@ func (c *Cluster) Preempt(req Request, given []Victim) *Preemption {
 	if nodes, _ := e.find(); nodes != nil {
 		return &Preemption{Nodes: nodes}
 	}
+	victims = c.withoutLastSupporters(victims, req.Pods)
 	e.take(victims...)
 	nodes, _ := e.find()
 	if e.spare(victims...); nodes == nil {

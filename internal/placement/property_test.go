@@ -150,19 +150,21 @@ func TestPlaceLeavesTheClusterUnchanged(t *testing.T) {
 	})
 }
 
-func TestOrderDoesNotMatter(t *testing.T) {
-	answer := func(s scene) string {
-		nodes, short := s.place()
-		byPod := map[string]string{}
-		for i, node := range nodes {
-			byPod[s.gang[i].Object.Name] = node
-		}
-		return fmt.Sprint(byPod, short)
+// answer does not depend on the order of the members.
+func (s scene) answer() string {
+	nodes, short := s.place()
+	byPod := map[string]string{}
+	for i, node := range nodes {
+		byPod[s.gang[i].Object.Name] = node
 	}
+	return fmt.Sprint(byPod, short)
+}
+
+func TestOrderDoesNotMatter(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	forEachScene(t, func(t rapid.TB, s scene) {
 		other := scene{shuffled(random, s.nodes), shuffled(random, s.occupants), shuffled(random, s.gang)}
-		if got, want := answer(other), answer(s); got != want {
+		if got, want := other.answer(), s.answer(); got != want {
 			t.Errorf("shuffled: got %s, want %s", got, want)
 		}
 	})

@@ -1,6 +1,10 @@
 package placement
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/kubectl-grove/grove/internal/kube"
+)
 
 // reprieve assumes the members on their nodes, and spares each of the taken victims,
 // last first, that can stay beside them. It returns the others, which remain taken.
@@ -12,9 +16,14 @@ func (e *preemption) reprieve(victims []*victim, nodes []string) (needed []*vict
 		gang.byNode[n] = append(gang.byNode[n], pod)
 		gang.hasTerms = gang.hasTerms || len(pod.terms)+len(pod.holds) > 0
 	}
+	spreads := kube.Filter(spreadsOf(e.request.Pods), func(c *spreadConstraint) bool { return c.required })
+	counted := func(pod *victimPod) bool {
+		return slices.ContainsFunc(spreads, func(c *spreadConstraint) bool { return c.counts(pod.Pod) })
+	}
 	for _, v := range slices.Backward(victims) {
 		e.spare(v)
-		if slices.ContainsFunc(v.pods, func(pod *victimPod) bool { return pod.present && pod.takers == 0 && gang.blockedBy(pod.Occupant) }) {
+		if slices.ContainsFunc(v.pods, func(pod *victimPod) bool { return pod.present && pod.takers == 0 && gang.blockedBy(pod.Occupant) }) ||
+			slices.ContainsFunc(v.pods, counted) && !e.stillFits(nodes) {
 			e.take(v)
 			needed = append(needed, v)
 		}
@@ -23,6 +32,25 @@ func (e *preemption) reprieve(victims []*victim, nodes []string) (needed []*vict
 		e.cluster.Remove(pod, nodes[i])
 	}
 	return needed
+}
+
+// stillFits judges the assumed members anew, since a pod on any node can skew their spread.
+func (e *preemption) stillFits(nodes []string) bool {
+	for i, pod := range e.request.Pods {
+		e.cluster.Remove(pod, nodes[i])
+		defer e.cluster.Add(pod, nodes[i])
+	}
+	s := newSearch(scope{cluster: e.cluster}, e.request.Pods)
+	for _, c := range s.classes {
+		for _, i := range c.members {
+			n := e.cluster.index[nodes[i]]
+			if !s.fits(c, n) {
+				return false
+			}
+			s.assume(c, n)
+		}
+	}
+	return true
 }
 
 // An assumedGang is one whose members have been added to the cluster.
@@ -75,7 +103,7 @@ func (c *Cluster) forbids(pod *Pod, here int, other *Pod, there int) bool {
 	}
 	return slices.ContainsFunc(pod.holds, func(h hold) bool {
 		return slices.Contains(other.holds, h) && (h.exclusive() || !together(h.topologyKey))
-	}) || slices.ContainsFunc(pod.terms, func(term antiAffinityTerm) bool {
+	}) || slices.ContainsFunc(pod.terms, func(term podTerm) bool {
 		return term.required() && term.matches(other) && together(term.topologyKey)
 	})
 }

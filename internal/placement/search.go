@@ -22,6 +22,7 @@ type search struct {
 	allocatable, free [][]int64
 
 	conflicts []*conflict
+	tallies   []tally
 	classes   []*class
 	// filtered says that some class is.
 	filtered  bool
@@ -38,9 +39,6 @@ func newSearch(sc scope, members []*Pod, packs ...Pack) *search {
 	if sc.only == nil {
 		s.resources = requestedResources(members)
 	}
-	if !sc.ignoreOthers {
-		s.conflicts = c.findConflicts(members)
-	}
 	for _, name := range s.resources {
 		free := make([]int64, len(c.nodes))
 		allocatable := free
@@ -53,9 +51,31 @@ func newSearch(sc scope, members []*Pod, packs ...Pack) *search {
 		}
 		s.allocatable, s.free = append(s.allocatable, allocatable), append(s.free, free)
 	}
-	s.classify(packs)
+	if sc.ignoreOthers {
+		s.classify(packs, nil)
+	} else {
+		s.relate(packs)
+	}
 	s.sortLargestFirst()
 	return s
+}
+
+// relate makes the classes, with the rules by which pods bear on each other.
+func (s *search) relate(packs []Pack) {
+	s.conflicts = s.cluster.findConflicts(s.members)
+	groups, spreads := s.cluster.affinityGroups(s.members), spreadsOf(s.members)
+	var selectors []func(*Pod) bool
+	// An affinity needs none of its own, since each of its terms has a conflict.
+	for _, c := range s.conflicts {
+		selectors = append(selectors, c.matches)
+	}
+	for _, c := range spreads {
+		selectors = append(selectors, c.matches)
+	}
+	s.classify(packs, selectors)
+	s.addSupports(groups)
+	s.addSpreads(spreads)
+	s.addServices()
 }
 
 // requestedResources lists devices first, since of several shortages theirs is
@@ -86,13 +106,13 @@ func (s *search) fits(c *class, n int) bool {
 
 // fitsUnfiltered leaves out the filters, which are slow.
 func (s *search) fitsUnfiltered(c *class, n int) bool {
-	s.steps += 1 + len(c.sides)
+	s.steps += 1 + len(c.sides) + len(c.rules)
 	for r, request := range c.requests {
 		if s.free[r][n] < request {
 			return false
 		}
 	}
-	return c.blocker(n) == nil
+	return c.independent() || c.blocker(n) == nil
 }
 
 // nodeCapacity returns how many members the free resources of node n would hold,
@@ -123,32 +143,54 @@ func (s *search) firstUnfit(classes []*class) *class {
 // from the given position on. It stops counting at enough.
 func (s *search) capacity(c *class, from, enough int) int {
 	bound := s.capacityUnder(nil, c, from, enough)
-	for i := range c.sides {
-		if side := &c.sides[i]; side.exclusive {
-			bound = s.capacityUnder(side.topology, c, from, bound)
-		}
+	for _, limit := range c.limits() {
+		bound = s.capacityUnder(&limit, c, from, bound)
 	}
 	bound, _ = s.pickable(c, from, bound)
 	return bound
 }
 
-// capacityUnder counts one member for each domain of apart, which may be nil.
-func (s *search) capacityUnder(apart *topology, c *class, from, enough int) int {
-	total := 0
-	taken := map[int]bool{}
-	for i := from; i < len(c.feasible.candidates) && total < enough; i++ {
-		n := c.feasible.candidates[i].node
-		switch {
-		case !s.fits(c, n):
-		case apart == nil || apart.domain[n] == noDomain:
-			members, _ := s.nodeCapacity(c, n, enough-total)
-			total += s.admitted(c, n, members)
-		case !taken[apart.domain[n]]:
-			taken[apart.domain[n]] = true
-			total++
+// A domainLimit is how many more members of a class each domain may take.
+type domainLimit struct {
+	*topology
+	most func(domain int) int
+	why  func() Exclusion
+}
+
+func (c *class) limits() (limits []domainLimit) {
+	for i := range c.sides {
+		if side := &c.sides[i]; side.exclusive {
+			limits = append(limits, domainLimit{side.topology, func(int) int { return 1 }, side.exclusion})
 		}
 	}
-	return min(total, enough)
+	for _, part := range c.spreads {
+		if part.required && part.counted {
+			limits = append(limits, domainLimit{part.topology, func(d int) int { return int(part.most - part.count[d]) }, part.exclusion})
+		}
+	}
+	return limits
+}
+
+// capacityUnder takes a limit that may be nil.
+func (s *search) capacityUnder(limit *domainLimit, c *class, from, enough int) int {
+	total := 0
+	taken := map[int]int{}
+	for i := from; i < len(c.feasible.candidates) && total < enough; i++ {
+		n, most := c.feasible.candidates[i].node, enough-total
+		limited := limit != nil && limit.domain[n] != noDomain
+		if limited {
+			most = min(most, limit.most(limit.domain[n])-taken[limit.domain[n]])
+		}
+		if !s.fitsUnfiltered(c, n) || most <= 0 {
+			continue
+		}
+		members, _ := s.nodeCapacity(c, n, most)
+		members = s.admitted(c, n, members)
+		if total += members; limited {
+			taken[limit.domain[n]] += members
+		}
+	}
+	return total
 }
 
 // assume places the next member of the class on node n.
@@ -186,6 +228,12 @@ func (s *search) account(c *class, n int, sign int32) {
 		if side := &c.sides[i]; side.domain[n] != noDomain {
 			side.ours[side.domain[n]] += sign
 		}
+	}
+	for _, rule := range c.rules {
+		rule.account(n, sign)
+	}
+	if c.service != nil {
+		c.service.pods[n] += sign
 	}
 }
 

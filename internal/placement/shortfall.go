@@ -38,7 +38,7 @@ type Shortfall struct {
 	GaveUp bool
 	// Ideal is set if the search ran on a cluster from [Cluster.Ideal].
 	Ideal bool
-	// LabelsMatter is set if required anti-affinity bore on the search, so a
+	// LabelsMatter is set if required affinity, anti-affinity or spread bore on the search, so a
 	// gang of the same shapes with other labels might fit.
 	LabelsMatter bool
 
@@ -84,7 +84,7 @@ type Domain struct {
 // Exclusion counts the nodes that are of no use for one reason.
 type Exclusion struct {
 	Reason Reason
-	// Detail is the taint for Taint, the resource for Full, and for a claim what is wrong with it, unless it is out of reach.
+	// Detail is the taint, the label, the feature or the resource, or what is wrong with a claim that is within reach.
 	Detail string
 	Nodes  int
 }
@@ -94,14 +94,18 @@ type Reason string
 
 // The reasons for an exclusion. A node counts under the first that applies.
 const (
-	NodeAffinity Reason = "NodeAffinity"
-	VolumeClaim  Reason = "VolumeClaim"
-	DeviceClaim  Reason = "DeviceClaim"
-	Cordon       Reason = "Cordon"
-	Taint        Reason = "Taint"
-	AntiAffinity Reason = "AntiAffinity"
-	HostPort     Reason = "HostPort"
-	Full         Reason = "Full"
+	NodeAffinity   Reason = "NodeAffinity"
+	MissingLabel   Reason = "MissingLabel"
+	MissingFeature Reason = "MissingFeature"
+	VolumeClaim    Reason = "VolumeClaim"
+	DeviceClaim    Reason = "DeviceClaim"
+	Cordon         Reason = "Cordon"
+	Taint          Reason = "Taint"
+	AntiAffinity   Reason = "AntiAffinity"
+	HostPort       Reason = "HostPort"
+	PodAffinity    Reason = "PodAffinity"
+	TopologySpread Reason = "TopologySpread"
+	Full           Reason = "Full"
 )
 
 // Wants reports whether that occupant of that node is in the gang's way: it

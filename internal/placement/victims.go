@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"k8s.io/utils/ptr"
+
+	"github.com/kubectl-grove/grove/internal/kube"
 )
 
 // Victim is occupants that can only be evicted together. An occupant may be in several victims.
@@ -138,4 +140,34 @@ func byNodeCost(victims []*victim, members []*Pod) []*victim {
 	return slices.SortedStableFunc(slices.Values(victims), func(a, b *victim) int {
 		return cmp.Or(cmp.Compare(a.priority(), b.priority()), compare(prices[a], prices[b]))
 	})
+}
+
+// withoutLastSupporters drops the victims that would take from a domain its last pod that
+// the members' affinity asks for. They are cheapest first, so the dearest is the one that stays.
+func (c *Cluster) withoutLastSupporters(victims []*victim, members []*Pod) []*victim {
+	for _, g := range c.affinityGroups(members) {
+		for _, key := range g.topologyKeys {
+			domain := c.topology(key).domain
+			left, gone := map[int]int{}, map[*victimPod]bool{}
+			for _, n := range g.settled {
+				left[domain[n]]++
+			}
+			victims = slices.DeleteFunc(victims, func(v *victim) bool {
+				pods := kube.Filter(v.pods, func(pod *victimPod) bool { return pod.present && !gone[pod] && pod.settled() && g.matches(pod.Pod) })
+				taken := map[int]int{}
+				for _, pod := range pods {
+					d := domain[c.index[pod.Node]]
+					if taken[d]++; d != noDomain && taken[d] == left[d] {
+						return true
+					}
+				}
+				for _, pod := range pods {
+					gone[pod] = true
+					left[domain[c.index[pod.Node]]]--
+				}
+				return false
+			})
+		}
+	}
+	return victims
 }

@@ -88,7 +88,7 @@ func ForScheduling(containers []corev1.Container) []corev1.Container {
 	trimmed := slices.Clone(containers)
 	for i, c := range containers {
 		trimmed[i] = corev1.Container{
-			Name: c.Name, Resources: c.Resources, RestartPolicy: c.RestartPolicy,
+			Name: c.Name, Resources: c.Resources, RestartPolicy: c.RestartPolicy, RestartPolicyRules: c.RestartPolicyRules,
 			Ports: kube.Filter(c.Ports, func(p corev1.ContainerPort) bool { return p.HostPort != 0 }),
 		}
 	}

@@ -56,9 +56,16 @@ func (w Workload) gangMeta(g *Gang) metav1.ObjectMeta {
 func (w Workload) gangSpec(g *Gang) gangapi.PodGangSpec {
 	spec := gangapi.PodGangSpec{PriorityClassName: w.Handover.GroupPriority(w.PriorityClassName), PodGroups: []gangapi.PodGroup{}}
 	templates := templateList{spec: &spec, stored: w.Stored[g.Name]}
+	samples := make([]*corev1.Pod, len(g.PodSets))
+	for i, set := range g.PodSets {
+		if set.NewPod != nil {
+			samples[i] = set.NewPod(Slot{})
+			templates.labelled = templates.labelled || selectsPods(&samples[i].Spec)
+		}
+	}
 	for i := range g.PodSets {
 		set := &g.PodSets[i]
-		group := gangapi.PodGroup{Name: set.Name, MinReplicas: set.Minimum, PodReferences: []gangapi.NamespacedName{}, PodTemplate: templates.add(set)}
+		group := gangapi.PodGroup{Name: set.Name, MinReplicas: set.Minimum, PodReferences: []gangapi.NamespacedName{}, PodTemplate: templates.add(set, samples[i])}
 		for _, name := range set.names() {
 			group.PodReferences = append(group.PodReferences, gangapi.NamespacedName{Namespace: w.Job.GetNamespace(), Name: name})
 		}

@@ -28,15 +28,19 @@ type templateList struct {
 	// stored is the PodGang as it exists, or nil.
 	stored *gangapi.PodGang
 	bytes  int
+	// labelled says that the rules of some pod set may select the pods of any.
+	labelled bool
 }
 
 // add returns the name of the pod set's template, or "" if it may not get pods.
-func (l *templateList) add(set *PodSet) string {
-	if set.NewPod == nil {
+func (l *templateList) add(set *PodSet, pod *corev1.Pod) string {
+	if pod == nil {
 		return ""
 	}
-	pod := set.NewPod(Slot{})
 	template := templateOf(pod)
+	if l.labelled {
+		template.Labels = pod.Labels
+	}
 	tolerateDevices(&template.Spec)
 	template, size := named(template, set.Role)
 	if l.spec.Template(template.Name) == nil && (size > maxTemplateBytes || l.bytes+size > maxGangTemplateBytes) {
@@ -75,10 +79,15 @@ func templateOf(pod *corev1.Pod) gangapi.PodTemplate {
 		// A claim that is named may be one pod's alone.
 		ResourceClaims: kube.Filter(from.ResourceClaims, func(c corev1.PodResourceClaim) bool { return c.ResourceClaimName == nil }),
 	}}
-	if a := from.Affinity; len(from.TopologySpreadConstraints) > 0 || a != nil && (a.PodAffinity != nil || a.PodAntiAffinity != nil) {
+	if selectsPods(from) {
 		template.Labels = pod.Labels
 	}
 	return template
+}
+
+func selectsPods(spec *corev1.PodSpec) bool {
+	a := spec.Affinity
+	return len(spec.TopologySpreadConstraints) > 0 || a != nil && (a.PodAffinity != nil || a.PodAntiAffinity != nil)
 }
 
 func containersOf(containers []corev1.Container) []corev1.Container {

@@ -29,7 +29,7 @@ func Load(ctx context.Context, reader client.Reader) (*admission.Model, error) {
 		return Enter(ctx, reader, model, objects)
 	}
 	var classes resourcev1.DeviceClassList
-	if err := read(&corev1.ResourceQuotaList{}, &corev1.NodeList{}, &corev1.PodList{}, &api.PodGangList{}, &policyv1.PodDisruptionBudgetList{}, &classes); err != nil || len(classes.Items) == 0 {
+	if err := read(&corev1.ResourceQuotaList{}, &corev1.NamespaceList{}, &corev1.NodeList{}, &corev1.PodList{}, &api.PodGangList{}, &policyv1.PodDisruptionBudgetList{}, &classes); err != nil || len(classes.Items) == 0 {
 		return model, err
 	}
 	return model, read(&resourcev1.ResourceSliceList{}, &resourcev1.ResourceClaimList{}, &resourcev1.ResourceClaimTemplateList{})

@@ -147,22 +147,3 @@ func (w *world) boundVolume(nodes *corev1.NodeSelector) corev1.Volume {
 	})
 	return corev1.Volume{Name: "data", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}}}
 }
-
-func TestUnjudgedRuleIsLeftToTheSchedulerAndReported(t *testing.T) {
-	w := withAgent(t)
-	w.addNodes(2)
-	set := w.wholeNodes("s", 2)
-	set.Spec.Template.Cliques[0].Spec.PodSpec.Affinity = &corev1.Affinity{
-		PodAffinity: &corev1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: ownJobTerm(labelWorld)},
-	}
-	w.create(set)
-	w.runs("s", 2, 0)
-	for _, pod := range w.pods("s") {
-		w.must(want("pinned", pod.Spec.Affinity.NodeAffinity != nil, false))
-		w.must(want("rule", pod.Annotations[gangapi.AnnotationNotJudged], "required pod affinity"))
-	}
-	w.eventually("the gang says that it was not judged", func() error {
-		return hasCondition(get[gangapi.PodGang](w, "s-0").Status.Conditions, gangapi.ConditionScheduled,
-			metav1.ConditionTrue, string(gangapi.ReasonNotJudged), "required pod affinity")
-	})
-}

@@ -12,7 +12,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kubectl-grove/grove/internal/kube"
@@ -133,15 +132,11 @@ func agentServesEndpoints(w *world) {
 	w.must(w.Client.Delete(w.Context(), blocker))
 	metrics(`grove_gangs_waiting{reason="WaitingForCapacity"} 0`, "grove_gang_admission_seconds_count 1\n")
 
-	// The search does not judge pod affinity, and the scheduler cannot meet this one.
+	// No scheduler of this name runs here, so the pod is released and never bound.
 	doomed := newSet("doomed", w.clique("w", 1, 1, 0))
-	doomed.Spec.Template.Cliques[0].Spec.PodSpec.Affinity = &corev1.Affinity{PodAffinity: &corev1.PodAffinity{
-		RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{{
-			TopologyKey: corev1.LabelHostname, LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": "absent"}},
-		}},
-	}}
+	doomed.Spec.Template.Cliques[0].Spec.PodSpec.SchedulerName = "gke.io/optimize-utilization-scheduler"
 	w.create(doomed)
-	w.gangWaits("doomed-0", gangapi.ReasonNotJudged)
+	w.gangWaits("doomed-0", gangapi.ReasonReleased)
 	// Backdating the release spares the test the minute that the scheduler is given.
 	edit(w, w.pods("doomed")["doomed-0-w-0"].Name, func(pod *corev1.Pod) {
 		pod.Annotations[gangapi.AnnotationReleasedAt] = time.Now().Add(-time.Hour).Format(time.RFC3339)

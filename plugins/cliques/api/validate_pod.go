@@ -119,8 +119,5 @@ func (v *validator) checkPlacementIsOpen() {
 		if pod.NodeName != "" {
 			v.forbidden(path.Child("nodeName"), "would bypass gang placement; use a nodeSelector")
 		}
-		if len(pod.TopologySpreadConstraints) > 0 {
-			v.forbidden(path.Child("topologySpreadConstraints"), "would pull against gang placement; use a topologyConstraint, or pod anti-affinity to keep pods apart")
-		}
 	}
 }

@@ -171,7 +171,6 @@ func TestOnlyNewSetsAreRefused(t *testing.T) {
 	old := &TopologyConstraint{PackDomain: "rack"}
 	tests := map[string]ruleCase{
 		"nodeName":             {func(d draft) { d.pod.NodeName = "n" }, "nodeName", "nodeSelector"},
-		"spread":               {func(d draft) { d.pod.TopologySpreadConstraints = make([]corev1.TopologySpreadConstraint, 1) }, "topologySpreadConstraints", "anti-affinity"},
 		"packDomain on set":    {func(d draft) { d.template.TopologyConstraint = old }, "template.topologyConstraint.packDomain", "pack.required"},
 		"packDomain on group":  {func(d draft) { d.group.TopologyConstraint = old }, "Groups[0].topologyConstraint.packDomain", "pack.required"},
 		"packDomain on clique": {func(d draft) { d.front.TopologyConstraint = old }, "cliques[0].topologyConstraint.packDomain", "pack.required"},

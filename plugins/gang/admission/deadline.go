@@ -171,7 +171,7 @@ func deadline(p *pod, progress time.Time) time.Time {
 		return progress.Add(min(max(p.release.roomBy.Sub(progress), 0), maxRoomWait) + BindTimeout)
 	}
 	// A pod that is not pinned may be waiting for its peers, and a nominated one for its victims.
-	if turnedDown(p) && !unpinned(p) && p.Object.Status.NominatedNodeName == "" {
+	if turnedDown(p) && !unpinned(p) && !p.AwaitsPeers() && p.Object.Status.NominatedNodeName == "" {
 		return progress.Add(RefusedTimeout)
 	}
 	return progress.Add(BindTimeout)

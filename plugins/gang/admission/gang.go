@@ -201,7 +201,7 @@ func (m *Model) assemble(g *gang) {
 
 func (m *Model) newTemplate(g *gang, template *api.PodTemplate) *pod {
 	object := template.Pod(g.object.Namespace, "")
-	p := &pod{Pod: m.devices.count(placement.NewPod(object, m.storage.demands(reader{gang: g}, object)...))}
+	p := &pod{Pod: m.devices.count(m.namespaces.label(placement.NewPod(object, m.storage.demands(reader{gang: g}, object)...)))}
 	if g.quota != nil {
 		p.cost = quota.Of(object, g.quota.quotas)
 	}

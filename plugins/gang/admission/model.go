@@ -38,6 +38,8 @@ type Model struct {
 	devices  devices
 	capacity capacity
 
+	namespaces namespaces
+
 	// terminating holds the pods that are about to free their nodes, and preemptible counts by priority those that could be made to.
 	terminating sets.Set[*pod]
 	preemptible map[int32]int
@@ -64,6 +66,7 @@ func NewModel() *Model {
 		onTrial: sets.New[*gang](), timed: sets.New[*gang](),
 	}
 	m.Profiles = StockSchedulers()
+	m.namespaces = newNamespaces()
 	m.capacity = capacity{model: m, nodes: map[key]*corev1.Node{}, views: map[viewKey]*view{}}
 	return m
 }
@@ -83,6 +86,8 @@ func (m *Model) observe(obj client.Object, deleted bool) {
 		m.observeGang(obj, deleted)
 	case *corev1.Node:
 		m.observeNode(obj, deleted)
+	case *corev1.Namespace:
+		m.namespaces.observe(obj, deleted)
 	case *corev1.ResourceQuota:
 		m.observeQuota(obj, deleted)
 	case *policyv1.PodDisruptionBudget:
@@ -111,7 +116,8 @@ func (m *Model) observeNode(node *corev1.Node, deleted bool) {
 
 // NodeChanged reports whether a node offers something else than before.
 func NodeChanged(before, after *corev1.Node) bool {
-	return !maps.Equal(before.Labels, after.Labels) || !kube.Same(before.Spec, after.Spec) || !kube.Same(before.Status.Allocatable, after.Status.Allocatable)
+	return !maps.Equal(before.Labels, after.Labels) || !kube.Same(before.Spec, after.Spec) || !kube.Same(before.Status.Allocatable, after.Status.Allocatable) ||
+		!slices.Equal(before.Status.DeclaredFeatures, after.Status.DeclaredFeatures)
 }
 
 func (m *Model) observeGang(object *api.PodGang, deleted bool) {

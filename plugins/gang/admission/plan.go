@@ -92,6 +92,7 @@ func (m *Model) Plan(now time.Time) []Decision {
 	if !m.changed {
 		return nil
 	}
+	m.refreshNamespaces()
 	m.refreshVolumes()
 	m.refreshDevices()
 	evaluated := m.dirty

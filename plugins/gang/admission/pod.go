@@ -79,7 +79,7 @@ func (p *pod) proceeds(object *corev1.Pod) bool {
 }
 
 func (m *Model) digest(p *pod, object *corev1.Pod) {
-	p.uncounted = placement.NewPod(object, m.storage.demands(reader{pod: p}, object)...)
+	p.uncounted = m.namespaces.label(placement.NewPod(object, m.storage.demands(reader{pod: p}, object)...))
 	p.Pod = m.devices.count(p.uncounted)
 }
 

@@ -97,7 +97,7 @@ func (q *queue) preempt(r *request) bool {
 func (q *queue) findVictims(r *request) *placement.Preemption {
 	s := r.search()
 	// Most gangs fail here, and are parked.
-	if _, lack := q.capacity.view(viewKey{afterPreemption, r.rank()}).place(s); lack != nil {
+	if _, lack := q.capacity.view(viewKey{afterPreemption, r.rank()}).place(s); lack != nil && !s.NeedsOccupants() {
 		return nil
 	}
 	candidates, key := q.victims().below(r.rank(), r.gang), attempt{s.shapes, r.rank()}
