@@ -63,8 +63,8 @@ func Copy[T client.Object](obj T) T {
 }
 
 // Delete removes exactly this object, not a successor of the same name.
-func Delete(ctx context.Context, c client.Client, obj client.Object) error {
-	err := c.Delete(ctx, obj, client.Preconditions{UID: ptr.To(obj.GetUID())}, client.PropagationPolicy(metav1.DeletePropagationBackground))
+func Delete(ctx context.Context, c client.Client, obj client.Object, opts ...client.DeleteOption) error {
+	err := c.Delete(ctx, obj, append(opts, client.Preconditions{UID: ptr.To(obj.GetUID())}, client.PropagationPolicy(metav1.DeletePropagationBackground))...)
 	// Only a conflict over the UID says that the object has gone.
 	if apierrors.IsNotFound(err) || (apierrors.IsConflict(err) && strings.Contains(err.Error(), string(obj.GetUID()))) {
 		return nil

@@ -1,16 +1,22 @@
 package gang
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/engine"
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/plugins/gang/admission"
+	"github.com/kubectl-grove/grove/plugins/gang/api"
 )
 
 // write is a decision that needs the API server.
@@ -28,13 +34,21 @@ func (r *reconciler) apply(ctx context.Context, w write, now time.Time) error {
 	if err := r.writeStatus(ctx, w); err != nil {
 		return err
 	}
-	return kube.DeleteEach(ctx, r.env.Client, slices.Concat(w.Delete, w.Withdraw))
+	return errors.Join(
+		kube.DeleteEach(ctx, r.env.Client, slices.Concat(w.Delete, w.Withdraw)),
+		kube.Each(w.ForceDelete, func(pod *corev1.Pod) error {
+			return kube.Delete(engine.As(ctx, "deleted by force"), r.env.Client, pod, client.GracePeriodSeconds(0))
+		}),
+	)
 }
 
 // evictAndRelease changes the decision if the API server refuses it: retrying at once would keep the nodes from the gangs behind for good.
 func (r *reconciler) evictAndRelease(ctx context.Context, w *write, now time.Time) error {
 	if len(w.Delete) > 0 {
 		return nil
+	}
+	if err := kube.Each(w.Nominate, func(n admission.Nomination) error { return r.nominate(ctx, n) }); err != nil {
+		return err
 	}
 	if len(w.Evict) > 0 {
 		err := r.preempt(ctx, w.Decision, now)
@@ -46,31 +60,45 @@ func (r *reconciler) evictAndRelease(ctx context.Context, w *write, now time.Tim
 			return err
 		}
 	}
-	err := kube.Each(w.Release, func(release admission.Release) error { return r.release(ctx, release, w.Status.Rollbacks, now) })
+	err := kube.Each(w.Release, func(release admission.Release) error { return r.release(ctx, release, now) })
 	if refusals := kube.Flatten(err); len(refusals) > 0 && kube.Rejected(refusals[0]) && !kube.Denied(refusals[0]) {
 		*w = write{w.Refused(refusals[0], now), true}
 		return nil
 	}
 	if err == nil && w.Admitted {
-		r.metrics.admission.Observe(now.Sub(admission.WaitingSince(w.Gang)).Seconds())
+		r.metrics.admission.Observe(now.Sub(admission.WaitingSince(w.Gang, now)).Seconds())
 	}
 	return err
 }
 
 // release pins a pod and lifts its gate in one patch, so that it is never free to go anywhere.
-func (r *reconciler) release(ctx context.Context, release admission.Release, attempt int32, now time.Time) error {
+func (r *reconciler) release(ctx context.Context, release admission.Release, now time.Time) error {
 	action := "released"
-	if release.Node != "" && release.NotJudged == "" {
+	if release.Node != "" {
 		action += " to " + release.Node
 	}
 	// With the UID in the patch, it cannot hit a successor of the same name.
 	before := release.Pod.DeepCopy()
 	before.UID = ""
-	err := r.env.Client.Patch(engine.As(ctx, action), release.Apply(attempt, now), client.MergeFrom(before))
+	err := r.env.Client.Patch(engine.As(ctx, action), release.Apply(now), client.MergeFrom(before))
 	if apierrors.IsNotFound(err) {
 		return nil
 	}
 	return kube.Refused("release", release.Pod, err)
+}
+
+func (r *reconciler) nominate(ctx context.Context, n admission.Nomination) error {
+	action := "nominated to " + cmp.Or(n.Node, "no node")
+	return r.patchPodStatus(engine.As(ctx, action), n.Pod, fmt.Sprintf(`{"nominatedNodeName":%q}`, n.Node))
+}
+
+// patchPodStatus does nothing if the pod is gone, and a successor has its name.
+func (r *reconciler) patchPodStatus(ctx context.Context, pod *corev1.Pod, status string) error {
+	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q},"status":%s}`, pod.UID, status)
+	if err := r.patchStatus(ctx, pod, client.RawPatch(types.StrategicMergePatchType, patch)); !apierrors.IsInvalid(err) && !apierrors.IsConflict(err) {
+		return err
+	}
+	return nil
 }
 
 func (r *reconciler) writeStatus(ctx context.Context, w write) error {
@@ -85,6 +113,13 @@ func (r *reconciler) writeStatus(ctx context.Context, w write) error {
 	}
 	if eventType, reason, message := news(w.Decision); reason != "" {
 		r.env.Events.Record(ctx, w.Gang, eventType, reason, message)
+	}
+	for _, n := range w.Status.RefusedNodes {
+		// A rollback has its own event.
+		known := func(old api.RefusedNode) bool { return old.Name == n.Name && old.Reason == n.Reason }
+		if n.Reason != api.RefusedByScheduler && !slices.ContainsFunc(w.Gang.Status.RefusedNodes, known) {
+			r.env.Events.Record(ctx, w.Gang, corev1.EventTypeWarning, string(n.Reason), "node "+n.Name+": "+n.Message)
+		}
 	}
 	return nil
 }

@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/engine"
@@ -26,8 +27,8 @@ type evictionRefusedError struct{ message string }
 
 func (e evictionRefusedError) Error() string { return e.message }
 
-// preempt frees the capacity that a decision counts on. Wherever it is interrupted,
-// the next pass finds the evicted pods terminating and keeps their capacity for the gang.
+// preempt frees the capacity that a decision counts on. Wherever it is interrupted, the next pass
+// keeps the capacity of the pods that are terminating, and a victim gang's status has it lose the rest.
 func (r *reconciler) preempt(ctx context.Context, d admission.Decision, now time.Time) error {
 	if err := kube.Each(d.Evict, func(e admission.Eviction) error { return r.evict(ctx, d.Gang, e.Pod, metav1.DryRunAll) }); err != nil {
 		return err
@@ -51,17 +52,17 @@ func (r *reconciler) preempt(ctx context.Context, d admission.Decision, now time
 	}); err != nil {
 		return err
 	}
-	if err := kube.Each(d.Terminating, func(pod *corev1.Pod) error { return r.markDisrupted(ctx, pod) }); err != nil {
-		return err
-	}
 	r.announce(ctx, d, losers)
-	return kube.Each(d.Release, func(release admission.Release) error { return r.nominate(ctx, release) })
+	return nil
 }
 
 func (r *reconciler) evict(ctx context.Context, preemptor *api.PodGang, pod *corev1.Pod, dryRun ...string) error {
 	eviction := &policyv1.Eviction{
 		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
 		DeleteOptions: &metav1.DeleteOptions{DryRun: dryRun, Preconditions: metav1.NewUIDPreconditions(string(pod.UID))},
+	}
+	if limit := int64(admission.MaxGracePeriod / time.Second); max(ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, 0), ptr.Deref(pod.DeletionGracePeriodSeconds, 0)) > limit {
+		eviction.DeleteOptions.GracePeriodSeconds = &limit
 	}
 	switch err := r.env.Client.SubResource("eviction").Create(ctx, kube.Copy(pod), eviction); {
 	case apierrors.IsNotFound(err):
@@ -76,34 +77,20 @@ func (r *reconciler) evict(ctx context.Context, preemptor *api.PodGang, pod *cor
 	}
 }
 
-// markPreempted keeps the pods that a gang loses from queueing as replacements.
+// markPreempted keeps the pods that a gang loses from queueing as replacements, and records that it loses all.
 func (r *reconciler) markPreempted(ctx context.Context, e admission.Eviction, now time.Time) error {
 	if e.Gang == nil {
 		return nil
 	}
-	patch := fmt.Appendf(nil, `{"status":{"phase":%q,"preemptedAt":%q}}`, cmp.Or(e.Gang.Status.Phase, api.PhasePending), now.UTC().Format(time.RFC3339))
+	patch := fmt.Appendf(nil, `{"status":{"phase":%q,"preemptedAt":%q,"requeuing":%t}}`,
+		cmp.Or(e.Gang.Status.Phase, api.PhasePending), now.UTC().Format(time.RFC3339), e.Whole)
 	return r.patchStatus(engine.As(ctx, "preempted"), e.Gang, client.RawPatch(types.MergePatchType, patch))
 }
 
-// markDisrupted and nominate leave the pods as kube-scheduler's own preemption
-// would. Only then does it wait for the victims, instead of choosing more.
+// markDisrupted leaves a victim as kube-scheduler's own preemption would, which pod failure policies go by.
 func (r *reconciler) markDisrupted(ctx context.Context, pod *corev1.Pod) error {
-	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q},"status":{"conditions":[{"type":%q,"status":"True","reason":%q,"message":%q}]}}`,
-		pod.UID, corev1.DisruptionTarget, corev1.PodReasonPreemptionByScheduler, "grove: preempted by a gang of higher priority")
-	err := r.patchStatus(engine.As(ctx, "evicted"), pod, client.RawPatch(types.StrategicMergePatchType, patch))
-	if apierrors.IsInvalid(err) || apierrors.IsConflict(err) {
-		// It is gone, and a successor has its name.
-		return nil
-	}
-	return err
-}
-
-func (r *reconciler) nominate(ctx context.Context, release admission.Release) error {
-	if release.RoomBy.IsZero() {
-		return nil
-	}
-	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q},"status":{"nominatedNodeName":%q}}`, release.Pod.UID, release.Node)
-	return r.patchStatus(engine.As(ctx, "nominated"), release.Pod, client.RawPatch(types.MergePatchType, patch))
+	return r.patchPodStatus(engine.As(ctx, "evicted"), pod, fmt.Sprintf(`{"conditions":[{"type":%q,"status":"True","reason":%q,"message":%q}]}`,
+		corev1.DisruptionTarget, corev1.PodReasonPreemptionByScheduler, "grove: preempted by a gang of higher priority"))
 }
 
 func (r *reconciler) patchStatus(ctx context.Context, obj client.Object, patch client.Patch) error {

@@ -66,7 +66,7 @@ func controllers(env engine.Env) []engine.Controller {
 	r := newReconciler(env)
 	watches := []engine.Watch{
 		{Object: &api.PodGang{}},
-		{Object: &corev1.Pod{}, Changed: engine.Compare(podChanged)},
+		{Object: &corev1.Pod{}, Changed: engine.Compare(podChanged), Keep: admission.KeepGuards},
 		{Object: &corev1.Node{}, Changed: engine.Compare(admission.NodeChanged)},
 		{Object: &corev1.ResourceQuota{}, Changed: engine.Compare(func(before, after *corev1.ResourceQuota) bool { return !kube.Same(before.Spec, after.Spec) })},
 		{Object: &corev1.PersistentVolumeClaim{}},
@@ -97,7 +97,7 @@ func podChanged(before, after *corev1.Pod) bool {
 	return before.Spec.NodeName == "" ||
 		before.Generation != after.Generation ||
 		before.Status.Phase != after.Status.Phase ||
-		kube.Deleting(before) != kube.Deleting(after) ||
+		!before.DeletionTimestamp.Equal(after.DeletionTimestamp) ||
 		kube.PodReady(before) != kube.PodReady(after) ||
 		kube.Paused(before) != kube.Paused(after) ||
 		!maps.Equal(before.Labels, after.Labels)

@@ -59,6 +59,7 @@ const (
 func newReconciler(env engine.Env) *reconciler {
 	model := admission.NewModel()
 	model.Profiles = profiles(env.Options)
+	model.OnDemand = env.OnDemand
 	model.InScope = func(g *api.PodGang) bool { return env.Scope.CoversChild(g) }
 	return &reconciler{
 		env: env, metrics: newMetrics(env.Metrics), model: model,

@@ -8,9 +8,7 @@ import (
 	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
 
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/plugins/gang/admission"
@@ -55,16 +53,11 @@ func newReports(prompt bool) reports {
 	return reports{prompt: prompt, rewordings: rate.NewLimiter(rate.Every(rewordWindow/maxRewordings), maxRewordings), jobs: map[types.UID]*startingJob{}}
 }
 
-// jobOf takes a PodGang of no job for a job of its own.
-func jobOf(g *api.PodGang) types.UID {
-	return ptr.Deref(metav1.GetControllerOfNoCopy(g), metav1.OwnerReference{UID: g.UID}).UID
-}
-
 // follow notes a new decision.
 func (r *reports) follow(report *report, d *admission.Decision, now time.Time) {
 	if report.job == nil {
-		report.job = cmp.Or(r.jobs[jobOf(d.Gang)], &startingJob{})
-		report.job.progress, r.jobs[jobOf(d.Gang)] = now, report.job
+		report.job = cmp.Or(r.jobs[d.Gang.Job()], &startingJob{})
+		report.job.progress, r.jobs[d.Gang.Job()] = now, report.job
 		report.job.gangs++
 	}
 	if !report.arrived && !onItsWay(d) {
@@ -74,7 +67,7 @@ func (r *reports) follow(report *report, d *admission.Decision, now time.Time) {
 
 func (r *reports) forget(report *report, g *api.PodGang) {
 	if report.job.gangs--; report.job.gangs == 0 {
-		delete(r.jobs, jobOf(g))
+		delete(r.jobs, g.Job())
 	}
 }
 
@@ -132,9 +125,9 @@ func news(d admission.Decision) (eventType, reason, message string) {
 		return "", "", ""
 	}
 	switch api.Reason(after.Reason) {
-	case api.ReasonNeverFits, api.ReasonOverQuota, api.ReasonMisconfigured, api.ReasonRolledBack, api.ReasonRefused:
+	case api.ReasonNeverFits, api.ReasonOverQuota, api.ReasonMisconfigured, api.ReasonRolledBack, api.ReasonRefused, api.ReasonRequeued:
 		return corev1.EventTypeWarning, after.Reason, after.Message
-	case api.ReasonWaitingForCapacity, api.ReasonWaitingForQuota, api.ReasonOtherGates, api.ReasonNotJudged:
+	case api.ReasonWaitingForCapacity, api.ReasonWaitingForQuota, api.ReasonWaitingForClaims, api.ReasonOtherGates, api.ReasonNotJudged:
 		return corev1.EventTypeNormal, after.Reason, after.Message
 	default:
 		return "", "", ""

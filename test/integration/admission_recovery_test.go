@@ -25,7 +25,7 @@ func (w *world) releaseByHand(pod *corev1.Pod, node string) {
 	w.Helper()
 	edit(w, pod.Name, func(pod *corev1.Pod) {
 		pod.Annotations = kube.Merge(pod.Annotations, map[string]string{
-			gangapi.AnnotationPromisedNode: node, gangapi.AnnotationAttempt: "0", gangapi.AnnotationReleasedAt: time.Now().UTC().Format(time.RFC3339),
+			gangapi.AnnotationPromisedNode: node, gangapi.AnnotationReleasedAt: time.Now().UTC().Format(time.RFC3339),
 		})
 		pod.Spec.SchedulingGates = nil
 		pod.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{

@@ -57,6 +57,6 @@ func TestGangsCountClaimedDevices(t *testing.T) {
 	w.must(w.Client.Delete(w.Context(), first))
 	w.runs("second", 2, 0)
 	for _, pod := range w.pods("second") {
-		w.must(want("not judged", pod.Annotations[gangapi.AnnotationNotJudged], ""))
+		w.must(want("pinned to", pod.Annotations[gangapi.AnnotationPromisedNode], pod.Spec.NodeName))
 	}
 }

@@ -84,7 +84,7 @@ func TestPortable(t *testing.T) {
 		affinity = "affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{%s}]}}}"
 		pin      = "matchFields: [{key: metadata.name, operator: In, values: [n1]}]"
 		own      = "matchExpressions: [{key: gpu, operator: Exists}]"
-		released = "pods Pod {metadata: {labels: {grove.io/podgang: g}, annotations: {grove.io/promised-node: n1, grove.io/attempt: '1'}}, spec: {nodeName: n1, " + affinity + "}}"
+		released = "pods Pod {metadata: {labels: {grove.io/podgang: g}, annotations: {grove.io/promised-node: n1, grove.io/released-at: '2030-01-01T00:00:00Z'}}, spec: {nodeName: n1, " + affinity + "}}"
 		gated    = "pods Pod {metadata: {labels: {grove.io/podgang: g}}, spec: {schedulingGates: [{name: grove.io/podgang-pending-creation}]%s}}"
 	)
 	for name, tc := range map[string]struct {

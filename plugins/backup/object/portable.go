@@ -155,8 +155,7 @@ func regate(pod Item) {
 	if node == "" {
 		return
 	}
-	drop(pod.annotations(), gangapi.AnnotationPromisedNode, gangapi.AnnotationReleasedAt, gangapi.AnnotationAttempt,
-		gangapi.AnnotationRoomBy, gangapi.AnnotationNotJudged)
+	drop(pod.annotations(), gangapi.AnnotationPromisedNode, gangapi.AnnotationReleasedAt)
 	spec["schedulingGates"] = []any{fields{"name": podspec.Gate}}
 
 	const required = "requiredDuringSchedulingIgnoredDuringExecution"

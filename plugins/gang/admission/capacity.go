@@ -26,6 +26,8 @@ type viewKey struct {
 	when horizon
 	// priority belongs to afterPreemption.
 	priority int32
+	// boundAfter belongs to afterFiniteWork. Unless it is zero, pods that were bound before that Unix time stay.
+	boundAfter int64
 }
 
 // A horizon is a time by which some pods have left.
@@ -38,6 +40,8 @@ const (
 	afterFiniteWork
 	// afterPreemption leaves what a priority may not evict.
 	afterPreemption
+	// afterRequeue leaves no survivor of a stalled gang, and no reservation.
+	afterRequeue
 	// atBest leaves the pods that are tied to their nodes, and no node cordoned or unready.
 	atBest
 )
@@ -47,11 +51,14 @@ func (k viewKey) counts(c charge) bool {
 	case afterTermination:
 		return !c.terminating
 	case afterFiniteWork:
-		return !c.terminating && !finite(c.digest.Object)
+		object := c.digest.Object
+		return !c.terminating && (!finite(object) || k.boundAfter != 0 && object.Spec.NodeName != "" && boundAt(object).Unix() < k.boundAfter)
+	case afterRequeue:
+		return !c.terminating && !c.yielding
 	case afterPreemption:
 		return !c.terminating && (!c.preemptible || priorityOf(c.digest) >= k.priority)
 	case atBest:
-		return tiedToNode(c.digest.Object)
+		return c.tied
 	default:
 		return true
 	}
@@ -120,9 +127,9 @@ func (v *view) account(k viewKey, c charge, sign int) {
 }
 
 // take sets nodes aside for pods until the pass ends.
-func (c *capacity) take(pods []*pod, nodes []string) {
+func (c *capacity) take(pods []*pod, nodes []string, reservation bool) {
 	for i, node := range nodes {
-		taken := charge{digest: pods[i].Pod, node: node}
+		taken := charge{digest: pods[i].Pod, node: node, yielding: reservation}
 		c.taken = append(c.taken, taken)
 		c.account(taken, +1)
 	}
@@ -135,7 +142,7 @@ func (c *capacity) endPass() {
 	}
 	c.taken = nil
 	for k, v := range c.views {
-		if !v.used && k.when == afterPreemption {
+		if !v.used && (k.when == afterPreemption || k.when == afterRequeue || k.boundAfter != 0) {
 			delete(c.views, k)
 		}
 		v.used = false
@@ -211,10 +218,15 @@ func newSearch(req placement.Request) *search {
 func (s *search) wait(reason api.Reason, f *failure) *Wait {
 	if s.explained != f {
 		short := *f.Shortfall
-		if i := slices.IndexFunc(f.of.Pods, func(p *placement.Pod) bool { return p.Object.Name == short.Pod }); i >= 0 {
+		if i := f.blamed(); i >= 0 {
 			short.Pod = s.Pods[i].Object.Name
 		}
 		s.explained, s.short, s.message = f, &short, short.String()
 	}
 	return &Wait{Reason: reason, Message: s.message, Shortfall: s.short}
+}
+
+// blamed returns the position of a pod at fault, or -1.
+func (f *failure) blamed() int {
+	return slices.IndexFunc(f.of.Pods, func(p *placement.Pod) bool { return p.Object.Name == f.Pod })
 }

@@ -31,14 +31,11 @@ func TestWhatTakesRoom(t *testing.T) {
 			w.gang("a", 1, 1, 1).released(0, "n0", 0).Spec.PodGroups = nil
 		}, free},
 		"no promise of a pod that was bound elsewhere": {func(w *world) {
-			bind(w.gang("a", 1, 1, 1).unjudged().released(0, "n0", 0).pods[0], "elsewhere", w.Now)
+			bind(w.gang("a", 1, 1, 1).released(0, "n0", 0).pods[0], "elsewhere", w.Now)
 		}, free},
 		"a pinned pod that is only about to be deleted": {func(w *world) { w.gang("a", 1, 1, 1).released(0, "n0", time.Hour) }, taken},
 		"a late pod that we may not delete":             {func(w *world) { w.gang("a", 1, 1, 1).released(0, "n0", time.Hour).unwritable() }, taken},
-		"a pod left by an interrupted rollback":         {func(w *world) { w.gang("a", 1, 1, 1).released(0, "n0", 0).Status.Rollbacks++ }, taken},
-		"no unpinned straggler past its deadline": {func(w *world) {
-			w.gang("a", 1, 2, 1).unjudged().bound(0, "elsewhere", time.Hour).released(1, "n0", BindTimeout).wasWhole()
-		}, free},
+		"a pod left by an interrupted rollback":         {func(w *world) { w.gang("a", 1, 1, 1).released(0, "n0", 0).Status.Requeuing = true }, taken},
 	}
 	for name, tc := range tests {
 		t.Run(name, func(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 
 func TestDeadlines(t *testing.T) {
 	const almost = -time.Second
+	scratch := []corev1.Volume{{Name: "scratch", VolumeSource: corev1.VolumeSource{Ephemeral: &corev1.EphemeralVolumeSource{VolumeClaimTemplate: &corev1.PersistentVolumeClaimTemplate{}}}}}
 	tests := map[string]struct {
 		// build is given a gang of three with a minimum of two, on a node with room for two.
 		build func(*job)
@@ -28,14 +29,11 @@ func TestDeadlines(t *testing.T) {
 		"a release that is dated in the future buys no time": {func(j *job) {
 			j.bound(0, "n0", BindTimeout).released(1, "n0", -time.Hour)
 		}, "RolledBack -0 -1", 0},
-		"nor do victims that a gang without pins cannot have": {func(j *job) {
-			j.unjudged().bound(0, "n0", BindTimeout).released(1, "n0", BindTimeout).pods[1].Annotations[api.AnnotationRoomBy] = "2999-01-01T00:00:00Z"
-		}, "RolledBack -0 -1", 0},
-		"victims buy time up to a limit": {func(j *job) {
-			j.bound(0, "n0", maxRoomWait).released(1, "n0", maxRoomWait).pods[1].Annotations[api.AnnotationRoomBy] = "2999-01-01T00:00:00Z"
-		}, "Released", BindTimeout},
-		"and none beyond it": {func(j *job) {
-			j.bound(0, "n0", maxRoomWait+BindTimeout).released(1, "n0", maxRoomWait+BindTimeout).pods[1].Annotations[api.AnnotationRoomBy] = "2999-01-01T00:00:00Z"
+		"a volume is waited for as long as the scheduler would": {func(j *job) {
+			j.bound(0, "n0", ProvisionTimeout+almost).released(1, "n0", time.Hour).pods[1].Spec.Volumes = scratch
+		}, "Released", time.Second},
+		"and no longer": {func(j *job) {
+			j.bound(0, "n0", ProvisionTimeout).released(1, "n0", time.Hour).pods[1].Spec.Volumes = scratch
 		}, "RolledBack -0 -1", 0},
 		"each binding buys more time": {func(j *job) {
 			bind(j.released(0, "n0", time.Hour).released(1, "n0", time.Hour).pods[0], "n0", j.world.Now)
@@ -49,23 +47,20 @@ func TestDeadlines(t *testing.T) {
 		"a refused pod that preempts has the full time": {func(j *job) {
 			j.bound(0, "n0", RefusedTimeout).released(1, "n0", time.Hour).refused(1).pods[1].Status.NominatedNodeName = "n0"
 		}, "Released", BindTimeout - RefusedTimeout},
-		"a refused pod without a pin has the full time": {func(j *job) {
-			j.unjudged().bound(0, "n0", RefusedTimeout).released(1, "n0", time.Hour).refused(1)
-		}, "NotJudged", BindTimeout - RefusedTimeout},
 		"half a gang whose other half has no room is rolled back": {func(j *job) {
 			j.bound(0, "n0", BindTimeout).world.nonGang("n0", 4, corev1.RestartPolicyAlways)
 		}, "RolledBack -0", 0},
 		"an interrupted rollback is completed, even if the pods were bound since": {func(j *job) {
-			j.bound(0, "n0", 0).bound(1, "n0", 0).Status.Rollbacks++
+			j.bound(0, "n0", 0).bound(1, "n0", 0).Status.Requeuing = true
 		}, "PodsMissing -0 -1", 0},
 		"a paused pod is not deleted": {func(j *job) {
 			pause(&j.bound(0, "n0", BindTimeout).released(1, "n0", BindTimeout).pods[0].ObjectMeta)
 		}, "RolledBack -1", 0},
 		"a paused pod is not deleted afterwards either": {func(j *job) {
 			pause(&j.bound(0, "n0", 0).bound(1, "n0", 0).pods[0].ObjectMeta)
-			j.Status.Rollbacks++
+			j.Status.Requeuing = true
 		}, "WaitingForCapacity -1", 0},
-		"a gang that was whole keeps its nodes however long a replacement waits": {func(j *job) {
+		"a service that was whole keeps its nodes however long a replacement waits": {func(j *job) {
 			j.bound(0, "n0", time.Hour).wasWhole().world.nonGang("n0", 4, corev1.RestartPolicyAlways)
 		}, "WaitingForCapacity", 0},
 		"a gang that was whole loses only its straggler": {func(j *job) {
@@ -77,9 +72,9 @@ func TestDeadlines(t *testing.T) {
 		"a late extra does not undo a minimum that is only now found whole": {func(j *job) {
 			j.bound(0, "n0", time.Hour).bound(1, "n0", time.Hour).released(2, "n0", time.Hour)
 		}, "RolledBack -2", 0},
-		"a straggler that preempts is left to it": {func(j *job) {
+		"a nomination does not keep a straggler for good": {func(j *job) {
 			j.bound(0, "n0", time.Hour).released(1, "n0", time.Hour).wasWhole().pods[1].Status.NominatedNodeName = "n0"
-		}, "Released", 0},
+		}, "RolledBack -1", 0},
 		"a finished member counts toward the minimum": {func(j *job) {
 			j.bound(0, "n0", time.Hour).bound(1, "n0", time.Hour).pods[0].Status.Phase = corev1.PodSucceeded
 		}, "Released +2@n0", BindTimeout},
@@ -125,7 +120,7 @@ func TestARolledBackGangSitsOutItsBackoffAndSaysWhy(t *testing.T) {
 	expect(t, &Wait{Reason: api.ReasonRolledBack, Message: "the pods were deleted to queue again, because the scheduler refused pod a-0: no room"}, d.Wait)
 	expect(t, time.Second, d.Recheck.Sub(w.Now))
 
-	w.Now = d.Recheck
+	a.Status, w.Now = d.Status, d.Recheck
 	expect(t, outcomes{"a": "Released +0@n0"}, summarise(w.plan()))
 }
 
@@ -139,4 +134,30 @@ func TestAGangThatLostEveryNodeIsRecordedAsNewBeforeItsRelease(t *testing.T) {
 
 	a.Status = decisions[0].Status
 	expect(t, outcomes{"a": "Released +0@n0 +1@n0", "b": "WaitingForCapacity"}, summarise(w.plan()))
+}
+
+func TestRewritingAPodsRecordBuysNoTime(t *testing.T) {
+	for name, rewrite := range map[string]func(*corev1.Pod, time.Time){
+		"a later time": func(pod *corev1.Pod, now time.Time) {
+			pod.Annotations[api.AnnotationReleasedAt] = now.Format(time.RFC3339)
+		},
+		"no record": func(pod *corev1.Pod, _ time.Time) { pod.Annotations = nil },
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(8)
+			pod := w.gang("a", 1, 1, 8).released(0, "n0", 0).pods[0].DeepCopy()
+			m := w.load()
+			m.Plan(w.Now)
+			rewrite(pod, w.Now.Add(BindTimeout))
+			m.Set(pod)
+			expect(t, outcomes{"a": "RolledBack -0"}, summarise(m.Plan(w.Now.Add(BindTimeout))))
+		})
+	}
+}
+
+func TestAPausedPodKeepsNoAssumedNode(t *testing.T) {
+	w := newWorld(8)
+	pause(&w.gang("a", 1, 1, 8).released(0, "n0", time.Hour).pods[0].ObjectMeta)
+	w.gang("b", 1, 1, 8)
+	expect(t, "Released +0@n0", summarise(w.plan())["b"])
 }

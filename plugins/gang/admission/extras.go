@@ -96,6 +96,7 @@ func (q *queue) giveAsManyAsFit(g *gang, pods []*pod) (releases []Release, wait 
 			sort.Search(len(pods)-1, func(n int) bool { return !fits(n + 1) })
 		}
 		if len(nodes) > 0 {
+			nodes = q.avoidRefused(g, best, nodes)
 			releases, pods = append(releases, q.give(g, pods[:len(nodes)], best, nodes)...), pods[len(nodes):]
 		}
 	}
@@ -120,24 +121,13 @@ func requireHome(req placement.Request) placement.Request {
 // releaseExtras returns why pods that have nodes set aside must wait a moment, or nil.
 func (q *queue) releaseExtras(r *request, releases []Release) *Wait {
 	g := r.gang
-	if g.delegated != nil {
-		q.release(g, releases, "")
+	// One that is bound counts as progress, which would put off the rollback of a minimum that is stuck.
+	if g.delegated == nil && !g.whole() && slices.ContainsFunc(g.pick(released), turnedDown) {
 		return nil
 	}
-	notJudged := g.unjudged(g.pick(gated))
-	// Where the scheduler is free to choose, an extra could take the node meant for the minimum.
-	// And one that is bound counts as progress, which would put off the rollback of a minimum that is stuck.
-	if !g.whole() && (notJudged != "" || g.notJudged() != "" || slices.ContainsFunc(g.pick(released), turnedDown)) {
-		return nil
-	}
-	// Its own first batch is no other gang on trial.
-	trial := notJudged
-	if len(g.Release) > 0 {
-		trial = ""
-	}
-	wait := q.yield(r, trial)
+	wait := q.yield(r, releases)
 	if wait == nil {
-		q.release(g, releases, notJudged)
+		q.release(g, releases)
 	}
 	return wait
 }

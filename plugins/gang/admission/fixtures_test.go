@@ -17,7 +17,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/kube"
-	"github.com/kubectl-grove/grove/internal/placement"
 	"github.com/kubectl-grove/grove/internal/podspec"
 	"github.com/kubectl-grove/grove/plugins/gang/api"
 )
@@ -140,10 +139,6 @@ func (j *job) finite() *job {
 	return j.each(func(pod *corev1.Pod) { pod.Spec.RestartPolicy = corev1.RestartPolicyNever })
 }
 
-func (j *job) unjudged() *job { return j.each(addClaim) }
-
-func addClaim(pod *corev1.Pod) { pod.Spec.ResourceClaims = []corev1.PodResourceClaim{{Name: "device"}} }
-
 func (j *job) annotated(key, value string) *job {
 	metav1.SetMetaDataAnnotation(&j.ObjectMeta, key, value)
 	return j
@@ -176,8 +171,7 @@ func (j *job) unwritable() {
 // released releases a member to a node, some time ago.
 func (j *job) released(member int, node string, ago time.Duration) *job {
 	pod := j.pods[member]
-	rules := strings.Join(placement.NewPod(pod).Unjudged(), ", ")
-	*pod = *Release{Pod: pod, Node: node, NotJudged: rules}.Apply(j.Status.Rollbacks, j.world.Now.Add(-ago))
+	*pod = *Release{Pod: pod, Node: node}.Apply(j.world.Now.Add(-ago))
 	return j
 }
 
@@ -238,7 +232,7 @@ func (w *world) load() *Model {
 }
 
 // outcomes sums up each gang's decision as its reason for waiting, then "+pod@node" for
-// each pinned release, "+pod" for any other, "-pod" for each deletion, "<pod" for each withdrawal,
+// each pinned release, "+pod" for any other, "-pod" for each deletion, "--pod" for one by force, "<pod" for each withdrawal,
 // "=count" for each group whose pods may be created, and "!name" for each eviction. Its own pods go by their number.
 type outcomes map[string]string
 
@@ -251,7 +245,7 @@ func summarise(decisions []Decision) outcomes {
 		}
 		for _, r := range d.Release {
 			word := "+" + strings.TrimPrefix(r.Pod.Name, d.Gang.Name+"-")
-			if r.Node != "" && r.NotJudged == "" {
+			if r.Node != "" {
 				word += "@" + r.Node
 			}
 			words = append(words, word)
@@ -266,6 +260,9 @@ func summarise(decisions []Decision) outcomes {
 			if count, admitted := d.Status.AdmittedReplicas[group.Name]; admitted {
 				words = append(words, fmt.Sprint("=", count))
 			}
+		}
+		for _, pod := range d.ForceDelete {
+			words = append(words, "-"+strings.TrimPrefix(pod.Name, d.Gang.Name))
 		}
 		for _, e := range d.Evict {
 			words = append(words, "!"+e.Pod.Name)

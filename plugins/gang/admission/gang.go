@@ -51,6 +51,11 @@ type evaluation struct {
 	requests  []*request
 	// losing says that members are being evicted.
 	losing bool
+	// survivors are the members that hold nodes while the gang is stalled below its minimum.
+	survivors []*pod
+	// stuck pods have members' names and are overdue.
+	stuck       []*pod
+	hasNominees bool
 	// initial is the decision before the queue has run.
 	initial Decision
 }
@@ -60,6 +65,9 @@ type pass struct {
 	Decision
 	// reserved says that the minimum has been set capacity aside without being released.
 	reserved bool
+	// awaiting says that it has the nodes of terminating pods. nominated has those, or its reservation's.
+	awaiting  bool
+	nominated map[*pod]string
 	// evicted says that members are making way for another gang.
 	evicted bool
 	paused  bool
@@ -113,22 +121,28 @@ func (m *Model) evaluate(g *gang, now time.Time) {
 	m.assemble(g)
 	if g.active() {
 		g.delegated = g.delegation()
+		g.Status.Requeuing = len(g.Delete) > 0
 		g.recordWhole(now)
 		g.recordPlaced()
 		g.enforceDeadline(now)
+		g.markStalled(now)
+		m.abandonUnreachable(g, now)
+		m.refusals.learn(g, now)
+		if g.minimumReleased() {
+			g.Status.Reservation = nil
+		}
 		g.markWithdrawable()
-		g.Wait = cmp.Or(g.obstacle(), m.missingClaim(g))
+		if g.Wait = g.obstacle(); g.Wait == nil && g.delegated == nil {
+			g.Wait = g.claimObstacle(now)
+		}
 	}
 	for _, p := range slices.Concat(former, g.members) {
 		m.recharge(p)
 	}
 	if g.active() {
-		if g.requests = g.makeRequests(); len(g.requests) > 0 {
+		if g.requests = g.makeRequests(); len(g.requests)+len(g.survivors) > 0 {
 			m.queued = insertByAge(m.queued, g)
 		}
-	}
-	if m.onTrial.Delete(g); g.InFlight && slices.ContainsFunc(g.pick(released), unpinned) {
-		m.onTrial.Insert(g)
 	}
 	g.initial = g.Decision
 }
@@ -143,19 +157,17 @@ func (g *gang) writable() bool { return g.inScope && !g.writing }
 func (g *gang) dismiss() []*pod {
 	for _, p := range g.members {
 		if p.gang == g {
-			p.gang, p.group, p.late, p.withdrawable = nil, nil, false, false
+			p.gang, p.group, p.standing = nil, nil, standing{}
 		}
 	}
 	return g.members
 }
 
-// assemble finds the gang's members, and has placeholders stand in for those that it will get.
+// assemble finds the gang's members.
 func (m *Model) assemble(g *gang) {
 	spec := &g.object.Spec
 	g.groups = make([]group, len(spec.PodGroups))
-	templates := map[string]*pod{}
-	// The pods of any other gang are judged soon enough once they exist.
-	described := g.quota != nil || g.hasRun() || len(constraintsOf(spec)) > 0
+	gone, complete := make([]absentees, len(spec.PodGroups)), true
 	for i, wanted := range spec.PodGroups {
 		r := &g.groups[i]
 		*r = group{name: wanted.Name, minimum: int(max(wanted.MinReplicas, 0)), size: len(wanted.PodReferences)}
@@ -174,6 +186,9 @@ func (m *Model) assemble(g *gang) {
 				} else if p.charge.terminating {
 					g.terminating++
 				}
+				if p.overdue {
+					g.stuck = append(g.stuck, p)
+				}
 			default:
 				g.enlist(r, p)
 			}
@@ -183,16 +198,32 @@ func (m *Model) assemble(g *gang) {
 		for _, p := range kube.Filter(r.bound, failed) {
 			ended = append(ended, p.Object.Name)
 		}
-		complete := len(missing)+len(ended)+len(r.gated) == 0
-		if template := spec.Template(wanted.PodTemplate); template != nil && described && !complete {
+		gone[i] = absentees{missing, ended}
+		complete = complete && len(missing)+len(ended)+len(r.gated) == 0
+	}
+	// The pods of any other gang are judged soon enough once they exist.
+	if !complete && (g.quota != nil || g.hasRun() || len(constraintsOf(spec)) > 0) {
+		m.describe(g, gone)
+	}
+}
+
+// absentees name the pods of a group that do not exist, and those that have ended.
+type absentees struct{ missing, ended []string }
+
+// describe has placeholders stand in for the members that the gang will get.
+func (m *Model) describe(g *gang, gone []absentees) {
+	spec, templates := &g.object.Spec, map[string]*pod{}
+	for i := range g.groups {
+		r := &g.groups[i]
+		if template := spec.Template(spec.PodGroups[i].PodTemplate); template != nil {
 			if templates[template.Name] == nil {
 				templates[template.Name] = m.newTemplate(g, template)
 			}
 			r.template = templates[template.Name]
-			for _, name := range missing {
+			for _, name := range gone[i].missing {
 				r.placeholders = append(r.placeholders, r.placeholder(name))
 			}
-			for _, name := range ended {
+			for _, name := range gone[i].ended {
 				r.successors = append(r.successors, r.placeholder(name))
 			}
 		}
@@ -213,12 +244,12 @@ func (r *group) placeholder(name string) *pod {
 }
 
 func (g *gang) enlist(r *group, p *pod) {
-	p.gang, p.group, p.late, p.withdrawable, g.members = g, r, false, false, append(g.members, p)
+	p.gang, p.group, p.standing, g.members = g, r, standing{}, append(g.members, p)
 	g.losing = g.losing || p.evicted
+	g.hasNominees = g.hasNominees || p.Object.Status.NominatedNodeName != ""
 	switch spec := &p.Object.Spec; {
-	case p.release != nil && p.release.attempt < g.Status.Rollbacks && g.Status.WholeSince == nil && !kube.Paused(p.Object):
-		// A rollback was recorded and then interrupted.
-		g.Delete = append(g.Delete, p.Object)
+	case g.Status.Requeuing && !podspec.Gated(spec) && !kube.Paused(p.Object) && (g.Status.WholeSince == nil || !kube.PodFinished(p.Object)):
+		g.discard(p)
 	case spec.NodeName != "":
 		r.bound = append(r.bound, p)
 	case !podspec.Gated(spec) || p.release != nil:
@@ -230,9 +261,9 @@ func (g *gang) enlist(r *group, p *pod) {
 	}
 }
 
-// markWithdrawable spares a gang on whose pods somebody else is at work.
+// markWithdrawable spares a gang on whose pods, or their claims, somebody else is at work.
 func (g *gang) markWithdrawable() {
-	if g.quota != nil && len(g.pick(held)) == 0 {
+	if g.quota != nil && len(g.pick(held)) == 0 && !slices.ContainsFunc(g.pick(gated), func(p *pod) bool { return p.Problem() == "" && p.Awaits() != "" }) {
 		for _, p := range g.pick(gated) {
 			p.withdrawable = p.group.template != nil
 		}
@@ -292,8 +323,10 @@ func (g *gang) minimumReleased() bool {
 // hasRun reports whether the pods that the minimum lacks are replacements.
 func (g *gang) hasRun() bool { return g.Status.WholeSince != nil || g.Status.Restarting }
 
-// afresh reports whether the gang has lost every node, and its stored status does not say so yet.
-func (g *gang) afresh() bool { return g.object.Status.WholeSince != nil && g.Status.WholeSince == nil }
+// afresh reports whether the gang has lost or given up every node, and its stored status does not say so yet.
+func (g *gang) afresh() bool {
+	return g.object.Status.Requeuing || g.object.Status.WholeSince != nil && g.Status.WholeSince == nil
+}
 
 func (g *gang) baseName() string { return g.object.Labels[api.LabelBaseGang] }
 
@@ -305,8 +338,6 @@ func (m *Model) base(g *gang) *gang {
 func failed(p *pod) bool { return p.Object.Status.Phase == corev1.PodFailed }
 
 func isPlaceholder(p *pod) bool { return p.placeholder }
-
-func unpinned(p *pod) bool { return p.release != nil && p.release.notJudged != "" }
 
 // delegation says why the gang's gates are lifted without a search, or returns nil.
 func (g *gang) delegation() *Wait {

@@ -26,6 +26,10 @@ type Model struct {
 	InScope func(*api.PodGang) bool
 	// Profiles are the scheduler names whose pods are judged and pinned. They are set before the first Plan.
 	Profiles []string
+	// OnDemand says that nobody may be there to plan again once no gang is in flight.
+	OnDemand bool
+	// Autoscaled says that a node autoscaler is at work. It changes only how pods are pinned.
+	Autoscaled bool
 
 	pods  map[key]*pod
 	gangs map[key]*gang
@@ -37,19 +41,20 @@ type Model struct {
 	storage  storage
 	devices  devices
 	capacity capacity
+	refusals refusals
 
 	namespaces namespaces
 
 	// terminating holds the pods that are about to free their nodes, and preemptible counts by priority those that could be made to.
 	terminating sets.Set[*pod]
 	preemptible map[int32]int
+	// overdue pods are stuck terminating, and nominees are gated and have a nominated node.
+	overdue, nominees sets.Set[*pod]
 
 	// dirty gangs are evaluated anew in the next pass.
 	dirty sets.Set[*gang]
-	// queued lists the gangs that have requests, oldest first.
+	// queued lists the gangs that have requests or are stalled, oldest first.
 	queued []*gang
-	// onTrial gangs are with the scheduler, which chooses nodes for members that could not be judged.
-	onTrial sets.Set[*gang]
 	// timed gangs have a Recheck. Nothing is due before nextDue.
 	timed   sets.Set[*gang]
 	nextDue time.Time
@@ -63,7 +68,8 @@ func NewModel() *Model {
 		pods: map[key]*pod{}, gangs: map[key]*gang{}, namedBy: map[key][]*gang{}, replicas: map[key]*replica{},
 		budgets: map[key]*policyv1.PodDisruptionBudget{}, quotas: map[string]*namespaceQuota{}, storage: newStorage(), devices: newDevices(),
 		terminating: sets.New[*pod](), preemptible: map[int32]int{}, dirty: sets.New[*gang](),
-		onTrial: sets.New[*gang](), timed: sets.New[*gang](),
+		timed: sets.New[*gang](), overdue: sets.New[*pod](), nominees: sets.New[*pod](),
+		refusals: refusals{rejected: map[key]api.RefusedNode{}, faulty: map[string]time.Time{}, notReady: sets.New[string]()},
 	}
 	m.Profiles = StockSchedulers()
 	m.namespaces = newNamespaces()
@@ -109,6 +115,8 @@ func store[T client.Object](objects map[key]T, obj T, deleted bool) {
 func (m *Model) observeNode(node *corev1.Node, deleted bool) {
 	if old := m.capacity.nodes[client.ObjectKeyFromObject(node)]; deleted || old == nil || NodeChanged(old, node) {
 		clear(m.capacity.views)
+		m.refusals.observeNode(node, deleted)
+		m.touch(kube.Filter(m.overdue.UnsortedList(), func(p *pod) bool { return p.Object.Spec.NodeName == node.Name }))
 		m.devices.changed = true
 	}
 	store(m.capacity.nodes, node, deleted)
@@ -189,7 +197,6 @@ func (m *Model) disband(g *gang) {
 	m.dirty.Delete(g)
 	m.storage.forget(reader{gang: g})
 	m.queued = slices.DeleteFunc(m.queued, func(other *gang) bool { return other == g })
-	m.onTrial.Delete(g)
 	m.timed.Delete(g)
 }
 

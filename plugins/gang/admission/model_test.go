@@ -77,6 +77,7 @@ func describe(d Decision) []string {
 	lines := []string{
 		summarise([]Decision{d})[d.Gang.Name], digest(status),
 		fmt.Sprint(d.InFlight, status.Restarting, status.Rollbacks, status.PlacedReplicas, status.RetryAfter == nil, status.ExpectedSince == nil),
+		fmt.Sprint(status.Requeuing, status.Reservation == nil, len(status.RefusedNodes), len(d.Nominate)),
 	}
 	if d.Wait != nil {
 		// A shortfall may name any of the gang's like pods.
@@ -108,11 +109,10 @@ func TestAPassLooksOnlyAtWhatHasChanged(t *testing.T) {
 
 func TestAnAssumedDecisionHoldsUntilItIsForgotten(t *testing.T) {
 	w := newWorld(8, 8)
-	w.nonGang("n1", 8, corev1.RestartPolicyAlways)
 	w.gang("a", 2, 2, 8).priority(1)
 	m := w.load()
 	first := m.Plan(w.Now)[0]
-	expect(t, outcomes{"a": "Released +0@n0 +1@n1 !other-0"}, summarise([]Decision{first}))
+	expect(t, outcomes{"a": "Released +0@n0 +1@n1"}, summarise([]Decision{first}))
 	m.Assume(first, w.Now)
 
 	b := w.gang("b", 1, 1, 8).priority(2)

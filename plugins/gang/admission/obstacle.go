@@ -3,6 +3,7 @@ package admission
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -57,14 +58,27 @@ func (g *gang) forbidden() *Wait {
 	return nil
 }
 
-// missingClaim keeps back a gang of which the scheduler would start all but one member.
-func (m *Model) missingClaim(g *gang) *Wait {
-	for _, p := range g.pick(forMinimum) {
-		if problem := p.Problem(); problem != "" {
-			return &Wait{Reason: api.ReasonMisconfigured, Message: "pod " + p.Object.Name + ": " + problem}
+// claimObstacle keeps back a gang of which the scheduler would start all but one member.
+// A new pod's claims are usually ready in a moment, so its gang stays in the queue for a while.
+func (g *gang) claimObstacle(now time.Time) *Wait {
+	for _, p := range kube.Filter(g.pick(forMinimum), unprepared) {
+		due := p.Object.CreationTimestamp.Add(BindTimeout)
+		if p.Problem() != "" || !now.Before(due) {
+			return claimWait(p)
 		}
+		g.InFlight = true
+		g.recheckAt(due)
 	}
 	return nil
+}
+
+func unprepared(p *pod) bool { return p.Problem() != "" || p.Awaits() != "" }
+
+func claimWait(p *pod) *Wait {
+	if problem := p.Problem(); problem != "" {
+		return &Wait{Reason: api.ReasonMisconfigured, Message: "pod " + p.Object.Name + ": " + problem}
+	}
+	return &Wait{Reason: api.ReasonWaitingForClaims, Message: "pod " + p.Object.Name + ": " + p.Awaits()}
 }
 
 func heldBy(pod *corev1.Pod) *Wait {

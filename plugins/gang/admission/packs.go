@@ -135,21 +135,18 @@ func requiredPack(spec *api.PodGangSpec) (key string) {
 }
 
 // Domain is the value of a node label by which a pod is packed.
-type Domain struct {
-	Key, Value string
-	Preferred  bool
-}
+type Domain struct{ Key, Value string }
 
-// domains returns those of each of the request's pods, once they have these nodes.
+// domains returns the required ones of each of the request's pods, once they have these nodes.
 func (q *queue) domains(req placement.Request, nodes []string) [][]Domain {
 	all := make([][]Domain, len(nodes))
 	for _, pack := range req.Packs {
 		for _, i := range pack.Members {
-			if i >= len(nodes) {
+			if i >= len(nodes) || pack.Preferred {
 				continue
 			}
 			value, labelled := q.capacity.at(atPresent).Label(nodes[i], pack.Key)
-			if d := (Domain{pack.Key, value, pack.Preferred}); labelled && !slices.Contains(all[i], d) {
+			if d := (Domain{pack.Key, value}); labelled && !slices.Contains(all[i], d) {
 				all[i] = append(all[i], d)
 			}
 		}

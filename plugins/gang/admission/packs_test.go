@@ -93,15 +93,3 @@ func TestPacking(t *testing.T) {
 		})
 	}
 }
-
-func TestAnUnjudgedGangIsPinnedToItsDomains(t *testing.T) {
-	w := newWorld(8)
-	w.Nodes[0].Labels = map[string]string{"rack": "x", "host": "h"}
-	w.gang("a", 1, 1, 8).unjudged().packed().withItsReplica().Spec.TopologyConstraint.PackConstraint.Preferred = "host"
-	expect(t, &corev1.NodeAffinity{
-		RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: is("rack", "x")}}},
-		PreferredDuringSchedulingIgnoredDuringExecution: []corev1.PreferredSchedulingTerm{
-			{Weight: 100, Preference: corev1.NodeSelectorTerm{MatchExpressions: is("host", "h")}},
-		},
-	}, w.plan()[0].Release[0].Apply(0, w.Now).Spec.Affinity.NodeAffinity)
-}

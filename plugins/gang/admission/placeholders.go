@@ -106,13 +106,11 @@ func (q *queue) expect(r *request) {
 
 // keepForReplacement is for a minimum that cannot be admitted now. A gang that runs does not lose its quota by losing a node.
 func (q *queue) keepForReplacement(r *request) {
-	if r.class != replacement {
+	if r.class != replacement || r.gang.Status.WholeSince == nil {
 		return
 	}
 	if r.placeholders {
 		q.expect(r)
 	}
-	if r.gang.Status.WholeSince != nil {
-		r.gang.takeQuota(r.pods)
-	}
+	r.gang.takeQuota(r.pods)
 }

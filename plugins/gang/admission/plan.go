@@ -11,22 +11,24 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/placement"
+	"github.com/kubectl-grove/grove/internal/podspec"
 	"github.com/kubectl-grove/grove/plugins/gang/api"
 )
 
-// Decision is what to do about one gang, in this order: evict, release, write Status, withdraw.
+// Decision is what to do about one gang, in this order: nominate, evict, release, write Status, withdraw.
 // Pods to Delete come alone, after Status.
 type Decision struct {
 	Gang   *api.PodGang
 	Status api.PodGangStatus
-	// Delete lists released pods that the scheduler has not bound in time, or whose gang it has not.
+	// Delete lists released pods that the scheduler has not bound in time, or whose gang queues again.
 	Delete []*corev1.Pod
+	// ForceDelete lists pods that are stuck terminating on unreachable nodes.
+	ForceDelete []*corev1.Pod
 	// Withdraw lists gated pods that are deleted, since they would hold quota while they wait.
 	Withdraw []*corev1.Pod
 	Evict    []Eviction
-	// Terminating lists the pods that are on their way out already on the nodes that the evictions free.
-	Terminating []*corev1.Pod
-	Release     []Release
+	Nominate []Nomination
+	Release  []Release
 	// Places has the node of each pending pod that has one, by name, whether or not it is released yet.
 	Places map[string]string
 	// ExtrasWait is why pods above the minimum cannot start, even while Wait is about the minimum.
@@ -56,7 +58,9 @@ type Wait struct {
 }
 
 // Acts reports whether the decision changes pods.
-func (d *Decision) Acts() bool { return len(d.Release)+len(d.Delete)+len(d.Withdraw)+len(d.Evict) > 0 }
+func (d *Decision) Acts() bool {
+	return len(d.Release)+len(d.Delete)+len(d.ForceDelete)+len(d.Withdraw)+len(d.Evict)+len(d.Nominate) > 0
+}
 
 func (d *Decision) recheckAt(t time.Time) { d.Recheck = earliest(d.Recheck, t) }
 
@@ -77,7 +81,8 @@ type outcome struct {
 }
 
 func (g *gang) outcome() outcome {
-	o := outcome{recheck: g.Recheck, inFlight: g.InFlight, eventful: g.Acts() || len(g.admitted) > 0 || g.Status.ExpectedSince != nil}
+	o := outcome{recheck: g.Recheck, inFlight: g.InFlight}
+	o.eventful = g.Acts() || len(g.admitted) > 0 || g.Status.ExpectedSince != nil || g.Status.Reservation != g.object.Status.Reservation
 	if g.Wait != nil {
 		o.reason, o.message = g.Wait.Reason, g.Wait.Message
 	}
@@ -93,6 +98,7 @@ func (m *Model) Plan(now time.Time) []Decision {
 		return nil
 	}
 	m.refreshNamespaces()
+	m.refusals.expire(now)
 	m.refreshVolumes()
 	m.refreshDevices()
 	evaluated := m.dirty
@@ -129,6 +135,7 @@ func (m *Model) conclude(g *gang, now time.Time, evaluated bool) bool {
 	if g.quota != nil {
 		g.settleQuota(now)
 	}
+	g.settleNominations()
 	if !g.paused {
 		g.fitSince = time.Time{}
 	}
@@ -167,11 +174,15 @@ func (m *Model) Assume(d Decision, now time.Time) {
 	g.writing, g.admitting = true, len(d.Status.AdmittedReplicas) > 0
 	for _, r := range d.Release {
 		p := m.pods[client.ObjectKeyFromObject(r.Pod)]
-		p.release = &release{node: r.Node, at: now, roomBy: r.RoomBy, attempt: d.Status.Rollbacks, notJudged: r.NotJudged}
+		p.release = &release{r.Node, now}
 		g.assumed = append(g.assumed, p)
 	}
+	going := slices.Clone(d.Delete)
 	for _, e := range d.Evict {
-		p := m.pods[client.ObjectKeyFromObject(e.Pod)]
+		going = append(going, e.Pod)
+	}
+	for _, object := range going {
+		p := m.pods[client.ObjectKeyFromObject(object)]
 		p.evicted, g.assumed = true, append(g.assumed, p)
 	}
 	m.touch(g.assumed)
@@ -188,7 +199,9 @@ func (m *Model) Forget(gang *api.PodGang) {
 
 func (m *Model) forget(g *gang) {
 	for _, p := range g.assumed {
-		p.release, p.evicted = releaseOf(p.Object), false
+		if p.evicted = false; podspec.Gated(&p.Object.Spec) || p.release != nil && p.release.node == "" {
+			p.release = nil
+		}
 	}
 	m.touch(g.assumed)
 	g.writing, g.admitting, g.assumed = false, false, nil

@@ -1,6 +1,8 @@
 package admission
 
 import (
+	"cmp"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
@@ -26,22 +28,29 @@ type pod struct {
 	release *release
 	// evicted says that its eviction is planned or under way, and overdue that it should have terminated long ago.
 	evicted, overdue bool
-	// late takes the assumed node from a pod that has no pin, and that the scheduler has not bound in time.
-	late bool
-	// withdrawable says that it is gated under a quota, and is deleted if its gang must wait.
-	withdrawable bool
+	standing
 
 	charge charge
 	// cost is what it uses of its namespace's quotas, or would.
 	cost quota.Cost
 }
 
+// standing is what a gang's evaluation has found of a member.
+type standing struct {
+	// discarded says that the gang deletes it, and stalled that it holds a node while the gang cannot run.
+	discarded, stalled bool
+	// withdrawable says that it is gated under a quota, and is deleted if its gang must wait.
+	withdrawable bool
+}
+
 // charge is how a pod is entered in the model's sums.
 type charge struct {
 	digest *placement.Pod
 	// node is where it runs, or is assumed.
-	node                            string
-	quota, terminating, preemptible bool
+	node                                  string
+	quota, terminating, preemptible, tied bool
+	// yielding capacity is a stalled pod's or a reservation's.
+	yielding bool
 }
 
 func (m *Model) observePod(object *corev1.Pod, deleted bool) {
@@ -50,11 +59,14 @@ func (m *Model) observePod(object *corev1.Pod, deleted bool) {
 	if deleted || p == nil || !p.proceeds(object) {
 		m.dirty.Insert(m.namedBy[name]...)
 	}
+	m.refusals.observePod(object)
 	m.devices.changed = m.devices.changed || len(object.Spec.ResourceClaims) > 0 && (p == nil || deleted || kube.PodFinished(object))
 	if p != nil && (deleted || p.Object.UID != object.UID) {
 		m.enter(p, charge{})
 		delete(m.pods, name)
 		m.storage.forget(reader{pod: p})
+		m.nominees.Delete(p)
+		m.overdue.Delete(p)
 		p = nil
 	}
 	if deleted {
@@ -65,8 +77,10 @@ func (m *Model) observePod(object *corev1.Pod, deleted bool) {
 		m.pods[name] = p
 	}
 	// While the pod is still gated, a release that it has is an assumed one.
-	if !podspec.Gated(&object.Spec) {
-		p.release = releaseOf(object)
+	if m.nominees.Delete(p); !podspec.Gated(&object.Spec) {
+		p.release = p.release.updated(object)
+	} else if object.Status.NominatedNodeName != "" {
+		m.nominees.Insert(p)
 	}
 	m.digest(p, object)
 	m.recharge(p)
@@ -93,12 +107,13 @@ func (m *Model) recharge(p *pod) {
 	object, c := p.Object, charge{digest: p.Pod, quota: !p.withdrawable && (!p.overdue || len(m.namedBy[name]) > 0)}
 	switch {
 	case kube.PodFinished(object):
-	case object.Spec.NodeName != "":
-		c.node = object.Spec.NodeName
-		c.terminating = p.evicted || kube.Deleting(object) && !p.overdue
-		c.preemptible = !p.evicted && !kube.Deleting(object) && !tiedToNode(object) && object.Namespace != kube.SystemNamespace
-	case p.assumedNode() != "":
-		c.node = p.assumedNode()
+	case object.Spec.NodeName != "" || p.assumedNode() != "":
+		c.node, c.yielding = cmp.Or(object.Spec.NodeName, p.assumedNode()), p.stalled
+		going := p.evicted || p.discarded || leaving(object)
+		c.terminating = going && !p.overdue
+		// Anybody can give a pod an owner, so that shields no member of a gang.
+		c.tied = p.gang == nil && tiedToNode(object)
+		c.preemptible = !going && !c.tied && object.Namespace != kube.SystemNamespace
 	case !podspec.Gated(&object.Spec):
 		c.node = object.Status.NominatedNodeName
 	}
@@ -107,9 +122,9 @@ func (m *Model) recharge(p *pod) {
 	}
 }
 
-// assumedNode believes only a gang's members, since anybody can annotate a pod.
+// assumedNode believes only a gang's members, since anybody can annotate a pod, and none that no deadline applies to.
 func (p *pod) assumedNode() string {
-	if p.gang == nil || p.release == nil || p.late {
+	if p.gang == nil || p.release == nil || kube.Paused(p.Object) {
 		return ""
 	}
 	return p.release.node

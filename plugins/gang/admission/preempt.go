@@ -9,7 +9,6 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/placement"
 	"github.com/kubectl-grove/grove/plugins/gang/api"
 )
@@ -59,8 +58,8 @@ func (q *queue) preempt(r *request) bool {
 	if r.rank() == math.MinInt32 {
 		g.Wait.Message += "; its preemptionPolicy is Never"
 	}
-	// Nothing is evicted for a gang that cannot be shown to fit, or cannot be released yet.
-	if !g.inScope || !q.outranks(r.rank()) || g.unjudged(r.pods) != "" || g.afresh() || q.awaitsBase(r) {
+	// Nothing is evicted for a gang that could not be released once they are gone.
+	if !g.inScope || !q.outranks(r.rank()) || q.awaitsBase(r) {
 		return false
 	}
 	plan := q.findVictims(r)
@@ -71,33 +70,33 @@ func (q *queue) preempt(r *request) bool {
 		// The evictions follow once the pods exist, and have been judged themselves.
 		q.admitPlaceholders(r, plan.Nodes)
 		return true
-	case g.writing:
-		g.Wait, g.reserved = nil, true
-		q.give(g, r.pods, r.search().Request, plan.Nodes)
-		return true
+	case !g.writing:
+		g.Evict = q.evict(plan.Evict)
 	}
-
-	g.Terminating = q.terminatingOn(plan.Nodes)
-	releases := q.give(g, r.pods, r.search().Request, plan.Nodes)
-	g.Evict = q.evict(plan.Evict)
-	// Only a released pod holds its node against the victims' replacements, so no eviction goes without the release.
-	roomBy := goneBy(g.Evict, q.now)
-	for _, pod := range g.Terminating {
-		roomBy = latest(roomBy, pod.DeletionTimestamp.Time)
-	}
-	for i := range releases {
-		releases[i].RoomBy = roomBy
-	}
-	q.release(g, releases, "")
-	g.Wait, g.Admitted = nil, true
+	q.keep(r, plan.Nodes, false)
+	g.awaitVictims(nil, q.now)
 	return true
+}
+
+// awaitVictims keeps the gang gated, since those of its pods whose nodes are free would otherwise start without the rest.
+func (g *gang) awaitVictims(victims []*pod, now time.Time) {
+	g.Wait = &Wait{Reason: api.ReasonPreempting, Message: "it starts once the pods of lower priority on its nodes have terminated", Ahead: g.Wait.Ahead}
+	var last time.Time
+	for _, p := range victims {
+		last = latest(last, overdueAt(p))
+	}
+	// A command that reconciles stays for a usual grace period.
+	if !last.IsZero() && last.Sub(now) < 2*BindTimeout {
+		g.InFlight = true
+		g.recheckAt(last)
+	}
 }
 
 // findVictims returns nil if no evictions would do.
 func (q *queue) findVictims(r *request) *placement.Preemption {
 	s := r.search()
 	// Most gangs fail here, and are parked.
-	if _, lack := q.capacity.view(viewKey{afterPreemption, r.rank()}).place(s); lack != nil && !s.NeedsOccupants() {
+	if _, lack := q.capacity.view(viewKey{when: afterPreemption, priority: r.rank()}).place(s); lack != nil && !s.NeedsOccupants() {
 		return nil
 	}
 	candidates, key := q.victims().below(r.rank(), r.gang), attempt{s.shapes, r.rank()}
@@ -129,7 +128,7 @@ func (q *queue) evict(victims []placement.Occupant) []Eviction {
 		e := Eviction{Pod: p.Object}
 		if g := p.gang; g != nil {
 			if _, known := ends[g]; !known {
-				ends[g] = !slices.ContainsFunc(g.pick(bound), func(p *pod) bool { return !p.evicted && !kube.PodFinished(p.Object) })
+				ends[g] = !slices.ContainsFunc(g.pick(ungated), func(p *pod) bool { return !p.evicted && p.charge.node != "" })
 			}
 			e.Gang, e.Whole, g.evicted = g.object, ends[g], true
 		}
@@ -138,25 +137,6 @@ func (q *queue) evict(victims []placement.Occupant) []Eviction {
 	return evictions
 }
 
-// terminatingOn lists the pods that are being deleted on some nodes.
-func (m *Model) terminatingOn(nodes []string) (pods []*corev1.Pod) {
-	for p := range m.terminating {
-		if kube.Deleting(p.Object) && slices.Contains(nodes, p.charge.node) {
-			pods = append(pods, p.Object)
-		}
-	}
-	return pods
-}
-
 func budgeted(v placement.Victim) bool {
 	return slices.ContainsFunc(v.Pods, func(o placement.Occupant) bool { return o.Budget != nil })
-}
-
-// goneBy is when the last of the grace periods ends.
-func goneBy(evictions []Eviction, now time.Time) time.Time {
-	var longest int64
-	for _, e := range evictions {
-		longest = max(longest, ptr.Deref(e.Pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds))
-	}
-	return now.Add(time.Duration(min(longest, math.MaxInt32)) * time.Second)
 }

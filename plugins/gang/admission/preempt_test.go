@@ -2,6 +2,7 @@ package admission
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -40,19 +41,19 @@ func TestPreemption(t *testing.T) {
 			w.service("n0", 4)
 			w.service("n1", 2)
 			w.gang("a", 1, 1, 8).urgent()
-		}, outcomes{"a": "Released +0@n1 !other-2"}},
+		}, outcomes{"a": "Preempting !other-2"}},
 		"and the lowest priority before that": {[]int{8, 8}, func(w *world) {
 			w.service("n0", 8).Spec.Priority = ptr.To[int32](50)
 			w.service("n1", 4).Spec.Priority = ptr.To[int32](-100)
 			w.service("n1", 4).Spec.Priority = ptr.To[int32](-100)
 			w.gang("a", 1, 1, 8).urgent()
-		}, outcomes{"a": "Released +0@n1 !other-1 !other-2"}},
+		}, outcomes{"a": "Preempting !other-1 !other-2"}},
 		"and the least work": {[]int{8, 8}, func(w *world) {
 			w.nonGang("n0", 8, corev1.RestartPolicyNever).Status.StartTime = ptr.To(kube.Stamp(w.Now.Add(-time.Hour)))
 			w.nonGang("n1", 4, corev1.RestartPolicyNever).Status.StartTime = ptr.To(kube.Stamp(w.Now))
 			w.nonGang("n1", 4, corev1.RestartPolicyNever).Status.StartTime = ptr.To(kube.Stamp(w.Now))
 			w.gang("a", 1, 1, 8).urgent()
-		}, outcomes{"a": "Released +0@n1 !other-1 !other-2"}},
+		}, outcomes{"a": "Preempting !other-1 !other-2"}},
 		"never the agent": {[]int{8}, func(w *world) {
 			w.service("n0", 1).Namespace = kube.SystemNamespace
 			w.gang("a", 1, 1, 8).urgent()
@@ -67,15 +68,15 @@ func TestPreemption(t *testing.T) {
 			w.service("n1", 8)
 			w.service("n2", 8)
 			w.gang("a", 2, 2, 8).packed().urgent()
-		}, outcomes{"a": "Released +0@n1 +1@n2 !other-0 !other-1"}},
+		}, outcomes{"a": "Preempting !other-0 !other-1"}},
 		"takes a gang whole": {[]int{8, 8}, func(w *world) {
 			w.gang("low", 2, 2, 8).bound(0, "n0", 0).bound(1, "n1", 0)
 			w.gang("a", 1, 1, 8).urgent()
-		}, outcomes{"low": "Placed", "a": "Released +0@n0 !low-0 !low-1"}},
+		}, outcomes{"low": "Placed", "a": "Preempting !low-0 !low-1"}},
 		"or only its pods above the minimum": {[]int{8, 8}, func(w *world) {
 			w.gang("low", 1, 2, 8).bound(0, "n0", 0).bound(1, "n1", 0)
 			w.gang("a", 1, 1, 8).urgent()
-		}, outcomes{"low": "Placed", "a": "Released +0@n1 !low-1"}},
+		}, outcomes{"low": "Placed", "a": "Preempting !low-1"}},
 		"not for extras": {[]int{8, 8}, func(w *world) {
 			w.service("n1", 8)
 			w.gang("a", 1, 2, 8).urgent()
@@ -84,31 +85,42 @@ func TestPreemption(t *testing.T) {
 			w.service("n0", 8)
 			w.gang("a", 1, 1, 8).each(func(p *corev1.Pod) { p.Spec.PreemptionPolicy = ptr.To(corev1.PreemptNever) }).urgent()
 		}, outcomes{"a": waits}},
-		"not for a gang that cannot be judged": {[]int{8}, func(w *world) {
-			w.service("n0", 8)
-			w.gang("a", 1, 1, 8).unjudged().urgent()
-		}, outcomes{"a": waits}},
+		"a gang whose extra is not bound yet": {[]int{8, 8}, func(w *world) {
+			w.gang("low", 1, 2, 8).bound(0, "n0", 0).released(1, "n1", 0)
+			w.gang("a", 2, 2, 8).urgent()
+		}, outcomes{"low": "Released", "a": "Preempting !low-1 !low-0"}},
+		"a pod that is paused, or a member that claims to be a DaemonSet's": {[]int{8}, func(w *world) {
+			pause(&w.service("n0", 4).ObjectMeta)
+			w.gang("low", 1, 1, 4).bound(0, "n0", 0).pods[0].OwnerReferences = []metav1.OwnerReference{{Kind: "DaemonSet", Controller: ptr.To(true)}}
+			w.gang("a", 1, 1, 8).urgent()
+		}, outcomes{"low": "Placed", "a": "Preempting !other-0 !low-0"}},
+		"a pod that has given itself a year to terminate": {[]int{8}, func(w *world) {
+			const year = 365 * 24 * time.Hour
+			pod := w.service("n0", 8)
+			pod.DeletionTimestamp, pod.DeletionGracePeriodSeconds = ptr.To(kube.Stamp(w.Now.Add(year))), ptr.To(int64(year.Seconds()))
+			w.gang("a", 1, 1, 8).urgent()
+		}, outcomes{"a": "Preempting !other-0"}},
 		"not a DaemonSet's pod": {[]int{8}, func(w *world) {
 			w.service("n0", 4).OwnerReferences = []metav1.OwnerReference{{Kind: "DaemonSet", Controller: ptr.To(true)}}
 			w.service("n0", 4)
 			w.gang("a", 1, 1, 4).urgent()
-		}, outcomes{"a": "Released +0@n0 !other-1"}},
+		}, outcomes{"a": "Preempting !other-1"}},
 		"within budgets, which two gangs share": {[]int{8, 8}, func(w *world) {
 			w.protect(1, w.service("n0", 8), w.service("n1", 8))
 			w.gang("a", 1, 1, 8).urgent()
 			w.gang("b", 1, 1, 8).urgent()
-		}, outcomes{"a": "Released +0@n0 !other-0", "b": waits}},
-		"nothing more once enough is terminating, and that room is kept": {[]int{8, 8}, func(w *world) {
+		}, outcomes{"a": "Preempting !other-0", "b": waits}},
+		"nothing more once enough is terminating, and that capacity is kept": {[]int{8, 8}, func(w *world) {
 			w.terminate(w.service("n0", 4))
 			w.service("n1", 8)
 			w.gang("a", 1, 1, 8).urgent()
 			w.gang("small", 1, 1, 4)
-		}, outcomes{"a": waits, "small": waits}},
-		"the release follows the eviction even beside a pod that is terminating": {[]int{8}, func(w *world) {
+		}, outcomes{"a": "Preempting", "small": waits}},
+		"only what is needed beside a pod that is terminating": {[]int{8}, func(w *world) {
 			w.terminate(w.service("n0", 4))
 			w.service("n0", 4)
 			w.gang("a", 1, 1, 8).urgent()
-		}, outcomes{"a": "Released +0@n0 !other-1"}},
+		}, outcomes{"a": "Preempting !other-1"}},
 		"nothing for a gang that this pass may not release": {[]int{8}, func(w *world) {
 			w.service("n0", 8)
 			a := w.gang("a", 1, 1, 8)
@@ -126,7 +138,7 @@ func TestGangsThatCannotPreemptStopNoneThatCan(t *testing.T) {
 		w.gang(fmt.Sprint("g", gpus), 1, 1, gpus).urgent()
 	}
 	w.gang("last", 1, 1, 1).urgent()
-	expect(t, "Released +0@n1 !other-1", summarise(w.plan())["last"])
+	expect(t, "Preempting !other-1", summarise(w.plan())["last"])
 }
 
 func TestABaseGangGoesWithItsScaledGangs(t *testing.T) {
@@ -138,21 +150,7 @@ func TestABaseGangGoesWithItsScaledGangs(t *testing.T) {
 	expect(t, 2, len(decisions[len(decisions)-1].Evict))
 }
 
-func TestAPreemptorOutwaitsTheGracePeriod(t *testing.T) {
-	w := newWorld(8)
-	w.service("n0", 8).Spec.TerminationGracePeriodSeconds = ptr.To[int64](600)
-	a := w.gang("a", 1, 1, 8)
-	a.urgent()
-	d := w.plan()[0]
-	*a.pods[0] = *d.Release[0].Apply(0, w.Now)
-	a.refused(0)
-	w.Now = w.Now.Add(10*time.Minute + BindTimeout - time.Second)
-	expect(t, outcomes{"a": "Released"}, summarise(w.plan()))
-	w.Now = w.Now.Add(time.Second)
-	expect(t, outcomes{"a": "RolledBack -0"}, summarise(w.plan()))
-}
-
-func TestAGangThatRanKeepsItsRoom(t *testing.T) {
+func TestAGangThatRanKeepsItsCapacity(t *testing.T) {
 	tests := map[string]struct {
 		change func(*job, *corev1.Pod)
 		want   string
@@ -174,4 +172,44 @@ func TestAGangThatRanKeepsItsRoom(t *testing.T) {
 			expect(t, tc.want, summarise(w.plan())["older"])
 		})
 	}
+}
+
+func TestAPreemptorStaysGatedUntilItsVictimsAreGone(t *testing.T) {
+	w := newWorld(8, 8)
+	victim := w.service("n0", 8)
+	a := w.gang("a", 2, 2, 8).priority(1)
+	w.gang("small", 1, 1, 1)
+	first := w.plan()[0]
+	expect(t, outcomes{"a": "Preempting !other-0"}, summarise([]Decision{first}))
+	expect(t, "a-0@n0 a-1@n1", nominate(first))
+
+	victim.DeletionTimestamp = ptr.To(kube.Stamp(w.Now.Add(10 * time.Minute)))
+	w.Now = w.Now.Add(9 * time.Minute)
+	decisions := w.plan()
+	expect(t, outcomes{"a": "Preempting", "small": "WaitingForCapacity"}, summarise(decisions))
+	expect(t, "", nominate(decisions[0]))
+
+	w.remove(victim)
+	a.pods[0].Status.NominatedNodeName, a.pods[1].Status.NominatedNodeName = "n1", "n0"
+	last := w.plan()[0]
+	expect(t, outcomes{"a": "Released +0@n0 +1@n1"}, summarise([]Decision{last}))
+	expect(t, "a-0@n0 a-1@n1", nominate(last))
+}
+
+// nominate applies a decision's nominations, and lists them.
+func nominate(d Decision) string {
+	var all []string
+	for _, n := range d.Nominate {
+		n.Pod.Status.NominatedNodeName, all = n.Node, append(all, n.Pod.Name+"@"+n.Node)
+	}
+	return strings.Join(all, " ")
+}
+
+func TestAGangThatIsPartlyEvictedLosesTheRest(t *testing.T) {
+	w := newWorld(8)
+	low := w.gang("low", 2, 2, 4).bound(0, "n0", time.Hour).bound(1, "n0", time.Hour).wasWhole()
+	low.Status.Requeuing, low.Status.PreemptedAt = true, ptr.To(kube.Stamp(w.Now))
+	w.terminate(low.pods[0])
+	w.gang("a", 1, 1, 4).urgent()
+	expect(t, outcomes{"low": "PodsMissing -1", "a": "Preempting"}, summarise(w.plan()))
 }

@@ -18,17 +18,17 @@ const seeds = 500
 // Every pass of every run also compares the incremental model with one made from scratch: see world.plan.
 func TestRunsEndWithWholeGangsOrNone(t *testing.T) {
 	scripts := rapid.Custom(drawScript)
-	rolledBack, preempted, withdrawn := 0, 0, 0
+	rolledBack, preempted, withdrawn, requeued := 0, 0, 0, 0
 	for seed := range seeds {
 		s := run(t, scripts.Example(seed))
 		rolledBack, preempted = rolledBack+min(s.rollbacks, 1), preempted+min(s.evictions, 1)
-		withdrawn += min(s.withdrawals, 1)
+		withdrawn, requeued = withdrawn+min(s.withdrawals, 1), requeued+min(s.requeues, 1)
 		if t.Failed() {
 			t.Fatalf("on seed %d", seed)
 		}
 	}
-	if min(rolledBack, preempted, withdrawn) < seeds/20 {
-		t.Errorf("of %d runs only %d had a rollback, %d an eviction and %d a withdrawal, so the generator has become too gentle", seeds, rolledBack, preempted, withdrawn)
+	if min(rolledBack, preempted, withdrawn) < seeds/20 || requeued == 0 {
+		t.Errorf("of %d runs only %d had a rollback, %d an eviction, %d a withdrawal and %d a requeue, so the generator has become too gentle", seeds, rolledBack, preempted, withdrawn, requeued)
 	}
 	t.Run("fresh", rapid.MakeCheck(func(t *rapid.T) { run(t, scripts.Draw(t, "script")) }))
 }
@@ -58,11 +58,7 @@ func (s *simulation) calmDown() {
 			for _, pod := range j.pods {
 				since = latest(since, boundAt(pod))
 			}
-			limit := BindTimeout
-			if s.count(j, func(pod *corev1.Pod) bool { return pod.Annotations[api.AnnotationRoomBy] != "" }) > 0 {
-				limit += corev1.DefaultTerminationGracePeriodSeconds * time.Second
-			}
-			if next.Recheck.IsZero() || next.Recheck.Sub(since) > limit {
+			if next.Recheck.IsZero() || next.Recheck.Sub(since) > BindTimeout {
 				s.t.Errorf("%s has been partial since %v, and the next pass is at %v", j.Name, since, next.Recheck)
 			}
 		}
@@ -89,6 +85,7 @@ func (s *simulation) settle(partialSince map[*job]time.Time) {
 		}
 		if !busy {
 			s.checkWaitersHoldNoQuota()
+			s.checkNominations()
 			return
 		}
 	}
@@ -101,11 +98,22 @@ func (s *simulation) checkWaitersHoldNoQuota() {
 	for _, j := range s.jobs {
 		wait := j.Obstacle()
 		if len(s.Quotas) == 0 || wait == nil || j.Status.WholeSince != nil || j.Status.Restarting ||
-			strings.Contains(wait.Message, "is kept for it") || wait.Reason == string(api.ReasonNotJudged) {
+			strings.Contains(wait.Message, "is kept for it") {
 			continue
 		}
 		if gated := s.count(j, func(pod *corev1.Pod) bool { return !isUngated(pod) }); gated > 0 {
 			s.t.Errorf("%s has %d gated pods while it waits: %s", j.Name, gated, wait.Message)
+		}
+	}
+}
+
+// checkNominations allows them only with a reservation, since no pod is terminating once all have acted.
+func (s *simulation) checkNominations() {
+	for _, j := range s.jobs {
+		wait := j.Status.Waiting()
+		nominated := s.count(j, func(pod *corev1.Pod) bool { return !isUngated(pod) && pod.Status.NominatedNodeName != "" })
+		if nominated > 0 && (wait == nil || !strings.Contains(wait.Message, "is kept for it")) {
+			s.t.Errorf("%s has %d nominated pods while it waits: %+v", j.Name, nominated, wait)
 		}
 	}
 }
@@ -119,10 +127,10 @@ func (s *simulation) checkDecisions(decisions []Decision) {
 		if len(d.Release) > 0 && !s.hasMinimum(j, func(pod *corev1.Pod) bool { return isUngated(pod) || releases(pod) }) {
 			s.t.Errorf("%s is released short of its minimum", j.Name)
 		}
-		if len(d.Evict) > 0 && !s.hasMinimum(j, func(pod *corev1.Pod) bool { return isUngated(pod) || releases(pod) }) {
-			s.t.Errorf("%s evicts without releasing its minimum", j.Name)
+		if len(d.Evict) > 0 && len(d.Release) > 0 {
+			s.t.Errorf("%s is released before its victims are gone", j.Name)
 		}
-		if d.Status.WholeSince != nil && (!s.completed[j] || slices.ContainsFunc(d.Delete, isBound)) {
+		if d.Status.WholeSince != nil && (!s.completed[j] || !d.Status.Requeuing && slices.ContainsFunc(d.Delete, isBound)) {
 			s.t.Errorf("%s counts as whole, but never was, or loses a bound pod", j.Name)
 		}
 		if j.Status.WholeSince == nil && d.Status.WholeSince == nil && s.count(j, isBound) == 0 {

@@ -23,15 +23,11 @@ type queue struct {
 	now time.Time
 	// line lists the gangs that have been looked at and still have no nodes.
 	line []*api.PodGang
-	// starved is the most urgent class that has found no nodes so far.
-	starved class
-	// trying says that this pass releases a gang that could not be judged.
-	trying bool
+	// unplaced lists the minimums that have found no nodes, and replacements those of them whose turn for a reservation is to come.
+	unplaced, replacements []*request
+	reservations           []reservation
 	// keptElsewhere says that nodes are set aside for a gang that is out of scope.
 	keptElsewhere bool
-	// reserving says that a gang has a reservation, and unplaced lists the replacements that may yet get it.
-	reserving bool
-	unplaced  []*request
 	// placed lists the gangs that have been given nodes.
 	placed []*gang
 
@@ -45,7 +41,7 @@ type queue struct {
 
 func newQueue(m *Model, now time.Time) *queue {
 	return &queue{
-		Model: m, now: now, starved: extra, futile: sets.New[attempt](),
+		Model: m, now: now, futile: sets.New[attempt](),
 		leaving: sync.OnceValue(m.summariseTerminating), victims: sync.OnceValue(func() *victims { return newVictims(m, now) }),
 	}
 }
@@ -55,7 +51,7 @@ func (q *queue) run() {
 	for _, g := range q.queued {
 		g.pass = pass{Decision: g.initial, evicted: g.losing}
 		for _, r := range g.requests {
-			r.underWay, requests = q.underWay(r), append(requests, r)
+			r.underWay, r.lack, requests = q.underWay(r), nil, append(requests, r)
 		}
 	}
 	// The sort is stable, so age decides last.
@@ -80,6 +76,7 @@ func (q *queue) run() {
 		}
 	}
 	q.reserveForReplacements(math.MinInt32)
+	q.requeueStalled()
 }
 
 // end takes back all that the pass has set aside. What is then applied comes back through Assume.
@@ -131,6 +128,7 @@ func (q *queue) admitMinimum(r *request) {
 			q.waitForCapacity(r, lack)
 			return
 		}
+		nodes = q.avoidRefused(g, r.search().Request, nodes)
 	}
 	if r.placeholders {
 		q.admitPlaceholders(r, nodes)
@@ -140,21 +138,16 @@ func (q *queue) admitMinimum(r *request) {
 
 	// The nodes are taken even if the release must wait, so that nothing behind gets them meanwhile.
 	releases := q.give(g, r.pods, r.search().Request, nodes)
-	notJudged := g.unjudged(r.pods)
-	if r.class == halfReleased {
-		// Members without a pin could take the nodes of those with one.
-		notJudged = cmp.Or(notJudged, g.notJudged())
-	}
-	if g.Wait = forBase; g.Wait == nil && g.delegated == nil {
-		g.Wait = q.yield(r, notJudged)
+	if g.Wait = forBase; g.Wait == nil {
+		g.Wait = q.yield(r, releases)
 	}
 	if g.Wait != nil || !g.writable() {
 		g.reserved, q.keptElsewhere = true, q.keptElsewhere || !g.inScope && nodes != nil
 		q.line = append(q.line, g.object)
 		return
 	}
-	q.release(g, releases, notJudged)
-	g.Admitted = true
+	q.release(g, releases)
+	g.Admitted, g.Status.Reservation = true, nil
 }
 
 // give sets quota and nodes aside for pods, and returns what would release them. Without nodes, a scheduler chooses.
@@ -167,41 +160,52 @@ func (q *queue) give(g *gang, pods []*pod, req placement.Request, nodes []string
 	if nodes == nil {
 		return releases
 	}
-	q.capacity.take(pods, nodes)
+	q.capacity.take(pods, nodes, false)
 	if g.Places == nil {
 		g.Places, q.placed = map[string]string{}, append(q.placed, g)
 	}
 	g.version++
 	g.replica.version++
 	for i, domains := range q.domains(req, nodes) {
-		releases[i].Node, releases[i].Domains = nodes[i], domains
+		releases[i].Node, releases[i].Domains, releases[i].Pin = nodes[i], domains, q.pinFor(g, pods[i], nodes[i])
 		g.Places[pods[i].Object.Name] = nodes[i]
 	}
 	return releases
 }
 
-func (q *queue) release(g *gang, releases []Release, notJudged string) {
-	for _, r := range releases {
-		r.NotJudged = notJudged
-		g.Release = append(g.Release, r)
-	}
-	q.trying = q.trying || notJudged != "" && g.inScope
+func (q *queue) release(g *gang, releases []Release) {
+	g.Release = append(g.Release, releases...)
+	q.displaceNominees(g, releases)
 }
 
 // yield returns why a request that fits must wait a moment, or nil.
-func (q *queue) yield(r *request, notJudged string) *Wait {
+func (q *queue) yield(r *request, releases []Release) *Wait {
 	g := r.gang
 	if g.afresh() {
-		// Were the release stored and this status not, the gang would pass for whole and escape its rollback.
+		// Were the release stored and this status not, the gang would escape its rollback, or lose its new pods.
 		return &Wait{Reason: api.ReasonWaitingForTurn, Message: "it has lost every node, and starts afresh in a moment"}
 	}
-	if notJudged != "" && !q.onTrial.Has(g) && (q.trying || len(q.onTrial) > 0) {
-		return &Wait{Reason: api.ReasonWaitingForTurn, Message: "it has " + notJudged + ", which cannot be judged beforehand, and another such gang is being tried"}
+	if g.delegated != nil {
+		return nil
+	}
+	if i := slices.IndexFunc(r.pods, unprepared); i >= 0 {
+		return &Wait{Reason: api.ReasonWaitingForTurn, Message: claimWait(r.pods[i]).Message}
 	}
 	if wait := q.yieldToNamesake(r); wait != nil {
 		return wait
 	}
-	return q.pauseIf(g, r.class >= scaledMinimum && r.class > q.starved)
+	return q.pauseIf(g, r.class >= scaledMinimum && q.passes(r, releases))
+}
+
+// passes reports whether a more urgent class of request has found no nodes, and could use some of these.
+func (q *queue) passes(r *request, releases []Release) bool {
+	nodes := make([]string, len(releases))
+	for i := range releases {
+		nodes[i] = releases[i].Node
+	}
+	return slices.ContainsFunc(q.unplaced, func(ahead *request) bool {
+		return ahead.class < r.class && ahead.lack != nil && q.capacity.at(atPresent).Accepts(ahead.search().Pods, nodes)
+	})
 }
 
 // pauseIf starts a gang's PassingPause or carries it on, and returns nil once that is over.
@@ -234,21 +238,26 @@ func (q *queue) neverFits(r *request) *Wait {
 func (q *queue) waitForCapacity(r *request, lack *failure) {
 	g := r.gang
 	if g.Wait = q.neverFits(r); g.Wait != nil {
+		if len(g.survivors) > 0 {
+			// It may be only the domain of its survivors that is too small.
+			q.unplaced = append(q.unplaced, r)
+		}
 		return
 	}
 	g.Wait = r.search().wait(api.ReasonWaitingForCapacity, lack)
 	g.Wait.Ahead = slices.Clip(q.line)
-	switch {
-	case q.awaitTerminating(r):
-		g.Wait.Message += "; the capacity of terminating pods is kept for it"
-	case q.preempt(r):
+	helped := q.awaitTerminating(r) || q.preempt(r)
+	if !g.reserved {
+		q.line = append(q.line, g.object)
+	}
+	if helped {
 		return
-	case r.class <= replacement:
+	}
+	r.lack, q.unplaced = lack, append(q.unplaced, r)
+	if r.class <= replacement {
 		q.keepForReplacement(r)
-		q.unplaced = append(q.unplaced, r)
-	default:
+		q.replacements = append(q.replacements, r)
+	} else {
 		q.reserve(r)
 	}
-	q.line = append(q.line, g.object)
-	q.starved = min(q.starved, r.class)
 }

@@ -142,45 +142,16 @@ func TestPassingPause(t *testing.T) {
 			w.gang("a", 1, 2, 2).bound(0, "n0", time.Hour).wasWhole()
 			w.gang("b", 1, 1, 9)
 		}, outcomes{"a": "Released +1@n0", "b": "NeverFits"}},
+		"is not made for a gang that wants other nodes": {[]int{8, 8}, func(w *world) {
+			w.racks("xy")
+			w.service("n1", 8)
+			w.gang("a", 1, 2, 2).bound(0, "n0", time.Hour).wasWhole()
+			w.gang("b", 1, 1, 8).on("y")
+		}, outcomes{"a": "Released +1@n0", "b": "WaitingForCapacity"}},
 		"of its extras does not hide that a minimum was released": {[]int{8}, func(w *world) {
 			w.gang("a", 1, 2, 2)
 			w.gang("b", 1, 1, 8)
 		}, outcomes{"a": "Released +0@n0", "b": "WaitingForCapacity"}},
-	})
-}
-
-func TestUnjudgedGangs(t *testing.T) {
-	checkScenes(t, map[string]scene{
-		"go one at a time and unpinned, beside the others": {[]int{8}, func(w *world) {
-			w.gang("a", 2, 2, 1).unjudged()
-			w.gang("b", 2, 2, 1).unjudged()
-			w.gang("c", 1, 1, 1)
-		}, outcomes{"a": "NotJudged +0 +1", "b": "WaitingForTurn", "c": "Released +0@n0"}},
-		"wait for one released in an earlier pass": {[]int{8}, func(w *world) {
-			w.gang("a", 1, 1, 1).unjudged().urgent()
-			w.gang("b", 1, 1, 1).unjudged().released(0, "n0", time.Second)
-		}, outcomes{"a": "WaitingForTurn", "b": "NotJudged"}},
-		"follow one that is bound": {[]int{8}, func(w *world) {
-			w.gang("a", 1, 1, 1).unjudged().bound(0, "n0", 0)
-			w.gang("b", 1, 1, 1).unjudged()
-		}, outcomes{"a": "Placed", "b": "NotJudged +0"}},
-		"do not wait for their own first half": {[]int{8}, func(w *world) {
-			w.gang("a", 2, 2, 1).unjudged().released(0, "n0", time.Second)
-		}, outcomes{"a": "NotJudged +1"}},
-		"pin no member if one cannot be judged": {[]int{8}, func(w *world) {
-			addClaim(w.gang("a", 2, 2, 1).pods[1])
-		}, outcomes{"a": "NotJudged +0 +1"}},
-		"pin no second half after an unpinned first": {[]int{8}, func(w *world) {
-			a := w.gang("a", 2, 2, 1)
-			addClaim(a.pods[0])
-			a.released(0, "n0", time.Second)
-		}, outcomes{"a": "NotJudged +1"}},
-		"keep extras back until the minimum has nodes": {[]int{8}, func(w *world) {
-			w.gang("a", 1, 2, 1).unjudged()
-		}, outcomes{"a": "NotJudged +0"}},
-		"still need room": {[]int{8}, func(w *world) {
-			w.gang("a", 3, 3, 4).unjudged()
-		}, outcomes{"a": "NeverFits"}},
 	})
 }
 

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -26,6 +25,8 @@ type namespaceQuota struct {
 	// unused is what the pods leave at each horizon, and taken what this pass has given out of that.
 	unused [afterFiniteWork + 1]quota.Cost
 	taken  quota.Cost
+	// finite counts the pods whose end will free some.
+	finite int
 	// left is the difference, or nil until it is asked for.
 	left [afterFiniteWork + 1]quota.Cost
 	// starved is the first request in this pass that found too little, or nil.
@@ -65,6 +66,9 @@ func (m *Model) observeQuota(object *corev1.ResourceQuota, deleted bool) {
 func (n *namespaceQuota) account(p *pod, sign int) {
 	if sign > 0 {
 		p.cost = quota.Of(p.Object, n.quotas)
+	}
+	if p.charge.quota && p.charge.node != "" && finite(p.charge.digest.Object) {
+		n.finite += sign
 	}
 	for when := range n.unused {
 		if p.charge.quota && (viewKey{when: horizon(when)}).counts(p.charge) {
@@ -134,12 +138,12 @@ func (q *queue) waitForQuota(r *request, shortage *quota.Shortage) {
 	case q.mayAwaitTerminating(r) && g.quota.shortage(r, afterTermination) == nil:
 		g.takeQuota(r.pods)
 		if nodes, _ := q.capacity.at(afterTermination).place(r.search()); g.delegated == nil {
-			q.capacity.take(r.pods, nodes)
+			q.capacity.take(r.pods, nodes, false)
 		}
 		g.Wait.Message += "; the quota of terminating pods is kept for it"
-	case r.class == replacement:
+	case r.class == replacement && g.Status.WholeSince != nil:
 		q.keepForReplacement(r)
-	case q.reservationDue(g) && g.quota.shortage(r, afterFiniteWork) == nil:
+	case g.hasWaited(ReserveAfter, q.now) && g.quota.shortage(r, afterFiniteWork) == nil && g.keepsReservation(g.quota.finite, shortage.Left.Sign() > 0, q.now):
 		g.takeQuota(r.pods)
 		g.Wait.Message += "; the quota that it needs is kept for it as other work ends"
 	}
@@ -151,7 +155,7 @@ func (q *queue) waitForQuota(r *request, shortage *quota.Shortage) {
 func (q *queue) overQuota(r *request, cost quota.Cost) *quota.Shortage {
 	if r.class == replacement {
 		for _, g := range q.gangs {
-			if g == r.gang || g.quota == r.gang.quota && sameJob(g.object, r.gang.object) {
+			if g == r.gang || g.quota == r.gang.quota && g.object.Job() == r.gang.object.Job() {
 				for _, p := range kube.Filter(g.members, func(p *pod) bool { return p.charge.quota }) {
 					cost = cost.Plus(p.cost, 1)
 				}
@@ -159,11 +163,6 @@ func (q *queue) overQuota(r *request, cost quota.Cost) *quota.Shortage {
 		}
 	}
 	return cost.Exceeds(quota.Hard(r.gang.quota.quotas))
-}
-
-func sameJob(a, b *api.PodGang) bool {
-	owner := metav1.GetControllerOfNoCopy(a)
-	return owner != nil && slices.ContainsFunc(b.OwnerReferences, func(other metav1.OwnerReference) bool { return other.UID == owner.UID })
 }
 
 func (q *queue) quotaWait(r *request, shortage *quota.Shortage) *Wait {
@@ -213,5 +212,5 @@ func (g *gang) settleQuota(now time.Time) {
 
 // differs reports whether a pod asks for more than its template, although the API server has seen that.
 func (r *group) differs(p *pod) bool {
-	return r.template.Object.Spec.Priority != nil && (r.template.Shape() != p.Shape() || !slices.Equal(r.template.Unjudged(), p.Unjudged()))
+	return r.template.Object.Spec.Priority != nil && r.template.Shape() != p.Shape()
 }

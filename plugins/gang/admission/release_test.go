@@ -19,7 +19,7 @@ func TestApply(t *testing.T) {
 	onNode := corev1.NodeSelectorRequirement{Key: "metadata.name", Operator: corev1.NodeSelectorOpIn, Values: []string{"n0"}}
 	offNode := corev1.NodeSelectorRequirement{Key: "metadata.name", Operator: corev1.NodeSelectorOpNotIn, Values: []string{"n1"}}
 	zoned := requirements{{Key: "zone", Operator: corev1.NodeSelectorOpExists}}
-	promise := map[string]string{api.AnnotationPromisedNode: "n0", api.AnnotationReleasedAt: "2030-01-01T11:00:00Z", api.AnnotationAttempt: "2"}
+	promise := map[string]string{api.AnnotationPromisedNode: "n0", api.AnnotationReleasedAt: "2030-01-01T11:00:00Z"}
 
 	tests := map[string]struct {
 		release                Release
@@ -38,21 +38,18 @@ func TestApply(t *testing.T) {
 			),
 			promise,
 		},
-		"promises without a pin what was not judged": {Release{Node: "n0", NotJudged: "a rule"}, nil, nil, map[string]string{
-			api.AnnotationPromisedNode: "n0", api.AnnotationReleasedAt: "2030-01-01T11:00:00Z", api.AnnotationAttempt: "2", api.AnnotationNotJudged: "a rule",
-		}},
 		"promises nothing without a node": {Release{}, nil, nil, map[string]string{}},
 	}
 	for name, tc := range tests {
 		t.Run(name, func(t *testing.T) {
 			pod := newWorld().gang("a", 1, 1, 1).pods[0]
 			pod.Spec.Affinity = tc.affinity
-			pod.Annotations = map[string]string{api.AnnotationPromisedNode: "copied", api.AnnotationNotJudged: "copied"}
+			pod.Annotations = map[string]string{api.AnnotationPromisedNode: "copied"}
 			before, want := pod.DeepCopy(), pod.DeepCopy()
 			want.Spec.SchedulingGates, want.Spec.Affinity, want.Annotations = nil, tc.wantAffinity, tc.wantAnnotations
 
 			tc.release.Pod = pod
-			expect(t, want, tc.release.Apply(2, time.Date(2030, 1, 1, 12, 0, 0, 0, time.FixedZone("", 3600))))
+			expect(t, want, tc.release.Apply(time.Date(2030, 1, 1, 12, 0, 0, 0, time.FixedZone("", 3600))))
 			expect(t, before, pod)
 		})
 	}

@@ -46,6 +46,10 @@ type request struct {
 	// underWay says that the job has been told to create this minimum.
 	underWay bool
 
+	// lack is why a minimum found no nodes in this pass.
+	lack   *failure
+	chosen firstFree
+
 	// prepared is the search, as of a version of the gang and its replica.
 	prepared *search
 	version  int
@@ -76,6 +80,9 @@ func (g *gang) makeRequests() []*request {
 		priority = max(priority, priorityOf(p.Pod))
 	}
 	add := func(class class, mode mode, pods []*pod) {
+		if mode == asManyAsFit && g.delegated == nil {
+			pods = slices.DeleteFunc(pods, unprepared)
+		}
 		if len(pods) > 0 {
 			requests = append(requests, &request{
 				gang: g, class: class, mode: mode, priority: priority, pods: pods, cost: costOf(pods),

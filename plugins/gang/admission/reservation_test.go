@@ -16,28 +16,103 @@ const (
 	keptBack = "WaitingForCapacity"
 )
 
-func TestReservationComesAndGoes(t *testing.T) {
-	tests := map[string]struct {
-		waited, recheck time.Duration
-		want            string
-	}{
-		"not at first":        {ReserveAfter - time.Second, time.Second, passes},
-		"after a while":       {ReserveAfter, ReserveFor, keptBack},
-		"until it expires":    {ReserveAfter + ReserveFor - time.Second, time.Second, keptBack},
-		"then others pass":    {ReserveAfter + ReserveFor, ReserveAfter, passes},
-		"and it begins again": {2*ReserveAfter + ReserveFor, ReserveFor, keptBack},
+// pass plans after some time, stores the statuses and nominations, and sums up the decisions.
+func (w *world) pass(after time.Duration) outcomes {
+	w.Now = w.Now.Add(after)
+	decisions := w.plan()
+	for _, d := range decisions {
+		d.Gang.Status = d.Status
+		nominate(d)
 	}
-	for name, tc := range tests {
-		t.Run(name, func(t *testing.T) {
-			w := newWorld(8)
-			w.nonGang("n0", 4, corev1.RestartPolicyNever)
-			w.gang("large", 1, 1, 8).waited(tc.waited)
-			w.gang("small", 1, 1, 4)
-			decisions := w.plan()
-			expect(t, outcomes{"large": "WaitingForCapacity", "small": tc.want}, summarise(decisions))
-			expect(t, tc.recheck, decisions[0].Recheck.Sub(w.Now))
-		})
+	return summarise(decisions)
+}
+
+func (j *job) on(rack string) *job {
+	return j.each(func(pod *corev1.Pod) { pod.Spec.NodeSelector = map[string]string{"rack": rack} })
+}
+
+func TestAReservationWithoutProgressIdlesNodesForAFifthOfTheTime(t *testing.T) {
+	w := newWorld(8)
+	w.nonGang("n0", 4, corev1.RestartPolicyNever)
+	large := w.gang("large", 1, 1, 8)
+	w.gang("also-large", 1, 1, 8)
+	w.gang("small", 1, 1, 4)
+	var holds []time.Duration
+	var idle time.Duration
+	const step = time.Second
+	for elapsed, before := step, passes; elapsed < 40*time.Minute; elapsed += step {
+		now := w.pass(step)["small"]
+		if now == keptBack && before == passes {
+			holds = append(holds, 0)
+			if idle*5 > elapsed {
+				t.Errorf("the node was idle for %s of %s", idle, elapsed)
+			}
+		}
+		if before = now; now == keptBack {
+			holds[len(holds)-1] += step
+			idle += step
+		}
+		expect(t, now == keptBack, large.pods[0].Status.NominatedNodeName == "n0")
 	}
+	expect(t, []time.Duration{time.Minute, 72 * time.Second, 144 * time.Second, 288 * time.Second}, holds)
+}
+
+func TestAReservationLastsWhileItMakesProgress(t *testing.T) {
+	w := newWorld(8)
+	var others []*corev1.Pod
+	for range 7 {
+		others = append(others, w.nonGang("n0", 1, corev1.RestartPolicyNever))
+	}
+	w.gang("large", 1, 1, 8)
+	w.gang("small", 1, 1, 1)
+	expect(t, passes, w.pass(0)["small"])
+	expect(t, keptBack, w.pass(ReserveAfter)["small"])
+	for _, pod := range others[1:] {
+		w.remove(pod)
+		expect(t, keptBack, w.pass(minPatience - time.Second)["small"])
+	}
+	w.remove(others[0])
+	expect(t, outcomes{"large": passes, "small": keptBack}, w.pass(time.Second))
+}
+
+func TestAReservationTakesWhicheverNodesComeFree(t *testing.T) {
+	w := newWorld(8, 8, 8, 8)
+	var others []*corev1.Pod
+	for _, node := range w.Nodes {
+		others = append(others, w.nonGang(node.Name, 8, corev1.RestartPolicyNever))
+	}
+	large := w.gang("large", 2, 2, 8).waited(ReserveAfter)
+	w.gang("small", 1, 1, 8)
+	w.pass(0)
+	w.pass(time.Hour)
+	expect(t, (*api.Reservation)(nil), large.Status.Reservation) // Nothing is idle, so it is not timed.
+	w.remove(others[3])
+	expect(t, keptBack, w.pass(0)["small"])
+	w.remove(others[2])
+	expect(t, outcomes{"large": "Released +0@n2 +1@n3", "small": keptBack}, w.pass(0))
+}
+
+func TestAGangBehindAReservationThatGaveWayGetsOneOfItsOwn(t *testing.T) {
+	w := newWorld(8, 8, 8)
+	w.nonGang("n0", 1, corev1.RestartPolicyNever)
+	w.gang("all", 3, 3, 8).waited(ReserveAfter)
+	w.pass(0)
+	w.pass(minPatience)
+	bind(w.nonGang("n1", 8, corev1.RestartPolicyNever), "n1", w.Now)
+	w.gang("two", 2, 2, 8)
+	w.gang("small", 1, 1, 8)
+	expect(t, "Released +0@n2", w.pass(0)["small"])
+	expect(t, keptBack, w.pass(ReserveAfter)["small"])
+}
+
+func TestAGangAheadClearsTheNominationsInItsWay(t *testing.T) {
+	w := newWorld(8)
+	w.nonGang("n0", 4, corev1.RestartPolicyNever)
+	large := w.gang("large", 1, 1, 8).waited(ReserveAfter)
+	w.pass(0)
+	expect(t, "n0", large.pods[0].Status.NominatedNodeName)
+	w.gang("older", 1, 1, 4).waited(time.Hour)
+	expect(t, "large-0@", nominate(w.plan()[0]))
 }
 
 func TestReservationIsOnlyForFiniteWork(t *testing.T) {
@@ -72,6 +147,21 @@ func TestReservationReach(t *testing.T) {
 			w.gang("large", 1, 1, 8).waited(ReserveAfter)
 			w.gang("small", 1, 1, 4)
 		}, outcomes{"large": keptBack, "small": "Released +0@n1"}},
+		"each pool has its own": {[]int{8, 8}, func(w *world) {
+			w.racks("xy")
+			for i, rack := range []string{"x", "y"} {
+				w.nonGang(w.Nodes[i].Name, 4, corev1.RestartPolicyNever)
+				w.gang(rack, 1, 1, 8).on(rack).waited(ReserveAfter)
+			}
+			w.gang("small", 1, 1, 4)
+		}, outcomes{"x": keptBack, "y": keptBack, "small": keptBack}},
+		"and only one": {[]int{8, 8}, func(w *world) {
+			for i, name := range []string{"x", "y"} {
+				w.nonGang(w.Nodes[i].Name, 4, corev1.RestartPolicyNever)
+				w.gang(name, 1, 1, 8).waited(ReserveAfter)
+			}
+			w.gang("small", 1, 1, 4)
+		}, outcomes{"x": keptBack, "y": keptBack, "small": "Released +0@n1"}},
 		"a higher priority passes a hold": {[]int{8}, func(w *world) {
 			w.nonGang("n0", 4, corev1.RestartPolicyNever)
 			w.gang("large", 1, 1, 8).waited(ReserveAfter)

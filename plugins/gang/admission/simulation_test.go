@@ -26,8 +26,8 @@ type script struct {
 }
 
 type gangScript struct {
-	Roles                                    []roleScript
-	Urgent, Unjudged, Scaled, Finite, Packed bool
+	Roles                          []roleScript
+	Urgent, Scaled, Finite, Packed bool
 }
 
 type roleScript struct{ Minimum, Extras, GPUs int }
@@ -45,7 +45,7 @@ func drawScript(t *rapid.T) script {
 		s.Nodes = append(s.Nodes, 4*between(1, 2))
 	}
 	for range between(1, 5) {
-		g := gangScript{Urgent: between(0, 3) == 3, Unjudged: between(0, 3) == 3, Scaled: between(0, 3) == 3, Finite: between(0, 1) == 1, Packed: between(0, 3) == 3}
+		g := gangScript{Urgent: between(0, 3) == 3, Scaled: between(0, 3) == 3, Finite: between(0, 1) == 1, Packed: between(0, 3) == 3}
 		for range between(1, 2) {
 			g.Roles = append(g.Roles, roleScript{Minimum: between(1, 3), Extras: between(0, 1), GPUs: between(1, 4)})
 		}
@@ -71,8 +71,8 @@ type simulation struct {
 	jobs      []*job
 	templates map[*corev1.Pod]*corev1.Pod
 	// completed holds the gangs whose minimum has had nodes since they last had none, whatever their status says.
-	completed                         map[*job]bool
-	rollbacks, evictions, withdrawals int
+	completed                                   map[*job]bool
+	rollbacks, evictions, withdrawals, requeues int
 	// created counts the pods, to give each its own UID.
 	created int
 }
@@ -86,9 +86,6 @@ func newSimulation(t rapid.TB, s script) *simulation {
 		}
 		if g.Urgent {
 			j.urgent()
-		}
-		if g.Unjudged {
-			j.unjudged()
 		}
 		if g.Finite {
 			j.finite()
@@ -129,7 +126,7 @@ func (s *simulation) play(st step) {
 	case "recreate":
 		s.recreate()
 	case "wait":
-		s.Now = s.Now.Add([]time.Duration{time.Second, RefusedTimeout, BindTimeout, ReserveAfter}[st.Bits%4])
+		s.Now = s.Now.Add([]time.Duration{time.Second, RefusedTimeout, BindTimeout, lastBackoff}[st.Bits%4])
 	case "steal":
 		if node := s.Nodes[int(st.Bits%64)%len(s.Nodes)]; s.free(node, false) > 0 {
 			s.created++
@@ -152,9 +149,19 @@ func (s *simulation) reconcile(bits uint32) (busy bool) {
 	writes := 0
 	lands := func() bool { writes++; return picked(bits, writes) }
 	var promisedNodes []string
+	var marks []Eviction
 	for _, d := range decisions {
 		evictedAll := true
+		if len(d.Delete) == 0 && len(d.Nominate) > 0 {
+			if !lands() {
+				continue
+			}
+			nominate(d)
+		}
 		for _, e := range d.Evict {
+			if e.Gang != nil && len(d.Delete) == 0 {
+				marks = append(marks, e)
+			}
 			if len(d.Delete) > 0 || !lands() {
 				evictedAll = false
 				continue
@@ -171,7 +178,7 @@ func (s *simulation) reconcile(bits uint32) (busy bool) {
 				releasedAll = false
 				continue
 			}
-			*r.Pod = *r.Apply(d.Status.Rollbacks, s.Now)
+			*r.Pod = *r.Apply(s.Now)
 			promisedNodes = append(promisedNodes, r.Node)
 		}
 		unchanged := equality.Semantic.DeepEqual(d.Gang.Status, d.Status)
@@ -179,6 +186,9 @@ func (s *simulation) reconcile(bits uint32) (busy bool) {
 			continue
 		}
 		s.rollbacks += int(d.Status.Rollbacks - d.Gang.Status.Rollbacks)
+		if d.Wait != nil && d.Wait.Reason == api.ReasonRequeued {
+			s.requeues++
+		}
 		d.Gang.Status = d.Status
 		s.withdrawals += len(d.Withdraw)
 		for _, pod := range slices.Concat(d.Delete, d.Withdraw) {
@@ -187,11 +197,15 @@ func (s *simulation) reconcile(bits uint32) (busy bool) {
 			}
 		}
 	}
+	// A mark wins over the victim's own write, which names the version that it was planned from.
+	for _, e := range marks {
+		e.Gang.Status.PreemptedAt, e.Gang.Status.Requeuing = ptr.To(kube.Stamp(s.Now)), e.Whole
+	}
 	s.checkPromises(promisedNodes)
 	return writes > 0
 }
 
-// schedule binds or refuses the picked pods. It takes any node for a pod without a pin, and knows nothing of promises.
+// schedule binds or refuses the picked pods. It knows nothing of assumed nodes.
 func (s *simulation) schedule(bits uint32) {
 	for i, pod := range s.pods {
 		if pod.Spec.NodeName != "" || podspec.Gated(&pod.Spec) || !picked(bits, i) {
@@ -199,7 +213,7 @@ func (s *simulation) schedule(bits uint32) {
 		}
 		refuse(pod)
 		for _, node := range s.Nodes {
-			if pin := pinOf(pod); (pin == "" || pin == node.Name) && s.free(node, false) >= gpusOf(pod) {
+			if pin := pinOf(pod); pin == node.Name && s.free(node, false) >= gpusOf(pod) {
 				bind(pod, node.Name, s.Now)
 			}
 		}
@@ -247,7 +261,7 @@ func gpusOf(pod *corev1.Pod) int {
 }
 
 func pinOf(pod *corev1.Pod) string {
-	if pod.Spec.Affinity == nil || pod.Annotations[api.AnnotationNotJudged] != "" {
+	if pod.Spec.Affinity == nil {
 		return ""
 	}
 	return pod.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms[0].MatchFields[0].Values[0]

@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -29,13 +30,11 @@ func (g *gang) finish(now time.Time) Decision {
 		set(kube.Condition{Type: api.ConditionInitialized, Reason: "PodGangPodsCreationPending", Message: "some pods have yet to be created"})
 	}
 
-	switch rules := g.notJudged(); {
+	switch {
 	case !g.whole():
 		set(kube.Condition{Type: api.ConditionScheduled, Reason: string(g.Wait.Reason), Message: g.Wait.Message})
 	case g.unguarded() != nil:
 		set(kube.Condition{Type: api.ConditionScheduled, True: true, Reason: string(api.ReasonOtherScheduler), Message: g.unguarded().Message})
-	case rules != "":
-		set(kube.Condition{Type: api.ConditionScheduled, True: true, Reason: string(api.ReasonNotJudged), Message: "the minimum has nodes, which the scheduler chose, because of " + rules})
 	default:
 		set(kube.Condition{Type: api.ConditionScheduled, True: true, Reason: string(api.ReasonPlaced), Message: "the minimum has nodes"})
 	}
@@ -65,6 +64,9 @@ func (g *gang) onItsWay() *Wait {
 		if pods := g.pick(held); len(pods) > 0 {
 			return heldBy(pods[0].Object)
 		}
+		if pods := kube.Filter(g.pick(pending), unprepared); len(pods) > 0 && g.delegated == nil {
+			return claimWait(pods[0])
+		}
 		if g.whole() {
 			return nil
 		}
@@ -72,23 +74,16 @@ func (g *gang) onItsWay() *Wait {
 	if g.delegated != nil {
 		return g.delegated
 	}
-	if rules := g.notJudged(); rules != "" {
-		return &Wait{Reason: api.ReasonNotJudged, Message: "released for the scheduler to place, since " + rules + " cannot be judged beforehand"}
-	}
-	return &Wait{Reason: api.ReasonReleased, Message: "released, and the scheduler has yet to bind the pods"}
-}
-
-// notJudged names the rules for which any member was, or is being, released without a pin.
-func (g *gang) notJudged() string {
-	for _, r := range g.Release {
-		if r.NotJudged != "" {
-			return r.NotJudged
+	for _, p := range g.pick(released) {
+		if schedulerRefusal(p.Object) != nil {
+			return &Wait{Reason: api.ReasonReleased, Message: "released, but " + complaint(p)}
+		}
+		if p.Provisions() {
+			return &Wait{Reason: api.ReasonWaitingForClaims, Message: fmt.Sprintf(
+				"released, and the scheduler waits up to %s for the volumes or devices of pod %s to be provisioned", ProvisionTimeout, p.Object.Name)}
 		}
 	}
-	if pods := kube.Filter(g.pick(ungated), unpinned); len(pods) > 0 {
-		return pods[0].release.notJudged
-	}
-	return ""
+	return &Wait{Reason: api.ReasonReleased, Message: "released, and the scheduler has yet to bind the pods"}
 }
 
 func (g *gang) ready() bool {
@@ -108,6 +103,8 @@ func (g *gang) ready() bool {
 func (d Decision) Refused(refusal error, now time.Time) Decision {
 	d.Status = *d.Status.DeepCopy()
 	d.Status.RetryAfter = ptr.To(kube.Stamp(now.Add(firstBackoff)))
+	// Members whose release went through would run without the rest.
+	d.Status.Requeuing = d.Status.Requeuing || d.Status.WholeSince == nil && d.Admitted && len(d.Release) > 1
 	d.Wait = &Wait{Reason: api.ReasonRefused, Message: refusal.Error()}
 	kind := api.ConditionScheduled
 	if meta.IsStatusConditionTrue(d.Status.Conditions, kind) {

@@ -19,7 +19,7 @@ func digest(status api.PodGangStatus) string {
 		text += " whole"
 	}
 	for _, c := range status.Conditions {
-		if text += " " + c.Type; c.Status != metav1.ConditionTrue || c.Reason == string(api.ReasonNotJudged) {
+		if text += " " + c.Type; c.Status != metav1.ConditionTrue {
 			text += fmt.Sprintf("=%s/%s", c.Status, c.Reason)
 		}
 	}
@@ -46,9 +46,6 @@ func TestStatus(t *testing.T) {
 		"released": {func(*job) {}, "Pending Initialized Scheduled=False/Released" + unready},
 		"bound":    {func(j *job) { j.bound(0, "n0", 0) }, "Starting whole Initialized Scheduled" + unready},
 		"ready":    {func(j *job) { j.bound(0, "n0", 0).each(ready) }, "Running whole Initialized Scheduled Ready"},
-		"bound without judgement": {
-			func(j *job) { j.unjudged().bound(0, "n0", 0).each(ready) }, "Running whole Initialized Scheduled=True/NotJudged Ready",
-		},
 		"an extra waits": {
 			func(j *job) { j.bound(0, "n0", 0).each(ready).role(0, 1, 8) },
 			"Running whole Initialized Scheduled AllPlaced=False/WaitingForCapacity Ready",
@@ -91,4 +88,12 @@ func TestARejectedExtraLeavesTheGangScheduled(t *testing.T) {
 	w.gang("a", 1, 2, 4).bound(0, "n0", 0)
 	status := w.plan()[0].Refused(errors.New("denied by policy"), w.Now).Status
 	expect(t, "Starting whole Initialized Scheduled Ready=False/MinimumNotReady AllPlaced=False/Refused", digest(status))
+}
+
+func TestARejectedReleaseTakesBackThoseThatWentThrough(t *testing.T) {
+	w := newWorld(8)
+	a := w.gang("a", 2, 2, 4)
+	a.Status = w.plan()[0].Refused(errors.New("denied by policy"), w.Now).Status
+	a.bound(0, "n0", 0)
+	expect(t, outcomes{"a": "Refused -0"}, summarise(w.plan()))
 }

@@ -2,14 +2,25 @@ package admission
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
 
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/plugins/gang/api"
 )
+
+// MaxGracePeriod is the longest that a gang waits for a pod to terminate. A victim gets no more, since anybody can ask for a year.
+const MaxGracePeriod = time.Hour
+
+// leaving reports whether a pod is being deleted, and is due to be gone within that time.
+func leaving(pod *corev1.Pod) bool {
+	return kube.Deleting(pod) && ptr.Deref(pod.DeletionGracePeriodSeconds, 0) <= int64(MaxGracePeriod/time.Second)
+}
 
 // terminatingPods sums up those that are about to free their nodes.
 type terminatingPods struct {
@@ -47,13 +58,14 @@ func (m *Model) markOverdue(now time.Time) {
 			m.nextDue = earliest(m.nextDue, due)
 		} else {
 			p.overdue, overdue = true, append(overdue, p)
+			m.overdue.Insert(p)
 		}
 	}
 	m.touch(overdue)
 }
 
 // mayAwaitTerminating is true for a replacement, which may be replacing them, and for a request that would
-// otherwise evict yet more. This also completes a preemption that was interrupted after its evictions.
+// otherwise evict yet more, as a preemptor would.
 func (q *queue) mayAwaitTerminating(r *request) bool {
 	lowest := q.leaving().lowestPriority
 	for _, p := range q.evicted {
@@ -68,11 +80,34 @@ func (q *queue) awaitTerminating(r *request) bool {
 		return false
 	}
 	nodes, lack := q.capacity.at(afterTermination).place(r.search())
-	if lack == nil {
-		q.capacity.take(r.pods, nodes)
-		r.gang.takeQuota(r.pods)
+	if lack != nil {
+		return false
 	}
-	return lack == nil
+	q.keep(r, nodes, false)
+	if g := r.gang; r.class > replacement {
+		g.awaitVictims(q.terminatingOn(sets.New(nodes...)), q.now)
+	} else {
+		g.Wait.Message += "; the capacity of terminating pods is kept for it"
+	}
+	return true
+}
+
+func (m *Model) terminatingOn(nodes sets.Set[string]) []*pod {
+	return kube.Filter(m.terminating.UnsortedList(), func(p *pod) bool { return nodes.Has(p.charge.node) })
+}
+
+// abandonUnreachable frees the names of members whose end no kubelet will confirm. Should the node be only cut off, they still run.
+func (m *Model) abandonUnreachable(g *gang, now time.Time) {
+	for _, p := range g.stuck {
+		object := p.Object
+		node := m.capacity.nodes[key{Name: object.Spec.NodeName}]
+		if node == nil || !tainted(node, corev1.TaintNodeUnreachable) || ptr.Deref(object.DeletionGracePeriodSeconds, 0) == 0 || kube.Paused(object) {
+			continue
+		}
+		g.ForceDelete = append(g.ForceDelete, object)
+		g.recordRefusal(node.Name, api.RefusedUnreachable, fmt.Sprintf(
+			"pod %s was stuck Terminating and has been deleted by force; it may still be running until the node is back or shut down", object.Name), now)
+	}
 }
 
 // yieldToNamesake keeps a name from resolving to two pods, where a new worker could reach the old
@@ -90,7 +125,7 @@ func (q *queue) yieldToNamesake(r *request) *Wait {
 
 // overdueAt is zero for a pod whose eviction has yet to be seen. The deletion timestamp is the end of the grace period.
 func overdueAt(p *pod) time.Time {
-	if !kube.Deleting(p.Object) {
+	if !leaving(p.Object) {
 		return time.Time{}
 	}
 	return p.Object.DeletionTimestamp.Add(BindTimeout)

@@ -6,6 +6,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/kubectl-grove/grove/plugins/gang/api"
 )
 
 func TestAHostnameNeverResolvesToTwoPods(t *testing.T) {
@@ -22,4 +25,20 @@ func TestAHostnameNeverResolvesToTwoPods(t *testing.T) {
 		"the successor waits while the old pod shuts down": {[]int{8}, leavingFor(time.Second), outcomes{"a": "WaitingForTurn"}},
 		"but not for one on a node that may be dead":       {[]int{8}, leavingFor(0), outcomes{"a": "Released +0@n0"}},
 	})
+}
+
+func TestAPodOnAnUnreachableNodeIsDeletedByForce(t *testing.T) {
+	w := newWorld(8, 8)
+	a := w.gang("a", 1, 1, 8).bound(0, "n0", time.Hour).wasWhole()
+	w.terminate(a.pods[0])
+	a.pods[0].DeletionGracePeriodSeconds = ptr.To[int64](30)
+	expect(t, outcomes{"a": "PodsMissing"}, w.pass(time.Hour)) // Its kubelet may yet answer.
+
+	w.Nodes[0].Spec.Taints = []corev1.Taint{{Key: corev1.TaintNodeUnreachable, Effect: corev1.TaintEffectNoExecute}}
+	expect(t, outcomes{"a": "PodsMissing --0"}, w.pass(0))
+	expect(t, api.RefusedUnreachable, a.Status.RefusedNodes[0].Reason)
+
+	// A finalizer keeps it.
+	a.pods[0].DeletionGracePeriodSeconds = ptr.To[int64](0)
+	expect(t, outcomes{"a": "PodsMissing"}, w.pass(0))
 }

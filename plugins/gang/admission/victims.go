@@ -72,8 +72,8 @@ func (v *victims) below(priority int32, preemptor *gang) []placement.Victim {
 		var victim placement.Victim
 		for _, p := range pods {
 			switch {
-			case kube.PodFinished(p.Object) || p.evicted:
-			case !p.charge.preemptible || priorityOf(p.Pod) >= priority || kube.Paused(p.Object):
+			case p.charge.node == "" || p.charge.terminating:
+			case !p.charge.preemptible || priorityOf(p.Pod) >= priority:
 				return
 			default:
 				victim.Pods = append(victim.Pods, placement.Occupant{Pod: p.Pod, Node: p.charge.node, Budget: v.budgetOf(p.Object), Work: v.workOf(p.Object)})
@@ -87,18 +87,18 @@ func (v *victims) below(priority int32, preemptor *gang) []placement.Victim {
 		offer(p)
 	}
 	for _, g := range v.gangs {
-		// A gang with pods on their way to nodes cannot be taken whole.
-		if g.replica == preemptor.replica || kube.Paused(g.object) || len(g.pick(released))+len(g.Release) > 0 {
+		// An eviction would race with the release of the same pods.
+		if g.replica == preemptor.replica || len(g.assumed)+len(g.Release) > 0 {
 			continue
 		}
 		for _, p := range g.pick(surplus) {
 			offer(p)
 		}
-		whole := g.pick(bound)
+		whole := g.pick(ungated)
 		if v.model.base(g) == nil && len(whole) > 0 {
 			// Scaled gangs are of no use without their base, and would keep it from its domain.
 			for _, scaled := range g.peers() {
-				whole = append(whole, scaled.pick(bound)...)
+				whole = append(whole, scaled.pick(ungated)...)
 			}
 		}
 		offer(whole...)
@@ -114,8 +114,8 @@ func (v *victims) workOf(pod *corev1.Pod) int64 {
 	return int64(max(v.now.Sub(pod.Status.StartTime.Time), 0) / workUnit)
 }
 
-// surplus picks the bound pods that a role can lose and keep its minimum: those
-// that are not ready, and then the highest hostnames.
+// surplus picks the pods that a role can lose and keep its minimum: those that
+// have no node yet, those that are not ready, and then the highest hostnames.
 func surplus(r *group) []*pod {
 	pods := slices.SortedFunc(slices.Values(r.bound), func(a, b *pod) int {
 		if ready := kube.PodReady(a.Object); ready != kube.PodReady(b.Object) {
@@ -126,7 +126,7 @@ func surplus(r *group) []*pod {
 		}
 		return kube.ComparePods(b.Object, a.Object)
 	})
-	return pods[:max(len(pods)-r.minimum, 0)]
+	return slices.Concat(r.released, pods)[:max(len(r.released)+len(pods)-r.minimum, 0)]
 }
 
 // budgetOf follows the rules of the eviction API.

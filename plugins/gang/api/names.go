@@ -41,7 +41,7 @@ const (
 	ReasonPlaced Reason = "Placed"
 	// ReasonReleased: the gates are off and kube-scheduler has yet to bind.
 	ReasonReleased Reason = "Released"
-	// ReasonNotJudged: released although a rule was beyond the search, or admission is off.
+	// ReasonNotJudged: released without a search, since admission is off.
 	ReasonNotJudged Reason = "NotJudged"
 	// ReasonOtherScheduler: released to the scheduler that the pods name.
 	ReasonOtherScheduler Reason = "OtherScheduler"
@@ -55,6 +55,10 @@ const (
 	ReasonWaitingForTurn Reason = "WaitingForTurn"
 	// ReasonWaitingForCapacity: it would fit if other pods left, or nodes came back.
 	ReasonWaitingForCapacity Reason = "WaitingForCapacity"
+	// ReasonPreempting: it fits once pods of lower priority have terminated.
+	ReasonPreempting Reason = "Preempting"
+	// ReasonWaitingForClaims: Kubernetes has yet to prepare a volume or device claim.
+	ReasonWaitingForClaims Reason = "WaitingForClaims"
 	// ReasonWaitingForQuota: a ResourceQuota has too little left.
 	ReasonWaitingForQuota Reason = "WaitingForQuota"
 	// ReasonOverQuota: it needs more than a ResourceQuota allows in all.
@@ -67,6 +71,8 @@ const (
 	ReasonRefused Reason = "Refused"
 	// ReasonRolledBack: a release was undone, and the gang sits out its backoff.
 	ReasonRolledBack Reason = "RolledBack"
+	// ReasonRequeued: it was below its minimum for too long, and gives up its nodes.
+	ReasonRequeued Reason = "Requeued"
 )
 
 // Transient reports whether a gang that simply starts may wait for this reason on its way.
@@ -82,6 +88,7 @@ func WaitReasons() []Reason {
 	return []Reason{
 		ReasonReleased, ReasonNotJudged, ReasonOtherScheduler, ReasonPodsMissing, ReasonOtherGates, ReasonWaitingForBase,
 		ReasonWaitingForTurn, ReasonWaitingForCapacity, ReasonWaitingForQuota, ReasonOverQuota, ReasonNeverFits, ReasonMisconfigured, ReasonRefused, ReasonRolledBack,
+		ReasonPreempting, ReasonWaitingForClaims, ReasonRequeued,
 	}
 }
 
@@ -92,12 +99,6 @@ const (
 	AnnotationPromisedNode = "grove.io/promised-node"
 	// AnnotationReleasedAt is the time of the release, in RFC 3339.
 	AnnotationReleasedAt = "grove.io/released-at"
-	// AnnotationAttempt is the gang's status.rollbacks at that time. A pod of an earlier attempt is deleted.
-	AnnotationAttempt = "grove.io/attempt"
-	// AnnotationRoomBy is when the pods that were evicted for this one should be gone, in RFC 3339.
-	AnnotationRoomBy = "grove.io/room-by"
-	// AnnotationNotJudged names the rules for which the pod was not pinned to the assumed node.
-	AnnotationNotJudged = "grove.io/not-judged"
 )
 
 // How a gang is handed to another scheduler.

@@ -4,6 +4,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 )
 
 // PodGang is pods that get their nodes together or not at all.
@@ -140,8 +142,11 @@ type PodGangStatus struct {
 	// PlacementScore is accepted and left empty.
 	PlacementScore *float64 `json:"placementScore,omitempty"`
 	// WholeSince is when the minimum first had nodes. From then on the gang is
-	// never rolled back. It is cleared when no member has a node any more.
+	// not rolled back. It is cleared when no member has a node any more.
 	WholeSince *metav1.Time `json:"wholeSince,omitempty"`
+	// Requeuing is set while the members that were released are deleted, so that the gang queues again
+	// whole. It comes before the first deletion, and any reconciler finishes the rest.
+	Requeuing bool `json:"requeuing,omitempty"`
 	// Restarting is set from when a gang that ran loses every node, other than by preemption,
 	// until it is whole again. It queues ahead of new gangs meanwhile, unless it requests more than placedRequests.
 	Restarting bool `json:"restarting,omitempty"`
@@ -162,6 +167,49 @@ type PodGangStatus struct {
 	AdmittedReplicas map[string]int32 `json:"admittedReplicas,omitempty"`
 	// ExpectedSince is when capacity was first kept for pods that do not exist yet. They have a minute to appear.
 	ExpectedSince *metav1.Time `json:"expectedSince,omitempty"`
+	// Reservation times the capacity that is kept idle for the gang while it waits.
+	Reservation *Reservation `json:"reservation,omitempty"`
+	// RefusedNodes have lately failed a member, and are chosen last.
+	// +listType=map
+	// +listMapKey=name
+	RefusedNodes []RefusedNode `json:"refusedNodes,omitempty"`
+}
+
+// Reservation keeps capacity from the gangs behind this one for as long as it makes progress.
+type Reservation struct {
+	// Since is when it began.
+	Since metav1.Time `json:"since"`
+	// Until is when it gives way, for four times as long as it has lasted, unless a pod in its way ends first.
+	Until metav1.Time `json:"until"`
+	// PodsInTheWay is the fewest pods that have had to end for the gang to start.
+	PodsInTheWay int32 `json:"podsInTheWay"`
+}
+
+// RefusedNode is a node on which a member could not run.
+type RefusedNode struct {
+	// Name is the node's.
+	Name string `json:"name"`
+	// Reason says who refused.
+	Reason Refusal `json:"reason"`
+	// Message names the pod, and gives the words of the scheduler or the kubelet.
+	Message string `json:"message"`
+	// Time is when that happened.
+	Time metav1.Time `json:"time"`
+}
+
+// Refusal is how a node failed a pod.
+type Refusal string
+
+// The refusals.
+const (
+	RefusedByScheduler Refusal = "SchedulerRefused"
+	RefusedByKubelet   Refusal = "KubeletRejected"
+	RefusedUnreachable Refusal = "NodeUnreachable"
+)
+
+// Job returns the UID of the gang's job. A PodGang of no job is a job of its own.
+func (g *PodGang) Job() types.UID {
+	return ptr.Deref(metav1.GetControllerOfNoCopy(g), metav1.OwnerReference{UID: g.UID}).UID
 }
 
 // Admitted returns status.admittedReplicas, unless that is about an earlier spec.

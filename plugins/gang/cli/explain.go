@@ -35,6 +35,7 @@ func (Gangs) Recorded(ctx context.Context, reader client.Reader, namespace strin
 		return fmt.Errorf("list PodGangs: %w", err)
 	}
 	unguarded := kube.Filter(kube.Pointers(list.Items), leftToOtherScheduler)
+	refused := kube.Filter(kube.Pointers(list.Items), hasRefusedNodes)
 	gangs := map[client.ObjectKey]*api.PodGang{}
 	for _, g := range kube.Pointers(list.Items) {
 		gangs[client.ObjectKeyFromObject(g)] = g
@@ -53,6 +54,7 @@ func (Gangs) Recorded(ctx context.Context, reader client.Reader, namespace strin
 		}
 		job.Add(findings(waits, nil)...)
 		addNoGuarantee(job, unguarded)
+		addRefusedNodes(job, refused)
 	}
 	return nil
 }
@@ -69,7 +71,7 @@ func (gangs Gangs) Current(ctx context.Context, reader client.Reader, job *view.
 	names := sets.New(job.Gangs...)
 	ours := func(g *api.PodGang) bool { return g.Namespace == job.Namespace && names.Has(g.Name) }
 	var waits []wait
-	var fit, late, preempting, admitted []string
+	var fit, preempting, admitted []string
 	for _, d := range model.Plan(now) {
 		if !ours(d.Gang) {
 			continue
@@ -78,8 +80,7 @@ func (gangs Gangs) Current(ctx context.Context, reader client.Reader, job *view.
 			admitted = append(admitted, d.Gang.Name)
 		}
 		if len(d.Delete) > 0 {
-			// Its Wait tells of a rollback that has not happened.
-			late = append(late, d.Gang.Name)
+			job.Stalled = "gang " + d.Gang.Name + " " + overdue(d)
 			continue
 		}
 		if len(d.Evict) > 0 {
@@ -102,9 +103,6 @@ func (gangs Gangs) Current(ctx context.Context, reader client.Reader, job *view.
 	if len(preempting) > 0 {
 		job.Stalled = "gang " + view.Some(preempting) + " fits once pods of lower priority are evicted"
 	}
-	if len(late) > 0 {
-		job.Stalled = "gang " + view.Some(late) + " was released and not bound in time, so it must be rolled back"
-	}
 	for _, g := range model.Gangs() {
 		if ours(g) && kube.Paused(g) {
 			job.Add(paused(g))
@@ -112,7 +110,16 @@ func (gangs Gangs) Current(ctx context.Context, reader client.Reader, job *view.
 	}
 	job.Add(findings(waits, model)...)
 	addNoGuarantee(job, kube.Filter(model.Gangs(), leftToOtherScheduler))
+	addRefusedNodes(job, kube.Filter(model.Gangs(), hasRefusedNodes))
 	return nil
+}
+
+// overdue speaks of the deletions to come, where the decision's Wait takes them for done.
+func overdue(d admission.Decision) string {
+	if d.Wait != nil && d.Wait.Reason == api.ReasonRolledBack {
+		return "was released and not bound in time, so it must be rolled back"
+	}
+	return "must give up its nodes, and queue again whole"
 }
 
 func paused(g *api.PodGang) view.Finding {

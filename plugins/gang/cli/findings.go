@@ -66,7 +66,13 @@ func finding(w wait, model *admission.Model) (view.Finding, bool) {
 		if at := w.status.PreemptedAt; at != nil {
 			f.Notes = append(f.Notes, "It was preempted for a higher priority at "+at.UTC().Format(time.RFC3339))
 		}
-		f.Notes = append(f.Notes, autoscalerNotes(w)...)
+		f.Notes = slices.Concat(f.Notes, notReady(model), autoscalerNotes(w))
+	case api.ReasonPreempting:
+		f.Cause = view.Progressing
+	case api.ReasonWaitingForClaims:
+		f.Remedy = "see kubectl describe pvc,resourceclaim -n " + w.gang.Namespace
+	case api.ReasonRequeued:
+		f.Cause = view.Replacing
 	case api.ReasonWaitingForQuota, api.ReasonOverQuota:
 		quota := view.QuotaFinding(w.gang.Namespace, w.Reason == api.ReasonOverQuota)
 		if f.Cause, f.Remedy = quota.Cause, quota.Remedy; model != nil && w.Reason == api.ReasonWaitingForQuota {

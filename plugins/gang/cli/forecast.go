@@ -46,6 +46,11 @@ func (Gangs) Forecast(ctx context.Context, reader client.Reader, gangs []*api.Po
 		for pod, node := range d.Places {
 			forecast.Nodes[d.Gang.Namespace+"/"+pod] = node
 		}
+		for _, n := range d.Nominate {
+			if len(d.Evict) > 0 && n.Node != "" {
+				forecast.Nodes[d.Gang.Namespace+"/"+n.Pod.Name] = n.Node
+			}
+		}
 		for _, e := range d.Evict {
 			forecast.Evicts = append(forecast.Evicts, client.ObjectKeyFromObject(e.Pod).String())
 		}
@@ -62,7 +67,7 @@ func lastingWait(d admission.Decision) (admission.Wait, bool) {
 	if d.ExtrasWait != nil {
 		return *d.ExtrasWait, true
 	}
-	if d.Wait == nil || len(d.Places) > 0 {
+	if d.Wait == nil || len(d.Places)+len(d.Evict) > 0 {
 		return admission.Wait{}, false
 	}
 	return *d.Wait, true

@@ -20,10 +20,9 @@ import (
 
 // Reasons that only the tab gives, for what no reconciler has done yet or will do.
 const (
-	reasonHasRoom    api.Reason = "HasRoom"
-	reasonPreempting api.Reason = "Preempting"
-	reasonOverdue    api.Reason = "Overdue"
-	reasonPaused     api.Reason = "Paused"
+	reasonFits    api.Reason = "Fits"
+	reasonOverdue api.Reason = "Overdue"
+	reasonPaused  api.Reason = "Paused"
 )
 
 // Tab is the status screen's queue of waiting gangs.
@@ -82,13 +81,13 @@ func readQueue(ctx context.Context, s view.Source) ([]place, *admission.Model, e
 func waitOf(d admission.Decision) *admission.Wait {
 	switch {
 	case len(d.Delete) > 0:
-		return &admission.Wait{Reason: reasonOverdue, Message: "it was released and not bound in time, so it must be rolled back"}
+		return &admission.Wait{Reason: reasonOverdue, Message: "it " + overdue(d)}
 	case len(d.Evict) > 0:
-		return &admission.Wait{Reason: reasonPreempting, Message: "it fits once a reconciler evicts " + view.Plural(len(d.Evict), "pod") + " of lower priority"}
+		return &admission.Wait{Reason: api.ReasonPreempting, Message: "it fits once a reconciler evicts " + view.Plural(len(d.Evict), "pod") + " of lower priority"}
 	case len(d.Status.AdmittedReplicas) > 0 && d.Status.Phase == api.PhasePending:
-		return &admission.Wait{Reason: reasonHasRoom, Message: "it fits, and its pods have yet to be created"}
+		return &admission.Wait{Reason: reasonFits, Message: "it fits, and its pods have yet to be created"}
 	case len(d.Release) > 0:
-		return &admission.Wait{Reason: reasonHasRoom, Message: "it fits, and has " + view.Plural(len(d.Release), "pod") + " to be released"}
+		return &admission.Wait{Reason: reasonFits, Message: "it fits, and has " + view.Plural(len(d.Release), "pod") + " to be released"}
 	}
 	return d.Wait
 }
@@ -142,7 +141,7 @@ func (p place) paragraph(model *admission.Model, s view.Source) []string {
 		model = nil
 	}
 	f, explained := finding(p.wait, model)
-	if !explained || p.Reason == reasonHasRoom || p.Reason == reasonPreempting || p.Reason == reasonOverdue {
+	if !explained || p.Reason == reasonFits || p.Reason == reasonOverdue {
 		f.Cause = view.Progressing
 	}
 	if model == nil {

@@ -75,7 +75,7 @@ func lacksRoom(g *api.PodGang) bool {
 
 // onItsWay gangs keep their request, which guards the new nodes from being scaled down.
 func onItsWay(g *api.PodGang) bool {
-	return waitsFor(g, api.ReasonWaitingForTurn, api.ReasonReleased, api.ReasonNotJudged, api.ReasonRolledBack, api.ReasonPodsMissing)
+	return waitsFor(g, api.ReasonWaitingForTurn, api.ReasonReleased, api.ReasonWaitingForClaims, api.ReasonPreempting, api.ReasonRolledBack, api.ReasonPodsMissing)
 }
 
 func asked(g *api.PodGang) bool { return metav1.HasAnnotation(g.ObjectMeta, annotationRecord) }

@@ -301,6 +301,64 @@ spec:
                   It is cleared once the gang is whole again.
                 format: date-time
                 type: string
+              refusedNodes:
+                description: RefusedNodes have lately failed a member, and are chosen
+                  last.
+                items:
+                  description: RefusedNode is a node on which a member could not run.
+                  properties:
+                    message:
+                      description: Message names the pod, and gives the words of the
+                        scheduler or the kubelet.
+                      type: string
+                    name:
+                      description: Name is the node's.
+                      type: string
+                    reason:
+                      description: Reason says who refused.
+                      type: string
+                    time:
+                      description: Time is when that happened.
+                      format: date-time
+                      type: string
+                  required:
+                  - message
+                  - name
+                  - reason
+                  - time
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              requeuing:
+                description: |-
+                  Requeuing is set while the members that were released are deleted, so that the gang queues again
+                  whole. It comes before the first deletion, and any reconciler finishes the rest.
+                type: boolean
+              reservation:
+                description: Reservation times the capacity that is kept idle for
+                  the gang while it waits.
+                properties:
+                  podsInTheWay:
+                    description: PodsInTheWay is the fewest pods that have had to
+                      end for the gang to start.
+                    format: int32
+                    type: integer
+                  since:
+                    description: Since is when it began.
+                    format: date-time
+                    type: string
+                  until:
+                    description: Until is when it gives way, for four times as long
+                      as it has lasted, unless a pod in its way ends first.
+                    format: date-time
+                    type: string
+                required:
+                - podsInTheWay
+                - since
+                - until
+                type: object
               restarting:
                 description: |-
                   Restarting is set from when a gang that ran loses every node, other than by preemption,
@@ -319,7 +377,7 @@ spec:
               wholeSince:
                 description: |-
                   WholeSince is when the minimum first had nodes. From then on the gang is
-                  never rolled back. It is cleared when no member has a node any more.
+                  not rolled back. It is cleared when no member has a node any more.
                 format: date-time
                 type: string
             required:

@@ -1,0 +1,99 @@
+package admission
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	quotav1 "k8s.io/apiserver/pkg/quota/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/quota"
+	"github.com/kubectl-grove/grove/plugins/gang/api"
+)
+
+// recordWhole keeps the status's memory of the gang's runs. A gang that has lost every node starts afresh.
+func (g *gang) recordWhole(now time.Time) {
+	status := &g.Status
+	switch {
+	case len(g.pick(bound)) == 0:
+		status.Restarting = (status.Restarting || status.WholeSince != nil) && status.PreemptedAt == nil && !g.whole() && !g.grown()
+		status.WholeSince = nil
+	case !g.whole():
+	case status.WholeSince == nil:
+		status.WholeSince, status.Restarting, status.PreemptedAt = ptr.To(kube.Stamp(now)), false, nil
+	case status.PreemptedAt != nil:
+		// The mark comes before the evictions, which may never have followed.
+		if expiry := status.PreemptedAt.Add(BindTimeout); now.Before(expiry) {
+			g.recheckAt(expiry)
+		} else {
+			status.PreemptedAt = nil
+		}
+	}
+}
+
+// grown keeps an edit from turning a small gang's place at the head of the queue into a large one's.
+func (g *gang) grown() bool {
+	placed := g.Status.PlacedRequests
+	return placed != nil && len(quotav1.IsNegative(quotav1.Subtract(placed, g.minimumRequests(pending)))) > 0
+}
+
+// minimumRequests takes the first of some pods of each group for all of its minimum.
+func (g *gang) minimumRequests(of func(*group) []*pod) (sum corev1.ResourceList) {
+	for i := range g.groups {
+		if pods := of(&g.groups[i]); len(pods) > 0 {
+			each := quotav1.Add(quota.Requests(pods[0].Object), corev1.ResourceList{corev1.ResourcePods: *resource.NewQuantity(1, resource.DecimalSI)})
+			sum = quotav1.Add(sum, quota.Times(each, g.groups[i].minimum))
+		}
+	}
+	return sum
+}
+
+// recordPlaced keeps what the minimum has had, and the most pods that each group with extras has. Pods that were preempted are owed none.
+func (g *gang) recordPlaced() {
+	if g.whole() {
+		g.Status.PlacedRequests = g.minimumRequests(bound)
+	}
+	before := g.Status.PlacedReplicas
+	g.Status.PlacedReplicas = nil
+	for i := range g.groups {
+		r := &g.groups[i]
+		placed := int32(len(r.bound))
+		if g.Status.WholeSince != nil {
+			placed += int32(len(r.released))
+		}
+		if g.Status.PreemptedAt == nil {
+			placed = min(max(placed, before[r.name]), int32(r.size))
+		}
+		if g.hasRun() && int(placed) > r.minimum {
+			if g.Status.PlacedReplicas == nil {
+				g.Status.PlacedReplicas = map[string]int32{}
+			}
+			g.Status.PlacedReplicas[r.name] = placed
+		}
+	}
+}
+
+// WaitingSince is when the gang last lost its minimum or its nodes, or else when it was created.
+func WaitingSince(g *api.PodGang, now time.Time) time.Time {
+	switch c := meta.FindStatusCondition(g.Status.Conditions, api.ConditionScheduled); {
+	case c == nil:
+		return g.CreationTimestamp.Time
+	case c.Status == metav1.ConditionFalse:
+		return c.LastTransitionTime.Time
+	default:
+		return now
+	}
+}
+
+// hasWaited reports whether the gang has been without its minimum for so long, and else has it looked at again by then.
+func (g *gang) hasWaited(d time.Duration, now time.Time) bool {
+	due := WaitingSince(g.object, now).Add(d)
+	if now.Before(due) {
+		g.recheckAt(due)
+	}
+	return !now.Before(due)
+}

@@ -1,0 +1,91 @@
+package admission
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kubectl-grove/grove/internal/placement"
+)
+
+// Nomination sets a gated pod's status.nominatedNodeName, by which kube-scheduler
+// keeps pods of no higher priority from taking its place. An empty Node clears it.
+type Nomination struct {
+	Pod  *corev1.Pod
+	Node string
+}
+
+// keep sets nodes and quota aside for a minimum that must wait for other pods to leave them.
+func (q *queue) keep(r *request, nodes []string, reservation bool) {
+	q.capacity.take(r.pods, nodes, reservation)
+	r.gang.takeQuota(r.pods)
+	r.gang.awaiting = !reservation
+	// Only an agent would be there to take a reservation's nominations back.
+	if !r.placeholders && !(reservation && q.OnDemand) {
+		q.nominate(r, nodes)
+	}
+}
+
+// nominate moves as few nominations as it can, since like pods may swap nodes.
+func (q *queue) nominate(r *request, nodes []string) {
+	type place struct{ shape, node string }
+	g, present := r.gang, q.capacity.at(atPresent)
+	own, open, others := sets.New(digests(r.pods)...), map[place]int{}, map[string][]string{}
+	for i, p := range r.pods {
+		open[place{p.Shape(), nodes[i]}]++
+	}
+	g.nominated = map[*pod]string{}
+	for _, p := range r.pods {
+		if at := (place{p.Shape(), p.Object.Status.NominatedNodeName}); open[at] > 0 {
+			open[at]--
+			g.nominated[p] = at.node
+		}
+	}
+	for i, p := range r.pods {
+		// A new nomination could keep the scheduler from binding a pod that is assumed there.
+		assumed := func(o *placement.Pod) bool { return o.Object.Spec.NodeName == "" && !own.Has(o) }
+		if at := (place{p.Shape(), nodes[i]}); open[at] > 0 && !slices.ContainsFunc(present.Occupants(at.node), assumed) {
+			open[at]--
+			others[at.shape] = append(others[at.shape], at.node)
+		}
+	}
+	for _, p := range r.pods {
+		if left := others[p.Shape()]; g.nominated[p] == "" && len(left) > 0 {
+			g.nominated[p], others[p.Shape()] = left[0], left[1:]
+		}
+	}
+}
+
+// displaceNominees clears the nominations of gangs further back, which would keep the scheduler from binding these pods.
+func (q *queue) displaceNominees(g *gang, releases []Release) {
+	if len(q.nominees) == 0 {
+		return
+	}
+	nodes := sets.New[string]()
+	for _, r := range releases {
+		nodes.Insert(r.Node)
+	}
+	for p := range q.nominees {
+		node := p.Object.Status.NominatedNodeName
+		if other := p.gang; nodes.Has(node) && other != nil && other != g && other.inScope && other.nominated[p] != node {
+			g.Nominate = append(g.Nominate, Nomination{Pod: p.Object})
+		}
+	}
+}
+
+// settleNominations lists the gang's own that must change. One that differs from a pod's pin would be in its peers' way.
+func (g *gang) settleNominations() {
+	if len(g.nominated) == 0 && !g.hasNominees {
+		return
+	}
+	for _, p := range slices.Concat(g.pick(gated), g.pick(held)) {
+		current, wanted := p.Object.Status.NominatedNodeName, g.nominated[p]
+		if current != "" && g.Places[p.Object.Name] != "" {
+			wanted = g.Places[p.Object.Name]
+		}
+		if current != wanted {
+			g.Nominate = append(g.Nominate, Nomination{p.Object, wanted})
+		}
+	}
+}
