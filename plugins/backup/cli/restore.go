@@ -10,10 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 
 	root "github.com/kubectl-grove/grove/internal/cli"
-	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/view"
 	"github.com/kubectl-grove/grove/plugins/backup"
 	"github.com/kubectl-grove/grove/plugins/backup/archive"
@@ -164,10 +162,6 @@ func (o *restoreCommand) await(ctx context.Context, c *root.Connection, client *
 		return len(waiting) == 0, err
 	}
 	err := c.Await(ctx, scope, o.options.Patience, ready)
-	if errors.Is(kube.Explain(err), kube.ErrNotInstalled) {
-		// Backups work in a cluster without Grove, where there is nothing to reconcile.
-		err = poll(ctx, o.options.Patience, ready)
-	}
 	switch {
 	case errors.Is(err, root.ErrTimedOut):
 		return fmt.Errorf("%s not ready after %s", view.Plural(said, "object"), o.options.Patience)
@@ -175,18 +169,6 @@ func (o *restoreCommand) await(ctx context.Context, c *root.Connection, client *
 		o.Note("Every restored claim, workload and job is ready.")
 	}
 	return err
-}
-
-// poll is Await without the reconciling.
-func poll(ctx context.Context, limit time.Duration, done wait.ConditionWithContextFunc) error {
-	start := time.Now()
-	return wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
-		finished, err := done(ctx)
-		if err == nil && !finished && limit > 0 && time.Since(start) >= limit {
-			err = root.ErrTimedOut
-		}
-		return finished, err
-	})
 }
 
 func (o *restoreCommand) question(objects int, namespaces []string, server string) string {
