@@ -1,6 +1,9 @@
 package workload
 
 import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -29,6 +32,24 @@ func (k Kind) GroupResource() schema.GroupResource {
 
 // Kinds is a registry of job kinds. Each kind's API package has its entry.
 type Kinds []Kind
+
+// Of returns the kind of job that controls an object, directly or through one of its parts, or the zero Kind.
+func (ks Kinds) Of(obj metav1.Object) Kind {
+	owner := metav1.GetControllerOfNoCopy(obj)
+	if owner == nil {
+		return Kind{}
+	}
+	plural, _ := meta.UnsafeGuessKindToResource(schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind))
+	var whole Kind
+	for _, kind := range ks {
+		if kind.GroupResource() == plural.GroupResource() {
+			return kind
+		} else if slices.Contains(kind.Parts, plural.GroupResource()) {
+			whole = kind
+		}
+	}
+	return whole
+}
 
 // ControllerOf returns the name of the job that controls an object directly, or "".
 func (ks Kinds) ControllerOf(obj metav1.Object) string {

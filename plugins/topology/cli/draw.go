@@ -44,7 +44,7 @@ func treeTable(m *clustermap.Map, namespace string) *view.Table {
 	walk = func(d *clustermap.Domain, label, indent string) {
 		var jobs []string
 		for _, job := range d.Jobs {
-			name := qualified(job.Namespace, job.Name, namespace)
+			name := qualified(job.Namespace, job.Ref(), namespace)
 			if job.Split {
 				name += " (split)"
 			}

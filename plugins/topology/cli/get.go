@@ -103,7 +103,7 @@ func (o *getCommand) read(ctx context.Context, reader client.Reader, name string
 	if err != nil && o.first("devices") {
 		o.Warn("GPUs that are offered through DRA are left out: " + err.Error())
 	}
-	m := clustermap.Build(binding, nodes, kube.Pointers(pods.Items), devices)
+	m := clustermap.Build(binding, nodes, kube.Pointers(pods.Items), o.JobKinds(), devices)
 	if o.depth != "" {
 		m.Cut(o.depth)
 	}

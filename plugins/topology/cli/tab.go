@@ -96,7 +96,7 @@ func (t *mapTab) survey(ctx context.Context, s view.Source) (*chart, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	c.Map = clustermap.Build(binding, nodes, kube.Pointers(pods.Items), devices)
+	c.Map = clustermap.Build(binding, nodes, kube.Pointers(pods.Items), s.JobKinds, devices)
 	return c, nil
 }
 

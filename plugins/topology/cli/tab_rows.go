@@ -63,7 +63,7 @@ func (c *chart) tenants(d *clustermap.Domain) string {
 		if tenant.Split {
 			pods += ", split"
 		}
-		jobs = append(jobs, fmt.Sprintf("%s (%s)", qualified(tenant.Namespace, tenant.Name, c.source.Namespace), pods))
+		jobs = append(jobs, fmt.Sprintf("%s (%s)", qualified(tenant.Namespace, tenant.Ref(), c.source.Namespace), pods))
 	}
 	return view.Some(jobs)
 }

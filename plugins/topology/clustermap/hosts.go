@@ -12,6 +12,7 @@ import (
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/placement"
 	"github.com/kubectl-grove/grove/internal/podspec"
+	"github.com/kubectl-grove/grove/internal/workload"
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
 )
 
@@ -24,16 +25,45 @@ type host struct {
 	members []gang
 }
 
-type gang struct{ namespace, job, name string }
+// gang has the kind of its job only if another job has the same name.
+type gang struct{ namespace, kind, job, name string }
+
+// namesakeKinds returns a function that gives a pod's kind of job where its name alone would not tell the job, and otherwise "".
+func namesakeKinds(pods []*corev1.Pod, kinds workload.Kinds) func(*corev1.Pod) string {
+	jobOf := func(pod *corev1.Pod) [2]string { return [2]string{pod.Namespace, kube.JobOf(pod)} }
+	found := map[[2]string]workload.Kinds{}
+	for _, pod := range pods {
+		job, kind := jobOf(pod), kinds.Of(pod)
+		if !kind.Empty() && !slices.ContainsFunc(found[job], func(other workload.Kind) bool { return other.GroupKind() == kind.GroupKind() }) {
+			found[job] = append(found[job], kind)
+		}
+	}
+	return func(pod *corev1.Pod) string {
+		// A job may run through one of another kind and the same name, which is then no job of its own.
+		namesakes := found[jobOf(pod)]
+		whole := func(kind workload.Kind) workload.Kind {
+			if i := slices.IndexFunc(namesakes, func(other workload.Kind) bool { return slices.Contains(other.Parts, kind.GroupResource()) }); i >= 0 {
+				return namesakes[i]
+			}
+			return kind
+		}
+		own := whole(kinds.Of(pod))
+		if own.Empty() || !slices.ContainsFunc(namesakes, func(other workload.Kind) bool { return whole(other).GroupKind() != own.GroupKind() }) {
+			return ""
+		}
+		return own.Names[0]
+	}
+}
 
 // survey returns the hosts in order of name.
-func survey(nodes []*corev1.Node, pods []*corev1.Pod, devices placement.Devices) []*host {
+func survey(nodes []*corev1.Node, pods []*corev1.Pod, kinds workload.Kinds, devices placement.Devices) []*host {
 	hosts := make([]*host, len(nodes))
 	byName := map[string]*host{}
 	for i, node := range nodes {
 		hosts[i] = &host{Node: node, gpus: GPUs{Total: countGPUs(node.Status.Allocatable)}, closed: closed(node)}
 		byName[node.Name] = hosts[i]
 	}
+	kindOf := namesakeKinds(pods, kinds)
 	for _, pod := range pods {
 		h := byName[cmp.Or(pod.Spec.NodeName, assumedNode(pod))]
 		if h == nil || kube.PodFinished(pod) {
@@ -41,7 +71,7 @@ func survey(nodes []*corev1.Node, pods []*corev1.Pod, devices placement.Devices)
 		}
 		h.gpus.Used += countGPUs(resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}))
 		if job := kube.JobOf(pod); job != "" {
-			h.members = append(h.members, gang{pod.Namespace, job, pod.Labels[podspec.LabelGang]})
+			h.members = append(h.members, gang{pod.Namespace, kindOf(pod), job, pod.Labels[podspec.LabelGang]})
 		}
 	}
 	offered, allocated := devices.Usage()

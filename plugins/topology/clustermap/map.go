@@ -5,12 +5,14 @@ package clustermap
 import (
 	"cmp"
 	"maps"
+	"path"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/placement"
+	"github.com/kubectl-grove/grove/internal/workload"
 	"github.com/kubectl-grove/grove/plugins/topology/api"
 )
 
@@ -66,11 +68,16 @@ type GPUs struct {
 // Tenant is a job's share of a domain.
 type Tenant struct {
 	Namespace string `json:"namespace"`
-	Name      string `json:"name"`
-	Pods      int    `json:"pods"`
+	// Kind is set if a job of another kind has the same name.
+	Kind string `json:"kind,omitempty"`
+	Name string `json:"name"`
+	Pods int    `json:"pods"`
 	// Split says that one of its gangs has pods both in this domain and outside. It is never set on a node.
 	Split bool `json:"split,omitempty"`
 }
+
+// Ref is the job's name, as KIND/NAME if it has a namesake.
+func (t Tenant) Ref() string { return path.Join(t.Kind, t.Name) }
 
 // Split is a gang, and the widest level at which it spans several domains.
 type Split struct {
@@ -82,8 +89,8 @@ type Split struct {
 }
 
 // Build maps the nodes, pods and DRA devices by a binding's levels.
-func Build(binding *api.ClusterTopologyBinding, nodes []*corev1.Node, pods []*corev1.Pod, devices placement.Devices) *Map {
-	hosts := survey(nodes, pods, devices)
+func Build(binding *api.ClusterTopologyBinding, nodes []*corev1.Node, pods []*corev1.Pod, kinds workload.Kinds, devices placement.Devices) *Map {
+	hosts := survey(nodes, pods, kinds, devices)
 	m := &Map{Topology: binding.Name}
 	for _, level := range binding.Spec.Levels {
 		m.Levels = append(m.Levels, summarise(level, hosts))
@@ -195,12 +202,12 @@ func (t tree) domain(level, name string, hosts []*host, below []api.Level) *Doma
 func (t tree) tenants(hosts []*host, markSplits bool) []Tenant {
 	byJob := map[gang]Tenant{}
 	for g, pods := range gangSizes(hosts) {
-		job := gang{namespace: g.namespace, job: g.job}
+		job := gang{namespace: g.namespace, kind: g.kind, job: g.job}
 		before := byJob[job]
-		byJob[job] = Tenant{g.namespace, g.job, before.Pods + pods, before.Split || (markSplits && g.name != "" && pods < t.whole[g])}
+		byJob[job] = Tenant{g.namespace, g.kind, g.job, before.Pods + pods, before.Split || (markSplits && g.name != "" && pods < t.whole[g])}
 	}
 	return slices.SortedFunc(maps.Values(byJob), func(a, b Tenant) int {
-		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Kind, b.Kind))
 	})
 }
 

@@ -10,10 +10,12 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/placement"
 	"github.com/kubectl-grove/grove/internal/podspec"
+	"github.com/kubectl-grove/grove/internal/workload"
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
 	"github.com/kubectl-grove/grove/plugins/topology/api"
 )
@@ -53,14 +55,14 @@ func (c *cluster) run(gang, node string, count int64) *corev1.Pod {
 
 func (c *cluster) build() *Map {
 	levels := []api.Level{{Domain: "block", Key: "b"}, {Domain: "rack", Key: "r"}, {Domain: "host", Key: corev1.LabelHostname}}
-	return Build(&api.ClusterTopologyBinding{Spec: api.ClusterTopologyBindingSpec{Levels: levels}}, c.nodes, c.pods, c.devices)
+	return Build(&api.ClusterTopologyBinding{Spec: api.ClusterTopologyBindingSpec{Levels: levels}}, c.nodes, c.pods, jobKinds(), c.devices)
 }
 
 // outline writes a domain as name:used/free, its jobs with * where split, and its children in brackets.
 func outline(d *Domain) string {
 	text := fmt.Sprintf("%s:%d/%d", d.Name, d.GPUs.Used, d.GPUs.Free)
 	for _, job := range d.Jobs {
-		if text += "," + job.Name; job.Split {
+		if text += "," + job.Ref(); job.Split {
 			text += "*"
 		}
 	}
@@ -153,5 +155,38 @@ func TestCut(t *testing.T) {
 	m.Cut("rack")
 	if got, want := outline(m.Cluster), ":0/32[b1:0/24[r1:0/16 r2:0/8] :0/8]"; got != want {
 		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func jobKinds() workload.Kinds {
+	kind := func(name string, parts ...schema.GroupResource) workload.Kind {
+		lower := strings.ToLower(name)
+		return workload.Kind{GroupVersionKind: schema.GroupVersionKind{Group: "g", Kind: name}, Resource: lower + "s", Names: []string{lower}, Parts: parts}
+	}
+	return workload.Kinds{
+		kind("Set", schema.GroupResource{Group: "g", Resource: "cliques"}), kind("Supervisor", schema.GroupResource{Group: "g", Resource: "runs"}), kind("Run"),
+	}
+}
+
+func TestJobsOfOneName(t *testing.T) {
+	tests := map[string]struct {
+		owners []string
+		want   string
+	}{
+		"one job":                             {[]string{"Clique", "Clique"}, "n1:2/6,a"},
+		"two kinds":                           {[]string{"Clique", "Run"}, "n1:2/6,run/a,set/a"},
+		"a job that runs through another":     {[]string{"Run", "Supervisor"}, "n1:2/6,a"},
+		"and a third that is neither of them": {[]string{"Run", "Supervisor", "Clique"}, "n1:3/5,set/a,supervisor/a"},
+	}
+	for name, tc := range tests {
+		t.Run(name, func(t *testing.T) {
+			c := newCluster()
+			for _, owner := range tc.owners {
+				c.run("a-"+owner, "n1", 1).OwnerReferences = []metav1.OwnerReference{{APIVersion: "g/v1", Kind: owner, Controller: new(true)}}
+			}
+			if got := outline(c.build().Cluster.Children[0].Children[0].Children[0]); got != tc.want {
+				t.Errorf("got %s, want %s", got, tc.want)
+			}
+		})
 	}
 }
