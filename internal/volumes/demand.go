@@ -16,15 +16,24 @@ import (
 
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/placement"
+	"github.com/kubectl-grove/grove/internal/podspec"
 )
+
+// maxVolumes bounds the work that one pod can cause in the search that all namespaces share.
+const maxVolumes = 256
 
 // Demand returns what the pod's volumes ask of a node, and what that was made from. The pod may
 // be one that the API server has not stored, whose ephemeral volumes are judged by their templates.
 func (s *Store) Demand(pod *corev1.Pod) (placement.Demand, []Input) {
 	r := resolver{Store: s, pod: pod, demand: placement.Demand{Reason: placement.VolumeClaim}}
+	sources := kube.Filter(pod.Spec.Volumes, podspec.Constrains)
+	if len(sources) > maxVolumes {
+		r.problem("it has %d volume claims and disks, and at most %d can be judged; mount fewer", len(sources), maxVolumes)
+		sources = sources[:maxVolumes]
+	}
 	seen := sets.New[string]()
-	for i := range pod.Spec.Volumes {
-		switch source := &pod.Spec.Volumes[i]; {
+	for _, source := range kube.Pointers(sources) {
+		switch {
 		case source.Ephemeral != nil:
 			r.ephemeral(source)
 		case source.PersistentVolumeClaim == nil:

@@ -1,6 +1,7 @@
 package volumes
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -49,7 +50,11 @@ func TestSettingsToMend(t *testing.T) {
 		}, "problem: has lost its PersistentVolume v"},
 		"no such class":               {func(w *world) { w.gang(1, w.claim("data", "fast-sdd")) }, "problem: StorageClass fast-sdd, which does not exist; create it"},
 		"no such class in a template": {func(w *world) { w.gang(1, scratch("fast-sdd", 1)) }, "problem: ephemeral volume v0 names the StorageClass fast-sdd"},
-		"no default class":            {func(w *world) { w.gang(1, scratch("", 1)) }, "problem: the cluster has no default"},
+		"too many volumes": {func(w *world) {
+			w.class("disk")
+			w.gang(1, slices.Repeat([]corev1.VolumeSource{scratch("disk", 1)}, maxVolumes+1)...)
+		}, "problem: 257 volume claims and disks, and at most 256"},
+		"no default class": {func(w *world) { w.gang(1, scratch("", 1)) }, "problem: the cluster has no default"},
 		"the empty class": {func(w *world) {
 			w.class("disk", byDefault)
 			w.gang(1, w.claim("data", "", func(c *corev1.PersistentVolumeClaim) { c.Spec.StorageClassName = ptr.To("") }))

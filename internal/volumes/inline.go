@@ -1,10 +1,9 @@
 package volumes
 
 import (
-	"slices"
-
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	csitranslation "k8s.io/csi-translation-lib"
 
 	"github.com/kubectl-grove/grove/internal/placement"
@@ -43,17 +42,17 @@ func (r *resolver) inline(source *corev1.Volume) {
 }
 
 func diskConflict(occupants, members []*placement.Pod) (why string) {
-	var mounted []disk
+	mounted := sets.New[disk]()
 	for n := range needsOf(occupants...) {
-		mounted = append(mounted, n.disks...)
+		mounted.Insert(n.disks...)
 	}
 	for n := range needsOf(members...) {
 		for _, d := range n.disks {
-			if slices.ContainsFunc(mounted, func(other disk) bool { return other.id == d.id && (!other.readOnly || !d.readOnly) }) {
+			if mounted.Has(disk{id: d.id}) || !d.readOnly && mounted.Has(disk{id: d.id, readOnly: true}) {
 				return "another pod there mounts the same disk"
 			}
 		}
-		mounted = append(mounted, n.disks...)
+		mounted.Insert(n.disks...)
 	}
 	return ""
 }

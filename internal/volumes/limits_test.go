@@ -70,12 +70,13 @@ func TestInlineDisks(t *testing.T) {
 	gce := corev1.VolumeSource{GCEPersistentDisk: &corev1.GCEPersistentDiskVolumeSource{PDName: "d"}}
 	ebs := corev1.VolumeSource{AWSElasticBlockStore: &corev1.AWSElasticBlockStoreVolumeSource{VolumeID: "vol-1", ReadOnly: true}}
 	check(t, map[string]scene{
-		"two readers":           {beside(iscsi("x", true), iscsi("x", true)), "a0"},
-		"a writer":              {beside(iscsi("x", false), iscsi("x", true)), conflict},
-		"another disk":          {beside(iscsi("x", false), iscsi("y", false)), "a0"},
-		"a monitor in common":   {beside(rbd("m1", "m2"), rbd("m2", "m3")), conflict},
-		"GCE":                   {beside(gce, gce), conflict},
-		"EBS, even for readers": {beside(ebs, ebs), conflict},
-		"members":               {func(w *world) { w.gang(5, iscsi("x", false)) }, conflict},
+		"two readers":                {beside(iscsi("x", true), iscsi("x", true)), "a0"},
+		"a writer":                   {beside(iscsi("x", false), iscsi("x", true)), conflict},
+		"a writer that comes second": {beside(iscsi("x", true), iscsi("x", false)), conflict},
+		"another disk":               {beside(iscsi("x", false), iscsi("y", false)), "a0"},
+		"a monitor in common":        {beside(rbd("m1", "m2"), rbd("m2", "m3")), conflict},
+		"GCE":                        {beside(gce, gce), conflict},
+		"EBS, even for readers":      {beside(ebs, ebs), conflict},
+		"members":                    {func(w *world) { w.gang(5, iscsi("x", false)) }, conflict},
 	})
 }
