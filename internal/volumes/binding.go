@@ -3,6 +3,7 @@ package volumes
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -29,6 +30,18 @@ type unboundClaim struct {
 }
 
 func (c unboundClaim) size() int64 { return c.Spec.Resources.Requests.Storage().Value() }
+
+// RefusedUntilProvisioned reports whether the scheduler's refusal of a pod will pass: it accepts no second
+// node for a claim that is being provisioned. Only its words tell so, once the claim has been bound.
+func RefusedUntilProvisioned(pod *placement.Pod, refusal string) bool {
+	for n := range needsOf(pod) {
+		// It says the same if a volume that the pod was to get has been taken.
+		if slices.ContainsFunc(n.unbound, func(claim unboundClaim) bool { return !provisions(claim.class) }) {
+			return false
+		}
+	}
+	return strings.Contains(refusal, "didn't find available persistent volumes to bind")
+}
 
 // Picks has the existing volumes for each claim that the node cannot get a new one for.
 func (f filter) Picks(node *corev1.Node, pod *placement.Pod) (picks []placement.Pick) {

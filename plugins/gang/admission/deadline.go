@@ -110,6 +110,8 @@ func timeToBind(p *pod) time.Duration {
 	case !turnedDown(p) && (len(spec.ResourceClaims) > 0 || slices.ContainsFunc(spec.Volumes, podspec.Claimed)):
 		// Whether or not the claims are ready by now: the scheduler takes a moment to notice.
 		return ProvisionTimeout
+	case awaitsSharedVolume(p):
+		return ProvisionTimeout
 	case !turnedDown(p) || p.AwaitsPeers() || p.Object.Status.NominatedNodeName != "":
 		// The scheduler may be waiting for its peers, or preempting a pod that has taken its node.
 		return BindTimeout

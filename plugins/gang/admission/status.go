@@ -75,7 +75,7 @@ func (g *gang) onItsWay() *Wait {
 		return g.delegated
 	}
 	for _, p := range g.pick(released) {
-		if schedulerRefusal(p.Object) != nil {
+		if schedulerRefusal(p.Object) != nil && !awaitsSharedVolume(p) {
 			return &Wait{Reason: api.ReasonReleased, Message: "released, but " + complaint(p)}
 		}
 		if p.Provisions() {

@@ -84,6 +84,12 @@ func (m *Model) refreshVolumes() {
 	}
 }
 
+// awaitsSharedVolume reports whether the scheduler has refused a pod only until a claim that it shares has its volume.
+func awaitsSharedVolume(p *pod) bool {
+	refusal := kube.PodUnschedulable(p.Object)
+	return refusal != nil && volumes.RefusedUntilProvisioned(p.Pod, refusal.Message)
+}
+
 // AwaitsVolumes reports whether some gang's pod that has no node, or does not exist yet, has volumes
 // that bear on its node. If none has, no decision depends on the cluster's storage.
 func (m *Model) AwaitsVolumes() bool {

@@ -2,6 +2,7 @@ package admission
 
 import (
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -108,6 +109,43 @@ func TestAwaitsVolumes(t *testing.T) {
 			w := newWorld(8)
 			tc.build(w.gang("a", 1, 1, 1))
 			expect(t, tc.want, w.load().AwaitsVolumes())
+		})
+	}
+}
+
+// While a claim is provisioned for one pod's node, the scheduler refuses the nodes of the others that mount it.
+func TestAPodThatAwaitsASharedVolumeIsNotRolledBack(t *testing.T) {
+	late := func(class string, annotations map[string]string) *corev1.PersistentVolumeClaim {
+		return &corev1.PersistentVolumeClaim{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: "data", Annotations: annotations},
+			Spec:       corev1.PersistentVolumeClaimSpec{StorageClassName: &class, AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteMany}},
+		}
+	}
+	const unavailable = "0/2 nodes are available: 1 node(s) didn't find available persistent volumes to bind"
+	selected := late("files", map[string]string{volume.AnnSelectedNode: "n0"})
+	tests := map[string]struct {
+		claim   *corev1.PersistentVolumeClaim
+		refusal string
+		waited  time.Duration
+		want    string
+	}{
+		"it is being provisioned":          {selected, unavailable, ProvisionTimeout - time.Second, "WaitingForClaims"},
+		"for too long":                     {selected, unavailable, ProvisionTimeout, "RolledBack -0 -1"},
+		"it has just been bound":           {boundClaim("data", "v"), unavailable, BindTimeout, "Released"},
+		"the node is refused for more":     {selected, "no room", RefusedTimeout, "RolledBack -0 -1"},
+		"another pod took a static volume": {late("pool", nil), unavailable, RefusedTimeout, "RolledBack -0 -1"},
+	}
+	for name, tc := range tests {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(8, 8)
+			a := w.gang("a", 2, 2, 8).mounting("data").released(0, "n0", tc.waited).released(1, "n1", tc.waited).refused(1)
+			a.pods[1].Status.Conditions[0].Message = tc.refusal
+			m := w.load()
+			addPool(m)
+			m.Set(&storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: "files"}, VolumeBindingMode: ptr.To(storagev1.VolumeBindingWaitForFirstConsumer)})
+			m.Set(&corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: "v"}})
+			m.Set(tc.claim)
+			expect(t, outcomes{"a": tc.want}, summarise(m.Plan(w.Now)))
 		})
 	}
 }
