@@ -52,8 +52,6 @@ func trim(obj client.Object) {
 		obj.Status = corev1.NodeStatus{Allocatable: obj.Status.Allocatable, DeclaredFeatures: obj.Status.DeclaredFeatures}
 	case *corev1.PersistentVolume, *corev1.PersistentVolumeClaim, *storagev1.StorageClass, *storagev1.VolumeAttachment:
 		volumes.Trim(obj, ownAnnotations(obj))
-	case *resourcev1.ResourceSlice:
-		trimSlice(obj)
 	case *resourcev1.ResourceClaim:
 		obj.Status.Devices = nil
 		if obj.Status.Allocation != nil {
@@ -72,21 +70,6 @@ func ownAnnotations(obj client.Object) (own map[string]string) {
 		}
 	}
 	return own
-}
-
-// trimSlice keeps of a device's description only the texts, by which classes select it.
-func trimSlice(slice *resourcev1.ResourceSlice) {
-	slice.Spec.SharedCounters = nil
-	for i := range slice.Spec.Devices {
-		device := &slice.Spec.Devices[i]
-		texts := map[resourcev1.QualifiedName]resourcev1.DeviceAttribute{}
-		for name, attribute := range device.Attributes {
-			if attribute.StringValue != nil {
-				texts[name] = attribute
-			}
-		}
-		device.Attributes, device.Capacity = texts, nil
-	}
 }
 
 func trimPod(pod *corev1.Pod) {

@@ -114,7 +114,7 @@ func TestAWatchKeepsWhatItReads(t *testing.T) {
 	expect(t, map[string]string{"grove.io/paused": "true", "wanted": "x"}, pod.Annotations)
 }
 
-func TestTrimKeepsWhatCountsDevices(t *testing.T) {
+func TestTrimKeepsWhatSelectorsRead(t *testing.T) {
 	slice := trimmed[resourcev1.ResourceSlice](t, `
 spec:
   driver: d
@@ -129,11 +129,8 @@ status:
   allocation: {devices: {results: [{driver: d, pool: p, device: a}], config: [{source: FromClass}]}}
   devices: [{driver: d, pool: p, device: a}]
 `)
-	class := parse[resourcev1.DeviceClass](t, `spec: {extendedResourceName: x/gpu, selectors: [{cel: {expression: 'device.attributes["d"].type == "gpu"'}}]}`)
-	offered, allocated := placement.Devices{
-		Classes: []resourcev1.DeviceClass{*class}, Slices: []resourcev1.ResourceSlice{*slice}, Claims: []resourcev1.ResourceClaim{*claim},
-	}.Usage()
-	expect(t, [2]int64{1, 1}, [2]int64{offered["n0"]["x/gpu"], allocated["n0"]["x/gpu"]})
 	first := slice.Spec.Devices[0]
-	expect(t, [4]int{1, 0, 0, 0}, [4]int{len(first.Attributes), len(first.Capacity), len(claim.Status.Devices), len(claim.Status.Allocation.Devices.Config)})
+	expect(t, [2]int{2, 1}, [2]int{len(first.Attributes), len(first.Capacity)})
+	allocated := claim.Status.Allocation.Devices
+	expect(t, [3]int{1, 0, 0}, [3]int{len(allocated.Results), len(allocated.Config), len(claim.Status.Devices)})
 }

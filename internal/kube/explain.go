@@ -20,6 +20,11 @@ func Denied(err error) bool {
 	return apierrors.IsForbidden(err) && strings.Contains(err.Error(), `" cannot `)
 }
 
+// Unavailable reports whether a list failed because the cluster does not serve the kind, or the user may not read it.
+func Unavailable(err error) bool {
+	return meta.IsNoMatchError(err) || apierrors.IsNotFound(err) || Denied(err)
+}
+
 // Rejected reports whether the API server turned a request down, so that the same one would fail again.
 func Rejected(err error) bool {
 	return apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) ||

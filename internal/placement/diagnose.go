@@ -36,7 +36,7 @@ func (s *search) evidentShortfall() *Shortfall {
 	rejected := slices.IndexFunc(s.classes, func(c *class) bool { return len(c.feasible.candidates) == 0 })
 	if rejected < 0 {
 		rejected = slices.IndexFunc(s.classes, func(c *class) bool {
-			return !slices.ContainsFunc(c.feasible.candidates, func(at candidate) bool { return c.blocker(at.node) == nil })
+			return !slices.ContainsFunc(c.feasible.candidates, func(at candidate) bool { return c.blocker(at.node) == nil && s.unsuited(c, at.node) == nil })
 		})
 	}
 	if rejected >= 0 {
@@ -126,9 +126,9 @@ func (s *search) usable(classes []*class) []bool {
 			continue
 		}
 		for _, at := range c.feasible.candidates {
-			usable[at.node] = usable[at.node] || c.blocker(at.node) == nil
+			usable[at.node] = usable[at.node] || c.blocker(at.node) == nil && s.unsuited(c, at.node) == nil
 		}
-		if c.independent() {
+		if c.independent() && !c.filtered {
 			marked = c.feasible
 		}
 	}
@@ -230,6 +230,9 @@ func (s *search) exclusion(c *class, n int) Exclusion {
 	}
 	if blocker := c.blocker(n); blocker != nil {
 		return blocker.exclusion()
+	}
+	if why := s.unsuited(c, n); why != nil {
+		return *why
 	}
 	if members, limit := s.nodeCapacity(c, n, len(s.members)); members == 0 {
 		return Exclusion{Reason: Full, Detail: string(s.resources[limit])}

@@ -57,6 +57,20 @@ func (s *search) refusal(c *class, n, count int) *Exclusion {
 	return why
 }
 
+// unsuited says why a filter would keep a member off node n even if that were empty and is large
+// enough, as when its GPUs are of another model. What is free there is of no use to the class.
+func (s *search) unsuited(c *class, n int) *Exclusion {
+	if !c.filtered {
+		return nil
+	}
+	for r, request := range c.requests {
+		if s.allocatable[r][n] < request {
+			return nil
+		}
+	}
+	return c.example.refusal(s.cluster, n, nil, []*Pod{c.example})
+}
+
 // admitted returns how many more members the filters admit on node n, up to most.
 func (s *search) admitted(c *class, n, most int) int {
 	if !c.filtered {

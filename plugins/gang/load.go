@@ -29,10 +29,14 @@ func Load(ctx context.Context, reader client.Reader) (*admission.Model, error) {
 		return Enter(ctx, reader, model, objects)
 	}
 	var classes resourcev1.DeviceClassList
-	if err := read(&corev1.ResourceQuotaList{}, &corev1.NamespaceList{}, &corev1.NodeList{}, &corev1.PodList{}, &api.PodGangList{}, &policyv1.PodDisruptionBudgetList{}, &classes); err != nil || len(classes.Items) == 0 {
+	if err := read(&corev1.ResourceQuotaList{}, &corev1.NamespaceList{}, &corev1.NodeList{}, &corev1.PodList{}, &api.PodGangList{}, &policyv1.PodDisruptionBudgetList{}, &classes,
+		&resourcev1.ResourceClaimList{}, &resourcev1.ResourceClaimTemplateList{}); err != nil || len(classes.Items) == 0 {
 		return model, err
 	}
-	return model, read(&resourcev1.ResourceSliceList{}, &resourcev1.ResourceClaimList{}, &resourcev1.ResourceClaimTemplateList{})
+	if err := read(&resourcev1.DeviceTaintRuleList{}); err != nil && !kube.Unavailable(err) {
+		return model, err
+	}
+	return model, read(&resourcev1.ResourceSliceList{})
 }
 
 func readStorage(ctx context.Context, reader client.Reader, model *admission.Model) error {

@@ -8,16 +8,14 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/podspec"
 	"github.com/kubectl-grove/grove/plugins/cliques/api"
 	"github.com/kubectl-grove/grove/plugins/cliques/nvlink"
 )
 
-// domainClaim is the name under which a pod claims its NVLink domain.
-const domainClaim = "mnnvl-claim"
-
 func (l *Layout) joinDomain(spec *corev1.PodSpec, c *Clique) {
 	if group := l.Set.NVLinkGroup(c.Template); group != "" {
-		addClaim(spec, corev1.PodResourceClaim{Name: domainClaim, ResourceClaimTemplateName: ptr.To(api.ChildName(c.Replica.Name, group))}, api.UsesGPU)
+		addClaim(spec, corev1.PodResourceClaim{Name: podspec.ComputeDomainClaim, ResourceClaimTemplateName: ptr.To(api.ChildName(c.Replica.Name, group))}, api.UsesGPU)
 	}
 }
 
@@ -29,7 +27,7 @@ func WantsDomains(set *api.PodCliqueSet) bool {
 // DomainOf names the ComputeDomain that a pod claims, or returns "".
 func DomainOf(pod *corev1.Pod) string {
 	for _, claim := range pod.Spec.ResourceClaims {
-		if claim.Name == domainClaim {
+		if claim.Name == podspec.ComputeDomainClaim {
 			return ptr.Deref(claim.ResourceClaimTemplateName, "")
 		}
 	}

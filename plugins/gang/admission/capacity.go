@@ -94,7 +94,7 @@ func (c *capacity) view(k viewKey) *view {
 func (c *capacity) build(k viewKey) *view {
 	nodes := make([]*corev1.Node, 0, len(c.nodes))
 	for _, node := range c.nodes {
-		nodes = append(nodes, c.model.devices.offer(node))
+		nodes = append(nodes, c.model.devices.Offer(node))
 	}
 	v := &view{Cluster: placement.NewCluster(nodes), unschedulable: map[shapes][]*failure{}}
 	if k.when == atBest {

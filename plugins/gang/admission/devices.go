@@ -1,99 +1,138 @@
 package admission
 
 import (
-	"maps"
-	"slices"
+	"iter"
+	"reflect"
 
 	corev1 "k8s.io/api/core/v1"
-	resourcev1 "k8s.io/api/resource/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/dynamic-resource-allocation/resourceclaim"
 
+	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/placement"
+	"github.com/kubectl-grove/grove/internal/placement/dra"
+	"github.com/kubectl-grove/grove/internal/podspec"
+	"github.com/kubectl-grove/grove/plugins/gang/api"
 )
 
-// devices is the state of dynamic resource allocation.
+// devices is the state of dynamic resource allocation, and the pods whose digests depend on it.
 type devices struct {
-	classes   map[key]*resourcev1.DeviceClass
-	slices    map[key]*resourcev1.ResourceSlice
-	claims    map[key]*resourcev1.ResourceClaim
-	templates map[key]*resourcev1.ResourceClaimTemplate
-	// ledger is nil without classes, as in most clusters.
-	ledger  *placement.Ledger
-	changed bool
+	*dra.Inventory
+	// users has the pods of each claim, and pending those that need devices and have no node.
+	users   map[key]sets.Set[*pod]
+	pending sets.Set[*pod]
 }
 
-func newDevices() devices {
-	return devices{
-		classes: map[key]*resourcev1.DeviceClass{}, slices: map[key]*resourcev1.ResourceSlice{},
-		claims: map[key]*resourcev1.ResourceClaim{}, templates: map[key]*resourcev1.ResourceClaimTemplate{},
-	}
+func newDevices(m *Model) devices {
+	return devices{Inventory: dra.NewInventory(m.locate), users: map[key]sets.Set[*pod]{}, pending: sets.New[*pod]()}
 }
 
-func (d *devices) observe(obj client.Object, deleted bool) {
-	switch obj := obj.(type) {
-	case *resourcev1.DeviceClass:
-		store(d.classes, obj, deleted)
-	case *resourcev1.ResourceSlice:
-		store(d.slices, obj, deleted)
-	case *resourcev1.ResourceClaim:
-		store(d.claims, obj, deleted)
-	case *resourcev1.ResourceClaimTemplate:
-		store(d.templates, obj, deleted)
-	default:
-		return
+func (m *Model) locate(name key, uid types.UID) (node string, live bool) {
+	p := m.pods[name]
+	if p == nil || p.Object.UID != uid || kube.PodFinished(p.Object) {
+		return "", false
 	}
-	d.changed = true
+	return p.charge.node, true
 }
 
-// count returns the pod with its devices among its requests.
-func (d *devices) count(p *placement.Pod) *placement.Pod {
-	if d.ledger == nil {
-		return p
+func (d *devices) demands(object *corev1.Pod) []placement.Demand {
+	if demand := d.Demand(object); demand != nil {
+		return []placement.Demand{*demand}
 	}
-	return d.ledger.Pod(p)
+	return nil
 }
 
-// offer returns the node with its devices among its allocatable resources.
-func (d *devices) offer(node *corev1.Node) *corev1.Node {
-	if d.ledger == nil {
-		return node
+func (d *devices) track(p *pod) {
+	if p.Object.Spec.NodeName == "" && p.Demand(placement.DeviceClaim) != nil {
+		d.pending.Insert(p)
 	}
-	return d.ledger.Node(node)
-}
-
-// refreshDevices counts them all again, since one claim or slice can change what any class stands for.
-func (m *Model) refreshDevices() {
-	d := &m.devices
-	changed := d.changed && (d.ledger != nil || len(d.classes) > 0)
-	if d.changed = false; !changed {
-		return
-	}
-	d.ledger = nil
-	if len(d.classes) > 0 {
-		uncounted := make([]*placement.Pod, 0, len(m.pods))
-		for _, p := range m.pods {
-			uncounted = append(uncounted, p.uncounted)
+	for claim := range deviceClaims(p.Object) {
+		if d.users[claim] == nil {
+			d.users[claim] = sets.New[*pod]()
 		}
-		all := placement.Devices{Classes: values(d.classes), Slices: values(d.slices), Claims: values(d.claims), Templates: values(d.templates)}
-		d.ledger = placement.NewLedger(all, slices.Collect(maps.Values(m.capacity.nodes)), uncounted)
+		d.users[claim].Insert(p)
 	}
-	clear(m.capacity.views)
-	for name, p := range m.pods {
-		if counted := d.count(p.uncounted); counted != p.Pod {
-			p.Pod = counted
-			m.recharge(p)
-			if p.Object.Spec.NodeName == "" {
-				m.dirty.Insert(m.namedBy[name]...)
+}
+
+// untrack must come before the pod's digest is replaced.
+func (d *devices) untrack(p *pod) {
+	if p.Pod == nil {
+		return
+	}
+	d.pending.Delete(p)
+	for claim := range deviceClaims(p.Object) {
+		if d.users[claim].Delete(p).Len() == 0 {
+			delete(d.users, claim)
+		}
+	}
+}
+
+func deviceClaims(object *corev1.Pod) iter.Seq[key] {
+	return func(yield func(key) bool) {
+		for name := range resourceclaim.PodClaims(object) {
+			if !yield(key{Namespace: object.Namespace, Name: name}) {
+				return
 			}
 		}
 	}
-	m.dirtyTemplates(func(*corev1.PodSpec) bool { return true })
 }
 
-func values[T any](objects map[key]*T) []T {
-	items := make([]T, 0, len(objects))
-	for _, obj := range objects {
-		items = append(items, *obj)
+// refreshDevices digests again the pods whose demands have changed.
+func (m *Model) refreshDevices() {
+	d, changes := &m.devices, m.devices.Refresh()
+	if changes.Offers {
+		clear(m.capacity.views)
 	}
-	return items
+	suspects := sets.New[*pod]()
+	if changes.All {
+		for _, p := range m.pods {
+			suspects.Insert(p)
+		}
+	}
+	if changes.Pending {
+		suspects = suspects.Union(d.pending)
+		m.dirtyTemplates(func(spec *corev1.PodSpec) bool { return changes.All || d.Demand(&corev1.Pod{Spec: *spec}) != nil })
+	}
+	for _, claim := range changes.Claims {
+		for p := range d.users[claim] {
+			// How many more users a claim can take matters to a gang as a whole.
+			if suspects.Insert(p); p.gang != nil && podspec.Gated(&p.Object.Spec) && len(d.users[claim]) > 1 {
+				m.dirty.Insert(p.gang)
+			}
+		}
+	}
+	for p := range suspects {
+		if !sameDemand(p.Demand(placement.DeviceClaim), d.Demand(p.Object)) {
+			m.Set(p.Object)
+		}
+	}
+}
+
+// sameDemand leaves out the filter's record, for which the key stands.
+func sameDemand(a, b *placement.Demand) bool {
+	if a == nil || b == nil {
+		return a == b
+	}
+	before := *a
+	before.Data = b.Data
+	return reflect.DeepEqual(&before, b)
+}
+
+// overbooked keeps back a minimum of which a claim could be reserved for some pods only.
+func (d *devices) overbooked(g *gang) *Wait {
+	var objects []*corev1.Pod
+	for _, p := range g.pick(forMinimum) {
+		if len(p.Object.Spec.ResourceClaims) > 0 {
+			objects = append(objects, p.Object)
+		}
+	}
+	switch why, forGood := d.Overbooked(objects); {
+	case why == "":
+		return nil
+	case forGood:
+		return &Wait{Reason: api.ReasonMisconfigured, Message: why}
+	default:
+		return &Wait{Reason: api.ReasonWaitingForClaims, Message: why}
+	}
 }

@@ -30,6 +30,8 @@ type world struct {
 	Nodes   []*corev1.Node
 	Budgets []*policyv1.PodDisruptionBudget
 	Quotas  []*corev1.ResourceQuota
+	// Devices are the objects of dynamic resource allocation.
+	Devices []client.Object
 	InScope func(*api.PodGang) bool
 	pods    []*corev1.Pod
 	// follower is nil until the first pass.
@@ -211,7 +213,7 @@ func (w *world) limitTo(gpus int) {
 }
 
 func (w *world) objects() []client.Object {
-	return slices.Concat(asObjects(w.Nodes), asObjects(w.Gangs), asObjects(w.pods), asObjects(w.Budgets), asObjects(w.Quotas))
+	return slices.Concat(asObjects(w.Nodes), asObjects(w.Gangs), asObjects(w.pods), asObjects(w.Budgets), asObjects(w.Quotas), w.Devices)
 }
 
 func asObjects[T client.Object](items []T) (objects []client.Object) {

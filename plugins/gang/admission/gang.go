@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubectl-grove/grove/internal/kube"
-	"github.com/kubectl-grove/grove/internal/placement"
 	"github.com/kubectl-grove/grove/internal/podspec"
 	"github.com/kubectl-grove/grove/internal/quota"
 	"github.com/kubectl-grove/grove/plugins/gang/api"
@@ -133,7 +132,7 @@ func (m *Model) evaluate(g *gang, now time.Time) {
 		}
 		g.markWithdrawable()
 		if g.Wait = g.obstacle(); g.Wait == nil && g.delegated == nil {
-			g.Wait = g.claimObstacle(now)
+			g.Wait = cmp.Or(g.claimObstacle(now), m.devices.overbooked(g))
 		}
 	}
 	for _, p := range slices.Concat(former, g.members) {
@@ -232,7 +231,7 @@ func (m *Model) describe(g *gang, gone []absentees) {
 
 func (m *Model) newTemplate(g *gang, template *api.PodTemplate) *pod {
 	object := template.Pod(g.object.Namespace, "")
-	p := &pod{Pod: m.devices.count(m.namespaces.label(placement.NewPod(object, m.storage.demands(reader{gang: g}, object)...)))}
+	p := &pod{Pod: m.newDigest(reader{gang: g}, object)}
 	if g.quota != nil {
 		p.cost = quota.Of(object, g.quota.quotas)
 	}

@@ -66,13 +66,14 @@ type Model struct {
 func NewModel() *Model {
 	m := &Model{
 		pods: map[key]*pod{}, gangs: map[key]*gang{}, namedBy: map[key][]*gang{}, replicas: map[key]*replica{},
-		budgets: map[key]*policyv1.PodDisruptionBudget{}, quotas: map[string]*namespaceQuota{}, storage: newStorage(), devices: newDevices(),
+		budgets: map[key]*policyv1.PodDisruptionBudget{}, quotas: map[string]*namespaceQuota{}, storage: newStorage(),
 		terminating: sets.New[*pod](), preemptible: map[int32]int{}, dirty: sets.New[*gang](),
 		timed: sets.New[*gang](), overdue: sets.New[*pod](), nominees: sets.New[*pod](),
 		refusals: refusals{rejected: map[key]api.RefusedNode{}, faulty: map[string]time.Time{}, notReady: sets.New[string]()},
 	}
 	m.Profiles = StockSchedulers()
 	m.namespaces = newNamespaces()
+	m.devices = newDevices(m)
 	m.capacity = capacity{model: m, nodes: map[key]*corev1.Node{}, views: map[viewKey]*view{}}
 	return m
 }
@@ -100,7 +101,7 @@ func (m *Model) observe(obj client.Object, deleted bool) {
 		store(m.budgets, obj, deleted)
 	default:
 		m.storage.observe(obj, deleted)
-		m.devices.observe(obj, deleted)
+		m.devices.Observe(obj, deleted)
 	}
 }
 
@@ -117,7 +118,6 @@ func (m *Model) observeNode(node *corev1.Node, deleted bool) {
 		clear(m.capacity.views)
 		m.refusals.observeNode(node, deleted)
 		m.touch(kube.Filter(m.overdue.UnsortedList(), func(p *pod) bool { return p.Object.Spec.NodeName == node.Name }))
-		m.devices.changed = true
 	}
 	store(m.capacity.nodes, node, deleted)
 }

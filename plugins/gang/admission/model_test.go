@@ -150,6 +150,6 @@ func TestAVolumeOrADeviceThatAppearsIsNoticed(t *testing.T) {
 	expect(t, outcomes{"a": "NeverFits"}, summarise(m.Plan(w.Now)))
 
 	m.Set(&resourcev1.DeviceClass{ObjectMeta: metav1.ObjectMeta{Name: "gpu"}, Spec: resourcev1.DeviceClassSpec{ExtendedResourceName: ptr.To(string(gpu))}})
-	m.Set(&resourcev1.ResourceSlice{Spec: resourcev1.ResourceSliceSpec{NodeName: ptr.To("n1"), Devices: []resourcev1.Device{{Name: "0"}}}})
+	m.Set(&resourcev1.ResourceSlice{Spec: resourcev1.ResourceSliceSpec{NodeName: ptr.To("n1"), Pool: resourcev1.ResourcePool{ResourceSliceCount: 1}, Devices: []resourcev1.Device{{Name: "0"}}}})
 	expect(t, outcomes{"a": "Released +0@n1"}, summarise(m.Plan(w.Now)))
 }

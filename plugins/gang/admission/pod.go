@@ -17,8 +17,6 @@ import (
 // pod is one that exists, or a placeholder for one that a gang's template describes.
 type pod struct {
 	*placement.Pod
-	// uncounted is Pod without its devices.
-	uncounted   *placement.Pod
 	placeholder bool
 
 	// gang and group are those of a member. One that is terminating is none.
@@ -60,10 +58,10 @@ func (m *Model) observePod(object *corev1.Pod, deleted bool) {
 		m.dirty.Insert(m.namedBy[name]...)
 	}
 	m.refusals.observePod(object)
-	m.devices.changed = m.devices.changed || len(object.Spec.ResourceClaims) > 0 && (p == nil || deleted || kube.PodFinished(object))
 	if p != nil && (deleted || p.Object.UID != object.UID) {
 		m.enter(p, charge{})
 		delete(m.pods, name)
+		m.devices.untrack(p)
 		m.storage.forget(reader{pod: p})
 		m.nominees.Delete(p)
 		m.overdue.Delete(p)
@@ -93,8 +91,13 @@ func (p *pod) proceeds(object *corev1.Pod) bool {
 }
 
 func (m *Model) digest(p *pod, object *corev1.Pod) {
-	p.uncounted = m.namespaces.label(placement.NewPod(object, m.storage.demands(reader{pod: p}, object)...))
-	p.Pod = m.devices.count(p.uncounted)
+	m.devices.untrack(p)
+	p.Pod = m.newDigest(reader{pod: p}, object)
+	m.devices.track(p)
+}
+
+func (m *Model) newDigest(r reader, object *corev1.Pod) *placement.Pod {
+	return m.namespaces.label(placement.NewPod(object, append(m.storage.demands(r, object), m.devices.demands(object)...)...))
 }
 
 // recharge brings the sums up to date after any change of the pod.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -14,7 +15,7 @@ import (
 
 	root "github.com/kubectl-grove/grove/internal/cli"
 	"github.com/kubectl-grove/grove/internal/kube"
-	"github.com/kubectl-grove/grove/internal/placement"
+	"github.com/kubectl-grove/grove/internal/placement/dra"
 	"github.com/kubectl-grove/grove/plugins/topology/api"
 	"github.com/kubectl-grove/grove/plugins/topology/clustermap"
 	"github.com/kubectl-grove/grove/plugins/topology/detect"
@@ -116,22 +117,27 @@ func (o *getCommand) first(remark string) bool {
 	return !told
 }
 
-func readDevices(ctx context.Context, reader client.Reader) (placement.Devices, error) {
+// readDevices returns an empty inventory with any error.
+func readDevices(ctx context.Context, reader client.Reader) (*dra.Inventory, error) {
 	var (
 		offers  resourcev1.ResourceSliceList
 		classes resourcev1.DeviceClassList
 		claims  resourcev1.ResourceClaimList
+		rules   resourcev1.DeviceTaintRuleList
 	)
 	for _, list := range []client.ObjectList{&offers, &classes, &claims} {
 		if err := reader.List(ctx, list); err != nil {
-			return placement.Devices{}, fmt.Errorf("list devices: %w", err)
+			return dra.Snapshot(), fmt.Errorf("list devices: %w", err)
 		}
 		// Most clusters offer none, and then nothing else needs to be readable.
 		if len(offers.Items) == 0 {
-			break
+			return dra.Snapshot(), nil
 		}
 	}
-	return placement.Devices{Classes: classes.Items, Slices: offers.Items, Claims: claims.Items}, nil
+	if err := reader.List(ctx, &rules); err != nil && !kube.Unavailable(err) {
+		return dra.Snapshot(), fmt.Errorf("list devices: %w", err)
+	}
+	return dra.Snapshot(slices.Concat(kube.Objects(offers.Items), kube.Objects(classes.Items), kube.Objects(claims.Items), kube.Objects(rules.Items))...), nil
 }
 
 // binding falls back on detection, so that the map can be seen before anything is installed.

@@ -10,7 +10,7 @@ import (
 	resourcehelper "k8s.io/component-helpers/resource"
 
 	"github.com/kubectl-grove/grove/internal/kube"
-	"github.com/kubectl-grove/grove/internal/placement"
+	"github.com/kubectl-grove/grove/internal/placement/dra"
 	"github.com/kubectl-grove/grove/internal/podspec"
 	"github.com/kubectl-grove/grove/internal/workload"
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
@@ -56,7 +56,7 @@ func namesakeKinds(pods []*corev1.Pod, kinds workload.Kinds) func(*corev1.Pod) s
 }
 
 // survey returns the hosts in order of name.
-func survey(nodes []*corev1.Node, pods []*corev1.Pod, kinds workload.Kinds, devices placement.Devices) []*host {
+func survey(nodes []*corev1.Node, pods []*corev1.Pod, kinds workload.Kinds, devices *dra.Inventory) []*host {
 	hosts := make([]*host, len(nodes))
 	byName := map[string]*host{}
 	for i, node := range nodes {
@@ -74,12 +74,12 @@ func survey(nodes []*corev1.Node, pods []*corev1.Pod, kinds workload.Kinds, devi
 			h.members = append(h.members, gang{pod.Namespace, kindOf(pod), job, pod.Labels[podspec.LabelGang]})
 		}
 	}
-	offered, allocated := devices.Usage()
 	for _, h := range hosts {
 		// Where a device plugin offers the GPUs too, the scheduler goes by that.
 		if h.gpus.Total == 0 {
+			offered, allocated := devices.Usage(h.Name, isGPU)
 			// A pod that asks for such a GPU as an extended resource gets a claim as well.
-			h.gpus.Total, h.gpus.Used = countDevices(offered[h.Name]), max(h.gpus.Used, countDevices(allocated[h.Name]))
+			h.gpus.Total, h.gpus.Used = offered, max(h.gpus.Used, allocated)
 		}
 		if h.closed == "" {
 			h.gpus.Free = max(h.gpus.Total-h.gpus.Used, 0)
@@ -93,15 +93,6 @@ func countGPUs(resources corev1.ResourceList) (count int64) {
 	for name, amount := range resources {
 		if isGPU(name) {
 			count += amount.Value()
-		}
-	}
-	return count
-}
-
-func countDevices(devices map[corev1.ResourceName]int64) (count int64) {
-	for name, amount := range devices {
-		if isGPU(name) {
-			count += amount
 		}
 	}
 	return count

@@ -11,7 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubectl-grove/grove/internal/kube"
-	"github.com/kubectl-grove/grove/internal/placement"
+	"github.com/kubectl-grove/grove/internal/placement/dra"
 	"github.com/kubectl-grove/grove/internal/workload"
 	"github.com/kubectl-grove/grove/plugins/topology/api"
 )
@@ -89,7 +89,7 @@ type Split struct {
 }
 
 // Build maps the nodes, pods and DRA devices by a binding's levels.
-func Build(binding *api.ClusterTopologyBinding, nodes []*corev1.Node, pods []*corev1.Pod, kinds workload.Kinds, devices placement.Devices) *Map {
+func Build(binding *api.ClusterTopologyBinding, nodes []*corev1.Node, pods []*corev1.Pod, kinds workload.Kinds, devices *dra.Inventory) *Map {
 	hosts := survey(nodes, pods, kinds, devices)
 	m := &Map{Topology: binding.Name}
 	for _, level := range binding.Spec.Levels {

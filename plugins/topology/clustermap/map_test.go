@@ -11,9 +11,10 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/kube"
-	"github.com/kubectl-grove/grove/internal/placement"
+	"github.com/kubectl-grove/grove/internal/placement/dra"
 	"github.com/kubectl-grove/grove/internal/podspec"
 	"github.com/kubectl-grove/grove/internal/workload"
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
@@ -28,7 +29,7 @@ func gpus(count int64) corev1.ResourceList {
 type cluster struct {
 	nodes   []*corev1.Node
 	pods    []*corev1.Pod
-	devices placement.Devices
+	devices []client.Object
 }
 
 func newCluster() *cluster {
@@ -55,7 +56,7 @@ func (c *cluster) run(gang, node string, count int64) *corev1.Pod {
 
 func (c *cluster) build() *Map {
 	levels := []api.Level{{Domain: "block", Key: "b"}, {Domain: "rack", Key: "r"}, {Domain: "host", Key: corev1.LabelHostname}}
-	return Build(&api.ClusterTopologyBinding{Spec: api.ClusterTopologyBindingSpec{Levels: levels}}, c.nodes, c.pods, jobKinds(), c.devices)
+	return Build(&api.ClusterTopologyBinding{Spec: api.ClusterTopologyBindingSpec{Levels: levels}}, c.nodes, c.pods, jobKinds(), dra.Snapshot(c.devices...))
 }
 
 // outline writes a domain as name:used/free, its jobs with * where split, and its children in brackets.
@@ -110,14 +111,15 @@ func TestBuild(t *testing.T) {
 		"GPUs that are offered through DRA": {
 			change: func(c *cluster) {
 				c.nodes[2].Status.Allocatable = nil
-				c.devices = placement.Devices{
-					Classes: []resourcev1.DeviceClass{{ObjectMeta: metav1.ObjectMeta{Name: "gpu.example.com"}}},
-					Slices: []resourcev1.ResourceSlice{{Spec: resourcev1.ResourceSliceSpec{
+				c.devices = []client.Object{
+					&resourcev1.DeviceClass{ObjectMeta: metav1.ObjectMeta{Name: "gpu.example.com"}},
+					&resourcev1.DeviceClass{ObjectMeta: metav1.ObjectMeta{Name: "gpu.the-same.example.com"}},
+					&resourcev1.ResourceSlice{Spec: resourcev1.ResourceSliceSpec{
 						NodeName: &c.nodes[2].Name, Devices: []resourcev1.Device{{Name: "a"}, {Name: "b"}, {Name: "c"}},
-					}}},
-					Claims: []resourcev1.ResourceClaim{{Status: resourcev1.ResourceClaimStatus{Allocation: &resourcev1.AllocationResult{
+					}},
+					&resourcev1.ResourceClaim{Status: resourcev1.ResourceClaimStatus{Allocation: &resourcev1.AllocationResult{
 						Devices: resourcev1.DeviceAllocationResult{Results: []resourcev1.DeviceRequestAllocationResult{{Device: "b"}}},
-					}}}},
+					}}},
 				}
 			},
 			tree: ":1/26[b1:1/18[r1:0/16[n1:0/8 n2:0/8] r2:1/2[n3:1/2]] :0/8[n4:0/8]]", gpus: Room{16, "r1"}, nodes: Room{2, "r1"},
