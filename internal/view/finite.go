@@ -10,6 +10,8 @@ type Run struct {
 	// Failures are the job's own, and Disruptions those that it was spared the blame for.
 	Failures    int32 `json:"failures"`
 	Disruptions int32 `json:"disruptions"`
+	// LastDisruption describes the latest of those, or is empty.
+	LastDisruption string `json:"lastDisruption,omitempty"`
 	// Limit is the number of failures at which the job gives up, or nil.
 	Limit *int32 `json:"backoffLimit,omitempty"`
 	// Ended says that a reconciler has recorded the job's success or failure.

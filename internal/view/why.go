@@ -25,6 +25,9 @@ func WriteWhy(w io.Writer, j *Job, now time.Time) error {
 	lines := []string{headline}
 	if tally := j.Run.Tally(); tally != "" {
 		lines = append(lines, "It has had "+tally+".")
+		if last := j.Run.LastDisruption; last != "" {
+			lines = append(lines, "The last disruption: "+last)
+		}
 	}
 	if len(j.Findings) == 0 {
 		lines = append(lines, "Nothing is waiting.")

@@ -77,7 +77,7 @@ func (p *pass) DeletePods(ctx context.Context) error {
 	return err
 }
 
-// CleanUp gives deadlines to the pods of a job that has ended, and keeps its autoscaler.
+// CleanUp gives deadlines to the pods whose work is over, and keeps the autoscaler.
 func (p *pass) CleanUp(ctx context.Context) error {
 	return errors.Join(
 		kube.Each(p.plan.Stops(), func(stop plan.Stop) error { return p.stop(ctx, stop) }),

@@ -21,6 +21,7 @@ import (
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
 	topologyapi "github.com/kubectl-grove/grove/plugins/topology/api"
 	"github.com/kubectl-grove/grove/plugins/training/api"
+	"github.com/kubectl-grove/grove/plugins/training/plan"
 )
 
 const optionClusterDomain = "training.cluster-domain"
@@ -96,7 +97,7 @@ func (c *controller) owner(_ context.Context, obj client.Object) []engine.Key {
 
 func (c *controller) podOwner(ctx context.Context, obj client.Object) []engine.Key {
 	keys := c.owner(ctx, obj)
-	if pod, ok := obj.(*corev1.Pod); ok && len(keys) > 0 && kube.PodFinished(pod) && !kube.Deleting(pod) {
+	if pod, ok := obj.(*corev1.Pod); ok && len(keys) > 0 && plan.Ended(pod, c.framework.Container) && !kube.Deleting(pod) {
 		c.endings.add(keys[0], pod)
 	}
 	return keys

@@ -106,11 +106,8 @@ func TestTrainingBackoffLimit(t *testing.T) {
 		j.restartContainer("j-worker-0", 2)
 		j.counts(2, 0)
 		// The count outlives the pod that it came from.
-		lost := j.children()["j-worker-0"]
-		j.must(j.Client.Delete(j.Context(), lost, client.GracePeriodSeconds(0)))
-		j.replaces(lost)
-		j.replaces(j.exit("j-worker-1", 137))
-		j.counts(3, 1)
+		j.replaces(j.exit("j-worker-0", 137))
+		j.counts(3, 0)
 		j.startPods(2)
 		j.restartContainer("j-worker-0", 1)
 		j.is(training.Failed, "backoffLimit of 4", "j-worker-0")

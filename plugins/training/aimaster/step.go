@@ -114,7 +114,7 @@ func (s *step) supervise(job *api.TFJob, native *trainingapi.TFJob, pod *corev1.
 		s.giveUp(job, pod, plan.Describe(plan.FailureOf(pod, "")))
 	case pod.Status.Phase == corev1.PodRunning:
 		return (annotated && !s.createService) || waitFor("has yet to annotate the job "+api.AnnotationReady+"=ready")
-	case plan.OutcomeOf(pod) == plan.Completed && (annotated || native != nil):
+	case plan.OutcomeOf(pod, "") == plan.Completed && (annotated || native != nil):
 		return true
 	case kube.PodFinished(pod):
 		s.replace(job, native, pod)
@@ -131,7 +131,7 @@ func (s *step) replace(job *api.TFJob, native *trainingapi.TFJob, pod *corev1.Po
 		cause = "pod " + pod.Name + " exited without annotating the job " + api.AnnotationReady + "=ready"
 	}
 	switch {
-	case plan.OutcomeOf(pod) == plan.Disrupted:
+	case plan.OutcomeOf(pod, "") == plan.Disrupted:
 		if s.recheck = pod.CreationTimestamp.Add(evictedPause).Sub(s.now); s.recheck <= 0 {
 			s.delete = append(s.delete, pod)
 		}

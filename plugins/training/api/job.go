@@ -93,7 +93,7 @@ const (
 // +kubebuilder:validation:XValidation:rule="has(self.managedBy) == has(oldSelf.managedBy) && (!has(self.managedBy) || self.managedBy == oldSelf.managedBy)",message="managedBy cannot be changed; delete the job and create it again"
 type RunPolicy struct {
 	// CleanPodPolicy says which pods are deleted when the job ends: None, those still Running, or All.
-	// Without it, pods that still run are stopped, and those that have ended stay.
+	// Without it, ended pods stay, and the others are stopped, but for workers and evaluators that are still at work after a success.
 	// +kubebuilder:validation:Enum="";None;Running;All
 	CleanPodPolicy CleanPodPolicy `json:"cleanPodPolicy,omitempty"`
 	// TTLSecondsAfterFinished deletes the job this long after it has ended.

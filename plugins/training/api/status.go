@@ -23,14 +23,18 @@ type JobStatus struct {
 
 	// ObservedGeneration is that of the spec which this status is about.
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
-	// Failures counts the job's own failures, which backoffLimit bounds: container
-	// restarts and failed pods. A restart of the whole gang counts once.
+	// Failures counts the job's own failures, which backoffLimit bounds: container restarts and failed
+	// pods, unless they follow a disruption or precede the gang's start. A restart of the whole gang counts once.
 	Failures int32 `json:"failures,omitempty"`
-	// Disruptions counts the pods lost to an eviction, a deletion or a node's failure.
+	// Disruptions counts the pods that were evicted, deleted, rejected, lost with their node, or that failed before the gang was whole.
 	// A suspension or a restart of the whole gang counts once. Nothing bounds them.
 	Disruptions int32 `json:"disruptions,omitempty"`
 	// LastFailure is the latest of the job's own failures.
 	LastFailure *Failure `json:"lastFailure,omitempty"`
+	// LastDisruption describes the latest disruption, with the node and the kubelet's reason if it gave one.
+	LastDisruption string `json:"lastDisruption,omitempty"`
+	// CascadeUntil is set when pods outlive a disruption. If one fails before this time, all are replaced, and it is not counted.
+	CascadeUntil *metav1.Time `json:"cascadeUntil,omitempty"`
 	// Run rises whenever all pods are to be replaced. A pod of an earlier run is deleted.
 	Run int32 `json:"run,omitempty"`
 	// SpecHash identifies the spec from which the pods of this run are made.

@@ -157,6 +157,10 @@ func (in *JobStatus) DeepCopyInto(out *JobStatus) {
 		*out = new(Failure)
 		**out = **in
 	}
+	if in.CascadeUntil != nil {
+		in, out := &in.CascadeUntil, &out.CascadeUntil
+		*out = (*in).DeepCopy()
+	}
 	if in.Replacing != nil {
 		in, out := &in.Replacing, &out.Replacing
 		*out = make([]types.UID, len(*in))

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -66,18 +65,27 @@ func failure(job metav1.Object, status *api.JobStatus) []view.Finding {
 	return []view.Finding{f}
 }
 
-// lingering tells of the pods that a finished job keeps on their nodes for good.
+// lingering tells of the pods that a finished job keeps on their nodes until they end by themselves.
 func lingering(p *plan.Plan) []view.Finding {
-	running := slices.DeleteFunc(p.Slots(plan.Live), func(slot *plan.Slot) bool {
-		return kube.PodFinished(slot.Pod) || kube.Deleting(slot.Pod) || slot.Pod.Spec.NodeName == ""
-	})
-	if len(running) == 0 || p.Job.Policy().CleanPodPolicy != api.CleanNone {
+	keepsAll, running := p.Job.Policy().CleanPodPolicy == api.CleanNone, 0
+	for _, pod := range p.Observed.Pods {
+		if !kube.PodFinished(pod) && !kube.Deleting(pod) && pod.Spec.NodeName != "" && (keepsAll || p.StopsAt(pod).IsZero()) {
+			running++
+		}
+	}
+	f := view.Finding{
+		Cause: view.Lingering, Subject: view.Plural(running, "pod"), Detail: "the job has ended, and its cleanPodPolicy, None, keeps them running",
+		Remedy: fmt.Sprintf("kubectl grove job delete %s -n %s", p.Job.GetName(), p.Job.GetNamespace()),
+	}
+	switch {
+	case running > 0 && keepsAll:
+	case running > 0 && p.Job.Policy().CleanPodPolicy == "" && p.Status.Conditions.Is(api.Succeeded):
+		f.Detail = "the job has succeeded, and they keep their nodes until they exit"
+		f.Remedy = "if they never do, set spec.runPolicy.cleanPodPolicy to Running, or run " + f.Remedy
+	default:
 		return nil
 	}
-	return []view.Finding{{
-		Cause: view.Lingering, Subject: view.Plural(len(running), "pod"), Detail: "the job has ended, and its cleanPodPolicy, None, keeps them running",
-		Remedy: fmt.Sprintf("kubectl grove job delete %s -n %s", p.Job.GetName(), p.Job.GetNamespace()),
-	}}
+	return []view.Finding{f}
 }
 
 // replacement speaks of the pod that will be the last to go.
@@ -94,12 +102,15 @@ func replacement(p *plan.Plan, leaving []*plan.Slot, now time.Time) view.Finding
 			f.Remedy = "see that whoever added the finalizer runs"
 			return f
 		case overdue:
-			f.Notes = []string{fmt.Sprintf("Pod %s is stuck Terminating on unreachable node %s", pod.Name, pod.Spec.NodeName)}
-			f.Remedy = fmt.Sprintf("once you know that the node is down, run kubectl delete pod -n %s %s --force", pod.Namespace, pod.Name)
+			f.Notes = []string{fmt.Sprintf("Pod %s is stuck Terminating on node %s", pod.Name, pod.Spec.NodeName)}
+			f.Remedy = "if the node is unreachable, Grove removes the pod a minute after its grace period; otherwise see kubectl describe node " + pod.Spec.NodeName
 			return f
 		case due.After(now) && !kube.Deleting(pod):
-			f.Notes = []string{fmt.Sprintf("Pod %s failed soon after its start, and stays until %s", pod.Name, due.UTC().Format(time.RFC3339))}
+			f.Notes = []string{fmt.Sprintf("Pod %s failed soon after its creation, and stays until %s", pod.Name, due.UTC().Format(time.RFC3339))}
 			f.Remedy = fmt.Sprintf("see kubectl logs -n %s %s", pod.Namespace, pod.Name)
+			if plan.OutcomeOf(pod, p.Job.Framework().Container) == plan.Disrupted {
+				f.Remedy = "see kubectl describe node " + pod.Spec.NodeName
+			}
 		}
 	}
 	return f

@@ -74,7 +74,7 @@ func addSupervisor(j *view.Job, wrapper *aimasterapi.TFJob, pod *corev1.Pod) {
 	}
 	j.Tree.Append(node)
 	j.Roles = append(j.Roles, view.Role{Name: supervisorRole, Pods: node.Pods, Fixed: true})
-	if pod == nil || over || plan.OutcomeOf(pod) == plan.Completed || kube.Deleting(pod) {
+	if pod == nil || over || plan.OutcomeOf(pod, "") == plan.Completed || kube.Deleting(pod) {
 		return
 	}
 	found := view.PodFindings(supervisorRole, []*corev1.Pod{pod})

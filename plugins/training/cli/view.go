@@ -47,7 +47,7 @@ func viewOf(job api.Job, observed *plan.Observed, now time.Time) *view.Job {
 
 func runOf(job api.Job, status *api.JobStatus) *view.Run {
 	run := &view.Run{Failures: status.Failures, Disruptions: status.Disruptions, Limit: job.Policy().BackoffLimit, Ended: job.State().Finished()}
-	run.Expires = job.Policy().TTLSecondsAfterFinished != nil
+	run.Expires, run.LastDisruption = job.Policy().TTLSecondsAfterFinished != nil, status.LastDisruption
 	if f := status.LastFailure; f != nil {
 		run.Culprit = &view.Culprit{Pod: f.Pod, Container: f.Container, ExitCode: f.ExitCode, Message: f.Message}
 	}
@@ -116,6 +116,11 @@ func roleNode(p *plan.Plan, role *plan.Role) (node *view.Node, ready int32) {
 	var wanted int32
 	for _, slot := range role.Slots {
 		switch {
+		case slot.Pod != nil && slot.State == plan.Succeeded && !kube.Deleting(slot.Pod):
+			// Its sidecar may run on, or have been stopped.
+			pod := podNode(slot.Pod)
+			pod.Status, pod.Pods = "Succeeded", view.Count{}
+			node.Append(pod)
 		case slot.Pod != nil:
 			node.Append(podNode(slot.Pod))
 		case slot.Finished():

@@ -5,6 +5,7 @@ import (
 
 	"k8s.io/utils/ptr"
 
+	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/plugins/training/api"
 )
 
@@ -13,13 +14,18 @@ func (p *Plan) countIncidents() (failure string) {
 	status, limit := &p.Status, p.Job.Policy().BackoffLimit
 	reached := func() bool { return limit != nil && status.Failures > 0 && status.Failures >= *limit }
 	for n, i := range p.incidents {
-		if i.kind == completion {
+		switch {
+		case i.kind == completion, i.excuse == cascade:
 			continue
-		}
-		if i.kind == disrupted {
-			status.Disruptions++
-		} else {
-			status.LastFailure = FailureOf(i.pod, p.Job.Framework().Container)
+		case i.excuse == premature:
+			if i.kind == retried {
+				status.Disruptions, status.LastDisruption = status.Disruptions+1, kube.Shorten(i.describe(p.main()))
+			}
+			continue
+		case i.kind == disrupted:
+			status.Disruptions, status.LastDisruption = status.Disruptions+1, kube.Shorten(i.describe(p.main()))
+		default:
+			status.LastFailure = FailureOf(i.pod, p.main())
 			if i.kind != tolerated || ptr.Deref(limit, 1) == 0 {
 				status.Failures += i.count
 			}
@@ -31,7 +37,10 @@ func (p *Plan) countIncidents() (failure string) {
 			break
 		}
 		if api.RestartsWhole(p.Job) {
-			ignoreCascadingFailures(p.incidents[n+1:])
+			// The other failures are the effects of this one.
+			for effect := n + 1; effect < len(p.incidents); effect++ {
+				p.incidents[effect].retry()
+			}
 			break
 		}
 	}
@@ -39,16 +48,4 @@ func (p *Plan) countIncidents() (failure string) {
 		return fmt.Sprintf("the job has reached its backoffLimit of %d: %s", *limit, Describe(status.LastFailure))
 	}
 	return ""
-}
-
-// ignoreCascadingFailures lets the replicas run again whose failures were only the effect of what restarts the whole gang.
-func ignoreCascadingFailures(effects []incident) {
-	for n, i := range effects {
-		if i.kind == fatal {
-			effects[n].kind, i.slot.State = retried, Missing
-			if delete(i.slot.Role.failed, i.slot.Index); i.slot.Pod != nil {
-				i.slot.State = Leaving
-			}
-		}
-	}
 }

@@ -1,18 +1,21 @@
 package plan
 
 import (
+	"cmp"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/podspec"
 	"github.com/kubectl-grove/grove/plugins/training/api"
 )
 
-// WindDown is how long the pods of a job that has succeeded may go on, to finish what they write.
+// WindDown is how long a parameter server or a sidecar may go on once its work is over, to finish what it writes.
 const WindDown = 5 * time.Minute
 
 // cleans reports whether a finished job deletes the pod.
@@ -40,18 +43,15 @@ type Stop struct {
 	Seconds int64
 }
 
-// Stops lists the pods that a finished job without a cleanPodPolicy keeps, and that would otherwise hold their nodes.
+// Stops lists the pods that are kept although their work is over, and that would otherwise hold their nodes.
 func (p *Plan) Stops() []Stop {
-	if !p.Status.Finished() || p.Job.Policy().CleanPodPolicy != "" || p.Status.CompletionTime == nil {
+	if p.Job.Policy().CleanPodPolicy == api.CleanNone || (p.Active() && len(p.Slots(Succeeded, Failed)) == 0) {
 		return nil
-	}
-	end := p.Status.CompletionTime.Time
-	if p.Status.Conditions.Is(api.Succeeded) {
-		end = end.Add(WindDown)
 	}
 	var stops []Stop
 	for _, pod := range slices.SortedFunc(maps.Values(p.Observed.Pods), kube.ComparePods) {
-		if kube.PodFinished(pod) || kube.Deleting(pod) || kube.Paused(pod) || p.cleans(pod) {
+		end := p.StopsAt(pod)
+		if end.IsZero() || kube.PodFinished(pod) || kube.Deleting(pod) || kube.Paused(pod) {
 			continue
 		}
 		seconds := max(int64(end.Sub(ptr.Deref(pod.Status.StartTime, pod.CreationTimestamp).Time)/time.Second), 1)
@@ -60,4 +60,31 @@ func (p *Plan) Stops() []Stop {
 		}
 	}
 	return stops
+}
+
+// StopsAt is when a pod is stopped unless cleanPodPolicy is None. It is zero for one that is at work, or is deleted instead.
+func (p *Plan) StopsAt(pod *corev1.Pod) time.Time {
+	finished := p.Status.CompletionTime
+	switch {
+	case p.Status.Finished() && (finished == nil || p.cleans(pod)):
+		return time.Time{}
+	case p.Status.Conditions.Is(api.Failed):
+		return finished.Time
+	case p.ended(pod):
+		return cmp.Or(endedAt(pod, p.main()), pod.CreationTimestamp.Time).Add(WindDown)
+	case p.Status.Finished() && !p.atWork(pod):
+		return finished.Add(WindDown)
+	}
+	return time.Time{}
+}
+
+// atWork reports whether a pod of a job that has succeeded may yet produce something. A parameter
+// server never exits, a worker cannot start without its master, and the kubelet restarts one that fails for ever.
+func (p *Plan) atWork(pod *corev1.Pod) bool {
+	exitedSince := func(c corev1.ContainerStatus) bool {
+		last := cmp.Or(c.State.Terminated, c.LastTerminationState.Terminated)
+		return c.Name == p.main() && last != nil && !last.FinishedAt.Before(p.Status.CompletionTime)
+	}
+	return !strings.EqualFold(pod.Labels[api.LabelReplicaType], string(api.PS)) && !podspec.AwaitsParents(pod) &&
+		kube.PodCrash(pod) == nil && !slices.ContainsFunc(pod.Status.ContainerStatuses, exitedSince)
 }

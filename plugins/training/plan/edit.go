@@ -110,7 +110,7 @@ func (p *Plan) editedBeforeFirstStatus() bool {
 }
 
 func (p *Plan) started() bool {
-	return slices.ContainsFunc(p.Slots(Live), func(slot *Slot) bool { return slot.Pod.Spec.NodeName != "" })
+	return slices.ContainsFunc(p.Slots(Live), (*Slot).hasNode)
 }
 
 // droppedPods are the unfinished pods of replicas that the spec no longer has, and that the other pods count on.

@@ -35,6 +35,7 @@ func (p *Plan) begin() {
 func (p *Plan) evaluate() {
 	slices.SortStableFunc(p.incidents, func(a, b incident) int { return cmp.Or(a.at.Compare(b.at), cmp.Compare(a.kind, b.kind)) })
 	p.reportExits()
+	p.excuseFailures()
 	succeeded, succeededAt := p.success()
 	deadline := p.deadline()
 	overdue := !deadline.IsZero() && !p.now.Before(deadline)
@@ -94,9 +95,9 @@ func (p *Plan) reportExits() {
 		if i.pod == nil || i.kind == restarted {
 			continue
 		}
-		if code := mainExitCode(i.pod, p.Job.Framework().Container); code != nil {
-			if pods[*code] = append(pods[*code], i.pod.Name); len(pods[*code]) == 1 {
-				codes = append(codes, *code)
+		if exit := mainExit(i.pod, p.main()); exit != nil {
+			if pods[exit.ExitCode] = append(pods[exit.ExitCode], i.pod.Name); len(pods[exit.ExitCode]) == 1 {
+				codes = append(codes, exit.ExitCode)
 			}
 		}
 	}

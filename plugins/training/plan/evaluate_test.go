@@ -97,6 +97,7 @@ func TestCountsSurviveCrashes(t *testing.T) {
 				s.pass(writes)
 			}
 			s.settle()
+			s.now = s.now.Add(cascadeWindow)
 
 			if status := job.Status; status.Failures != failures || status.Disruptions != disruptions || !status.Conditions.Is(api.Running) || len(status.Replacing) > 0 {
 				t.Fatalf("got %+v, want it running with %d failures and %d disruptions", status, failures, disruptions)

@@ -16,11 +16,12 @@ import (
 type incident struct {
 	kind incidentKind
 	slot *Slot
-	// pod is nil if it vanished unseen.
+	// pod is nil if it vanished unseen, or its node stopped responding.
 	pod *corev1.Pod
 	at  time.Time
 	// count is more than 1 only for container restarts.
-	count int32
+	count  int32
+	excuse excuse
 }
 
 type incidentKind int
@@ -43,7 +44,7 @@ func (p *Plan) collectIncidents() {
 	for _, uid := range p.Status.Replacing {
 		counted[uid] = true
 	}
-	p.Status.Replacing = nil
+	p.Status.Replacing, p.whole = nil, p.wholeAt()
 	for _, slot := range p.Slots(Missing, Live) {
 		switch pod := slot.Pod; {
 		case pod == nil:
@@ -59,13 +60,14 @@ func (p *Plan) collectIncidents() {
 			p.observePod(slot)
 		}
 	}
+	p.noteUnresponsive()
 }
 
 func (p *Plan) observeMissing(slot *Slot, counted map[types.UID]bool) {
 	placed, last := slot.Role.placed[slot.Index], p.Observed.Ended[slot.Name]
 	switch {
-	case last != nil && !counted[last.UID] && !p.ofEarlierRun(last) && (OutcomeOf(last) == Completed || (placed && OutcomeOf(last) == Crashed)):
-		p.applyRestartPolicy(slot, last)
+	case last != nil && !counted[last.UID] && !p.ofEarlierRun(last) && (p.outcomeOf(last) == Completed || (placed && p.outcomeOf(last) == Crashed)):
+		p.applyRestartPolicy(slot, last, p.outcomeOf(last))
 	case placed:
 		p.addIncident(disrupted, slot, nil)
 	}
@@ -74,13 +76,13 @@ func (p *Plan) observeMissing(slot *Slot, counted map[types.UID]bool) {
 
 func (p *Plan) observePod(slot *Slot) {
 	pod, role := slot.Pod, slot.Role
-	outcome := OutcomeOf(pod)
+	outcome := p.outcomeOf(pod)
 	if first := p.Observed.Ended[slot.Name]; first != nil && first.UID == pod.UID {
-		outcome = OutcomeOf(first)
+		outcome = p.outcomeOf(first)
 	}
 	switch {
-	case outcome == Completed || outcome == Crashed:
-		p.applyRestartPolicy(slot, pod)
+	case outcome == Completed || (outcome == Crashed && !p.awaitsRestart(slot)):
+		p.applyRestartPolicy(slot, pod, outcome)
 	case p.awaitsRestart(slot):
 		// The user asked for this, so it is no disruption, and must not look like one later.
 		slot.State, p.Unrecorded = Outdated, p.Unrecorded || role.placed[slot.Index]
@@ -111,7 +113,7 @@ func (p *Plan) countRestarts(slot *Slot, pod *corev1.Pod) {
 	if fresh := restarts - slot.Role.restarts[key]; fresh > 0 {
 		slot.Role.restarts[key] = restarts
 		// A pod that has succeeded in the end is no reason to give up on the job, or to start it over.
-		if pod.Status.Phase == corev1.PodSucceeded {
+		if p.outcomeOf(pod) == Completed {
 			return
 		}
 		p.addIncident(restarted, slot, pod)
@@ -125,9 +127,9 @@ func (p *Plan) addIncident(kind incidentKind, slot *Slot, pod *corev1.Pod) {
 	case pod == nil:
 		// Nothing says when it vanished, so it comes first, and counts as the cause of other failures.
 	case kind == disrupted:
-		i.at = disruptedAt(pod, p.now)
+		i.at = disruptedAt(pod, p.main())
 	default:
-		i.at = cmp.Or(endedAt(pod), p.now)
+		i.at = cmp.Or(endedAt(pod, p.main()), p.now)
 	}
 	p.incidents, p.Unrecorded = append(p.incidents, i), true
 }

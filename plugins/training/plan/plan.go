@@ -34,6 +34,8 @@ type Plan struct {
 	roles     api.Roles
 	specHash  string
 	incidents []incident
+	// whole is the result of wholeAt, from before the incidents changed the slots.
+	whole time.Time
 }
 
 // Event is a Kubernetes event about the job.
@@ -80,6 +82,8 @@ const (
 
 // Finished reports whether the replica will never run again.
 func (s *Slot) Finished() bool { return s.State == Succeeded || s.State == Failed }
+
+func (s *Slot) hasNode() bool { return s.Pod != nil && s.Pod.Spec.NodeName != "" }
 
 // framework is all that differs between the kinds.
 type framework interface {

@@ -27,21 +27,25 @@ const (
 	Disrupted
 )
 
-// maxFailureMessage is about what the kubelet keeps of a log.
-const maxFailureMessage = 2048
+const (
+	// maxFailureMessage is about what the kubelet keeps of a log.
+	maxFailureMessage = 2048
+	// rejectionPrefix begins the message of a pod that a kubelet did not admit.
+	rejectionPrefix = "Pod was rejected: "
+)
 
 // OutcomeOf tells a pod's own end from one that was forced on it. Programs exit with any code when they are
 // told to stop, 0 included. In doubt, running a replica again does less harm than ending the job too soon.
-func OutcomeOf(pod *corev1.Pod) Outcome {
-	switch evicted := evictedAt(pod); {
+func OutcomeOf(pod *corev1.Pod, main string) Outcome {
+	switch evicted, ended, exit := evictedAt(pod), endedAt(pod, main), mainExit(pod, main); {
 	case kube.Deleting(pod):
 		// Its deletion timestamp does not say which came first, since the kubelet's last word on a pod resets it.
 		return Disrupted
-	case !kube.PodFinished(pod):
+	case !Ended(pod, main):
 		return NotEnded
-	case !evicted.IsZero() && (endedAt(pod).IsZero() || !endedAt(pod).Before(evicted)):
+	case !evicted.IsZero() && (ended.IsZero() || !ended.Before(evicted)):
 		return Disrupted
-	case pod.Status.Phase == corev1.PodSucceeded:
+	case pod.Status.Phase == corev1.PodSucceeded, exit != nil && exit.ExitCode == 0 && pod.Status.Reason == "":
 		return Completed
 	case stoppedByNode(pod):
 		return Disrupted
@@ -49,6 +53,25 @@ func OutcomeOf(pod *corev1.Pod) Outcome {
 		return Crashed
 	}
 }
+
+// Ended reports whether the pod has, or its main container has for good while a sidecar runs on.
+// Without such a sidecar the phase is about to follow, and with it the word on whether the kubelet evicted the pod.
+func Ended(pod *corev1.Pod, main string) bool {
+	exit := mainExit(pod, main)
+	if exit == nil || kube.PodFinished(pod) {
+		return kube.PodFinished(pod)
+	}
+	policy := pod.Spec.RestartPolicy
+	final := policy == corev1.RestartPolicyNever || (policy == corev1.RestartPolicyOnFailure && exit.ExitCode == 0)
+	ownRules := slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool { return c.Name == main && c.RestartPolicy != nil })
+	return final && !ownRules && slices.ContainsFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool { return c.State.Terminated == nil })
+}
+
+func (p *Plan) main() string { return p.Job.Framework().Container }
+
+func (p *Plan) outcomeOf(pod *corev1.Pod) Outcome { return OutcomeOf(pod, p.main()) }
+
+func (p *Plan) ended(pod *corev1.Pod) bool { return Ended(pod, p.main()) }
 
 // evictedAt is when Kubernetes marked the pod as about to be stopped, or zero.
 func evictedAt(pod *corev1.Pod) time.Time {
@@ -59,37 +82,43 @@ func evictedAt(pod *corev1.Pod) time.Time {
 }
 
 // disruptedAt is the earliest sign of a disruption, which its peers may have noticed long before the pod ended.
-func disruptedAt(pod *corev1.Pod, now time.Time) time.Time {
-	signs := []time.Time{evictedAt(pod), endedAt(pod)}
+// It is zero if there is none, as for a pod that was rejected.
+func disruptedAt(pod *corev1.Pod, main string) (earliest time.Time) {
+	signs := []time.Time{evictedAt(pod), endedAt(pod, main)}
 	if kube.Deleting(pod) {
 		signs = append(signs, pod.DeletionTimestamp.Add(-time.Duration(ptr.Deref(pod.DeletionGracePeriodSeconds, 0))*time.Second))
 	}
-	earliest := now
 	for _, sign := range signs {
-		if !sign.IsZero() && sign.Before(earliest) {
+		if !sign.IsZero() && (earliest.IsZero() || sign.Before(earliest)) {
 			earliest = sign
 		}
 	}
 	return earliest
 }
 
-// stoppedByNode knows the kubelet's reasons, for the cases in which it sets no condition.
+// stoppedByNode covers the cases in which the kubelet sets no condition. A pod that ends by itself has
+// no reason of its own, and the kubelet's reasons grow with each release, so the exceptions are listed.
 func stoppedByNode(pod *corev1.Pod) bool {
-	reason := pod.Status.Reason
-	if reason == "Evicted" {
+	switch pod.Status.Reason {
+	case "", "DeadlineExceeded":
+		return false
+	case "Evicted":
 		// Exceeding its own storage limit is the pod's fault, and would recur on any node.
 		return !strings.Contains(pod.Status.Message, "limit")
+	default:
+		return true
 	}
-	return strings.HasPrefix(reason, "OutOf") ||
-		slices.Contains([]string{"NodeLost", "NodeShutdown", "Shutdown", "Terminated", "Preempting", "NodeAffinity", "UnexpectedAdmissionError", "TopologyAffinityError"}, reason)
 }
 
 func containerStatuses(pod *corev1.Pod) []corev1.ContainerStatus {
 	return slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
 }
 
-// endedAt is when the last container exited, or zero if that is not known.
-func endedAt(pod *corev1.Pod) (last time.Time) {
+// endedAt is when the main container exited, or else the last of the others, or zero if that is not known.
+func endedAt(pod *corev1.Pod, main string) (last time.Time) {
+	if exit := mainExit(pod, main); exit != nil {
+		return exit.FinishedAt.Time
+	}
 	for _, c := range containerStatuses(pod) {
 		if ended := cmp.Or(c.State.Terminated, c.LastTerminationState.Terminated); ended != nil && ended.FinishedAt.After(last) {
 			last = ended.FinishedAt.Time
@@ -98,17 +127,17 @@ func endedAt(pod *corev1.Pod) (last time.Time) {
 	return last
 }
 
-// mainExitCode returns nil if the main container has not exited.
-func mainExitCode(pod *corev1.Pod, main string) *int32 {
+// mainExit returns nil if the main container has not exited.
+func mainExit(pod *corev1.Pod, main string) *corev1.ContainerStateTerminated {
 	for _, c := range pod.Status.ContainerStatuses {
-		if c.Name == main && c.State.Terminated != nil {
-			return &c.State.Terminated.ExitCode
+		if c.Name == main {
+			return c.State.Terminated
 		}
 	}
 	return nil
 }
 
-// FailureOf causedFailure the main container if that has failed, and else the first that has.
+// FailureOf blames the main container if that has failed, and else the first that has.
 func FailureOf(pod *corev1.Pod, main string) *api.Failure {
 	failure := &api.Failure{Pod: pod.Name, Reason: pod.Status.Reason, Message: pod.Status.Message}
 	for _, c := range containerStatuses(pod) {

@@ -34,12 +34,18 @@ func TestOutcomeOf(t *testing.T) {
 		"short of memory on a node":  {137, because("Evicted", "The node was low on resource: memory."), Disrupted},
 		"over its own storage limit": {137, because("Evicted", "Pod ephemeral local storage usage exceeds the total limit of containers 1Gi."), Crashed},
 		"turned away by the kubelet": {1, because("OutOfnvidia.com/gpu", ""), Disrupted},
-		"over its own deadline":      {137, because("DeadlineExceeded", ""), Crashed},
+		"for a reason yet to come":   {1, because("NewCheckFailed", ""), Disrupted},
+		"while the kubelet has yet to say why": {0, func(pod *corev1.Pod) {
+			pod.Spec.RestartPolicy, pod.Status.Phase = corev1.RestartPolicyNever, corev1.PodRunning
+		}, NotEnded},
+		"beside a sidecar that failed": {0, func(pod *corev1.Pod) { pod.Status.Phase = corev1.PodFailed }, Completed},
+		"with 0 at its own deadline":   {0, func(pod *corev1.Pod) { pod.Status.Phase, pod.Status.Reason = corev1.PodFailed, "DeadlineExceeded" }, Crashed},
+		"over its own deadline":        {137, because("DeadlineExceeded", ""), Crashed},
 	} {
 		t.Run(name, func(t *testing.T) {
 			pod := &corev1.Pod{Status: exited("main", tc.code, at)}
-			if tc.change(pod); OutcomeOf(pod) != tc.want {
-				t.Errorf("got %d, want %d", OutcomeOf(pod), tc.want)
+			if tc.change(pod); OutcomeOf(pod, "main") != tc.want {
+				t.Errorf("got %d, want %d", OutcomeOf(pod, "main"), tc.want)
 			}
 		})
 	}

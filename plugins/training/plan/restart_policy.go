@@ -1,7 +1,9 @@
 package plan
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -20,11 +22,11 @@ const (
 )
 
 // applyRestartPolicy records what follows for a replica whose pod has ended by itself.
-func (p *Plan) applyRestartPolicy(slot *Slot, pod *corev1.Pod) {
-	role, code := slot.Role, mainExitCode(pod, p.Job.Framework().Container)
+func (p *Plan) applyRestartPolicy(slot *Slot, pod *corev1.Pod, outcome Outcome) {
+	role, exit := slot.Role, mainExit(pod, p.main())
 	p.countRestarts(slot, pod)
-	switch permanent := role.RestartPolicy == api.RestartExitCode && code != nil && *code < firstSignalCode; {
-	case pod.Status.Phase == corev1.PodSucceeded:
+	switch permanent := role.RestartPolicy == api.RestartExitCode && exit != nil && exit.ExitCode < firstSignalCode; {
+	case outcome == Completed:
 		slot.State, role.succeeded[slot.Index] = Succeeded, true
 		p.addIncident(completion, slot, pod)
 	case !permanent && (role.RestartPolicy != api.RestartNever || api.RestartsWhole(p.Job)):
@@ -43,22 +45,24 @@ func (p *Plan) applyRestartPolicy(slot *Slot, pod *corev1.Pod) {
 
 // replace lines up the pods that are to be made anew. Edited says that a new spec replaces all of them already.
 func (p *Plan) replace(edited bool) {
-	whole, cause := api.RestartsWhole(p.Job), ""
+	whole, cause := false, ""
 	for _, i := range p.incidents {
-		if i.kind != retried && i.kind != disrupted && (i.kind != restarted || !whole) {
+		together := i.excuse == cascade || (i.excuse == noExcuse && api.RestartsWhole(p.Job))
+		if i.kind != retried && i.kind != disrupted && (i.kind != restarted || !together) {
 			continue
 		}
-		if i.slot.Pod != nil && kube.PodFinished(i.slot.Pod) && !slices.Contains(p.Status.Replacing, i.slot.Pod.UID) {
+		whole = whole || together
+		if i.slot.Pod != nil && p.ended(i.slot.Pod) && !slices.Contains(p.Status.Replacing, i.slot.Pod.UID) {
 			p.Status.Replacing = append(p.Status.Replacing, i.slot.Pod.UID)
 		}
 		if cause == "" {
-			cause = i.describe(p.Job.Framework().Container)
+			cause = i.describe(p.main())
 		}
 	}
 	if cause == "" {
 		return
 	}
-	message := cause + ", and is replaced"
+	message := cause + ", so the pod is replaced"
 	if whole {
 		p.startOver()
 	}
@@ -71,17 +75,29 @@ func (p *Plan) replace(edited bool) {
 }
 
 func (i incident) describe(main string) string {
-	if i.kind == disrupted {
+	switch {
+	case i.excuse == cascade:
+		return Describe(FailureOf(i.pod, main)) + " after the loss of a peer"
+	case i.excuse == premature:
+		return Describe(FailureOf(i.pod, main)) + " before the gang was whole"
+	case i.kind != disrupted:
+		return Describe(FailureOf(i.pod, main))
+	case i.pod == nil || !stoppedByNode(i.pod):
 		return "pod " + i.slot.Name + " was evicted, deleted or lost with its node"
 	}
-	return Describe(FailureOf(i.pod, main))
+	verb := "stopped"
+	message, rejected := strings.CutPrefix(i.pod.Status.Message, rejectionPrefix)
+	if rejected || len(containerStatuses(i.pod)) == 0 {
+		verb = "rejected"
+	}
+	return fmt.Sprintf("node %s %s pod %s: %s", i.pod.Spec.NodeName, verb, i.pod.Name, &kube.Crash{Reason: i.pod.Status.Reason, Detail: message})
 }
 
 // ReplacedAt is when a pod that must go is deleted. One that failed soon after its start stays
 // for a while, so that a job which always fails does not keep the API server busy.
 func (p *Plan) ReplacedAt(slot *Slot) time.Time {
 	beyond := p.Status.Failures + p.Status.Disruptions - promptRetries
-	if beyond <= 0 || !kube.PodFinished(slot.Pod) || p.awaitsRestart(slot) {
+	if beyond <= 0 || !p.ended(slot.Pod) || p.awaitsRestart(slot) {
 		return time.Time{}
 	}
 	return slot.Pod.CreationTimestamp.Add(min(time.Second<<min(beyond, 10), longestPause))

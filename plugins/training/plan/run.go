@@ -15,7 +15,7 @@ import (
 // startOver makes every unfinished replica's pod one of an earlier run.
 func (p *Plan) startOver() {
 	p.Status.Run++
-	p.Unrecorded = true
+	p.Status.CascadeUntil, p.Unrecorded = nil, true
 	for _, slot := range p.Slots(Live, Leaving) {
 		slot.State = Outdated
 		slot.forgetPod()
@@ -73,7 +73,7 @@ func (p *Plan) keeps(slot *Slot) bool {
 		return true
 	case slot.Finished():
 		// A pod that runs here was made before its predecessor's end was known.
-		return kube.PodFinished(slot.Pod)
+		return p.ended(slot.Pod)
 	}
 	due := p.ReplacedAt(slot)
 	p.recheckAt(due)

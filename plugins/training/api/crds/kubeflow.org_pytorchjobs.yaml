@@ -4300,7 +4300,7 @@ spec:
                   cleanPodPolicy:
                     description: |-
                       CleanPodPolicy says which pods are deleted when the job ends: None, those still Running, or All.
-                      Without it, pods that still run are stopped, and those that have ended stay.
+                      Without it, ended pods stay, and the others are stopped, but for workers and evaluators that are still at work after a success.
                     enum:
                     - ""
                     - None
@@ -4377,6 +4377,11 @@ spec:
           status:
             description: Status is how it stands.
             properties:
+              cascadeUntil:
+                description: CascadeUntil is set when pods outlive a disruption. If
+                  one fails before this time, all are replaced, and it is not counted.
+                format: date-time
+                type: string
               completionTime:
                 description: CompletionTime is when the job's success or failure was
                   recorded.
@@ -4408,16 +4413,20 @@ spec:
                 type: array
               disruptions:
                 description: |-
-                  Disruptions counts the pods lost to an eviction, a deletion or a node's failure.
+                  Disruptions counts the pods that were evicted, deleted, rejected, lost with their node, or that failed before the gang was whole.
                   A suspension or a restart of the whole gang counts once. Nothing bounds them.
                 format: int32
                 type: integer
               failures:
                 description: |-
-                  Failures counts the job's own failures, which backoffLimit bounds: container
-                  restarts and failed pods. A restart of the whole gang counts once.
+                  Failures counts the job's own failures, which backoffLimit bounds: container restarts and failed
+                  pods, unless they follow a disruption or precede the gang's start. A restart of the whole gang counts once.
                 format: int32
                 type: integer
+              lastDisruption:
+                description: LastDisruption describes the latest disruption, with
+                  the node and the kubelet's reason if it gave one.
+                type: string
               lastFailure:
                 description: LastFailure is the latest of the job's own failures.
                 properties:
