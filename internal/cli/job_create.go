@@ -51,7 +51,7 @@ With --dry-run=server it says where the pods of new jobs would land, or why they
 		},
 	}
 	o.files.addTo(cmd)
-	o.spec.addTo(cmd)
+	o.spec.addTo(cmd, a.Jobs.Frameworks())
 	o.output = newOutput(cmd, false)
 	o.addTo(cmd, "services are available and up to date, and training jobs have ended")
 	return cmd

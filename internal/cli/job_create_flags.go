@@ -39,7 +39,7 @@ func roleSettings() []struct{ name, usage string } {
 	}
 }
 
-func (f *specFlags) addTo(cmd *cobra.Command) {
+func (f *specFlags) addTo(cmd *cobra.Command, frameworks string) {
 	f.set = pflag.NewFlagSet("", pflag.ContinueOnError)
 	for _, setting := range roleSettings() {
 		f.set.String(setting.name, "", setting.usage)
@@ -51,7 +51,7 @@ func (f *specFlags) addTo(cmd *cobra.Command) {
 	f.set.StringArrayVar(&f.env, "env", nil, "NAME=VALUE for every container; may be repeated")
 	f.set.StringArrayVar(&f.roles, "role", nil,
 		"NAME[=PODS][,KEY=VALUE...] with the keys image, pods, min, gpus, cpu, memory and after; may be repeated (default: one role, worker)")
-	f.addFrameworkFlags()
+	f.addFrameworkFlags(frameworks)
 	cmd.Flags().AddFlagSet(f.set)
 }
 

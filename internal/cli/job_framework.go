@@ -7,19 +7,22 @@ import (
 
 // frameworkFlags turn a job from flags into a training job.
 type frameworkFlags struct {
-	name                                      string
+	name string
+	// choices lists the frameworks that the kinds of job offer.
+	choices                                   string
 	workers, servers, processes, backoffLimit int32
 	gangRestart                               bool
 }
 
-func (f *specFlags) addFrameworkFlags() {
+func (f *specFlags) addFrameworkFlags(choices string) {
 	t := &f.framework
-	f.set.StringVar(&t.name, "framework", "", "tensorflow or pytorch, for a training job that ends (default: a service)")
-	f.set.Int32Var(&t.workers, "workers", 1, "with --framework: the pods that train, of which PyTorch's first is the master")
-	f.set.Int32Var(&t.servers, "ps", 0, "with --framework tensorflow: parameter servers, which get no GPUs")
-	f.set.Int32Var(&t.processes, "nproc-per-node", 0, "with --framework pytorch: processes that torchrun starts in each pod (default: one for each GPU)")
+	t.choices = choices
+	f.set.StringVar(&t.name, "framework", "", choices+", for a training job that ends (default: a service)")
+	f.set.Int32Var(&t.workers, "workers", 1, "with --framework: the pods that train, the master included")
+	f.set.Int32Var(&t.servers, "ps", 0, "with a --framework that has them: parameter servers, which get no GPUs")
+	f.set.Int32Var(&t.processes, "nproc-per-node", 0, "with a --framework that has a launcher: the processes that it starts in each pod (default: one for each GPU)")
 	f.set.Int32Var(&t.backoffLimit, "backoff-limit", 3, "with --framework: the number of failures at which the job gives up")
-	f.set.BoolVar(&t.gangRestart, "gang-restart", false, "with --framework: replace all pods when one fails")
+	f.set.BoolVar(&t.gangRestart, "gang-restart", true, "with --framework: replace all pods together when one fails or is lost")
 }
 
 // firstGiven names the first of the flags that the user has set, or returns "".
@@ -36,13 +39,13 @@ func (f *specFlags) checkFramework() error {
 	t := f.framework
 	if !f.set.Changed("framework") {
 		if flag := f.firstGiven("workers", "ps", "nproc-per-node", "backoff-limit", "gang-restart"); flag != "" {
-			return fmt.Errorf("%s is for training jobs; add --framework tensorflow or --framework pytorch", flag)
+			return fmt.Errorf("%s is for training jobs; add --framework %s", flag, t.choices)
 		}
 		return nil
 	}
 	switch flag := f.firstGiven("role", "pods", "replicas", "min"); {
 	case t.name == "":
-		return errors.New(`--framework="": choose tensorflow or pytorch`)
+		return errors.New(`--framework="": choose ` + t.choices)
 	case flag != "":
 		return fmt.Errorf("%s is for services; with --framework, give the size with --workers", flag)
 	case t.workers < 1:

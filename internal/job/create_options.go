@@ -2,7 +2,6 @@ package job
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -46,16 +45,22 @@ type RoleOptions struct {
 	After []string
 }
 
+// Frameworks lists the values of --framework, as in "a or b".
+func (c Catalog) Frameworks() string {
+	var names []string
+	for _, kind := range c.Kinds {
+		if builder, ok := kind.(Builder); ok && builder.Framework() != "" {
+			names = append(names, builder.Framework())
+		}
+	}
+	return strings.Join(names, " or ")
+}
+
 // Build makes a valid job from flags.
 func (c Catalog) Build(options CreateOptions, scheme *runtime.Scheme) (in Input, warnings []string, err error) {
-	var frameworks []string
 	for _, kind := range c.Kinds {
 		builder, ok := kind.(Builder)
-		if !ok {
-			continue
-		}
-		if name := builder.Framework(); name != options.Framework {
-			frameworks = append(frameworks, name)
+		if !ok || builder.Framework() != options.Framework {
 			continue
 		}
 		obj, err := builder.Build(options)
@@ -69,6 +74,5 @@ func (c Catalog) Build(options CreateOptions, scheme *runtime.Scheme) (in Input,
 		in.Object, err = kube.Manifest(obj, scheme)
 		return in, warnings, err
 	}
-	frameworks = slices.DeleteFunc(frameworks, func(name string) bool { return name == "" })
-	return in, nil, fmt.Errorf("--framework=%q: choose %s", options.Framework, strings.Join(frameworks, " or "))
+	return in, nil, fmt.Errorf("--framework=%q: choose %s", options.Framework, c.Frameworks())
 }

@@ -19,7 +19,7 @@ func TestTrainingEdits(t *testing.T) {
 	j := trainee{w, w.torchJob(nil, "")}
 	j.job.SetNamespace(w.ns)
 	create := func(image string, workers, gpus int) result {
-		return w.grove("job", "create", "j", "--framework=pytorch", "--image=registry.example/"+image, fmt.Sprint("--workers=", workers), fmt.Sprint("--gpus=", gpus))
+		return w.grove("job", "create", "j", "--framework=pytorch", "--gang-restart=false", "--image=registry.example/"+image, fmt.Sprint("--workers=", workers), fmt.Sprint("--gpus=", gpus))
 	}
 	runs := func(count int, image string) []*corev1.Pod {
 		w.Helper()
@@ -38,7 +38,7 @@ func TestTrainingEdits(t *testing.T) {
 	// A job that has not started takes the edit at once.
 	create("a", 3, 16)
 	w.gangWaits("j", gangapi.ReasonNeverFits)
-	w.must(omits(create("a", 2, 1).stderr, "job restart"))
+	w.must(omits(create("a", 2, 1).stderr, "job restart", "nvidia.com/gpu"))
 	pods := runs(2, "a")
 	j.counts(0, 0)
 

@@ -152,11 +152,12 @@ func TestTrainingFromFlags(t *testing.T) {
 	trial := w.grove(flags("j", "--framework=pytorch", "--workers=3", "--nproc-per-node=2", "--dry-run=server")...)
 	w.must(errors.Join(contains(trial.stdout, "3 of 3 pods would get a node", "j-master-0"), contains(trial.stderr, "3 nodes of ranks 0 to 2", "WORLD_SIZE=6")))
 
-	w.grove(flags("j", "--framework=tensorflow", "--workers=2", "--ps=1")...)
+	w.grove(flags("j", "--framework=tensorflow", "--workers=2", "--ps=1", "--backoff-limit=1")...)
 	w.must(contains(w.grove("job", "wait", "j", "--for=ready").stdout, "tfjob.kubeflow.org/j ready"))
 	j := trainee{w, get[training.TFJob](w, "j")}
 	w.must(errors.Join(
 		same("pods", slices.Sorted(maps.Keys(j.children())), []string{"j-ps-0", "j-worker-0", "j-worker-1"}),
+		want("it restarts together", training.RestartsWhole(j.job), true),
 		want("the job in the list", regexp.MustCompile(`j +TFJob +Running +1/1 +3/3 +4 `).MatchString(w.grove("job", "list").stdout), true),
 	))
 

@@ -47,6 +47,9 @@ func (Gangs) Recorded(ctx context.Context, reader client.Reader, namespace strin
 			case g == nil:
 			case kube.Paused(g):
 				job.Add(paused(g))
+			case g.Status.Waiting() != nil && g.Status.Waiting().ObservedGeneration < g.Generation:
+				// The reason is from before an edit.
+				job.Seen = job.Foreign
 			case g.Status.Waiting() != nil:
 				c := g.Status.Waiting()
 				waits = append(waits, wait{gang: g, status: &g.Status, Wait: admission.Wait{Reason: api.Reason(c.Reason), Message: c.Message}})
