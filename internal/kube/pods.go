@@ -29,6 +29,12 @@ func PodFinished(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }
 
+// PodCompleted reports whether the pod was allowed to succeed, and did. One that is meant to run for ever may exit with 0 too.
+func PodCompleted(pod *corev1.Pod) bool {
+	policy := pod.Spec.RestartPolicy
+	return pod.Status.Phase == corev1.PodSucceeded && (policy == corev1.RestartPolicyNever || policy == corev1.RestartPolicyOnFailure)
+}
+
 // PodUnschedulable returns the scheduler's refusal of a pod that has no node, or nil.
 func PodUnschedulable(pod *corev1.Pod) *corev1.PodCondition {
 	scheduled := PodCondition(pod, corev1.PodScheduled)
@@ -52,6 +58,8 @@ func CompareNumbered(a, b string) int {
 type Crash struct {
 	// Container is empty when the pod as a whole has ended.
 	Container string
+	// Node is set when its kubelet rejected or stopped the pod.
+	Node string
 	// Reason is the kubelet's word, such as CrashLoopBackOff.
 	Reason string
 	// Detail adds the exit code or the kubelet's message.
@@ -65,19 +73,22 @@ func (c *Crash) String() string {
 	if c.Container != "" {
 		text = fmt.Sprintf("container %s: %s", c.Container, text)
 	}
+	if c.Node != "" {
+		text += " on node " + c.Node
+	}
 	if c.Detail != "" {
 		text += " (" + c.Detail + ")"
 	}
 	return text
 }
 
-// PodCrash returns nil for a pod that is ready, or merely still starting.
+// PodCrash returns nil for a pod that is ready, has completed, or is merely still starting.
 func PodCrash(pod *corev1.Pod) *Crash {
-	if PodReady(pod) || Deleting(pod) {
+	if PodReady(pod) || Deleting(pod) || PodCompleted(pod) {
 		return nil
 	}
 	if pod.Status.Phase == corev1.PodFailed && pod.Status.Reason != "" {
-		return &Crash{Reason: pod.Status.Reason, Detail: pod.Status.Message}
+		return &Crash{Node: pod.Spec.NodeName, Reason: pod.Status.Reason, Detail: pod.Status.Message}
 	}
 	for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		if crash := containerCrash(&container); crash != nil {

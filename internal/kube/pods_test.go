@@ -46,7 +46,9 @@ func TestPodCrash(t *testing.T) {
 			"status: {phase: Failed, reason: Evicted, message: low on disk, containerStatuses: [{state: {terminated: {exitCode: 137}}}]}",
 			&Crash{Reason: "Evicted", Detail: "low on disk"},
 		},
-		"ended": {"status: {phase: Succeeded}", &Crash{Reason: "Succeeded", Detail: "the pod has ended and is not restarted", Ran: true}},
+		"rejected":  {"spec: {nodeName: a}\nstatus: {phase: Failed, reason: OutOfcpu}", &Crash{Node: "a", Reason: "OutOfcpu"}},
+		"completed": {"spec: {restartPolicy: Never}\nstatus: {phase: Succeeded}", nil},
+		"ended":     {"status: {phase: Succeeded}", &Crash{Reason: "Succeeded", Detail: "the pod has ended and is not restarted", Ran: true}},
 	}
 	for name, tc := range tests {
 		t.Run(name, func(t *testing.T) {

@@ -36,7 +36,7 @@ const (
 	Updating State = "Updating"
 	// Suspended: its pods are deleted until it is resumed.
 	Suspended State = "Suspended"
-	// Idle: scaled to zero.
+	// Idle: scaled to zero, or all pods of a service have succeeded.
 	Idle     State = "Idle"
 	Invalid  State = "Invalid"
 	Paused   State = "Paused"

@@ -17,6 +17,8 @@ func PodNode(pod *corev1.Pod) *Node {
 	node.Object = pod
 	if kube.PodReady(pod) {
 		node.Pods.Ready = 1
+	} else if kube.PodCompleted(pod) {
+		node.Pods.Wanted = 0
 	}
 	if pod.Spec.NodeName != "" && !kube.PodFinished(pod) {
 		for name, amount := range resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}) {
@@ -32,6 +34,8 @@ func podStatus(pod *corev1.Pod) string {
 	switch crash := kube.PodCrash(pod); {
 	case kube.PodReady(pod):
 		return "Running"
+	case kube.PodCompleted(pod):
+		return "Succeeded"
 	case crash != nil:
 		return crash.Reason
 	case len(pod.Spec.SchedulingGates) > 0:
@@ -56,7 +60,7 @@ func PodFindings(role string, pods []*corev1.Pod) []Finding {
 	position, alike := map[string]int{}, map[string]int{}
 	for _, pod := range pods {
 		status := podStatus(pod)
-		if status == "Running" || status == "Gated" || status == "WaitingForParents" {
+		if status == "Running" || status == "Succeeded" || status == "Gated" || status == "WaitingForParents" {
 			continue
 		}
 		if alike[status]++; alike[status] == 1 {

@@ -9,6 +9,7 @@ import (
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -33,7 +34,11 @@ func (c *controller) observe(ctx context.Context, set *api.PodCliqueSet, replica
 		parts = append(parts, partName(index))
 	}
 	all, err := c.children(ctx, set, parts)
-	return plan.Observe(set, all), err
+	observed := plan.Observe(set, all)
+	if err == nil {
+		observed.OtherBudgets, err = c.otherBudgets(ctx, set.Namespace)
+	}
+	return observed, err
 }
 
 func partName(replica int32) string { return strconv.Itoa(int(replica)) }
@@ -51,6 +56,7 @@ func (c *controller) children(ctx context.Context, set *api.PodCliqueSet, parts 
 		Roles:       cached[*rbacv1.Role](c.env, set, parts),
 		Bindings:    cached[*rbacv1.RoleBinding](c.env, set, parts),
 		Autoscalers: cached[*autoscalingv2.HorizontalPodAutoscaler](c.env, set, parts),
+		Budgets:     cached[*policyv1.PodDisruptionBudget](c.env, set, parts),
 		Claims:      cached[*resourcev1.ResourceClaim](c.env, set, parts),
 	}
 	// ComputeDomains are read from the server, so that the CRD may come and go without a watch to keep up.

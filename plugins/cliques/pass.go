@@ -76,9 +76,12 @@ func (p *pass) DeletePods(ctx context.Context) error {
 	return kube.DeleteEach(ctx, p.env.Client, last)
 }
 
-// CleanUp deletes owners after their pods, or the garbage collector would read and delete each pod as well.
+// CleanUp writes the budgets. It deletes owners after their pods, or the garbage collector would read and delete each pod as well.
 func (p *pass) CleanUp(ctx context.Context) error {
-	return errors.Join(kube.DeleteEach(ctx, p.env.Client, p.oldCliques), kube.DeleteEach(ctx, p.env.Client, p.oldGroups))
+	return errors.Join(
+		kube.Converge(ctx, p.env.Client, p.Observed.Budgets, p.WantedBudgets(), plan.UpdateBudget),
+		kube.DeleteEach(ctx, p.env.Client, p.oldCliques), kube.DeleteEach(ctx, p.env.Client, p.oldGroups),
+	)
 }
 
 // Report also puts back into the backlog what the pass has left undone.

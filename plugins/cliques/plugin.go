@@ -9,6 +9,7 @@ import (
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -45,6 +46,7 @@ func Plugin() engine.Plugin {
 			kube.Rule("", "services", "list watch create patch delete"),
 			kube.Rule(rbacv1.GroupName, "roles rolebindings", "list watch create patch delete"),
 			kube.Rule(autoscalingv2.GroupName, "horizontalpodautoscalers", "list watch create patch delete"),
+			kube.Rule(policyv1.GroupName, "poddisruptionbudgets", "list watch create patch delete"),
 			kube.Rule(resourcev1.GroupName, "resourceclaims", "list watch create patch delete"),
 			kube.Rule(resourcev1.GroupName, "resourceclaimtemplates", "get"),
 			kube.Rule(nvlink.Group, "computedomains", "list create patch delete"),
@@ -85,6 +87,7 @@ func controllers(env engine.Env) []engine.Controller {
 		Workers: 8,
 		Watches: slices.Concat(children, workload.QuotaWatches(env, c.backlogs.childChanged), []engine.Watch{
 			{Object: &api.PodCliqueSet{}, Keys: engine.OwnKey, Changed: engine.SpecChanged},
+			{Object: &policyv1.PodDisruptionBudget{}, Keys: c.budgetChanged, Part: partOf, Changed: engine.SpecChanged},
 			{Object: &topologyapi.ClusterTopologyBinding{}, Keys: c.boundTo, Changed: engine.SpecChanged, Optional: true},
 		}),
 		Reconcile: r.Reconcile,

@@ -26,8 +26,11 @@ func (p *pass) writeStatuses(ctx context.Context, problems []workload.Problem) e
 	for _, termination := range p.Terminated {
 		p.env.Events.Record(ctx, p.Set, corev1.EventTypeWarning, "GangTerminated", termination.String())
 	}
+	for _, message := range p.Restarted {
+		p.env.Events.Record(ctx, p.Set, corev1.EventTypeWarning, "GangRestarted", message)
+	}
 	// An update and a termination must be recorded. Counts that the next pass changes again need not be.
-	hurried := len(problems) == 0 && p.Turn == nil && len(p.Terminated) == 0 && p.env.Clock.Since(p.backlog.reportedAt) < busyReportEvery
+	hurried := len(problems) == 0 && p.Turn == nil && len(p.Terminated)+len(p.Restarted) == 0 && p.env.Clock.Since(p.backlog.reportedAt) < busyReportEvery
 	if !hurried {
 		p.backlog.reportedAt = p.env.Clock.Now()
 	}

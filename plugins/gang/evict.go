@@ -64,7 +64,7 @@ func (r *reconciler) evict(ctx context.Context, preemptor *api.PodGang, pod *cor
 	if limit := int64(admission.MaxGracePeriod / time.Second); max(ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, 0), ptr.Deref(pod.DeletionGracePeriodSeconds, 0)) > limit {
 		eviction.DeleteOptions.GracePeriodSeconds = &limit
 	}
-	switch err := r.env.Client.SubResource("eviction").Create(ctx, kube.Copy(pod), eviction); {
+	switch err := r.sendEviction(ctx, pod, eviction); {
 	case apierrors.IsNotFound(err):
 		return nil
 	case kube.Denied(err) || !kube.Rejected(err) && !apierrors.IsTooManyRequests(err):

@@ -44,6 +44,8 @@ func (e *evictions) Create(_ context.Context, pod, body client.Object, _ ...clie
 
 func (g guardedPods) SubResource(string) client.SubResourceClient { return g.server }
 
+func (guardedPods) List(context.Context, client.ObjectList, ...client.ListOption) error { return nil }
+
 func TestOneRefusalStopsAllEvictions(t *testing.T) {
 	for namespace, mayTell := range map[string]bool{"ours": true, "theirs": false} {
 		t.Run(namespace, func(t *testing.T) {

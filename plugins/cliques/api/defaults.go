@@ -48,6 +48,12 @@ func (g *GroupTemplate) BaseCopies() int32 {
 	return ptr.Deref(g.MinAvailable, 1)
 }
 
+// RestartsWhole reports whether the group has AnnotationGangRestart on.
+func (g *GroupTemplate) RestartsWhole() bool {
+	value := g.Annotations[AnnotationGangRestart]
+	return value == "on" || value == "true"
+}
+
 // PublishesNotReady reports whether pods' names resolve before they are ready.
 func (t *SetTemplate) PublishesNotReady() bool {
 	return t.HeadlessServiceConfig == nil || ptr.Deref(t.HeadlessServiceConfig.PublishNotReadyAddresses, true)

@@ -16,6 +16,8 @@ const (
 const (
 	// AnnotationMNNVLGroup opts a set, group or clique into a multi-node NVLink domain.
 	AnnotationMNNVLGroup = "grove.io/mnnvl-group"
+	// AnnotationGangRestart set to "on", on a scaling group, replaces all pods of one of its replicas when that loses one that it needs.
+	AnnotationGangRestart = "grove.io/gang-restart"
 	// AnnotationRestartedAt, on a set, is part of every clique's template, so a new
 	// value replaces all pods. It is outside the spec, which applying a manifest overwrites.
 	AnnotationRestartedAt = "grove.io/restarted-at"

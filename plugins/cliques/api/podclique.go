@@ -92,7 +92,7 @@ type PodCliqueStatus struct {
 	LastErrors []LastError `json:"lastErrors,omitempty"`
 	// Replicas counts the pods.
 	Replicas int32 `json:"replicas,omitempty"`
-	// ReadyReplicas counts those that are ready.
+	// ReadyReplicas counts those that are ready, or have succeeded.
 	// +kubebuilder:default=0
 	ReadyReplicas int32 `json:"readyReplicas"`
 	// ScheduledReplicas counts those that have a node.
@@ -109,6 +109,8 @@ type PodCliqueStatus struct {
 	StartedAt *metav1.Time `json:"startedAt,omitempty"`
 	// StartedMinimum is the minimum that last had nodes.
 	StartedMinimum int32 `json:"startedMinimum,omitempty"`
+	// Succeeded records the pods that have, so that they do not run again even if they are deleted.
+	Succeeded *SucceededPods `json:"succeeded,omitempty"`
 	// Selector matches the pods of a clique that is in no scaling group.
 	Selector string `json:"hpaPodSelector,omitempty"`
 	// CurrentPodTemplateHash identifies the last template that all pods ran.
@@ -117,6 +119,15 @@ type PodCliqueStatus struct {
 	CurrentPodCliqueSetGenerationHash string `json:"currentPodCliqueSetGenerationHash,omitempty"`
 	// UpdateProgress follows a change of the template.
 	UpdateProgress *CliqueUpdateProgress `json:"updateProgress,omitempty"`
+}
+
+// SucceededPods are those of one template that have succeeded.
+type SucceededPods struct {
+	// PodTemplateHash identifies the template. With another they run again.
+	PodTemplateHash string `json:"podTemplateHash"`
+	// Indexes are the pods'.
+	// +listType=atomic
+	Indexes []int32 `json:"indexes"`
 }
 
 // CliqueUpdateProgress follows a change of a clique's template.

@@ -210,7 +210,7 @@ type GroupTemplate struct {
 	// +kubebuilder:validation:items:MaxLength=63
 	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="cannot be changed"
 	CliqueNames []string `json:"cliqueNames"`
-	// Annotations go on the PodCliqueScalingGroup.
+	// Annotations go on the PodCliqueScalingGroup. With grove.io/gang-restart: "on", the pods of each copy restart together.
 	Annotations map[string]string `json:"annotations,omitempty"`
 	// Replicas is how many copies of the members a new group starts with.
 	// +kubebuilder:default=1

@@ -92,6 +92,7 @@ func (v *validator) checkGroups() {
 			v.unique(names, path.Child("name"), group.Name, "another scaling group has this name; rename one")
 		}
 		v.checkAnnotations(path.Child("annotations"), group.Annotations)
+		checkEnum(v, path.Child("annotations").Key(AnnotationGangRestart), group.Annotations[AnnotationGangRestart], "on", "off", "true", "false")
 		v.checkMembers(path.Child("cliqueNames"), group.CliqueNames, members)
 		if group.Size() < 1 {
 			v.invalid(path.Child("replicas"), group.Size(), "is less than 1; give 1 or more, or leave it out")

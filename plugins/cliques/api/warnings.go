@@ -26,8 +26,15 @@ func (s *PodCliqueSet) Warnings() []Warning {
 	if s.Spec.Replicas == 0 {
 		warnings = append(warnings, Warning{field.NewPath("spec", "replicas"), "is 0, as it is when left out, so no pods will be made; set it to 1 or more"})
 	}
+	misplaced := func(annotations map[string]string, path *field.Path) {
+		if _, ok := annotations[AnnotationGangRestart]; ok {
+			warnings = append(warnings, Warning{path.Child("annotations").Key(AnnotationGangRestart), "has no effect here; put it on a scaling group"})
+		}
+	}
+	misplaced(s.Annotations, field.NewPath("metadata"))
 	template := &s.Spec.Template
 	for i := range template.Cliques {
+		misplaced(template.Cliques[i].Annotations, cliquePath(i))
 		spec, path := &template.Cliques[i].Spec, cliquePath(i).Child("spec")
 		if len(spec.StartsAfter) > 0 && template.StartupType != Explicit {
 			warnings = append(warnings, Warning{path.Child("startsAfter"), "is ignored; to use it, set cliqueStartupType to " + string(Explicit)})
@@ -35,7 +42,7 @@ func (s *PodCliqueSet) Warnings() []Warning {
 		if policy := spec.PodSpec.RestartPolicy; policy == corev1.RestartPolicyNever || policy == corev1.RestartPolicyOnFailure {
 			warnings = append(warnings, Warning{
 				path.Child("podSpec", "restartPolicy"),
-				fmt.Sprintf("%s lets pods end, and a pod that has ended does not count as available; leave it out unless that is meant", policy),
+				fmt.Sprintf("%s lets pods end, and a pod that has succeeded is not replaced; leave it out unless that is meant", policy),
 			})
 		}
 	}

@@ -45,6 +45,12 @@ func addFindings(j *view.Job, l *plan.Layout) {
 			Remedy: fmt.Sprintf("kubectl scale -n %s podcliqueset %s --replicas=1", set.Namespace, set.Name),
 		})
 	}
+	if completed(l) {
+		j.Add(view.Finding{
+			Cause: view.Held, Subject: "job " + set.Name, Detail: "all its pods have succeeded",
+			Remedy: fmt.Sprintf("to run them again, kubectl grove job restart %s -n %s", set.Name, set.Namespace),
+		})
+	}
 	var paused []view.Finding
 	for _, c := range l.Cliques {
 		if live := l.Live(c); live != nil && kube.Paused(live) {

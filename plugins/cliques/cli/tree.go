@@ -52,6 +52,12 @@ func cliqueNode(l *plan.Layout, c *plan.Clique) *view.Node {
 	for _, pod := range c.Pods {
 		node.Append(view.PodNode(pod))
 	}
+	for _, pod := range c.Completed {
+		node.Append(view.PodNode(pod))
+	}
+	if c.Succeeded() > 0 {
+		node.Tally = fmt.Sprintf("%d succeeded", c.Succeeded())
+	}
 	node.Pods.Wanted = max(c.Size, node.Pods.Ready)
 	return node
 }

@@ -73,7 +73,7 @@ func addLayout(j *view.Job, l *plan.Layout) {
 	}
 	if l.Set.Spec.Suspend {
 		j.State = view.Suspended
-	} else if j.Replicas.Wanted == 0 {
+	} else if j.Replicas.Wanted == 0 || completed(l) {
 		j.State = view.Idle
 	}
 	addFindings(j, l)
@@ -89,6 +89,11 @@ func addLayout(j *view.Job, l *plan.Layout) {
 	if i := slices.IndexFunc(l.Cliques, awaitsParents); i >= 0 && j.Stalled == "" {
 		j.Stalled = "the pods of " + l.Cliques[i].Name + " start only when a reconciler has seen their parents ready"
 	}
+}
+
+// completed reports whether pods have succeeded, and no others are wanted.
+func completed(l *plan.Layout) bool {
+	return !l.Set.Spec.Suspend && slices.ContainsFunc(l.Cliques, func(c *plan.Clique) bool { return c.Succeeded() > 0 }) && state(l.Cliques) == view.Idle
 }
 
 func awaitsParents(c *plan.Clique) bool { return slices.ContainsFunc(c.Pods, podspec.AwaitsParents) }

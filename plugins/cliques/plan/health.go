@@ -25,9 +25,9 @@ func all[T any](items []T, matches func(T) bool) bool {
 
 func scheduled(pod *corev1.Pod) bool { return pod.Spec.NodeName != "" }
 
-// bad reports whether a pod is unready for another reason than that it is still initialising.
+// bad reports whether a pod is unready for another reason than that it is still initialising, or has done its work.
 func bad(pod *corev1.Pod) bool {
-	if kube.PodReady(pod) {
+	if kube.PodReady(pod) || kube.PodCompleted(pod) {
 		return false
 	}
 	failedBefore := func(c corev1.ContainerStatus) bool {

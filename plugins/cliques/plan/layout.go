@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/workload"
@@ -27,6 +28,8 @@ type Layout struct {
 	Turn *Replica
 	// Terminated lists what this pass starts afresh, and Looming what a later one will unless it recovers.
 	Terminated, Looming []Termination
+	// Restarted says which replicas of groups this pass restarts together, and why.
+	Restarted []string
 	// Summaries has an entry for every replica of the set, laid out or not.
 	Summaries []Summary
 
@@ -77,7 +80,7 @@ type Clique struct {
 	Group *Group
 	Copy  int32
 	Gang  *Gang
-	// Size and Minimum are the live clique's, or else the template's.
+	// Size and Minimum are the live clique's, or else the template's, less the pods that have succeeded.
 	Size, Minimum int32
 
 	// Renew says that all its pods are to be replaced.
@@ -86,9 +89,16 @@ type Clique struct {
 	// Pods are those that exist. PlanPods moves some to ToDelete, to be deleted, and lists those to create in Missing.
 	Pods, ToDelete []*corev1.Pod
 	Missing        []workload.Slot
+	// Completed are the pods that have succeeded and still exist. They are not among Pods.
+	Completed []*corev1.Pod
 
 	// failures counts, by index, how often in a row the pods that are replaced now have ended.
 	failures map[int]int
+	// sharedFailures is that for a group's replica that restarts together.
+	sharedFailures int
+	// succeeded holds the indexes that have run the template succeededHash to its end.
+	succeeded     sets.Set[int]
+	succeededHash string
 	// peers are the members of its group's replica, itself included.
 	peers []*Clique
 	// placed is role.placed, and surgeFrom the lowest index of a surge pod.
@@ -147,6 +157,7 @@ func NewPartialLayout(set *api.PodCliqueSet, observed *Observed, indexes []int32
 		return nil, err
 	}
 	l.planTermination()
+	l.planGangRestarts()
 	return l, nil
 }
 
@@ -241,10 +252,11 @@ func (l *Layout) addClique(c *Clique) error {
 	if live := l.Live(c); live != nil {
 		c.Size, c.Minimum = max(live.Spec.Replicas, 0), live.Spec.Minimum()
 	}
+	c.alias = l.alias(c)
+	l.findSucceeded(c)
 	if l.Set.Spec.Suspend {
 		c.Size = 0
 	}
-	c.alias = l.alias(c)
 	l.survey(c)
 	l.measureClique(c)
 	l.Cliques, c.Gang.Cliques = append(l.Cliques, c), append(c.Gang.Cliques, c)
@@ -263,14 +275,19 @@ func (l *Layout) addClique(c *Clique) error {
 	return l.estimateClique(c)
 }
 
-// survey sets the clique's Pods to those that exist, in order of index.
+// survey sets the clique's Pods and Completed to those that exist, in order of index.
 func (l *Layout) survey(c *Clique) {
-	c.Pods = nil
+	c.Pods, c.Completed = nil, nil
 	if live := l.Observed.Cliques[c.Name]; live != nil {
 		c.Pods = slices.DeleteFunc(slices.Clone(l.Observed.Pods[c.Name]), func(pod *corev1.Pod) bool {
 			return kube.Deleting(pod) || !metav1.IsControlledBy(pod, live)
 		})
 		slices.SortFunc(c.Pods, kube.ComparePods)
+	}
+	if len(c.succeeded) > 0 {
+		completed := func(pod *corev1.Pod) bool { return kube.PodCompleted(pod) && c.succeeded.Has(podIndex(pod)) }
+		c.Completed = kube.Filter(c.Pods, completed)
+		c.Pods = slices.DeleteFunc(c.Pods, completed)
 	}
 }
 

@@ -24,7 +24,7 @@ func (l *Layout) findSurgePods(c *Clique) {
 	}
 	_, surge := l.Set.Spec.Pace(int(c.Size))
 	for _, pod := range slices.Backward(c.Pods[max(len(c.Pods)-surge, 0):]) {
-		if index := podIndex(pod); index >= int(c.Size) {
+		if index := podIndex(pod); index >= c.firstSurgeIndex() {
 			c.surgeFrom = index
 		}
 	}

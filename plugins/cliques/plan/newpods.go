@@ -23,7 +23,7 @@ func (l *Layout) newPod(c *Clique, slot workload.Slot, image string, handover po
 		},
 		Spec: *live.Spec.PodSpec.DeepCopy(),
 	}
-	if failures := c.failures[slot.Index]; failures > 0 {
+	if failures := max(c.failures[slot.Index], c.sharedFailures); failures > 0 {
 		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, annotationFailures, strconv.Itoa(failures))
 	}
 	pod.Spec.Hostname, pod.Spec.Subdomain = c.Name+"-"+index, c.Replica.Name

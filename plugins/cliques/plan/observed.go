@@ -9,9 +9,11 @@ import (
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -32,6 +34,7 @@ type Labelled struct {
 	Roles       []*rbacv1.Role
 	Bindings    []*rbacv1.RoleBinding
 	Autoscalers []*autoscalingv2.HorizontalPodAutoscaler
+	Budgets     []*policyv1.PodDisruptionBudget
 	Claims      []*resourcev1.ResourceClaim
 	Domains     []*nvlink.ComputeDomain
 }
@@ -45,6 +48,7 @@ type Observed struct {
 	Roles       map[string]*rbacv1.Role
 	Bindings    map[string]*rbacv1.RoleBinding
 	Autoscalers map[string]*autoscalingv2.HorizontalPodAutoscaler
+	Budgets     map[string]*policyv1.PodDisruptionBudget
 	Claims      map[string]*resourcev1.ResourceClaim
 	Domains     map[string]*nvlink.ComputeDomain
 	// Pods go by the name of their clique, and may belong to an earlier one of that name.
@@ -53,6 +57,8 @@ type Observed struct {
 	*workload.Ownership
 	// Topology is no child, so Observe leaves it to those who plan gangs.
 	Topology workload.Topology
+	// OtherBudgets select the pods of the disruption budgets that no set has made. Observe leaves them out too.
+	OtherBudgets []labels.Selector
 }
 
 // Observe sorts labelled objects by their owners.
@@ -69,6 +75,7 @@ func Observe(set *api.PodCliqueSet, all Labelled) *Observed {
 	o.Roles = workload.Owned(own, all.Roles)
 	o.Bindings = workload.Owned(own, all.Bindings)
 	o.Autoscalers = workload.Owned(own, all.Autoscalers)
+	o.Budgets = workload.Owned(own, all.Budgets)
 	o.Domains = workload.Owned(own, all.Domains)
 	o.Claims = workload.Owned(own, all.Claims)
 	own.Orphans = kube.Filter(own.Orphans, adoptable)
@@ -82,9 +89,9 @@ func Observe(set *api.PodCliqueSet, all Labelled) *Observed {
 
 // adoptable picks what was a set's own child: not a group's or a clique's, nor that of another kind of job with the same name.
 func adoptable(orphan client.Object) bool {
-	labels := orphan.GetLabels()
-	component := labels[kube.LabelComponent]
-	return !kube.Deleting(orphan) && labels[api.LabelGroup] == "" && labels[api.LabelClique] == "" &&
+	own := orphan.GetLabels()
+	component := own[kube.LabelComponent]
+	return !kube.Deleting(orphan) && own[api.LabelGroup] == "" && own[api.LabelClique] == "" &&
 		component != "" && (component != "podgang" || ReplicaOf(orphan) != NoReplica)
 }
 
@@ -109,7 +116,7 @@ func ReplicaNamed(set, child string) int32 {
 func (all Labelled) Replicas() sets.Set[int32] {
 	replicas := sets.New(slices.Concat(
 		replicasOf(all.Groups), replicasOf(all.Cliques), replicasOf(all.Gangs), replicasOf(all.Pods),
-		replicasOf(all.Services), replicasOf(all.Autoscalers), replicasOf(all.Claims), replicasOf(all.Domains),
+		replicasOf(all.Services), replicasOf(all.Autoscalers), replicasOf(all.Budgets), replicasOf(all.Claims), replicasOf(all.Domains),
 	)...)
 	return replicas.Delete(NoReplica)
 }

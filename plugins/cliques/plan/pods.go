@@ -66,6 +66,9 @@ func (l *Layout) dropUseless(c *Clique) {
 			c.ToDelete = append(c.ToDelete, pod)
 		}
 	}
+	if l.Set.Spec.Suspend {
+		c.ToDelete = append(c.ToDelete, kube.Filter(c.Completed, func(pod *corev1.Pod) bool { return !kube.Paused(pod) })...)
+	}
 	// If the clique could not be given its new template, new pods would be as outdated as these.
 	renew := c.Renew && l.cliqueHash(c) == l.hashes[c.Template.Name]
 	c.markForDeletion(func(pod *corev1.Pod) bool {
@@ -88,7 +91,7 @@ func (l *Layout) dropUseless(c *Clique) {
 
 // ended is false for a pod that was allowed to succeed, and did.
 func ended(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodFailed || (pod.Status.Phase == corev1.PodSucceeded && pod.Spec.RestartPolicy == corev1.RestartPolicyAlways)
+	return kube.PodFinished(pod) && !kube.PodCompleted(pod)
 }
 
 // failuresBefore forgets the earlier failures of a pod that has lasted.
@@ -113,7 +116,7 @@ func (l *Layout) dropSurplus(c *Clique, surge int) {
 	slots := map[bool]int{false: int(c.Size), true: surge}
 	indices := map[int]bool{}
 	c.markForDeletion(func(pod *corev1.Pod) bool {
-		if indices[podIndex(pod)] || slots[c.beyondSize(pod)] <= 0 {
+		if indices[podIndex(pod)] || c.succeeded.Has(podIndex(pod)) || slots[c.beyondSize(pod)] <= 0 {
 			return true
 		}
 		indices[podIndex(pod)] = true
@@ -167,7 +170,7 @@ func (l *Layout) fillSlots(c *Clique, surge int) {
 	}
 	add := func(number, index int) {
 		for ; number > 0; index++ {
-			for incarnation := 0; !indices[index]; incarnation++ {
+			for incarnation := 0; !indices[index] && !c.succeeded.Has(index); incarnation++ {
 				name := c.Name + "-" + digest(fmt.Sprintf("%s/%d/%d", l.Live(c).UID, index, incarnation), suffixLength)
 				if !names[name] {
 					names[name], indices[index] = true, true
@@ -179,7 +182,7 @@ func (l *Layout) fillSlots(c *Clique, surge int) {
 	}
 	surging := int(count(c.Pods, c.beyondSize))
 	add(int(c.Size)-(len(c.Pods)-surging), 0)
-	add(surge-surging, int(c.Size))
+	add(surge-surging, c.firstSurgeIndex())
 }
 
 // podIndex is negative for a pod without one.
@@ -214,7 +217,7 @@ func (l *Layout) PodsToDelete() (first, last []*corev1.Pod) {
 
 // KeepPods takes back the decision to delete pods, so that the statuses describe what is there.
 func (l *Layout) KeepPods() {
-	l.Terminated = nil
+	l.Terminated, l.Restarted = nil, nil
 	for _, c := range l.Cliques {
 		l.survey(c)
 		c.ToDelete, c.displaced, c.Renew, c.Replica.terminated = nil, nil, false, false

@@ -26,9 +26,11 @@ func (l *Layout) CliqueStatus(c *Clique, problems []workload.Problem) api.PodCli
 	now := l.now
 	live := l.Live(c)
 	status := *live.Status.DeepCopy()
-	status.Replicas = int32(len(c.Pods))
-	status.ReadyReplicas = c.Ready()
-	status.ScheduledReplicas = count(c.Pods, scheduled)
+	status.Succeeded = c.succeededStatus()
+	status.Replicas = int32(len(c.Pods)) + c.Succeeded()
+	// The init container goes by this count, and need not wait for a parent that has done its work.
+	status.ReadyReplicas = c.Ready() + c.Succeeded()
+	status.ScheduledReplicas = count(c.Pods, scheduled) + c.Succeeded()
 	status.ScheduleGatedReplicas = count(c.Pods, func(pod *corev1.Pod) bool { return len(pod.Spec.SchedulingGates) > 0 })
 	status.UpdatedReplicas = status.Replicas - l.Outdated(c)
 	status.LastErrors = lastErrors(problemsOf(c, problems), status.LastErrors, now)

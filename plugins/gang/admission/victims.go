@@ -14,6 +14,7 @@ import (
 
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/placement"
+	"github.com/kubectl-grove/grove/plugins/gang/api"
 )
 
 // workUnit is coarse, so that among pods which started at about the same time the fewest go.
@@ -48,7 +49,7 @@ func newVictims(m *Model, now time.Time) *victims {
 			cmp.Compare(a.Object.Namespace, b.Object.Namespace), cmp.Compare(a.Object.Name, b.Object.Name))
 	})
 	for _, object := range m.budgets {
-		if selector, err := metav1.LabelSelectorAsSelector(object.Spec.Selector); err == nil {
+		if selector, err := metav1.LabelSelectorAsSelector(object.Spec.Selector); err == nil && !api.Preemptible(object) {
 			b := &budget{object: object, selector: selector}
 			if object.Status.ObservedGeneration >= object.Generation {
 				b.Allowed = int(object.Status.DisruptionsAllowed)

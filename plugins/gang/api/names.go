@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // What a job kind says to the gang plugin, on a PodGang.
@@ -20,6 +21,12 @@ const (
 	// AnnotationBlocked keeps the gang's pods gated. Its value is the reason, for people.
 	AnnotationBlocked = "grove.io/blocked"
 )
+
+// LabelPreemptible marks a PodDisruptionBudget that a job kind has made. It paces drains, and does not keep a higher priority from the pods.
+const LabelPreemptible = "grove.io/preemptible"
+
+// Preemptible reports whether a budget has LabelPreemptible.
+func Preemptible(budget metav1.Object) bool { return budget.GetLabels()[LabelPreemptible] == "true" }
 
 // Conditions of a PodGang.
 const (

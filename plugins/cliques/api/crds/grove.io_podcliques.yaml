@@ -4302,7 +4302,7 @@ spec:
                 type: integer
               readyReplicas:
                 default: 0
-                description: ReadyReplicas counts those that are ready.
+                description: ReadyReplicas counts those that are ready, or have succeeded.
                 format: int32
                 type: integer
               replicas:
@@ -4330,6 +4330,25 @@ spec:
                 description: StartedMinimum is the minimum that last had nodes.
                 format: int32
                 type: integer
+              succeeded:
+                description: Succeeded records the pods that have, so that they do
+                  not run again even if they are deleted.
+                properties:
+                  indexes:
+                    description: Indexes are the pods'.
+                    items:
+                      format: int32
+                      type: integer
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  podTemplateHash:
+                    description: PodTemplateHash identifies the template. With another
+                      they run again.
+                    type: string
+                required:
+                - indexes
+                - podTemplateHash
+                type: object
               updateProgress:
                 description: UpdateProgress follows a change of the template.
                 properties:

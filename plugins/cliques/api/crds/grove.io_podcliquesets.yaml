@@ -4419,7 +4419,9 @@ spec:
                         annotations:
                           additionalProperties:
                             type: string
-                          description: Annotations go on the PodCliqueScalingGroup.
+                          description: 'Annotations go on the PodCliqueScalingGroup.
+                            With grove.io/gang-restart: "on", the pods of each copy
+                            restart together.'
                           type: object
                         cliqueNames:
                           description: CliqueNames are the group's members. A clique
