@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -148,5 +149,22 @@ func TestPreemptionKeepsWhatAffinityNeeds(t *testing.T) {
 	s.occupants = append(s.occupants, testPod("second", "", labelled("app=db"), on("a1"), withPriority(1)))
 	if got := evicted(); got != "db" {
 		t.Errorf("with a second one to join: got %s, want the cheapest", got)
+	}
+}
+
+func TestSelectorsAreBounded(t *testing.T) {
+	ownTerm := avoiding(hostname, "role=w", func(t *corev1.PodAffinityTerm) { t.MatchLabelKeys = list("index") })
+	c, gang := NewCluster(testNodes("n", 10, "")), role("w", maxSelectors+1, "", ownTerm)
+	if _, short := c.Place(Request{Pods: gang[:maxSelectors]}); short != nil {
+		t.Errorf("at the limit: got %v", short)
+	}
+	if _, short := c.Place(Request{Pods: gang}); short == nil || !strings.Contains(short.String(), "more than 1024 different") || !short.HoldsFor(c) {
+		t.Errorf("past it: got %v, want a lasting shortfall", short)
+	}
+	for i := range 2 * maxTerms {
+		c.Add(testPod("o", "", ratherNear(fmt.Sprint("key", i), "")), "n0")
+	}
+	if got := len(c.findConflicts(role("w", 1, ""))); got != maxTerms {
+		t.Errorf("got %d preferences of other pods, want %d", got, maxTerms)
 	}
 }

@@ -62,10 +62,20 @@ func (c *Cluster) findConflicts(members []*Pod) []*conflict {
 			relevant[pod.terms[i].key] = &pod.terms[i]
 		}
 	}
+	var preferences []string
 	for key, term := range c.terms {
-		if slices.ContainsFunc(members, term.matches) {
+		switch {
+		case !slices.ContainsFunc(members, term.matches):
+		case term.required():
 			relevant[key] = term.podTerm
+		default:
+			preferences = append(preferences, key)
 		}
+	}
+	// Any tenant's pods may state preferences about all others, and must not slow their searches by it.
+	slices.Sort(preferences)
+	for _, key := range preferences[:min(len(preferences), maxTerms)] {
+		relevant[key] = c.terms[key].podTerm
 	}
 	for h := range c.contested(members) {
 		if h.exclusive() {

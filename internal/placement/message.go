@@ -46,6 +46,8 @@ func (s *Shortfall) String() string {
 
 func (s *Shortfall) numbers() string {
 	switch {
+	case s.cause == tooComplex:
+		return fmt.Sprintf("its pods have more than %d different host ports, pod affinity terms and spread constraints, which is the most that can be placed", maxSelectors)
 	case s.Usable == 0 && len(s.Excluded) == 0:
 		return "the cluster has no nodes"
 	case s.cause == noNodeAccepts:

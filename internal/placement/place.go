@@ -33,6 +33,9 @@ func (r Request) NeedsOccupants() bool { return slices.ContainsFunc(r.Pods, (*Po
 // Place returns the name of a node for each of req.Pods, in their order, or
 // else a shortfall. It leaves the cluster unchanged.
 func (c *Cluster) Place(req Request) (nodes []string, short *Shortfall) {
+	if tooManySelectors(req.Pods) {
+		return nil, &Shortfall{Pod: req.Pods[0].Object.Name, Pods: len(req.Pods), Ideal: c.ideal, cause: tooComplex, nodeSet: c.nodeSet}
+	}
 	nodes, short = scope{cluster: c}.place(req)
 	if short != nil {
 		short = c.withDependencies(short, Request{Pods: req.Pods, Packs: req.required().Packs})
@@ -73,6 +76,11 @@ func (sc scope) complete(req Request) Request {
 // find tries for the best placement first, and then for any. If it returns nil
 // and has not given up, there is none.
 func (sc scope) find(req Request) (nodes []string, gaveUp bool) {
+	if tooManySelectors(req.Pods, req.Later) {
+		if req.Later = nil; tooManySelectors(req.Pods) {
+			return nil, false
+		}
+	}
 	req = sc.complete(req)
 	if nodes := sc.findPreferred(req); nodes != nil {
 		return nodes, false

@@ -10,6 +10,28 @@ import (
 	"k8s.io/apimachinery/pkg/selection"
 )
 
+// maxSelectors bounds the distinct terms and spread constraints of a gang, whose pods may each have their
+// own by matchLabelKeys. Each costs a look at every occupant, and memory for every node.
+const maxSelectors = 1024
+
+func tooManySelectors(lists ...[]*Pod) bool {
+	keys := map[string]bool{}
+	for _, pods := range lists {
+		for _, pod := range pods {
+			for i := range pod.terms {
+				keys[pod.terms[i].key] = true
+			}
+			for i := range pod.spreads {
+				keys[pod.spreads[i].key] = true
+			}
+			if len(keys) > maxSelectors {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 // A podSelector picks the pods that a term or a spread constraint is about.
 type podSelector struct {
 	// key is equal for selectors that mean the same.

@@ -69,6 +69,7 @@ const (
 	noArrangement
 	unlabelled
 	packsCompete
+	tooComplex
 )
 
 // Domain is the one that comes nearest to holding a pack.

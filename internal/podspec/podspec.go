@@ -105,3 +105,9 @@ func Constrains(v corev1.Volume) bool {
 	return Claimed(v) || v.ISCSI != nil || v.RBD != nil || v.GCEPersistentDisk != nil || v.AWSElasticBlockStore != nil ||
 		v.AzureDisk != nil || v.Cinder != nil || v.PortworxVolume != nil
 }
+
+// SelectsPods reports whether the pod's node may depend on the labels of other pods.
+func SelectsPods(spec *corev1.PodSpec) bool {
+	a := spec.Affinity
+	return len(spec.TopologySpreadConstraints) > 0 || a != nil && (a.PodAffinity != nil || a.PodAntiAffinity != nil)
+}

@@ -60,7 +60,7 @@ func (w Workload) gangSpec(g *Gang) gangapi.PodGangSpec {
 	for i, set := range g.PodSets {
 		if set.NewPod != nil {
 			samples[i] = set.NewPod(Slot{})
-			templates.labelled = templates.labelled || selectsPods(&samples[i].Spec)
+			templates.labelled = templates.labelled || podspec.SelectsPods(&samples[i].Spec)
 		}
 	}
 	for i := range g.PodSets {

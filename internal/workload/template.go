@@ -79,15 +79,10 @@ func templateOf(pod *corev1.Pod) gangapi.PodTemplate {
 		// A claim that is named may be one pod's alone.
 		ResourceClaims: kube.Filter(from.ResourceClaims, func(c corev1.PodResourceClaim) bool { return c.ResourceClaimName == nil }),
 	}}
-	if selectsPods(from) {
+	if podspec.SelectsPods(from) {
 		template.Labels = pod.Labels
 	}
 	return template
-}
-
-func selectsPods(spec *corev1.PodSpec) bool {
-	a := spec.Affinity
-	return len(spec.TopologySpreadConstraints) > 0 || a != nil && (a.PodAffinity != nil || a.PodAntiAffinity != nil)
 }
 
 func containersOf(containers []corev1.Container) []corev1.Container {

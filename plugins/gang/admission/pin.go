@@ -48,7 +48,7 @@ func (q *queue) pinFor(g *gang, p *pod, node string) Pin {
 		return PinToNode
 	case finite(p.Object):
 		return PinAgainstConsolidation
-	case goesAnywhere(p.Object) && q.capacity.at(atPresent).Headroom(p.Pod, node) >= ampleHeadroom:
+	case goesAnywhere(p.Object) && !g.anyGroup(awaitsSelectedPods) && q.capacity.at(atPresent).Headroom(p.Pod, node) >= ampleHeadroom:
 		return PinToDomains
 	case p.group.minimum > 1 || p.group.minimum == 1 && g.anyGroup(func(r *group) bool { return r != p.group && r.minimum > 0 }):
 		return PinAgainstConsolidation
@@ -68,9 +68,13 @@ func goesAnywhere(pod *corev1.Pod) bool {
 	hasHostPort := func(c corev1.Container) bool {
 		return slices.ContainsFunc(c.Ports, func(p corev1.ContainerPort) bool { return p.HostPort != 0 })
 	}
-	return len(spec.ResourceClaims)+len(spec.TopologySpreadConstraints) == 0 && !slices.ContainsFunc(spec.Volumes, podspec.Constrains) &&
-		!slices.ContainsFunc(slices.Concat(spec.InitContainers, spec.Containers), hasHostPort) &&
-		(spec.Affinity == nil || spec.Affinity.PodAffinity == nil && spec.Affinity.PodAntiAffinity == nil)
+	return len(spec.ResourceClaims) == 0 && !slices.ContainsFunc(spec.Volumes, podspec.Constrains) &&
+		!slices.ContainsFunc(slices.Concat(spec.InitContainers, spec.Containers), hasHostPort) && !podspec.SelectsPods(spec)
+}
+
+// awaitsSelectedPods reports whether a group's unbound pods may be refused if another member goes elsewhere.
+func awaitsSelectedPods(r *group) bool {
+	return slices.ContainsFunc([][]*pod{r.gated, r.released}, func(pods []*pod) bool { return len(pods) > 0 && podspec.SelectsPods(&pods[0].Object.Spec) })
 }
 
 func (r Release) pin(pod *corev1.Pod) {

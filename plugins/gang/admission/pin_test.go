@@ -16,6 +16,12 @@ func TestPinsUnderAnAutoscaler(t *testing.T) {
 		"so does a service of several nodes": {func(w *world) { w.gang("a", 2, 2, 4) }, PinAgainstConsolidation},
 		"a lone server may be replaced":      {func(w *world) { w.gang("a", 1, 1, 4) }, PinToNode},
 		"a router may be moved":              {func(w *world) { w.gang("a", 2, 2, 0).each(router) }, PinToDomains},
+		"unless another member may need it there": {func(w *world) {
+			a := w.gang("a", 1, 1, 0).role(1, 1, 0).each(router)
+			w.racks("x")
+			a.pods[0].Labels = map[string]string{"app": "db"}
+			nearDB(nil)(a.pods[1])
+		}, PinAgainstConsolidation},
 		"unless its node is nearly full": {func(w *world) {
 			w.Nodes[0].Status.Allocatable[corev1.ResourcePods] = quantity(ampleHeadroom)
 			w.gang("a", 1, 1, 0).each(router)
