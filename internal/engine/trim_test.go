@@ -11,6 +11,7 @@ import (
 
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/placement"
+	"github.com/kubectl-grove/grove/internal/podspec"
 )
 
 func parse[T any](t *testing.T, manifest string) *T {
@@ -47,14 +48,14 @@ status:
 		"a bound pod's anti-affinity": `spec: {nodeName: n0, affinity: {podAntiAffinity:
   {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: zone, labelSelector: {matchLabels: {a: b}}}]}}}`,
 		"volume claims":        `spec: {volumes: [{name: a, emptyDir: {}}, {name: b, persistentVolumeClaim: {claimName: data}}, {name: c, ephemeral: {}}]}`,
-		"unjudged rules":       `spec: {resourceClaims: [{name: gpu}], topologySpreadConstraints: [{whenUnsatisfiable: DoNotSchedule}]}`,
+		"claims and spread":    `spec: {resourceClaims: [{name: gpu}], topologySpreadConstraints: [{whenUnsatisfiable: DoNotSchedule}]}`,
 		"a node's feature":     `spec: {containers: [{restartPolicyRules: [{action: RestartAllContainers}]}]}`,
 		"a shrinking pod":      `{spec: {nodeName: n0, containers: [{name: c}]}, status: {containerStatuses: [{name: c, resources: {requests: {cpu: 8}}}]}}`,
 		"an infeasible resize": resizing + `  conditions: [{type: PodResizePending, reason: Infeasible}]`,
 	}
 	digest := func(pod *corev1.Pod) []any {
 		p := placement.NewPod(pod)
-		return []any{p.Shape(), p.Unjudged()}
+		return []any{p.Shape(), pod.Spec.ResourceClaims, kube.Filter(pod.Spec.Volumes, podspec.Claimed)}
 	}
 	for name, manifest := range tests {
 		t.Run(name, func(t *testing.T) {

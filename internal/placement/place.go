@@ -3,8 +3,8 @@
 //
 // It has no client and no clock, and its answer does not depend on the order of
 // nodes, occupants or members. It applies the filters of kube-scheduler, which
-// must go on to accept each pod on the node chosen here; [Pod.Unjudged] names
-// the rules that it has to leave out.
+// must go on to accept each pod on the node chosen here, in whatever order it
+// binds them. Volumes and devices come in as a [Demand] of each pod.
 package placement
 
 import (

@@ -31,7 +31,6 @@ type Pod struct {
 	demands     []Demand
 	holds       []hold
 	problem     string
-	unjudged    []string
 	fingerprint uint64
 	// labelBits lets most terms reject the pod without a look at its object.
 	labelBits uint64
@@ -60,7 +59,6 @@ func NewPod(pod *corev1.Pod, demands ...Demand) *Pod {
 	for _, d := range demands {
 		p.addDemand(d)
 	}
-	p.unjudged = p.unjudgedRules()
 	return p.finish()
 }
 
@@ -81,12 +79,6 @@ func (p *Pod) Named(name string) *Pod {
 	named.Object.Name = name
 	named.fingerprint = named.computeFingerprint()
 	return &named
-}
-
-// Unjudged returns, as noun phrases, the rules of the pod that the search
-// cannot judge and so does not enforce.
-func (p *Pod) Unjudged() []string {
-	return slices.Clone(p.unjudged)
 }
 
 // AwaitsPeers reports whether the scheduler may refuse the pod on its node until other members have been bound.
@@ -148,22 +140,4 @@ func (p *Pod) memberKeys() memberKeys {
 		}
 	}
 	return memberKeys{unique.Make(string(rules)), unique.Make(string(append(shape, rules...)))}
-}
-
-func (p *Pod) unjudgedRules() []string {
-	var rules []string
-	spec := &p.Object.Spec
-	for i := range spec.Volumes {
-		switch volume := &spec.Volumes[i]; {
-		case p.Demand(VolumeClaim) != nil:
-		case volume.Ephemeral != nil:
-			rules = append(rules, "the ephemeral volume "+volume.Name)
-		case volume.PersistentVolumeClaim != nil:
-			rules = append(rules, "the unbound volume claim "+volume.PersistentVolumeClaim.ClaimName)
-		}
-	}
-	if len(spec.ResourceClaims) > 0 && p.Demand(DeviceClaim) == nil {
-		rules = append(rules, "a resource claim")
-	}
-	return rules
 }
