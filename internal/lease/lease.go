@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -63,6 +64,8 @@ type Candidate struct {
 	clock    clock.PassiveClock
 	// transitions is the Lease's count when this candidate last held it, or -1.
 	transitions int
+	// renewed is when the last renewal that succeeded was sent. It is nil while the Lease is not held.
+	renewed atomic.Pointer[time.Time]
 }
 
 // NewCandidate prepares a candidate, with a connection that the controllers' requests cannot crowd out.
@@ -121,6 +124,7 @@ func (c *Candidate) Hold(ctx context.Context, work func(ctx context.Context, unb
 	defer func() {
 		stop()
 		<-stopped
+		c.renewed.Store(nil)
 		l.release(context.WithoutCancel(ctx))
 	}()
 

@@ -70,6 +70,7 @@ func (l *lock) stored(record resourcelock.LeaderElectionRecord, err error) error
 	switch {
 	case err == nil:
 		l.held = true
+		l.candidate.renewed.Store(&record.RenewTime.Time)
 		l.transitions.Store(int64(record.LeaderTransitions))
 	case !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err):
 		l.failed(err)

@@ -83,7 +83,7 @@ func (a *Agent) compete(ctx context.Context, leader prometheus.Gauge) error {
 		err := candidate.Hold(ctx, func(ctx context.Context, _ bool) error {
 			leader.Set(1)
 			defer leader.Set(0)
-			return a.lead(ctx, reader)
+			return a.lead(ctx, reader, candidate)
 		})
 		switch {
 		case ctx.Err() != nil:
@@ -117,7 +117,7 @@ func (a *Agent) serverReady(ctx context.Context) bool {
 }
 
 // lead fills a new cache for each term, since the last holder's promises must all be in it.
-func (a *Agent) lead(ctx context.Context, reader client.Reader) error {
+func (a *Agent) lead(ctx context.Context, reader client.Reader, candidate *lease.Candidate) error {
 	a.ready.Store(false)
 	opts, off, err := forCluster(ctx, reader, a.Options, a.Enable, a.Disable)
 	if err != nil {
@@ -127,7 +127,7 @@ func (a *Agent) lead(ctx context.Context, reader client.Reader) error {
 		opts.Log.WarnContext(ctx, why)
 	}
 	registry := prometheus.NewRegistry()
-	opts.Metrics = registry
+	opts.Config, opts.Metrics = candidate.Fence(opts.Config), registry
 	e, err := engine.Start(ctx, opts)
 	if err != nil {
 		return err

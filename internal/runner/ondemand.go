@@ -113,6 +113,9 @@ func (o *OnDemand) restart(ctx context.Context) error {
 		return err
 	}
 	opts.Metrics, o.Off = prometheus.NewRegistry(), off
+	if !opts.DryRun {
+		opts.Config = o.candidate.Fence(opts.Config)
+	}
 	// The watches outlive this pass, but their start must not.
 	watching, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer context.AfterFunc(ctx, stop)()
