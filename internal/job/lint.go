@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/kube/manifest"
 )
 
 // Lint checks an input without a cluster. Stored is the job that it would replace, or nil.
@@ -83,5 +84,5 @@ func (in Input) report(found []Warning, invalid field.ErrorList) (warnings []str
 			warnings = append(warnings, in.Source.At(warning.Path, warning.Text))
 		}
 	}
-	return warnings, errors.Join(errs...)
+	return warnings, errors.Join(manifest.FirstErrors(errs)...)
 }

@@ -31,7 +31,7 @@ func (d Document) decode(into any) error {
 		for i, problem := range c.problems {
 			errs[i] = problem.errorAt(d.at)
 		}
-		return errors.Join(errs...)
+		return errors.Join(FirstErrors(errs)...)
 	}
 	data, err := json.Marshal(d.Object.Object)
 	if err == nil {
@@ -68,7 +68,7 @@ type checker struct {
 }
 
 func (c *checker) report(s site, text string) {
-	if text == "" {
+	if text == "" || len(c.problems) > MaxErrors {
 		return
 	}
 	line := s.node.line
@@ -81,6 +81,7 @@ func (c *checker) report(s site, text string) {
 func (c *checker) check(s site, want reflect.Type) {
 	want = pointee(want)
 	switch kind := want.Kind(); {
+	case len(c.problems) > MaxErrors:
 	case s.value == nil, kind == reflect.Interface:
 		// The API server drops a null field.
 	case decodesItself(want):
@@ -142,7 +143,7 @@ func (c *checker) checkMapping(s site, want reflect.Type) {
 		child.path, child.outer = s.path.Child(clip(key)), c.fieldsOf(want)
 		if fieldType, known := child.outer[key]; known {
 			c.check(child, fieldType)
-		} else {
+		} else if len(c.problems) <= MaxErrors {
 			c.report(child, "unknown field; "+c.unknownFieldRemedy(key, child.outer, s.outer))
 		}
 	}

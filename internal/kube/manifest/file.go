@@ -30,10 +30,10 @@ func parseFile(name string, data []byte) ([]Document, []error) {
 	var (
 		documents []Document
 		errs      []error
-		aliases   aliasBudget
+		spent     budget
 	)
 	for section := range sections(text) {
-		for _, parsed := range parseSection(section, &aliases) {
+		for _, parsed := range parseSection(section, &spent) {
 			if parsed.problem == nil && parsed.root.value == nil {
 				continue
 			}
@@ -47,25 +47,28 @@ func parseFile(name string, data []byte) ([]Document, []error) {
 			documents = append(documents, found...)
 			errs = append(errs, failures...)
 		}
-		if aliases.exceeded() {
+		if spent.exceeded() || len(errs) > MaxErrors {
 			break
 		}
 	}
-	return documents, errs
+	return documents, FirstErrors(errs)
 }
 
 // parseSection tries JSON first, because YAML lacks some of its escapes and
 // cannot read objects that follow one another.
-func parseSection(s section, aliases *aliasBudget) []tree {
+func parseSection(s section, spent *budget) []tree {
 	opening, isObject := strings.CutPrefix(strings.TrimSpace(s.text), "{")
 	if !isObject {
-		return []tree{parseYAML(s, aliases)}
+		return []tree{parseYAML(s, spent)}
 	}
-	asJSON := parseJSON(s)
-	if asJSON[len(asJSON)-1].problem == nil {
+	// Values that both parsers read count once.
+	before := *spent
+	asJSON := parseJSON(s, spent)
+	if asJSON[len(asJSON)-1].problem == nil || spent.exceeded() {
 		return asJSON
 	}
-	asYAML := parseYAML(s, aliases)
+	*spent = before
+	asYAML := parseYAML(s, spent)
 	if asYAML.problem != nil && strings.HasPrefix(strings.TrimSpace(opening), `"`) {
 		return asJSON
 	}

@@ -19,11 +19,11 @@ func DecodeFragment[T any](name string, data []byte, into *T) error {
 	}
 	at := position{file: name}
 	var (
-		root    *node
-		aliases aliasBudget
+		root  *node
+		spent budget
 	)
 	for section := range sections(text) {
-		for _, parsed := range parseSection(section, &aliases) {
+		for _, parsed := range parseSection(section, &spent) {
 			switch {
 			case parsed.problem != nil:
 				return parsed.problem.errorAt(at)

@@ -8,9 +8,9 @@ import (
 )
 
 // parseJSON reads values that follow one another, up to the first that is broken.
-func parseJSON(s section) []tree {
+func parseJSON(s section, spent *budget) []tree {
 	var trees []tree
-	p := jsonParser{text: s.text, line: s.firstLine}
+	p := jsonParser{text: s.text, line: s.firstLine, budget: spent}
 	for {
 		rest := strings.TrimLeft(p.text[p.offset:], " \t\n"+byteOrderMark)
 		if rest == "" {
@@ -30,6 +30,7 @@ func parseJSON(s section) []tree {
 type jsonParser struct {
 	text    string
 	decoder *json.Decoder
+	budget  *budget
 	// start is where the decoder's input begins in text; line is the line of offset.
 	start, offset, line int
 	warnings            []*remark
@@ -45,8 +46,10 @@ func (p *jsonParser) next() (json.Token, *remark) {
 		return nil, remarkf(p.line, "the JSON ends too early; add the missing quote, } or ]")
 	case err != nil:
 		return nil, remarkf(p.line, "invalid JSON: %v; check the commas and quotes, and remove any comment", err)
-	default:
+	case token == json.Delim('}'), token == json.Delim(']'):
 		return token, nil
+	default:
+		return token, p.budget.count(1, p.line)
 	}
 }
 
@@ -83,7 +86,7 @@ func (p *jsonParser) object(depth int) (*node, *remark) {
 	for {
 		token, problem := p.next()
 		key, isKey := token.(string)
-		if !isKey {
+		if !isKey || problem != nil {
 			// The decoder allows nothing else here but the closing brace.
 			return object, problem
 		}

@@ -20,6 +20,10 @@ const (
 	MaxFileBytes = 16 << 20
 	// MaxDepth is how many mappings and lists may enclose one another.
 	MaxDepth = 100
+	// MaxValues is how many keys, scalars, mappings and lists a file may have, with its aliases expanded.
+	MaxValues = 250_000
+	// MaxErrors is how many faults are named of one file, or of one object.
+	MaxErrors = 100
 	// MaxAliasBytes is roughly how much a file's aliases may add to it.
 	MaxAliasBytes = 16 << 20
 )

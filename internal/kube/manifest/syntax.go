@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
+	yaml "go.yaml.in/yaml/v3"
 )
 
 // parseSyntax parses the one document in text.
@@ -31,8 +31,12 @@ func parseSyntax(text string) (*yaml.Node, error) {
 
 // CheckSyntax finds what is wrong with a YAML file that another program is to interpret. The text is that of Text.
 func CheckSyntax(name, text string) error {
+	whole := section{text: text, firstLine: 1}
+	if problem := tooWide(whole); problem != nil {
+		return problem.errorAt(position{file: name})
+	}
 	if err := yaml.Unmarshal([]byte(text), new(yaml.Node)); err != nil {
-		return explainSyntax(section{text: text, firstLine: 1}, err).errorAt(position{file: name})
+		return explainSyntax(whole, err).errorAt(position{file: name})
 	}
 	return nil
 }

@@ -4,19 +4,14 @@ import (
 	"maps"
 	"slices"
 
-	"go.yaml.in/yaml/v3"
+	yaml "go.yaml.in/yaml/v3"
 )
-
-// aliasBudget counts the bytes that a file's aliases have added so far.
-type aliasBudget struct{ spent int }
-
-func (b *aliasBudget) exceeded() bool { return b.spent > MaxAliasBytes }
 
 // bytesPerValue is charged beside a value's text, so that empty values are not free.
 const bytesPerValue = 16
 
 // extent is the size that a value has once its aliases are expanded.
-type extent struct{ bytes, depth int }
+type extent struct{ bytes, values, depth int }
 
 type anchor struct {
 	node   *node
@@ -27,18 +22,24 @@ type anchor struct {
 // lines, refuses duplicate keys and reads scalars by YAML 1.2.
 type yamlConverter struct {
 	lineOffset int
-	aliases    *aliasBudget
+	budget     *budget
 	// anchors holds finished values only, so a missing one contains its own alias.
 	anchors  map[*yaml.Node]anchor
 	warnings []*remark
 }
 
-func parseYAML(s section, aliases *aliasBudget) tree {
+func parseYAML(s section, spent *budget) tree {
+	if problem := tooWide(s); problem != nil {
+		spent.values += maxSeparators
+		return tree{problem: problem}
+	}
 	source, err := parseSyntax(s.text)
 	if err != nil {
+		// The search for the line takes time by the document's width.
+		spent.values += separators(s.text)
 		return tree{problem: explainSyntax(s, err)}
 	}
-	c := yamlConverter{lineOffset: s.firstLine - 1, aliases: aliases, anchors: map[*yaml.Node]anchor{}}
+	c := yamlConverter{lineOffset: s.firstLine - 1, budget: spent, anchors: map[*yaml.Node]anchor{}}
 	root, _, problem := c.convert(source, 0)
 	if problem == nil && root.fields == nil {
 		problem = pastedText(s)
@@ -52,12 +53,14 @@ func (c *yamlConverter) line(source *yaml.Node) int {
 
 // convert builds the value of source, which lies inside depth collections.
 func (c *yamlConverter) convert(source *yaml.Node, depth int) (built *node, size extent, problem *remark) {
-	switch {
-	case source.Kind == yaml.AliasNode:
+	if source.Kind == yaml.AliasNode {
 		return c.alias(source, depth)
+	}
+	switch problem = c.budget.count(1, c.line(source)); {
+	case problem != nil:
 	case source.Kind == yaml.ScalarNode:
 		built, problem = scalar(source, c.line(source))
-		size = extent{bytes: bytesPerValue + len(source.Value)}
+		size = extent{bytes: bytesPerValue + len(source.Value), values: 1}
 	case depth == MaxDepth:
 		problem = tooDeep(c.line(source))
 	case source.Kind == yaml.MappingNode:
@@ -75,12 +78,13 @@ func (c *yamlConverter) convert(source *yaml.Node, depth int) (built *node, size
 func (c *yamlConverter) alias(source *yaml.Node, depth int) (*node, extent, *remark) {
 	line := c.line(source)
 	target, finished := c.anchors[source.Alias]
-	c.aliases.spent += target.extent.bytes
+	c.budget.aliasBytes += target.extent.bytes
+	c.budget.values += target.extent.values
 	switch {
 	case !finished:
 		return nil, extent{}, remarkf(line, "the alias *%s is inside its own anchor; move it out", clip(source.Value))
-	case c.aliases.exceeded():
-		return nil, extent{}, remarkf(line, "aliases expand to more than the limit of %d MiB; use fewer aliases of aliases", MaxAliasBytes>>20)
+	case c.budget.exceeded():
+		return nil, extent{}, remarkf(line, "aliases expand to more than the limit of %d MiB, or of %d keys and values; use fewer aliases of aliases", MaxAliasBytes>>20, MaxValues)
 	case depth+target.extent.depth > MaxDepth:
 		return nil, extent{}, tooDeep(line)
 	default:
@@ -89,11 +93,12 @@ func (c *yamlConverter) alias(source *yaml.Node, depth int) (*node, extent, *rem
 }
 
 func emptyCollection() extent {
-	return extent{bytes: bytesPerValue, depth: 1}
+	return extent{bytes: bytesPerValue, values: 1, depth: 1}
 }
 
 func (e *extent) enclose(child extent) {
 	e.bytes += child.bytes
+	e.values += child.values
 	e.depth = max(e.depth, child.depth+1)
 }
 
