@@ -70,8 +70,8 @@ type clique struct {
 	} `json:"status"`
 }
 
-// Wait returns nil when the parents are ready, and an error only if ctx ends: a
-// pod that has waited for hours must not fail because the API server restarted.
+// Wait returns nil when the parents are ready, however long that takes. It fails
+// if ctx ends, or if their state cannot be read for giveUpAfter.
 // One list and one watch cover all parents, so each state that it judges did exist at one moment.
 func (c Cliques) Wait(ctx context.Context) error {
 	config := rest.CopyConfig(c.Config)
@@ -83,7 +83,8 @@ func (c Cliques) Wait(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return retry(ctx, c.Log, func(report func(string)) (bool, error) {
+	const hint = "check that init containers reach the API server: a NetworkPolicy may forbid it, or a service mesh whose proxy is no native sidecar"
+	return retry(ctx, c.Log, hint, func(report func(string)) (bool, error) {
 		done, err := c.follow(ctx, client, report)
 		if apierrors.IsForbidden(err) {
 			err = fmt.Errorf("%w; the Role grove.io:pcs:JOB grants this once the job has been reconciled", err)

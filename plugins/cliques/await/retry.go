@@ -2,6 +2,7 @@ package await
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"net"
 	"time"
@@ -14,25 +15,35 @@ const (
 	retryAfter = 400 * time.Millisecond
 	// repeatAfter is when the same line is logged again, so that the end of a log always says what is awaited.
 	repeatAfter = time.Minute
+	// giveUpAfter outlasts a restart of the API server. A pod that gets no answer for longer shows as failing, not as waiting.
+	giveUpAfter = 15 * time.Minute
 )
 
-// retry repeats an attempt until it is done, and logs its reports and errors without flooding.
-func retry(ctx context.Context, log *slog.Logger, attempt func(report func(string)) (done bool, err error)) error {
+// retry repeats an attempt until it is done, and logs without flooding. An attempt reports each answer
+// that it gets. When there have been only errors for giveUpAfter, the last is returned with the hint.
+func retry(ctx context.Context, log *slog.Logger, hint string, attempt func(report func(string)) (done bool, err error)) error {
 	var last string
 	var loggedAt time.Time
-	report := func(line string) {
+	say := func(line string) {
 		if line != last || time.Since(loggedAt) > repeatAfter {
 			last, loggedAt = line, time.Now()
 			log.InfoContext(ctx, line)
 		}
 	}
+	answeredAt := time.Now()
 	for {
-		done, err := attempt(report)
-		if done {
+		done, err := attempt(func(line string) {
+			answeredAt = time.Now()
+			say(line)
+		})
+		switch {
+		case done:
 			return nil
-		}
-		if err != nil && ctx.Err() == nil {
-			report("trying again: " + err.Error())
+		case err == nil || ctx.Err() != nil:
+		case time.Since(answeredAt) > giveUpAfter:
+			return fmt.Errorf("gave up after %.0f minutes: %w; %s", giveUpAfter.Minutes(), err, hint)
+		default:
+			say("trying again: " + err.Error())
 		}
 		select {
 		case <-ctx.Done():
@@ -42,13 +53,14 @@ func retry(ctx context.Context, log *slog.Logger, attempt func(report func(strin
 	}
 }
 
-// Name returns once a DNS name resolves, or with an error if ctx ends first.
+// Name returns once a DNS name resolves. It fails if ctx ends first, or after giveUpAfter.
 func Name(ctx context.Context, resolver *net.Resolver, name string, log *slog.Logger) error {
-	return retry(ctx, log, func(report func(string)) (bool, error) {
-		_, err := resolver.LookupHost(ctx, name)
-		if err != nil {
-			report("waiting for the name " + name + " to resolve")
+	const hint = "check that the pod of that name has started, and that this pod's dnsPolicy and NetworkPolicies let it use the cluster's DNS"
+	return retry(ctx, log, hint, func(func(string)) (bool, error) {
+		// The resolver's own words have a port that differs each time.
+		if _, err := resolver.LookupHost(ctx, name); err != nil {
+			return false, fmt.Errorf("waiting for the name %s to resolve", name)
 		}
-		return err == nil, nil
+		return true, nil
 	})
 }
