@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/engine"
@@ -22,6 +23,7 @@ import (
 type installOptions struct {
 	flags           *pflag.FlagSet
 	image           string
+	pullSecrets     []string
 	noAgent, wait   bool
 	takeOver        bool
 	allowDowngrade  bool
@@ -41,7 +43,7 @@ func (a *app) install() *cobra.Command {
 		Use:   "install",
 		Short: "Install or upgrade the CRDs, roles and agent",
 		Long: `Install or upgrade the CRDs, roles and agent. Running it again changes nothing.
-The image, the number of agents, the choice of plugins and their options are recorded, and stay until a flag changes them;
+The image and its pull secrets, the number of agents, the choice of plugins and their options are recorded, and stay until a flag changes them;
 --no-agent must be given each time. A plugin that is older than the installation refuses.
 CRDs that another operator installed are not touched, unless you stop that operator and pass --take-over.` + optionsHelp(a.Plugins),
 		Example: `  kubectl grove install --image registry.example/grove-agent:v1
@@ -52,6 +54,8 @@ CRDs that another operator installed are not touched, unless you stop that opera
 	}
 	o.flags = cmd.Flags()
 	o.flags.StringVar(&o.image, "image", "", "the image of the agent and of the init container (default "+install.DefaultImage()+")")
+	o.flags.StringSliceVar(&o.pullSecrets, "image-pull-secret", nil,
+		"Secrets for a private image, in "+kube.SystemNamespace+" and in each namespace whose jobs have the init container; an empty value removes them")
 	o.flags.BoolVar(&o.noAgent, "no-agent", false, "run no agent, and remove one that is installed; the plugin then reconciles on demand")
 	o.flags.Int32Var(&o.replicas, "replicas", 1, "agent pods, of which one leads")
 	o.flags.StringSliceVar(&o.enable, "enable", nil, "plugins to turn on")
@@ -71,6 +75,11 @@ func (o *installOptions) validate() error {
 	if o.flags.Changed("image") && (o.image == "" || strings.ContainsFunc(o.image, func(r rune) bool { return unicode.IsSpace(r) || !unicode.IsPrint(r) })) {
 		return fmt.Errorf("--image=%q: give a reference such as registry.example/grove-agent:v1", o.image)
 	}
+	for _, name := range o.pullSecrets {
+		if len(validation.IsDNS1123Subdomain(name)) > 0 {
+			return fmt.Errorf("--image-pull-secret=%q: give the name of a Secret, without its namespace", name)
+		}
+	}
 	if o.flags.Changed("replicas") && (o.noAgent || o.replicas < 1) {
 		return errors.New("give either --replicas of at least 1, or --no-agent")
 	}
@@ -87,6 +96,9 @@ func (o *installOptions) amend(a *app, s *install.Settings) error {
 	}
 	if o.flags.Changed("image") {
 		s.ChooseImage(o.image)
+	}
+	if o.flags.Changed("image-pull-secret") {
+		s.PullSecrets = o.pullSecrets
 	}
 	switch {
 	case o.flags.Changed("replicas"):

@@ -53,7 +53,7 @@ func (e *Engine) cacheOptions(kinds map[reflect.Type][]subscription, fail func(e
 		Scheme:                       e.opts.Scheme,
 		ReaderFailOnMissingInformer:  true,
 		DefaultUnsafeDisableDeepCopy: &shared,
-		DefaultTransform:             transform(kinds),
+		DefaultTransform:             e.memory.bound(kinds, transform(kinds)),
 		ByObject:                     map[client.Object]cache.ByObject{},
 		DefaultWatchErrorHandler: func(ctx context.Context, r *toolscache.Reflector, err error) {
 			// Later on the same answers come from an API server that is still starting.
@@ -103,6 +103,9 @@ func (e *Engine) subscribe(ctx context.Context, c cache.Cache, subs []subscripti
 			for _, sub := range subs {
 				sub.observe(obj, gone)
 				enqueue(sub, obj)
+			}
+			if gone {
+				e.memory.forget(obj.GetUID())
 			}
 			e.tracker.saw(obj, gone)
 		}

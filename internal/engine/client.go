@@ -76,7 +76,7 @@ func (c trackedClient) Delete(ctx context.Context, obj client.Object, opts ...cl
 func (c trackedClient) deleteWatched(ctx context.Context, obj client.Object, opts []client.DeleteOption) error {
 	c.engine.tracker.expectDeletion(obj.GetUID())
 	// Asked afterwards, the cache could show the deletion before its event has queued any key.
-	alive := cachedAlive(ctx, c, obj)
+	alive := cachedAlive(ctx, c.Client, obj)
 	err := c.Client.Delete(ctx, obj, opts...)
 	if err != nil || c.engine.opts.DryRun || !alive {
 		c.engine.tracker.forgetDeletion(obj.GetUID())

@@ -33,11 +33,12 @@ const catchUpLimit = 30 * time.Second
 
 // Options says what to run, and where.
 type Options struct {
-	Config     *rest.Config
-	Scheme     *runtime.Scheme
-	Plugins    []Plugin
-	Scope      Scope
-	AgentImage string
+	Config      *rest.Config
+	Scheme      *runtime.Scheme
+	Plugins     []Plugin
+	Scope       Scope
+	AgentImage  string
+	PullSecrets []string
 	// Values are those of the plugins' options.
 	Values map[string]string
 	// OnDemand is passed on to the controllers.
@@ -59,6 +60,7 @@ type Engine struct {
 	stores      map[reflect.Type]toolscache.Indexer
 	queue       *queue
 	tracker     *tracker
+	memory      *memory
 	live        client.Client
 	cached      client.Reader
 	synced      atomic.Bool
@@ -81,6 +83,7 @@ func Start(ctx context.Context, opts Options) (*Engine, error) {
 			Name: "grove_reconcile_errors_total", Help: "Passes of a controller that failed and will be retried.",
 		}, []string{"controller"}),
 	}
+	e.memory = newMemory(e.queue.add)
 	live, err := client.New(opts.Config, client.Options{Scheme: opts.Scheme, DryRun: &opts.DryRun, FieldOwner: "grove"})
 	if err != nil {
 		return nil, err
@@ -104,7 +107,7 @@ func Start(ctx context.Context, opts Options) (*Engine, error) {
 		Wake:    e.wake,
 		Events:  kube.Events{Client: live, Clock: opts.Clock, Log: opts.Log},
 		Clock:   opts.Clock, Log: opts.Log, Metrics: opts.Metrics, Scope: opts.Scope, AgentImage: opts.AgentImage, Options: opts.Values,
-		OnDemand: opts.OnDemand, DryRun: opts.DryRun, stores: e.stores,
+		OnDemand: opts.OnDemand, DryRun: opts.DryRun, PullSecrets: opts.PullSecrets, stores: e.stores, memory: e.memory,
 	}
 	for _, plugin := range opts.Plugins {
 		e.controllers = append(e.controllers, plugin.Controllers(env)...)
@@ -140,6 +143,9 @@ func Start(ctx context.Context, opts Options) (*Engine, error) {
 		return nil, fmt.Errorf("read the cluster: %w", context.Cause(filling))
 	}
 	e.synced.Store(true)
+	if !opts.OnDemand {
+		e.expectJobs()
+	}
 	server, err := metadata.NewForConfig(opts.Config)
 	if err != nil {
 		return nil, err
@@ -204,7 +210,7 @@ func (e *Engine) dispatch(ctx context.Context, done func() bool) {
 				if !ok {
 					break
 				}
-				workers.Go(func() { e.queue.finish(t, e.pass(ctx, controller, t.key)) })
+				workers.Go(func() { e.queue.finish(t, e.pass(context.WithValue(ctx, taskKey{}, t), controller, t.key)) })
 			}
 		}
 		select {
@@ -221,6 +227,7 @@ func (e *Engine) pass(ctx context.Context, controller Controller, key Key) outco
 	ctx = context.WithValue(ctx, unconfirmedKey{}, &unknown)
 	started := e.opts.Clock.Now()
 	result, err := reconcile(context.WithValue(ctx, wroteKey{}, &wrote), controller, key)
+	e.memory.counted(taskOf(ctx))
 	e.durations.WithLabelValues(controller.Name).Observe(e.opts.Clock.Since(started).Seconds())
 	// A conflict only means that the cache was behind.
 	if failed := slices.DeleteFunc(kube.Flatten(err), apierrors.IsConflict); len(failed) > 0 && ctx.Err() == nil {

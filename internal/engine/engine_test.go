@@ -23,9 +23,9 @@ type passFunc func(ctx context.Context, e *Engine, pass int) (Result, error)
 func newEngine(dryRun bool, controllers ...passFunc) (*Engine, []int) {
 	labels := []string{"controller"}
 	e := &Engine{
-		opts:      Options{Clock: clock.RealClock{}, Log: slog.New(slog.DiscardHandler), DryRun: dryRun},
-		queue:     newQueue(clock.RealClock{}, dryRun),
-		tracker:   newTracker(),
+		opts:    Options{Clock: clock.RealClock{}, Log: slog.New(slog.DiscardHandler), DryRun: dryRun},
+		queue:   newQueue(clock.RealClock{}, dryRun),
+		tracker: newTracker(), memory: newMemory(func(task) {}),
 		durations: prometheus.NewHistogramVec(prometheus.HistogramOpts{Name: "durations"}, labels),
 		failures:  prometheus.NewCounterVec(prometheus.CounterOpts{Name: "failures"}, labels),
 	}

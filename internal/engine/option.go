@@ -12,8 +12,9 @@ type Option struct {
 
 // Installation is what a plugin sees of the installation that it adds to.
 type Installation struct {
-	// Image is the agent's.
-	Image string
+	// Image is the agent's, and PullSecrets are those for it in kube.SystemNamespace.
+	Image       string
+	PullSecrets []corev1.LocalObjectReference
 	// Options holds the value of every plugin's every option.
 	Options map[string]string
 	// Agent is the agent's pod, which may be changed. It is nil where none is installed.

@@ -96,12 +96,14 @@ type Env struct {
 	OnDemand bool
 	// DryRun says that Client stores nothing. Nothing outside the cluster may be changed either.
 	DryRun bool
-	// AgentImage is the image of the init container.
-	AgentImage string
+	// AgentImage is the image of the init container, and PullSecrets name the Secrets for it.
+	AgentImage  string
+	PullSecrets []string
 	// Options holds the value of every plugin's every option.
 	Options map[string]string
 
 	stores map[reflect.Type]toolscache.Indexer
+	memory *memory
 }
 
 // Scope limits which jobs are written to. Its zero value is the whole cluster.
@@ -142,6 +144,8 @@ type Controller struct {
 // Watch puts one kind in the cache, which holds no others.
 type Watch struct {
 	Object client.Object
+	// Job says that the kind is one of jobs. A large one may be listed in part, though Get returns it whole.
+	Job bool
 	// ChildrenOnly caches only the objects that jobs own, if every watch of the kind agrees.
 	ChildrenOnly bool
 	// Optional lets the engine start without the kind, if every watch of it agrees, where

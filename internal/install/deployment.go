@@ -47,6 +47,7 @@ func deployment(s Settings, usable []engine.Plugin) *appsv1.Deployment {
 				},
 				Spec: corev1.PodSpec{
 					ServiceAccountName: AgentName,
+					ImagePullSecrets:   podspec.WithPullSecrets(nil, s.PullSecrets),
 					NodeSelector:       map[string]string{corev1.LabelOSStable: "linux"},
 					TopologySpreadConstraints: []corev1.TopologySpreadConstraint{{
 						MaxSkew: 1, TopologyKey: corev1.LabelHostname, WhenUnsatisfiable: corev1.ScheduleAnyway, LabelSelector: selector,

@@ -10,11 +10,12 @@ import (
 
 	"github.com/kubectl-grove/grove/internal/engine"
 	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/podspec"
 )
 
 // installation is what the plugins' hooks are given. It points into the agent's Deployment, which is nil without an agent.
 func (s *Settings) installation(all, usable []engine.Plugin) (engine.Installation, *appsv1.Deployment) {
-	installation := engine.Installation{Image: s.AgentImage(), Options: s.Values(all)}
+	installation := engine.Installation{Image: s.AgentImage(), PullSecrets: podspec.WithPullSecrets(nil, s.PullSecrets), Options: s.Values(all)}
 	if s.Agents == 0 {
 		return installation, nil
 	}

@@ -26,6 +26,8 @@ const settingsName = "grove-config"
 type Settings struct {
 	// Image is empty for DefaultImage.
 	Image string
+	// PullSecrets name the Secrets for the image, in kube.SystemNamespace and wherever the init container runs.
+	PullSecrets []string
 	// Agents is the number of agent pods. With 0, jobs are reconciled on demand only.
 	Agents int32
 	// Disabled names the plugins that are turned off.
@@ -76,7 +78,7 @@ func ReadSettings(ctx context.Context, reader client.Reader) (Settings, error) {
 	}
 	s := DefaultSettings()
 	s.Image, s.Version, s.Disabled = record.Data["image"], record.Data["version"], strings.Fields(record.Data["disabled"])
-	s.OptedIn = strings.Fields(record.Data["opted-in"])
+	s.OptedIn, s.PullSecrets = strings.Fields(record.Data["opted-in"]), strings.Fields(record.Data["pull-secrets"])
 	if record.Data["image-chosen"] == "false" {
 		s.recordedDefault = s.Image
 	}
@@ -112,6 +114,7 @@ func (s Settings) record() *corev1.ConfigMap {
 		"image-chosen": strconv.FormatBool(!s.HasDefaultImage()),
 		// Written even if empty: leaving a key out does not remove it once kubectl or a GitOps tool has applied it.
 		"disabled": strings.Join(s.Disabled, " "), "opted-in": strings.Join(s.OptedIn, " "), "options": s.encodedOptions(),
+		"pull-secrets": strings.Join(s.PullSecrets, " "),
 	}}
 }
 

@@ -13,7 +13,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/kube"
-	"github.com/kubectl-grove/grove/internal/quota"
 	"github.com/kubectl-grove/grove/internal/view"
 	"github.com/kubectl-grove/grove/internal/workload"
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
@@ -33,6 +32,10 @@ func (c Catalog) Preview(ctx context.Context, dryRun client.Client, jobs []Input
 	for _, in := range jobs {
 		w, _, err := in.describe(ctx, dryRun, image, now)
 		if err != nil {
+			return preview, err
+		}
+		// Pull secrets decide no pod's node.
+		if err := (workload.Waiters{LimitRanges: dryRun}).Fit(ctx, w); err != nil {
 			return preview, err
 		}
 		own, refusals, err := dryRunPods(ctx, dryRun, w, now)
@@ -90,10 +93,7 @@ func dryRunPods(ctx context.Context, dryRun client.Client, w workload.Workload, 
 				if defaulted[set.Role] == nil {
 					example := pod.DeepCopy()
 					example.OwnerReferences, defaulted[set.Role] = nil, example
-					err := dryRun.Create(ctx, example)
-					if quota.Exceeded(err) {
-						err = workload.EstimateDefaults(ctx, dryRun, example)
-					}
+					_, err := workload.AddDefaults(ctx, dryRun, example)
 					if kube.Rejected(err) && !kube.Denied(err) {
 						refusals = append(refusals, view.Finding{
 							Cause: view.Refused, Subject: "role " + set.Role + " of job " + w.Job.GetName(), Detail: err.Error(), Remedy: "correct what the server names",

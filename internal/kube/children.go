@@ -10,7 +10,6 @@ import (
 	"strings"
 	"sync"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -143,22 +142,6 @@ func Converge[T client.Object](ctx context.Context, c client.Client, live map[st
 			return store("update", ch.to, client.IgnoreNotFound(c.Patch(ctx, ch.to, client.MergeFrom(ch.from))))
 		}),
 	)
-}
-
-// CreatePods returns the pods that it created, which on an error are not all.
-func CreatePods(ctx context.Context, c client.Client, pods []*corev1.Pod) ([]*corev1.Pod, error) {
-	var mu sync.Mutex
-	var created []*corev1.Pod
-	err := Each(pods, func(pod *corev1.Pod) error {
-		err := c.Create(ctx, pod)
-		if err == nil {
-			mu.Lock()
-			defer mu.Unlock()
-			created = append(created, pod)
-		}
-		return Refused("create", pod, err)
-	})
-	return created, err
 }
 
 type change[T client.Object] struct{ from, to T }

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"errors"
 	"fmt"
 	"reflect"
 )
@@ -19,6 +20,10 @@ const (
 	// Copies is how often a part of the manifest is held for one child: as it is wanted, and as it is cached.
 	Copies = 2
 )
+
+// ErrNoMemory means that a job is within its own limit, and must wait for others.
+var ErrNoMemory = errors.New("too little is left of its namespace's share of the agent's memory; " +
+	"it goes on when other jobs end or are deleted, or if you make it smaller")
 
 // OverMemoryLimit ends the sentence that refuses a job.
 func OverMemoryLimit() string {
@@ -50,8 +55,7 @@ func beyond(v reflect.Value) (bytes int64) {
 			bytes += int64(v.Type().Elem().Size()) + beyond(v.Index(i))
 		}
 	case reflect.Map:
-		// A map keeps about as many free slots as it has entries.
-		slots := 2 * int64(v.Type().Key().Size()+v.Type().Elem().Size())
+		slots := slotBytes(v.Type())
 		for key, value := range v.Seq2() {
 			bytes += slots + beyond(key) + beyond(value)
 		}
@@ -66,3 +70,6 @@ func beyond(v reflect.Value) (bytes int64) {
 	}
 	return bytes
 }
+
+// slotBytes is for one entry. A map keeps about as many free slots as it has entries.
+func slotBytes(m reflect.Type) int64 { return 2 * int64(m.Key().Size()+m.Elem().Size()) }

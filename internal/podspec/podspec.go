@@ -63,6 +63,13 @@ func NodeAffinity(spec *corev1.PodSpec) *corev1.NodeAffinity {
 	return spec.Affinity.NodeAffinity
 }
 
+// UseClusterDNS lets a pod on its node's network resolve Services. The default policy would leave it the node's resolver.
+func UseClusterDNS(spec *corev1.PodSpec) {
+	if spec.HostNetwork && (spec.DNSPolicy == "" || spec.DNSPolicy == corev1.DNSClusterFirst) {
+		spec.DNSPolicy = corev1.DNSClusterFirstWithHostNet
+	}
+}
+
 // PrependEnv puts variables first in every container, so that the user's own can
 // refer to them as $(NAME). They replace any of the same name.
 func PrependEnv(spec *corev1.PodSpec, vars ...corev1.EnvVar) {

@@ -1,10 +1,14 @@
 package podspec
 
 import (
+	"errors"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
+	"sigs.k8s.io/yaml"
+
+	"github.com/kubectl-grove/grove/internal/kube"
 )
 
 func TestTheWaiterRunsLastWithItsOwnToken(t *testing.T) {
@@ -60,5 +64,68 @@ func TestAwaitsParents(t *testing.T) {
 				Status: corev1.PodStatus{Phase: tc.phase, InitContainerStatuses: tc.statuses},
 			}))
 		})
+	}
+}
+
+func specOf(t *testing.T, manifest string) *corev1.PodSpec {
+	t.Helper()
+	var spec corev1.PodSpec
+	if err := yaml.UnmarshalStrict([]byte(manifest), &spec); err != nil {
+		t.Fatal(err)
+	}
+	return &spec
+}
+
+func TestTheWaiterHasASeccompProfileOnlyWhereTheOtherContainersNeedOne(t *testing.T) {
+	for manifest, want := range map[string]bool{
+		`{securityContext: {runAsUser: 0}, containers: [{}]}`:                           false,
+		`{securityContext: {seccompProfile: {type: RuntimeDefault}}, containers: [{}]}`: false,
+		`{containers: [{securityContext: {seccompProfile: {type: RuntimeDefault}}}]}`:   true,
+	} {
+		spec := specOf(t, manifest)
+		AddNameWaiter(spec, "agent:1", "master")
+		if got := spec.InitContainers[0].SecurityContext.SeccompProfile != nil; got != want {
+			t.Errorf("%s: the waiter has a profile: %t", manifest, got)
+		}
+	}
+}
+
+func TestTheWaitersResources(t *testing.T) {
+	const guaranteed = `{resources: {limits: {cpu: 64, memory: 1500Gi, hugepages-1Gi: 8Gi, nvidia.com/gpu: 8}}}`
+	for name, tc := range map[string]struct{ pod, bounds, want string }{
+		"a burstable pod":                   {pod: `containers: [{resources: {requests: {memory: 1Gi}, limits: {cpu: 1, memory: 2Gi}}}]`, want: `{cpu: 100m, memory: 64Mi}`},
+		"a guaranteed pod":                  {pod: `containers: [{resources: {limits: {cpu: 1, memory: 1Gi}}}, ` + guaranteed + `]`, want: `{cpu: 100m, memory: 1500Gi, hugepages-1Gi: 8Gi}`},
+		"a small guaranteed pod":            {pod: `containers: [{resources: {limits: {cpu: 1, memory: 8Mi}}}]`, want: `{cpu: 100m, memory: 64Mi}`},
+		"a burstable init container":        {pod: `{initContainers: [{}], containers: [` + guaranteed + `]}`, want: `{cpu: 100m, memory: 64Mi}`},
+		"minimums":                          {`containers: [{}]`, `{type: Container, min: {cpu: 250m, memory: 32Mi}}`, `{cpu: 250m, memory: 64Mi}`},
+		"maximums":                          {`containers: [{}]`, `{type: Container, max: {cpu: 1, memory: 48Mi}}`, `{cpu: 100m, memory: 48Mi}`},
+		"bounds that are not a container's": {`containers: [{}]`, `{type: Pod, min: {cpu: 1}}`, `{cpu: 100m, memory: 64Mi}`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var bounds corev1.LimitRangeItem
+			var want corev1.ResourceList
+			if err := errors.Join(yaml.UnmarshalStrict([]byte(tc.bounds), &bounds), yaml.UnmarshalStrict([]byte(tc.want), &want)); err != nil {
+				t.Fatal(err)
+			}
+			spec := specOf(t, tc.pod)
+			AddNameWaiter(spec, "agent:1", "master")
+			FitWaiter(spec, []corev1.LimitRange{{Spec: corev1.LimitRangeSpec{Limits: []corev1.LimitRangeItem{bounds}}}})
+			if got := spec.InitContainers[len(spec.InitContainers)-1].Resources; !kube.Same(got, corev1.ResourceRequirements{Requests: want, Limits: want}) {
+				t.Errorf("got %v", got.String())
+			}
+		})
+	}
+}
+
+func TestAPodOnItsNodesNetworkUsesTheClustersDNS(t *testing.T) {
+	for manifest, want := range map[string]corev1.DNSPolicy{
+		`hostNetwork: false`:                           "",
+		`hostNetwork: true`:                            corev1.DNSClusterFirstWithHostNet,
+		`{hostNetwork: true, dnsPolicy: ClusterFirst}`: corev1.DNSClusterFirstWithHostNet,
+		`{hostNetwork: true, dnsPolicy: None}`:         corev1.DNSNone,
+	} {
+		spec := specOf(t, manifest)
+		UseClusterDNS(spec)
+		expect(t, want, spec.DNSPolicy)
 	}
 }

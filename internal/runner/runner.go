@@ -26,7 +26,7 @@ func forCluster(ctx context.Context, reader client.Reader, opts engine.Options, 
 		return opts, nil, err
 	}
 	opts.Values = settings.Values(opts.Plugins)
-	opts.Plugins, opts.AgentImage = nil, settings.AgentImage()
+	opts.Plugins, opts.AgentImage, opts.PullSecrets = nil, settings.AgentImage(), settings.PullSecrets
 	for _, plugin := range survey.Usable {
 		if err := settings.CheckOptions(plugin); err != nil {
 			survey.Off = append(survey.Off, fmt.Sprintf("plugin %s is off: %v", plugin.Name, err))

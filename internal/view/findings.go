@@ -35,6 +35,8 @@ func (j *Job) AddProblem(reason, message string, since time.Time) {
 		f = Finding{Cause: Refused, Remedy: "correct what the server names; the write is tried again"}
 	case reason == workload.ReasonWaitingForQuota && strings.Contains(message, "exceeded quota"):
 		f = QuotaFinding(j.Namespace, false)
+	case reason == workload.ReasonWaitingForMemory:
+		f = Finding{Cause: Refused, Remedy: "delete the jobs that you no longer need"}
 	default:
 		return
 	}

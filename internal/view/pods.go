@@ -87,6 +87,9 @@ func podFinding(pod *corev1.Pod) Finding {
 				f.Remedy += " --previous"
 			}
 		}
+		if crash.Container == podspec.Waiter && (crash.Reason == "ErrImagePull" || crash.Reason == "ImagePullBackOff") {
+			f.Remedy = "this is the agent's image; if its registry is private, namespace " + pod.Namespace + " needs the Secret that kubectl grove install --image-pull-secret names"
+		}
 	case refusal != nil:
 		f.Cause, f.Detail, f.Remedy = Unschedulable, pod.Name+": "+refusal.Message, "see kubectl describe pod "+target
 	case pod.Spec.NodeName == "":

@@ -3,12 +3,14 @@ package workload
 import (
 	"context"
 	"slices"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/podspec"
 	"github.com/kubectl-grove/grove/internal/quota"
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
 )
@@ -40,8 +42,7 @@ type creation struct {
 func (c *creation) run(ctx context.Context, w Workload) {
 	gangs := map[string]*Gang{}
 	for now := baseMinimums; now <= extraPods; now++ {
-		var pods []*corev1.Pod
-		setOf := map[string]*PodSet{}
+		var pods []missingPod
 		for i := range w.Gangs {
 			g := &w.Gangs[i]
 			gangs[g.Name] = g
@@ -55,20 +56,40 @@ func (c *creation) run(ctx context.Context, w Workload) {
 			for j, count := range c.allowed(g, w.Stored[g.Name], budget) {
 				set := &g.PodSets[j]
 				for _, slot := range set.Missing[:count] {
-					pods, setOf[slot.Name] = append(pods, set.NewPod(slot)), set
+					pods = append(pods, missingPod{set, slot})
 				}
 			}
 		}
-		created, err := kube.CreatePods(ctx, c.client, pods)
-		c.created, c.errs = append(c.created, created...), append(c.errs, err)
-		for _, pod := range created {
-			set := setOf[pod.Name]
-			set.Pods = append(slices.Clip(set.Pods), pod)
-		}
-		w.dropMissing(created)
+		w.dropMissing(c.create(ctx, pods))
 	}
 	// Where every pod is refused, the next pass must wait for its backoff.
 	c.deferred = c.deferred && (len(c.created) > 0 || w.BaseMinimumsOnly)
+}
+
+type missingPod struct {
+	set  *PodSet
+	slot Slot
+}
+
+// create adds the pods to their pod sets. A pass may make thousands, so each is built
+// only when its turn comes, and what a template may fill is not kept of the reply.
+func (c *creation) create(ctx context.Context, pods []missingPod) []*corev1.Pod {
+	var mu sync.Mutex
+	before := len(c.created)
+	c.errs = append(c.errs, kube.Each(pods, func(missing missingPod) error {
+		pod := missing.set.NewPod(missing.slot)
+		if err := c.client.Create(ctx, pod); err != nil {
+			return kube.Refused("create", pod, err)
+		}
+		spec := &pod.Spec
+		spec.InitContainers, spec.Containers = podspec.ForScheduling(spec.InitContainers), podspec.ForScheduling(spec.Containers)
+		spec.Tolerations, spec.Affinity, spec.NodeSelector, spec.Volumes = nil, nil, nil, nil
+		mu.Lock()
+		defer mu.Unlock()
+		c.created, missing.set.Pods = append(c.created, pod), append(slices.Clip(missing.set.Pods), pod)
+		return nil
+	}))
+	return c.created[before:]
 }
 
 // tier is that of the pods which the gang needs next.

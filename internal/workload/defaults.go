@@ -52,16 +52,10 @@ func (d *serverDefaults) complete(ctx context.Context, g *Gang, spec *gangapi.Po
 	return errors.Join(errs...)
 }
 
-// try creates the pod as a dry run, which a full quota refuses like any other.
+// try returns the template as it is if the pod is refused, or if an estimate has nothing to add.
 func (d *serverDefaults) try(ctx context.Context, template gangapi.PodTemplate, pod *corev1.Pod) (gangapi.PodTemplate, error) {
-	err := d.env.Client.Create(ctx, pod, client.DryRunAll)
-	estimated := quota.Exceeded(err)
-	if estimated {
-		pod = pod.DeepCopy()
-		if err := EstimateDefaults(ctx, d.env.Client, pod); err != nil || agrees(&template, &pod.Spec) {
-			return template, err
-		}
-	} else if err != nil {
+	estimated, err := AddDefaults(ctx, d.env.Client, pod)
+	if err != nil || estimated && agrees(&template, &pod.Spec) {
 		return template, kube.Refused("create", pod, err)
 	}
 	found := templateOf(pod)
@@ -88,9 +82,17 @@ func agrees(template *gangapi.PodTemplate, estimate *corev1.PodSpec) bool {
 // covers reports whether all has each amount of some.
 func covers(all, some corev1.ResourceList) bool { return kube.Same(withDefaults(some, all), all) }
 
-// EstimateDefaults stands in for a dry run that a full quota has refused. It applies the PriorityClass
-// and the LimitRanges, which decide a pod's place in line and most of its cost.
-func EstimateDefaults(ctx context.Context, reader client.Reader, pod *corev1.Pod) error {
+// AddDefaults gives a pod what the API server would, by creating it as a dry run.
+// A full quota refuses that like any other, and the defaults are then estimated.
+func AddDefaults(ctx context.Context, c client.Client, pod *corev1.Pod) (estimated bool, err error) {
+	if err := c.Create(ctx, pod, client.DryRunAll); !quota.Exceeded(err) {
+		return false, err
+	}
+	return true, estimateDefaults(ctx, c, pod)
+}
+
+// estimateDefaults applies the PriorityClass and the LimitRanges, which decide a pod's place in line and most of its cost.
+func estimateDefaults(ctx context.Context, reader client.Reader, pod *corev1.Pod) error {
 	var classes schedulingv1.PriorityClassList
 	var ranges corev1.LimitRangeList
 	if err := errors.Join(reader.List(ctx, &classes), reader.List(ctx, &ranges, client.InNamespace(pod.Namespace))); err != nil {

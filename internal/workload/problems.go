@@ -10,8 +10,9 @@ import (
 
 // Reasons of a Problem, to which a kind may add its own.
 const (
-	ReasonRefused         = "Refused"
-	ReasonWaitingForQuota = string(gangapi.ReasonWaitingForQuota)
+	ReasonRefused          = "Refused"
+	ReasonWaitingForMemory = "WaitingForAgentMemory"
+	ReasonWaitingForQuota  = string(gangapi.ReasonWaitingForQuota)
 )
 
 // CodeCreatePod is the Code of a problem that keeps pods from being created.

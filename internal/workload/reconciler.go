@@ -30,7 +30,7 @@ const topologyRetry = 15 * time.Second
 
 // Controller is the policy of one kind of job, whose pods Grove makes.
 type Controller[Job client.Object] interface {
-	// Plan reads the job's children and decides what becomes of them. It returns an *InvalidError
+	// Plan reads the job's children, reserves their memory and decides what becomes of them. It returns an *InvalidError
 	// for a job that cannot be acted on, and no plan if a write of its own must be seen first.
 	Plan(ctx context.Context, job Job) (Plan, error)
 	// ReportInvalid says so in the job's status.
@@ -76,6 +76,7 @@ type InvalidError struct {
 }
 
 func (e *InvalidError) Error() string { return e.Cause.Error() }
+func (e *InvalidError) Unwrap() error { return e.Cause }
 
 // Reconciler does what all kinds of job share, around one kind's Controller.
 type Reconciler[Job client.Object] struct {
@@ -96,12 +97,17 @@ func (r *Reconciler[Job]) Reconcile(ctx context.Context, key engine.Key) (engine
 	if err != nil || kube.Deleting(job) || !r.Env.Scope.CoversJob(r.Kind.Kind, key.Namespace, key.Name) {
 		r.Controller.Forget(key)
 		r.refusedSince.Delete(key)
+		r.Env.Unreserve(ctx)
 		return engine.Result{}, client.IgnoreNotFound(err)
 	}
 	if kube.Paused(job) {
+		r.Env.KeepReservation(ctx)
 		return engine.Result{}, nil
 	}
 	plan, err := r.Controller.Plan(ctx, job)
+	if errors.Is(err, engine.ErrCounting) {
+		return engine.Result{}, nil
+	}
 	if invalid := (*InvalidError)(nil); errors.As(err, &invalid) {
 		return r.reportInvalid(ctx, job, invalid)
 	}
@@ -133,7 +139,8 @@ func (r *Reconciler[Job]) apply(ctx context.Context, plan Plan) (w Workload, out
 	if ready {
 		w = plan.Describe()
 		quotas, err := r.quotas(ctx, w.Job.GetNamespace())
-		if err != nil {
+		waiters := Waiters{LimitRanges: r.Env.Client, Accounts: r.Env.Live, PullSecrets: r.Env.PullSecrets}
+		if err := errors.Join(err, waiters.Fit(ctx, w)); err != nil {
 			return w, Outcome{Err: err}
 		}
 		errs = append(errs, r.writeGangs(ctx, w, len(quotas) > 0))

@@ -21,9 +21,10 @@ func Rules() []rbacv1.PolicyRule {
 	return []rbacv1.PolicyRule{
 		kube.Rule(gangapi.Group, "podgangs", "list watch create patch delete"),
 		kube.Rule(topologyapi.Group, "clustertopologybindings", "get list watch"),
-		kube.Rule("", "pods", "list watch create delete"),
+		kube.Rule("", "pods", "list watch create patch delete"),
 		kube.Rule("", "resourcequotas", "list watch"),
 		kube.Rule("", "limitranges", "list watch"),
+		kube.Rule("", "serviceaccounts", "get"),
 		kube.Rule(schedulingv1.GroupName, "priorityclasses", "list watch"),
 		kube.Rule("", "events", "create"),
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/kubectl-grove/grove/internal/engine"
 	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/workload"
 	"github.com/kubectl-grove/grove/plugins/cliques/api"
 	"github.com/kubectl-grove/grove/plugins/cliques/plan"
 )
@@ -47,6 +48,11 @@ func (p *pass) convergeClaims(ctx context.Context) error {
 			claim.Spec = *spec.DeepCopy()
 		}
 		wanted[i] = claim.ResourceClaim
+	}
+	if len(specs) > 0 {
+		if err := reserve(ctx, p.env, p.Layout); err != nil {
+			return plan.ClaimProblem(workload.ReasonWaitingForMemory, "with its copies of ResourceClaimTemplates, "+err.Error())
+		}
 	}
 	return kube.Converge(ctx, p.env.Client, p.Observed.Claims, wanted, plan.UpdateClaim)
 }

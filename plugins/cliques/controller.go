@@ -6,6 +6,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/engine"
@@ -49,6 +51,9 @@ func (c *controller) Plan(ctx context.Context, set *api.PodCliqueSet) (workload.
 		observed.Topology = topology
 		wanted := kube.Filter(p.batch, func(index int32) bool { return index < set.Spec.Replicas })
 		p.Layout, err = plan.NewPartialLayout(set, observed, wanted, backlog.summaries, now)
+		if err == nil {
+			err = reserve(ctx, c.env, p.Layout)
+		}
 		err = c.invalid(set, err)
 	}
 	if err != nil {
@@ -72,9 +77,18 @@ func (c *controller) survey(ctx context.Context, set *api.PodCliqueSet, topology
 	}
 	layout, err := plan.NewLayout(set, plan.Observe(set, all), c.env.Clock.Now())
 	if err == nil {
+		err = reserve(ctx, c.env, layout)
+	}
+	if err == nil {
 		backlog.reset(set, topology, layout.Summaries, all.Replicas())
 	}
 	return c.invalid(set, err)
+}
+
+// reserve sets aside the memory of the whole set, however much of it is laid out.
+func reserve(ctx context.Context, env engine.Env, l *plan.Layout) error {
+	valid := meta.FindStatusCondition(l.Set.Status.Conditions, api.ConditionValid)
+	return env.Reserve(ctx, l.Memory(), valid != nil && valid.Status == metav1.ConditionTrue && valid.ObservedGeneration == l.Set.Generation)
 }
 
 // invalid returns nil for nil.
@@ -85,6 +99,9 @@ func (c *controller) invalid(set *api.PodCliqueSet, cause error) error {
 	invalid := &workload.InvalidError{Cause: cause, Reason: api.ReasonInvalid}
 	if errors.Is(cause, errNoNVLink) {
 		invalid.Reason, invalid.RetryAfter = api.ReasonMissingKind, driverRetry
+	}
+	if errors.Is(cause, kube.ErrNoMemory) {
+		invalid.Reason = workload.ReasonWaitingForMemory
 	}
 	if set.Spec.Suspend {
 		invalid.Suspended = kube.Filter(engine.Children[*corev1.Pod](c.env, client.ObjectKeyFromObject(set)), ownedByClique)

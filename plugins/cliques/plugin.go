@@ -86,7 +86,7 @@ func controllers(env engine.Env) []engine.Controller {
 		Name:    "cliques",
 		Workers: 8,
 		Watches: slices.Concat(children, workload.QuotaWatches(env, c.backlogs.childChanged), []engine.Watch{
-			{Object: &api.PodCliqueSet{}, Keys: engine.OwnKey, Changed: engine.SpecChanged},
+			{Object: &api.PodCliqueSet{}, Job: true, Keys: engine.OwnKey, Changed: engine.SpecChanged},
 			{Object: &policyv1.PodDisruptionBudget{}, Keys: c.budgetChanged, Part: partOf, Changed: engine.SpecChanged},
 			{Object: &topologyapi.ClusterTopologyBinding{}, Keys: c.boundTo, Changed: engine.SpecChanged, Optional: true},
 		}),

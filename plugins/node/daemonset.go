@@ -31,6 +31,7 @@ func daemonSet(in engine.Installation) (*appsv1.DaemonSet, error) {
 	pod := corev1.PodSpec{
 		ServiceAccountName: Name,
 		PriorityClassName:  Name,
+		ImagePullSecrets:   in.PullSecrets,
 		NodeSelector:       selector,
 		// The nodes that matter most here, those with GPUs, are usually tainted.
 		Tolerations:        []corev1.Toleration{{Operator: corev1.TolerationOpExists}},

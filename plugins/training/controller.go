@@ -44,6 +44,9 @@ func (c *controller) Plan(ctx context.Context, job api.Job) (workload.Plan, erro
 	if err := kube.FirstErrors(job.Validate()); err != nil {
 		return nil, invalid(job, observed, err)
 	}
+	if err := c.reserve(ctx, job); err != nil {
+		return nil, invalid(job, observed, err)
+	}
 
 	p := &pass{controller: c, plan: plan.New(job, observed, c.env.Clock.Now()), ended: ended}
 	if p.plan.Unrecorded {
@@ -53,6 +56,16 @@ func (c *controller) Plan(ctx context.Context, job api.Job) (workload.Plan, erro
 		return nil, kube.Delete(ctx, c.env.Client, job)
 	}
 	return p, nil
+}
+
+// reserve sets memory aside for as long as the job should have pods.
+func (c *controller) reserve(ctx context.Context, job api.Job) error {
+	status := job.State()
+	if status.Finished() || job.Policy().Suspend {
+		c.env.Unreserve(ctx)
+		return nil
+	}
+	return c.env.Reserve(ctx, job.Memory(), status.ObservedGeneration == job.GetGeneration() && !status.Conditions.Is(api.Invalid))
 }
 
 // invalid returns nil for a job that has ended, whose spec no longer matters.

@@ -71,7 +71,7 @@ func controllers(env engine.Env) []engine.Controller {
 			Workers: 4,
 			Watches: append(workload.QuotaWatches(env, c.owner), []engine.Watch{
 				// Our own status write brings on the pass that acts on what it recorded.
-				{Object: framework.New(), Keys: engine.OwnKey},
+				{Object: framework.New(), Job: true, Keys: engine.OwnKey},
 				{Object: &corev1.Pod{}, Keys: c.podOwner},
 				{Object: &corev1.Service{}, Keys: c.owner, ChildrenOnly: true},
 				{Object: &gangapi.PodGang{}, Keys: c.owner},

@@ -11,6 +11,7 @@ import (
 
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/view"
+	"github.com/kubectl-grove/grove/internal/workload"
 	"github.com/kubectl-grove/grove/plugins/cliques/api"
 	"github.com/kubectl-grove/grove/plugins/cliques/plan"
 )
@@ -19,7 +20,7 @@ import (
 func addFindings(j *view.Job, l *plan.Layout) {
 	set := l.Set
 	// Only a reconciler has the topology binding by which the constraints can be found invalid.
-	if c := falseCondition(set, api.ConditionValid); c != nil && set.Constrained() {
+	if c := falseCondition(set, api.ConditionValid); c != nil && c.Reason != workload.ReasonWaitingForMemory && set.Constrained() {
 		j.Add(misconfigured(set, c, "constraints cannot be edited, so delete the job and create it again"))
 	}
 	switch c := falseCondition(set, api.ConditionChildrenCreated); {

@@ -37,7 +37,7 @@ func viewOf(set *api.PodCliqueSet, observed *plan.Observed, now time.Time) *view
 
 	var layout *plan.Layout
 	err := plan.Check(set)
-	if err == nil && j.Seen && valid != nil && valid.Reason == api.ReasonMissingKind {
+	if err == nil && j.Seen && valid != nil && (valid.Reason == api.ReasonMissingKind || valid.Reason == workload.ReasonWaitingForMemory) {
 		err = errors.New(valid.Message)
 	}
 	if err == nil {

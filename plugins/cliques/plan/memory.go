@@ -113,6 +113,9 @@ func CheckMemory(set *api.PodCliqueSet) *field.Error {
 	return nil
 }
 
+// Memory is the estimate of the set itself and of all its children, outdated ones included.
+func (l *Layout) Memory() int64 { return kube.SizeOf(l.Set) + l.memory.total + l.memory.outdated }
+
 // AddMemory adds to the set's estimate, and fails once that is past the limit.
 func (l *Layout) AddMemory(bytes int64) error {
 	if l.memory.total += bytes; l.memory.total > kube.MaxJobMemory {

@@ -42,7 +42,7 @@ func Plugin() engine.Plugin {
 				Name:    "aimaster",
 				Workers: 2,
 				Watches: []engine.Watch{
-					{Object: &api.TFJob{}, Keys: engine.OwnKey},
+					{Object: &api.TFJob{}, Job: true, Keys: engine.OwnKey},
 					{Object: &trainingapi.TFJob{}, Keys: engine.OwnKey},
 					{Object: &corev1.Pod{}, Keys: podKeys},
 					{Object: &corev1.Service{}, Keys: owner, ChildrenOnly: true},

@@ -17,6 +17,8 @@ type Job interface {
 	State() *JobStatus
 	// Validate applies every rule that needs no cluster.
 	Validate() field.ErrorList
+	// Memory estimates what the children of a job take of the agent's.
+	Memory() int64
 	// Warnings name what is valid, and not honoured or likely a slip.
 	Warnings() []Warning
 }

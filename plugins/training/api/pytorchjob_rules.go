@@ -13,12 +13,17 @@ import (
 	"github.com/kubectl-grove/grove/internal/kube"
 )
 
-// Validate applies every rule that needs no cluster.
-func (j *PyTorchJob) Validate() field.ErrorList {
-	errs := validate(j, j.Unreadable, func(role *Role) int64 {
+// Memory estimates what the job's children take of the agent's.
+func (j *PyTorchJob) Memory() int64 {
+	return RolesOf(j).memoryEstimate(func(role *Role) int64 {
 		// Every container gets these, as variables.
 		return int64(len(role.Template.Spec.Containers)) * kube.SizeOf(j.Spec.ElasticPolicy, j.Spec.NprocPerNode)
 	})
+}
+
+// Validate applies every rule that needs no cluster.
+func (j *PyTorchJob) Validate() field.ErrorList {
+	errs := validate(j, j.Unreadable)
 	for _, role := range RolesOf(j) {
 		switch {
 		case role.Key != Master && role.Key != Worker:

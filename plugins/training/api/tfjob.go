@@ -91,12 +91,17 @@ func (j *TFJob) UnmarshalJSON(data []byte) (err error) {
 	return err
 }
 
-// Validate applies every rule that needs no cluster.
-func (j *TFJob) Validate() field.ErrorList {
+// Memory estimates what the job's children take of the agent's.
+func (j *TFJob) Memory() int64 {
 	roles := RolesOf(j)
 	// A larger one has an error of its own.
 	config := min(j.configSize(roles), maxVariableBytes)
-	errs := validate(j, j.Unreadable, func(*Role) int64 { return int64(config) })
+	return roles.memoryEstimate(func(*Role) int64 { return int64(config) })
+}
+
+// Validate applies every rule that needs no cluster.
+func (j *TFJob) Validate() field.ErrorList {
+	roles, errs := RolesOf(j), validate(j, j.Unreadable)
 	if master := roles.Find(Master); master != nil && roles.Find(Chief) != nil {
 		errs = append(errs, field.Forbidden(master.Path, "is the old name of Chief; keep one of them"))
 	}

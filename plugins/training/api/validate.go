@@ -46,13 +46,13 @@ func notNegative[T int32 | int64](path *field.Path, value *T) field.ErrorList {
 
 func annotationPath(key string) *field.Path { return field.NewPath("metadata", "annotations").Key(key) }
 
-// validate applies the rules that all frameworks share. Told is the size of what the framework tells a pod of its peers.
-func validate(job Job, unreadable string, told func(*Role) int64) field.ErrorList {
+// validate applies the rules that all frameworks share.
+func validate(job Job, unreadable string) field.ErrorList {
 	if unreadable != "" {
 		return field.ErrorList{field.Invalid(field.NewPath("spec"), field.OmitValueType{}, "cannot be read: "+unreadable)}
 	}
 	roles := RolesOf(job)
-	errs := slices.Concat(validateName(job, roles), validateSize(job, roles, told), validatePolicy(job.Policy()), validateScheduling(job, roles))
+	errs := slices.Concat(validateName(job, roles), validateSize(job, roles), validatePolicy(job.Policy()), validateScheduling(job, roles))
 	for i, role := range roles {
 		if slices.ContainsFunc(roles[:i], func(other *Role) bool { return other.Name == role.Name }) {
 			errs = append(errs, field.Duplicate(role.Path, role.Type))
@@ -89,7 +89,7 @@ func validateName(job Job, roles Roles) field.ErrorList {
 	return nil
 }
 
-func validateSize(job Job, roles Roles, told func(*Role) int64) field.ErrorList {
+func validateSize(job Job, roles Roles) field.ErrorList {
 	path := field.NewPath("spec", job.Framework().ReplicasField)
 	switch {
 	case len(roles) == 0:
@@ -98,13 +98,14 @@ func validateSize(job Job, roles Roles, told func(*Role) int64) field.ErrorList 
 		return field.ErrorList{field.TooMany(path, len(roles), maxTypes)}
 	case roles.Size() > MaxPods:
 		return field.ErrorList{invalidf(path, roles.Size(), "pods are more than the %d that a job may have; use fewer and larger ones", MaxPods)}
-	case roles.memoryEstimate(told) > kube.MaxJobMemory:
+	case job.Memory() > kube.MaxJobMemory:
 		return field.ErrorList{invalidf(path, roles.Size(), "pods of this size %s", kube.OverMemoryLimit())}
 	}
 	return nil
 }
 
 // memoryEstimate counts a pod and a Service for each replica. The Service repeats the main container's ports.
+// Told is the size of what the framework tells a pod of its peers.
 func (rs Roles) memoryEstimate(told func(*Role) int64) (total int64) {
 	for _, role := range rs {
 		pod := &role.Template.Spec

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -30,7 +31,11 @@ func viewOf(job api.Job, observed *plan.Observed, now time.Time) *view.Job {
 		j.Topology = gang.Annotations[gangapi.AnnotationTopologyName]
 	}
 
-	if err := kube.FirstErrors(job.Validate()); err != nil && !j.Foreign && !stored.Finished() {
+	err := kube.FirstErrors(job.Validate())
+	if c := stored.Conditions.Find(api.Invalid); err == nil && j.Seen && c != nil && c.Reason == workload.ReasonWaitingForMemory {
+		err = errors.New(c.Message)
+	}
+	if err != nil && !j.Foreign && !stored.Finished() {
 		j.Run = runOf(job, stored)
 		j.MarkInvalid(err, slices.Collect(maps.Values(observed.Pods)), podNode)
 	} else {

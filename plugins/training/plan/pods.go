@@ -53,6 +53,7 @@ func (p *Plan) newPod(slot *Slot, settings Settings, handover podspec.Handover) 
 	main.TerminationMessagePolicy = cmp.Or(main.TerminationMessagePolicy, corev1.TerminationMessageFallbackToLogsOnError)
 	podspec.AddGate(spec)
 	podspec.NodeNameToAffinity(spec)
+	podspec.UseClusterDNS(spec)
 	p.framework.configure(spec, role.Role, slot.Index, settings)
 	if handover.MarkPod(pod, p.Job.GetName(), role.Name); handover.Backend == podspec.Volcano {
 		pod.Annotations["volcano.sh/task-spec"] = role.Name
