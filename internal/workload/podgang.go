@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/podspec"
@@ -46,7 +47,10 @@ func updatePodGang(live, wanted *gangapi.PodGang) {
 func (w Workload) gangMeta(g *Gang) metav1.ObjectMeta {
 	labels := kube.JobLabels(w.Job.GetName())
 	labels[kube.LabelComponent] = "podgang"
-	labels[gangapi.LabelSchedulerName] = cmp.Or(w.Handover.SchedulerName, w.SchedulerName, corev1.DefaultSchedulerName)
+	// A scheduler's name may be no label value, as GKE's is not.
+	if name := cmp.Or(w.Handover.SchedulerName, w.SchedulerName, corev1.DefaultSchedulerName); len(validation.IsValidLabelValue(name)) == 0 {
+		labels[gangapi.LabelSchedulerName] = name
+	}
 	if g.Base != "" {
 		labels[gangapi.LabelBaseGang] = g.Base
 	}

@@ -11,7 +11,7 @@ import (
 const (
 	// LabelBaseGang names a gang whose minimum must have nodes before this one is released.
 	LabelBaseGang = "grove.io/base-podgang"
-	// LabelSchedulerName is the scheduler that the members name.
+	// LabelSchedulerName is the scheduler that the members name, if a label can hold that name.
 	LabelSchedulerName = "grove.io/scheduler-name"
 	// AnnotationAdmission set to AdmissionOff lifts the gates without looking
 	// for capacity, so that a node autoscaler sees the pods. Users put it on the job.
