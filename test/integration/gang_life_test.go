@@ -45,7 +45,7 @@ func TestTwoJobsThatEachLostANodeDoNotDeadlock(t *testing.T) {
 	others := w.starts(second, 2)
 	w.drain(survivors["first-worker-1"])
 	w.drain(others["second-worker-1"])
-	w.backdateWait("first")
+	w.gangWaits("first", gangapi.ReasonWaitingForCapacity)
 	w.backdateWait("second")
 
 	now := w.starts(first, 2)

@@ -54,7 +54,7 @@ func (q *queue) withinQuota(r *request) ([]*pod, *Wait) {
 	}
 	each, left := r.pods[0].cost, n.leftAt(atPresent)
 	count := left.Holds(each, len(r.pods))
-	if over := q.overQuota(r, each); over != nil {
+	if over := r.overQuota(each); over != nil {
 		return nil, &Wait{Reason: api.ReasonOverQuota, Message: nextExtra + over.Over()}
 	}
 	wait := q.quotaWait(r, each.Exceeds(left.Plus(each, -count)))

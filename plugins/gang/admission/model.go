@@ -69,7 +69,7 @@ func NewModel() *Model {
 		budgets: map[key]*policyv1.PodDisruptionBudget{}, quotas: map[string]*namespaceQuota{}, storage: newStorage(),
 		terminating: sets.New[*pod](), preemptible: map[int32]int{}, dirty: sets.New[*gang](),
 		timed: sets.New[*gang](), overdue: sets.New[*pod](), nominees: sets.New[*pod](),
-		refusals: refusals{rejected: map[key]api.RefusedNode{}, faulty: map[string]time.Time{}, notReady: sets.New[string]()},
+		refusals: refusals{rejected: map[key]map[string]api.RefusedNode{}, faulty: map[string]time.Time{}, notReady: sets.New[string]()},
 	}
 	m.Profiles = StockSchedulers()
 	m.namespaces = newNamespaces()

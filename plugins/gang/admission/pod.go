@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -47,6 +48,8 @@ type charge struct {
 	// node is where it runs, or is assumed.
 	node                                  string
 	quota, terminating, preemptible, tied bool
+	// job is that of the pod's gang, if it has one.
+	job types.UID
 	// yielding capacity is a stalled pod's or a reservation's.
 	yielding bool
 }
@@ -108,6 +111,9 @@ func (m *Model) recharge(p *pod) {
 	}
 	// The API server stops counting a pod that is stuck terminating. A gang that names it will need the quota for its successor.
 	object, c := p.Object, charge{digest: p.Pod, quota: !p.withdrawable && (!p.overdue || len(m.namedBy[name]) > 0)}
+	if p.gang != nil {
+		c.job = p.gang.object.Job()
+	}
 	switch {
 	case kube.PodFinished(object):
 	case object.Spec.NodeName != "" || p.assumedNode() != "":

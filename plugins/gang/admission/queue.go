@@ -23,7 +23,7 @@ type queue struct {
 	now time.Time
 	// line lists the gangs that have been looked at and still have no nodes.
 	line []*api.PodGang
-	// unplaced lists the minimums that have found no nodes, and replacements those of them whose turn for a reservation is to come.
+	// unplaced lists the minimums that have found no nodes or no quota, and replacements those of them whose turn for a reservation is to come.
 	unplaced, replacements []*request
 	reservations           []reservation
 	// keptElsewhere says that nodes are set aside for a gang that is out of scope.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -27,16 +28,23 @@ type namespaceQuota struct {
 	taken  quota.Cost
 	// finite counts the pods whose end will free some.
 	finite int
+	// byJob is what each job's members use.
+	byJob map[types.UID]jobUsage
 	// left is the difference, or nil until it is asked for.
 	left [afterFiniteWork + 1]quota.Cost
 	// starved is the first request in this pass that found too little, or nil.
 	starved *request
 }
 
+type jobUsage struct {
+	cost quota.Cost
+	pods int
+}
+
 func (m *Model) observeQuota(object *corev1.ResourceQuota, deleted bool) {
 	name := client.ObjectKeyFromObject(object)
 	deleted = deleted || !quota.LimitsPods(object)
-	n := &namespaceQuota{objects: map[key]*corev1.ResourceQuota{}}
+	n := &namespaceQuota{objects: map[key]*corev1.ResourceQuota{}, byJob: map[types.UID]jobUsage{}}
 	if old := m.quotas[name.Namespace]; old != nil {
 		n.objects = old.objects
 	}
@@ -66,6 +74,12 @@ func (m *Model) observeQuota(object *corev1.ResourceQuota, deleted bool) {
 func (n *namespaceQuota) account(p *pod, sign int) {
 	if sign > 0 {
 		p.cost = quota.Of(p.Object, n.quotas)
+	}
+	if job := p.charge.job; p.charge.quota && job != "" {
+		used := n.byJob[job]
+		if n.byJob[job] = (jobUsage{used.cost.Plus(p.cost, sign), used.pods + sign}); n.byJob[job].pods == 0 {
+			delete(n.byJob, job)
+		}
 	}
 	if p.charge.quota && p.charge.node != "" && finite(p.charge.digest.Object) {
 		n.finite += sign
@@ -126,7 +140,7 @@ func (g *gang) takeQuota(pods []*pod) {
 // waitForQuota says why a minimum has too little, and keeps some for it where the order calls for that.
 func (q *queue) waitForQuota(r *request, shortage *quota.Shortage) {
 	g := r.gang
-	if over := q.overQuota(r, r.cost); over != nil {
+	if over := r.overQuota(r.cost); over != nil {
 		g.Wait = &Wait{Reason: api.ReasonOverQuota, Message: over.Over()}
 		return
 	}
@@ -141,26 +155,23 @@ func (q *queue) waitForQuota(r *request, shortage *quota.Shortage) {
 			q.capacity.take(r.pods, nodes, false)
 		}
 		g.Wait.Message += "; the quota of terminating pods is kept for it"
+		g.awaiting = true
 	case r.class == replacement && g.Status.WholeSince != nil:
 		q.keepForReplacement(r)
 	case g.hasWaited(ReserveAfter, q.now) && g.quota.shortage(r, afterFiniteWork) == nil && g.keepsReservation(g.quota.finite, shortage.Left.Sign() > 0, q.now):
 		g.takeQuota(r.pods)
 		g.Wait.Message += "; the quota that it needs is kept for it as other work ends"
 	}
-	q.line = append(q.line, g.object)
+	if q.line = append(q.line, g.object); !g.awaiting && len(g.survivors) == 0 {
+		q.unplaced = append(q.unplaced, r)
+	}
 }
 
 // overQuota returns what some of a request's pods would lack even if all other work ended, or nil.
 // A replacement would otherwise keep the rest of a quota that its own job leaves too small.
-func (q *queue) overQuota(r *request, cost quota.Cost) *quota.Shortage {
+func (r *request) overQuota(cost quota.Cost) *quota.Shortage {
 	if r.class == replacement {
-		for _, g := range q.gangs {
-			if g == r.gang || g.quota == r.gang.quota && g.object.Job() == r.gang.object.Job() {
-				for _, p := range kube.Filter(g.members, func(p *pod) bool { return p.charge.quota }) {
-					cost = cost.Plus(p.cost, 1)
-				}
-			}
-		}
+		cost = cost.Plus(r.gang.quota.byJob[r.gang.object.Job()].cost, 1)
 	}
 	return cost.Exceeds(quota.Hard(r.gang.quota.quotas))
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/placement"
+	"github.com/kubectl-grove/grove/internal/podspec"
 	"github.com/kubectl-grove/grove/plugins/gang/api"
 )
 
@@ -26,8 +27,8 @@ const (
 
 // refusals is what the model has learnt of nodes from the pods that could not run there.
 type refusals struct {
-	// rejected is by pod, and outlives it: its job may replace it before its gang is evaluated.
-	rejected map[key]api.RefusedNode
+	// rejected is by gang and then node. It outlives the pod, which its job may replace before the gang is evaluated.
+	rejected map[key]map[string]api.RefusedNode
 	// faulty has the time at which a node last failed any gang. What the scheduler refuses holds only for that gang's pods.
 	faulty map[string]time.Time
 	// notReady nodes are tolerated by some pods, which would not start there.
@@ -43,8 +44,12 @@ func (r *refusals) observePod(pod *corev1.Pod) {
 		slices.ContainsFunc(status.ContainerStatuses, started) || slices.ContainsFunc(status.InitContainerStatuses, started) {
 		return
 	}
-	r.rejected[client.ObjectKeyFromObject(pod)] = api.RefusedNode{
-		Name: pod.Spec.NodeName, Reason: api.RefusedByKubelet, Time: kube.Stamp(boundAt(pod)),
+	gang, node := key{Namespace: pod.Namespace, Name: pod.Labels[podspec.LabelGang]}, pod.Spec.NodeName
+	if r.rejected[gang] == nil {
+		r.rejected[gang] = map[string]api.RefusedNode{}
+	}
+	r.rejected[gang][node] = api.RefusedNode{
+		Name: node, Reason: api.RefusedByKubelet, Time: kube.Stamp(boundAt(pod)),
 		Message: strings.TrimSuffix(fmt.Sprintf("the kubelet rejected pod %s: %s: %s", pod.Name, status.Reason, status.Message), ": "),
 	}
 }
@@ -60,7 +65,10 @@ func tainted(node *corev1.Node, key string) bool {
 }
 
 func (r *refusals) expire(now time.Time) {
-	maps.DeleteFunc(r.rejected, func(_ key, refused api.RefusedNode) bool { return expired(refused.Time.Time, now) })
+	maps.DeleteFunc(r.rejected, func(_ key, nodes map[string]api.RefusedNode) bool {
+		maps.DeleteFunc(nodes, func(_ string, n api.RefusedNode) bool { return expired(n.Time.Time, now) })
+		return len(nodes) == 0
+	})
 	maps.DeleteFunc(r.faulty, func(_ string, at time.Time) bool { return expired(at, now) })
 }
 
@@ -68,12 +76,8 @@ func expired(at, now time.Time) bool { return !now.Before(at.Add(AvoidFor)) }
 
 // learn brings the gang's status up to date, and tells all gangs of its faulty nodes.
 func (r *refusals) learn(g *gang, now time.Time) {
-	if len(r.rejected) > 0 {
-		for name := range references(g.object) {
-			if refused, found := r.rejected[name]; found {
-				g.recordRefusal(refused.Name, refused.Reason, refused.Message, refused.Time.Time)
-			}
-		}
+	for _, n := range r.rejected[client.ObjectKeyFromObject(g.object)] {
+		g.recordRefusal(n.Name, n.Reason, n.Message, n.Time.Time)
 	}
 	g.Status.RefusedNodes = kube.Filter(g.Status.RefusedNodes, func(n api.RefusedNode) bool { return !expired(n.Time.Time, now) })
 	for _, n := range g.Status.RefusedNodes {

@@ -5,12 +5,15 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubectl-grove/grove/internal/podspec"
 )
 
 // reject has the kubelet fail a member, and its job replace it.
 func (j *job) reject(node string) {
 	successor := j.pods[0].DeepCopy()
 	successor.UID += "-next"
+	j.pods[0].Labels = map[string]string{podspec.LabelGang: j.Name}
 	status := &j.bound(0, node, 0).pods[0].Status
 	status.Phase, status.Reason, status.Message = corev1.PodFailed, "UnexpectedAdmissionError", "no healthy devices"
 	j.world.pass(0)
@@ -37,6 +40,7 @@ func TestARejectionIsLearntFromAPodThatIsGoneAlready(t *testing.T) {
 	a := w.gang("a", 1, 1, 4)
 	m, rejected := w.load(), a.pods[0].DeepCopy()
 	rejected = Release{Pod: rejected, Node: "n0"}.Apply(w.Now)
+	rejected.Name, rejected.Labels = "a-predecessor", map[string]string{podspec.LabelGang: "a"}
 	bind(rejected, "n0", w.Now)
 	rejected.Status.Phase, rejected.Status.Reason = corev1.PodFailed, "OutOfcpu"
 	m.Delete(rejected)

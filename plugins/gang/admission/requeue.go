@@ -94,6 +94,9 @@ func (t requeueTrial) fewestLeaving(r *request, candidates []*gang, anew *search
 		if mayMove && !t.staying.Has(r.gang) {
 			s = anew
 		}
+		if !t.hasQuota(r, candidates) {
+			return false
+		}
 		_, lack := t.place(s)
 		return lack == nil
 	}
@@ -107,6 +110,24 @@ func (t requeueTrial) fewestLeaving(r *request, candidates []*gang, anew *search
 		}
 	}
 	return leaving
+}
+
+// hasQuota counts on all that the candidates which leave have, for their survivors and for their replacements.
+func (t requeueTrial) hasQuota(r *request, candidates []*gang) bool {
+	g := r.gang
+	if g.Wait.Reason != api.ReasonWaitingForQuota {
+		return true
+	}
+	left := g.quota.leftAt(afterTermination).Plus(costOf(g.funded.UnsortedList()), 1)
+	for _, other := range candidates {
+		if other.quota == g.quota && !t.staying.Has(other) {
+			left = left.Plus(costOf(other.funded.UnsortedList()), 1)
+			for _, p := range other.survivors {
+				left = left.Plus(p.cost, 1)
+			}
+		}
+	}
+	return r.cost.Exceeds(left) == nil
 }
 
 // anew is the search that a stalled gang would make once its survivors were gone, or nil if its templates do not tell.

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 )
 
 // stalled adds a finite gang of whole nodes that has been on too few of them for a minute.
@@ -33,6 +34,13 @@ func TestAStalledGangGivesUpItsNodes(t *testing.T) {
 			w.stalled("a", 2, "n0")
 			w.gang("b", 1, 1, 8)
 		}, outcomes{"a": "Requeued -0", "b": waits}},
+		"and its quota to a gang that waits for that": {[]int{8, 4, 8}, func(w *world) {
+			w.limitTo(16)
+			a := w.stalled("a", 2, "n0").without(1)
+			a.Status.ExpectedSince = ptr.To(a.CreationTimestamp)
+			w.Nodes[2].Spec.Unschedulable = true
+			w.gang("b", 1, 1, 4).described().without()
+		}, outcomes{"a": "Requeued -0", "b": "WaitingForQuota"}},
 		"to move to another rack": {[]int{8, 8, 8, 8}, func(w *world) {
 			w.racks("xxyy")
 			w.Nodes[1].Spec.Unschedulable = true
