@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"os"
 
-	_ "github.com/kubectl-grove/grove/cmd/agent/handover" // agent wait runs as agent-wait
+	_ "github.com/kubectl-grove/grove/cmd/agent/handover"
 	"github.com/kubectl-grove/grove/internal/engine"
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/launch"
@@ -34,6 +34,7 @@ func main() {
 			openstack.Plugin(),
 		}),
 		await.Command(),
+		newPauseCommand(),
 		newBackupCommand(),
 		newNodeCommand(),
 		newProvisionCommand(),

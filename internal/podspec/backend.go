@@ -69,7 +69,7 @@ type Handover struct {
 	// PriorityClassName is the one that the job's labels or its pods give the group.
 	PriorityClassName string
 	queues            []string
-	// lifted is what roles say, and the back end reads only from a group.
+	// lifted is what roles say, and is read only from a gang.
 	lifted map[string]string
 }
 
@@ -84,7 +84,7 @@ func ChooseBackend(job metav1.Object, roles []Role) (Handover, error) {
 	usual, known := usualSchedulers()[backend]
 	switch {
 	case backend == "":
-		return Handover{}, nil
+		return Handover{lifted: liftBooking(roles)}, nil
 	case !known:
 		return Handover{}, fmt.Errorf("annotation %s is %q; make it kai, volcano, coscheduling or native, or remove it", KeyBackend, backend)
 	case implied != "" && implied != backend:
@@ -116,7 +116,7 @@ func (h Handover) GroupPriority(ofJob string) string {
 // GangMarks returns the labels and annotations that hand a PodGang over.
 func (h Handover) GangMarks() (labels, annotations map[string]string) {
 	if h.Backend == "" {
-		return nil, nil
+		return nil, h.lifted
 	}
 	annotations = map[string]string{}
 	maps.Copy(annotations, h.lifted)

@@ -65,3 +65,21 @@ func firstAnnotation(key string, job metav1.Object, roles []Role) string {
 	}
 	return value
 }
+
+// AnnotationConsumesRequest names the ProvisioningRequest that somebody has made for a pod, as Kueue does. A gang has that of its roles.
+const AnnotationConsumesRequest = "autoscaling.x-k8s.io/consume-provisioning-request"
+
+// ConsumedRequest reads that annotation, or its predecessor.
+func ConsumedRequest(annotations map[string]string) string {
+	return cmp.Or(annotations[AnnotationConsumesRequest], annotations["cluster-autoscaler.kubernetes.io/consume-provisioning-request"])
+}
+
+// liftBooking tells the gangs of such a request, since under a quota they have no pods to tell of it.
+func liftBooking(roles []Role) map[string]string {
+	for _, role := range roles {
+		if request := ConsumedRequest(role.Annotations); request != "" {
+			return map[string]string{AnnotationConsumesRequest: request}
+		}
+	}
+	return nil
+}

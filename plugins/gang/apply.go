@@ -17,6 +17,7 @@ import (
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/plugins/gang/admission"
 	"github.com/kubectl-grove/grove/plugins/gang/api"
+	"github.com/kubectl-grove/grove/plugins/gang/provision"
 )
 
 // write is a decision that needs the API server.
@@ -60,7 +61,10 @@ func (r *reconciler) evictAndRelease(ctx context.Context, w *write, now time.Tim
 			return err
 		}
 	}
-	err := kube.Each(w.Release, func(release admission.Release) error { return r.release(ctx, release, now) })
+	err := r.vacate(ctx, w.Release)
+	if err == nil {
+		err = kube.Each(w.Release, func(release admission.Release) error { return r.release(ctx, release, now) })
+	}
 	if refusals := kube.Flatten(err); len(refusals) > 0 && kube.Rejected(refusals[0]) && !kube.Denied(refusals[0]) {
 		*w = write{w.Refused(refusals[0], now), true}
 		return nil
@@ -69,6 +73,15 @@ func (r *reconciler) evictAndRelease(ctx context.Context, w *write, now time.Tim
 		r.metrics.admission.Observe(now.Sub(admission.WaitingSince(w.Gang, now)).Seconds())
 	}
 	return err
+}
+
+// vacate deletes the placeholder pods on the nodes of a release, which the model has not counted.
+func (r *reconciler) vacate(ctx context.Context, releases []admission.Release) error {
+	nodes := make([]string, len(releases))
+	for i, release := range releases {
+		nodes[i] = release.Node
+	}
+	return provision.Vacate(ctx, r.env.Client, nodes...)
 }
 
 // release pins a pod and lifts its gate in one patch, so that it is never free to go anywhere.

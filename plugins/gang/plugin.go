@@ -46,9 +46,10 @@ func Plugin() engine.Plugin {
 			kube.Rule("", "namespaces", "list watch"),
 			kube.Rule("", "events", "create"),
 		}),
-		Options: []engine.Option{profilesOption()},
+		Options: []engine.Option{profilesOption(), provision.Option()},
+		Install: provision.Install,
 		Controllers: func(env engine.Env) []engine.Controller {
-			return append(slices.Concat(controllers(env), backend.Controllers(env)), provision.Controller(env))
+			return slices.Concat(controllers(env), backend.Controllers(env), provision.Controllers(env))
 		},
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/plugins/gang/admission"
 	"github.com/kubectl-grove/grove/plugins/gang/api"
+	"github.com/kubectl-grove/grove/plugins/gang/provision"
 )
 
 // reconciler feeds the model, and has workers write its decisions while it goes on to the next, as kube-scheduler does.
@@ -21,6 +22,8 @@ type reconciler struct {
 	env     engine.Env
 	metrics metrics
 	events  events
+	// detector is the queue controller's alone.
+	detector provision.Detector
 
 	// mu guards the rest. It is never held across a request.
 	mu      sync.Mutex
@@ -59,17 +62,19 @@ const (
 func newReconciler(env engine.Env) *reconciler {
 	model := admission.NewModel()
 	model.Profiles = profiles(env.Options)
-	model.OnDemand = env.OnDemand
+	model.OnDemand, model.AsksForNodes = env.OnDemand, provision.Asking
 	model.InScope = func(g *api.PodGang) bool { return env.Scope.CoversChild(g) }
 	return &reconciler{
-		env: env, metrics: newMetrics(env.Metrics), model: model,
+		env: env, metrics: newMetrics(env.Metrics), model: model, detector: provision.Detector{Env: env},
 		gangs: map[engine.Key]*gangState{}, reports: newReports(env.OnDemand), inFlight: sets.New[engine.Key](),
 	}
 }
 
-func (r *reconciler) reconcileQueue(context.Context, engine.Key) (engine.Result, error) {
+func (r *reconciler) reconcileQueue(ctx context.Context, _ engine.Key) (engine.Result, error) {
+	autoscaled := r.detector.Autoscaled(ctx)
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.model.Autoscaled = autoscaled
 	r.plan(engine.Key{})
 
 	result := engine.Result{InFlight: len(r.inFlight) > 0}

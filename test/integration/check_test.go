@@ -88,7 +88,7 @@ func checkExplainsMissingAgent(w *world) {
 func checkNamesMissingRights(w *world) {
 	w.grove("install", "--image", agentImage, "--no-agent")
 	w.succeeded(w.kubectl("", "create", "clusterrole", "reader", "--verb=get,list,watch",
-		"--resource=namespaces,customresourcedefinitions,configmaps,clusterroles,leases,nodes"))
+		"--resource=namespaces,customresourcedefinitions,configmaps,clusterroles,priorityclasses,leases,nodes"))
 	w.succeeded(w.kubectl("", "create", "clusterrolebinding", "reader", "--clusterrole=reader", "--user=reader"))
 	w.awaitAccess("reader", true, "list", "nodes")
 	checked := w.run("check", "--as=reader")

@@ -30,6 +30,8 @@ type Model struct {
 	OnDemand bool
 	// Autoscaled says that a node autoscaler is at work. It changes only how pods are pinned.
 	Autoscaled bool
+	// AsksForNodes picks the gangs for which it is being asked; nil picks none.
+	AsksForNodes func(*api.PodGang) bool
 
 	pods  map[key]*pod
 	gangs map[key]*gang

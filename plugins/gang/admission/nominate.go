@@ -22,7 +22,9 @@ func (q *queue) keep(r *request, nodes []string, reservation bool) {
 	r.gang.takeQuota(r.pods)
 	r.gang.awaiting = !reservation
 	// Only an agent would be there to take a reservation's nominations back.
-	if !r.placeholders && !(reservation && q.OnDemand) {
+	// And an autoscaler that is asked for the gang's nodes would count the nominated ones as taken, and buy them again.
+	unmarked := reservation && (q.OnDemand || q.AsksForNodes != nil && q.AsksForNodes(r.gang.object))
+	if !r.placeholders && !unmarked {
 		q.nominate(r, nodes)
 	}
 }

@@ -115,7 +115,7 @@ func (m *Model) recharge(p *pod) {
 		c.job = p.gang.object.Job()
 	}
 	switch {
-	case kube.PodFinished(object):
+	case kube.PodFinished(object), podspec.IsPlaceholder(object):
 	case object.Spec.NodeName != "" || p.assumedNode() != "":
 		c.node, c.yielding = cmp.Or(object.Spec.NodeName, p.assumedNode()), p.stalled
 		going := p.evicted || p.discarded || leaving(object)

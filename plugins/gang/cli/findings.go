@@ -18,15 +18,6 @@ import (
 	"github.com/kubectl-grove/grove/plugins/gang/api"
 )
 
-// autoscalerNotes offers the opt-out only to a gang that may take it.
-func autoscalerNotes(w wait) []string {
-	const note = "A node autoscaler adds nodes for it only if it takes ProvisioningRequests"
-	if w.gang.Annotations[api.AnnotationTopologyName] != "" {
-		return []string{note}
-	}
-	return []string{note + ", or if the job gives up starting whole with " + api.AnnotationAdmission + "=" + api.AdmissionOff}
-}
-
 type wait struct {
 	admission.Wait
 	gang   *api.PodGang
@@ -66,7 +57,8 @@ func finding(w wait, model *admission.Model) (view.Finding, bool) {
 		if at := w.status.PreemptedAt; at != nil {
 			f.Notes = append(f.Notes, "It was preempted for a higher priority at "+at.UTC().Format(time.RFC3339))
 		}
-		f.Notes = slices.Concat(f.Notes, notReady(model), autoscalerNotes(w))
+		f.Notes = append(f.Notes, notReady(model)...)
+		addProvisioning(&f, w.gang)
 	case api.ReasonPreempting:
 		f.Cause = view.Progressing
 	case api.ReasonWaitingForClaims:
@@ -85,7 +77,7 @@ func finding(w wait, model *admission.Model) (view.Finding, bool) {
 		if w.Shortfall != nil && len(w.Shortfall.Domains) > 0 {
 			f.Remedy = "ask for less, pack into a wider domain or only prefer this one, or add labelled nodes"
 		}
-		f.Notes = autoscalerNotes(w)
+		addProvisioning(&f, w.gang)
 	case api.ReasonMisconfigured:
 		f.Cause = view.Misconfigured
 	case api.ReasonRefused:

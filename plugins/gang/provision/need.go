@@ -1,16 +1,19 @@
 package provision
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/podspec"
-	"github.com/kubectl-grove/grove/internal/quota"
 	"github.com/kubectl-grove/grove/plugins/gang/api"
 )
 
@@ -20,48 +23,65 @@ type podSet struct {
 	sample *corev1.Pod
 	count  int64
 	shape  string
+	// group is the index of their pod group.
+	group int
 }
 
-// need is the pods that would complete a gang's minimum.
+// need is the pods that would complete a gang's minimum, or, once that has nodes, those above it.
 type need []podSet
 
 // needOf takes the members by name. It returns nil unless all that the minimum lacks are gated, or have a template.
 func needOf(g *api.PodGang, members map[string]*corev1.Pod) need {
 	var n need
-	for _, role := range g.Spec.PodGroups {
+	for i, role := range g.Spec.PodGroups {
 		var gated []*corev1.Pod
-		lacks := int(role.MinReplicas)
+		lacks, absent := int(role.MinReplicas), 0
 		for _, ref := range role.PodReferences {
 			switch pod := members[ref.Name]; {
-			case pod == nil || kube.Deleting(pod):
-			case podspec.Gated(&pod.Spec):
-				gated = append(gated, pod)
-			default:
+			case pod == nil:
+				absent++
+			case kube.Deleting(pod):
+			case !podspec.Gated(&pod.Spec):
 				lacks--
+			case len(pod.Spec.SchedulingGates) == 1:
+				gated = append(gated, pod)
 			}
 		}
 		// Admission takes them in the same order.
 		slices.SortFunc(gated, kube.ComparePods)
+		template := g.Spec.Template(role.PodTemplate)
+		if whole(g) {
+			if lacks = len(gated); template != nil {
+				lacks += absent
+			}
+		}
+		for _, pod := range gated[:min(max(lacks, 0), len(gated))] {
+			n = append(n, podSet{sample: pod, count: 1, shape: shapeOf(pod, role.Name), group: i})
+		}
 		if missing := lacks - len(gated); missing > 0 {
-			template := g.Spec.Template(role.PodTemplate)
 			if template == nil {
 				return nil
 			}
-			gated = append(gated, slices.Repeat([]*corev1.Pod{template.Pod(g.Namespace, "")}, missing)...)
-		}
-		for _, pod := range gated[:max(lacks, 0)] {
-			n = n.add(pod, shapeOf(pod, role.Name))
+			pod := template.Pod(g.Namespace, "")
+			n = append(n, podSet{sample: pod, count: int64(missing), shape: shapeOf(pod, role.Name), group: i})
 		}
 	}
-	return n
+	return n.mergedBy(func(s podSet) string { return s.shape + strconv.Itoa(s.group) })
 }
 
-func (n need) add(pod *corev1.Pod, shape string) need {
-	if i := slices.IndexFunc(n, func(s podSet) bool { return s.shape == shape }); i >= 0 {
-		n[i].count++
-		return n
+// merged joins the like pods of different groups.
+func (n need) merged() need { return n.mergedBy(func(s podSet) string { return s.shape }) }
+
+func (n need) mergedBy(key func(podSet) string) (merged need) {
+	at := map[string]int{}
+	for _, s := range n {
+		if i, seen := at[key(s)]; seen {
+			merged[i].count += s.count
+		} else {
+			at[key(s)], merged = len(merged), append(merged, s)
+		}
 	}
-	return append(n, podSet{sample: pod, count: 1, shape: shape})
+	return merged
 }
 
 // shapeOf is the same for pods that a scheduler could not tell apart. Roles share
@@ -76,16 +96,6 @@ func shapeOf(pod *corev1.Pod, role string) string {
 	return fmt.Sprintf("%x", sha256.Sum256(append(encoded, role...)))
 }
 
-// cost is what the pods that do not exist yet would add to the use of the quotas.
-func (n need) cost(quotas []*corev1.ResourceQuota) (cost quota.Cost) {
-	for _, s := range n {
-		if s.sample.Name == "" {
-			cost = cost.Plus(quota.Of(s.sample, quotas), int(s.count))
-		}
-	}
-	return cost
-}
-
 func (n need) pods() (total int64) {
 	for _, s := range n {
 		total += s.count
@@ -94,11 +104,53 @@ func (n need) pods() (total int64) {
 }
 
 // digest changes when a request for this need would, but not when a pod is replaced by its like.
-func (n need) digest(g *api.PodGang, class string) string {
-	text := fmt.Appendln(nil, g.UID, class)
+func (n need) digest(g *api.PodGang) string {
+	text := fmt.Appendln(nil, g.UID, classOf(g))
 	for _, s := range n {
 		text = fmt.Appendln(text, s.shape, s.count)
 	}
 	sum := sha256.Sum256(text)
 	return fmt.Sprintf("%x", sum[:4])
+}
+
+// need is nil too if somebody else has asked for the gang's nodes.
+func (r *reconciler) need(ctx context.Context, g *api.PodGang) (need, error) {
+	members, err := r.members(ctx, g)
+	if err != nil || booked(g, g) {
+		return nil, err
+	}
+	for _, pod := range members {
+		if booked(g, pod) {
+			return nil, nil
+		}
+	}
+	return needOf(g, members), nil
+}
+
+func (r *reconciler) members(ctx context.Context, g *api.PodGang) (map[string]*corev1.Pod, error) {
+	members := map[string]*corev1.Pod{}
+	for _, role := range g.Spec.PodGroups {
+		for _, ref := range role.PodReferences {
+			pod := &corev1.Pod{}
+			if err := r.env.Client.Get(ctx, client.ObjectKey(ref), pod); client.IgnoreNotFound(err) != nil {
+				return nil, fmt.Errorf("read pod %s: %w", ref.Name, err)
+			}
+			if pod.Namespace == g.Namespace {
+				members[pod.Name] = pod
+			}
+		}
+	}
+	return members, nil
+}
+
+// booked reports whether the gang or a member names somebody else's ProvisioningRequest, as Kueue has them do.
+// That one brings the nodes of the first run, and no replacement for any of them.
+func booked(g *api.PodGang, obj metav1.Object) bool {
+	return obj.GetAnnotations()[podspec.AnnotationConsumesRequest] != "" && g.Status.WholeSince == nil && !g.Status.Restarting
+}
+
+func keepBooking(original, cached client.Object) {
+	if request := podspec.ConsumedRequest(original.GetAnnotations()); request != "" {
+		cached.SetAnnotations(kube.Merge(cached.GetAnnotations(), map[string]string{podspec.AnnotationConsumesRequest: request}))
+	}
 }

@@ -8,12 +8,14 @@ import (
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clocktesting "k8s.io/utils/clock/testing"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/engine"
 	"github.com/kubectl-grove/grove/internal/podspec"
+	"github.com/kubectl-grove/grove/internal/quota"
 	"github.com/kubectl-grove/grove/plugins/gang/api"
 )
 
@@ -54,7 +56,7 @@ func TestNeed(t *testing.T) {
 			g, pods := twoRoles()
 			tc.change(pods)
 			got := map[string]int64{}
-			for _, s := range needOf(g, pods) {
+			for _, s := range needOf(g, pods).merged() {
 				got[s.sample.Name] = s.count
 			}
 			if diff := cmp.Diff(tc.want, got); diff != "" {
@@ -64,15 +66,69 @@ func TestNeed(t *testing.T) {
 	}
 }
 
+func TestAWholeGangNeedsItsExtras(t *testing.T) {
+	g, pods := twoRoles()
+	g.Status.Conditions = []metav1.Condition{{Type: api.ConditionScheduled, Status: metav1.ConditionTrue}}
+	for _, name := range []string{"a0", "a1", "b0"} {
+		pods[name].Spec.SchedulingGates = nil
+	}
+	g.Spec.PodTemplates, g.Spec.PodGroups[1].PodTemplate = []api.PodTemplate{{Name: "t"}}, "t"
+	g.Spec.PodGroups[1].PodReferences = []api.NamespacedName{{Name: "b0"}, {Name: "b1"}, {Name: "b2"}}
+	got := map[string]int64{}
+	for _, s := range needOf(g, pods) {
+		got[s.sample.Name] = s.count
+	}
+	expect(t, map[string]int64{"a2": 1, "": 2}, got)
+}
+
+func TestAllowance(t *testing.T) {
+	limit := &corev1.ResourceQuota{Spec: corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{corev1.ResourcePods: resource.MustParse("5")}}}
+	a := allowance{quotas: []*corev1.ResourceQuota{limit}, left: quota.Hard([]*corev1.ResourceQuota{limit})}
+	existing := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "has-its-quota"}}
+	n := need{{sample: existing, count: 7}, {sample: &corev1.Pod{}, count: 3}, {sample: &corev1.Pod{}, count: 3}}
+	expect(t, []bool{true, false}, []bool{a.holds(n[:2]), a.holds(n)})
+	expect(t, []int64{12, 8, 0}, []int64{a.cut(n, 100).pods(), a.cut(n, 8).pods(), a.cut(n, -1).pods()})
+}
+
+func TestSomebodyElsesRequestCoversTheFirstRun(t *testing.T) {
+	g, _ := twoRoles()
+	original, cached := &corev1.Pod{}, &corev1.Pod{}
+	expect(t, false, booked(g, cached))
+	original.Annotations = map[string]string{"cluster-autoscaler.kubernetes.io/consume-provisioning-request": "theirs"}
+	keepBooking(original, cached)
+	expect(t, true, booked(g, cached))
+	g.Status.WholeSince = &metav1.Time{}
+	expect(t, false, booked(g, cached))
+}
+
+func TestRequestsStopBuyingNodesInVain(t *testing.T) {
+	var rec record
+	for range 2 * maxWasted {
+		rec = rec.in(reasonFailed, "").nextRequest()
+	}
+	for range maxWasted {
+		expect(t, "", rec.Reported)
+		rec = rec.in(reasonExpired, "").nextRequest()
+	}
+	expect(t, reasonGivenUp, rec.Reported)
+}
+
+func expect[T any](t *testing.T, want, got T) {
+	t.Helper()
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
 func TestDigestFollowsTheNeed(t *testing.T) {
 	g, pods := twoRoles()
-	first := needOf(g, pods).digest(g, defaultClass)
+	first := needOf(g, pods).digest(g)
 	delete(pods, "a0")
-	if needOf(g, pods).digest(g, defaultClass) != first {
+	if needOf(g, pods).digest(g) != first {
 		t.Error("a pod's like took its place, and the digest changed")
 	}
 	g.Spec.PodGroups[0].MinReplicas--
-	if needOf(g, pods).digest(g, defaultClass) == first {
+	if needOf(g, pods).digest(g) == first {
 		t.Error("the minimum shrank, and the digest stayed")
 	}
 }
@@ -80,7 +136,7 @@ func TestDigestFollowsTheNeed(t *testing.T) {
 func TestObjects(t *testing.T) {
 	g, pods := twoRoles()
 	pods["b0"].Labels, pods["b0"].Spec.NodeSelector = map[string]string{"role": "b"}, map[string]string{"gpu": "big"}
-	request := newRequest(g, "r", "class", needOf(g, pods))
+	request := newRequest(g, "r", "class", needOf(g, pods).merged())
 	wantSpec := map[string]any{"provisioningClassName": "class", "podSets": []any{
 		map[string]any{"count": int64(2), "podTemplateRef": map[string]any{"name": "r-0"}},
 		map[string]any{"count": int64(1), "podTemplateRef": map[string]any{"name": "r-1"}},
@@ -97,18 +153,19 @@ func TestObjects(t *testing.T) {
 func TestState(t *testing.T) {
 	at := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 	tests := map[string]struct {
-		conditions map[string]string
-		attempt    int
-		reason     string
-		backoff    time.Duration
+		conditions   map[string]string
+		attempt      int
+		reason       reason
+		backoff, age time.Duration
 	}{
-		"unanswered":             {nil, 0, "ProvisioningRequested", 0},
-		"accepted":               {map[string]string{"Accepted": "True", "Failed": "False"}, 0, "ProvisioningAccepted", 0},
-		"the autoscaler retries": {map[string]string{"Accepted": "True", "Provisioned": "False"}, 0, "ProvisioningPending", 0},
-		"provisioned":            {map[string]string{"Provisioned": "True"}, 0, "Provisioned", 0},
-		"failed":                 {map[string]string{"Failed": "True"}, 0, "ProvisioningFailed", time.Minute},
-		"expired again":          {map[string]string{"Provisioned": "True", "BookingExpired": "True"}, 2, "ProvisioningExpired", 4 * time.Minute},
-		"the backoff is bounded": {map[string]string{"CapacityRevoked": "True"}, 99, "ProvisioningRevoked", 30 * time.Minute},
+		"new":                    {nil, 0, "ProvisioningRequested", 0, answerWithin - time.Second},
+		"unanswered":             {nil, 0, "ProvisioningUnanswered", 0, answerWithin},
+		"accepted":               {map[string]string{"Accepted": "True", "Failed": "False"}, 0, "ProvisioningAccepted", 0, time.Hour},
+		"the autoscaler retries": {map[string]string{"Accepted": "True", "Provisioned": "False"}, 0, "ProvisioningPending", 0, time.Hour},
+		"provisioned":            {map[string]string{"Provisioned": "True"}, 0, "Provisioned", 0, time.Hour},
+		"failed":                 {map[string]string{"Failed": "True"}, 0, "ProvisioningFailed", time.Minute, time.Hour},
+		"expired again":          {map[string]string{"Provisioned": "True", "BookingExpired": "True"}, 2, "ProvisioningExpired", 4 * time.Minute, time.Hour},
+		"the backoff is bounded": {map[string]string{"CapacityRevoked": "True"}, 99, "ProvisioningRevoked", 30 * time.Minute, time.Hour},
 	}
 	for name, tc := range tests {
 		t.Run(name, func(t *testing.T) {
@@ -118,11 +175,12 @@ func TestState(t *testing.T) {
 			}
 			request := newRequest(&api.PodGang{}, "r", defaultClass, nil)
 			request.Object["status"] = map[string]any{"conditions": conditions}
+			request.SetCreationTimestamp(metav1.NewTime(at))
 			var retryAt time.Time
 			if tc.backoff > 0 {
 				retryAt = at.Add(tc.backoff)
 			}
-			if got, err := stateOf(request, tc.attempt); err != nil || got.reason != tc.reason || !got.retryAt.Equal(retryAt) {
+			if got, err := stateOf(request, tc.attempt, at.Add(tc.age)); err != nil || got.reason != tc.reason || !got.retryAt.Equal(retryAt) {
 				t.Errorf("got %+v, %v; want %s, to be retried at %s", got, err, tc.reason, retryAt)
 			}
 		})
@@ -149,7 +207,7 @@ func TestAnAbsentKindIsRemembered(t *testing.T) {
 		calls int
 	}{{0, 1}, {rediscover - time.Second, 1}, {time.Second, 2}} {
 		clock.SetTime(clock.Now().Add(step.wait))
-		if _, err := r.ask(t.Context(), g, defaultClass); err != nil || cluster.calls != step.calls {
+		if _, _, err := r.requests(t.Context(), g); err != nil || cluster.calls != step.calls {
 			t.Errorf("pass %d: got %d calls and %v, want %d calls", i, cluster.calls, err, step.calls)
 		}
 	}

@@ -1,19 +1,16 @@
-// Package provision asks the node autoscaler, which does not see gated pods, for
-// the capacity that a gang's minimum lacks. It does so by ProvisioningRequest.
+// Package provision asks the node autoscaler, which does not see gated pods, for the capacity that
+// a gang lacks: by a ProvisioningRequest where it takes those, and otherwise by placeholder pods.
 package provision
 
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
+	"maps"
 	"slices"
-	"strings"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -22,81 +19,111 @@ import (
 	"github.com/kubectl-grove/grove/internal/engine"
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/podspec"
-	"github.com/kubectl-grove/grove/internal/quota"
 	"github.com/kubectl-grove/grove/plugins/gang/api"
 )
 
-const (
-	// poll is how often a request is read, since no watch can outlast its CRD.
-	poll = 15 * time.Second
-	// rediscover is how long the kind is taken to be absent once it was.
-	rediscover = 5 * time.Minute
-)
+// poll is how often a request is read, since no watch can outlast its CRD, and a gang's need is worked out anew.
+const poll = 15 * time.Second
 
-// errOutdated means that the cache is behind, and its catching up will bring another pass.
-var errOutdated = errors.New("the pod no longer waits")
-
-// Rules is all that the controller may do, besides watching gangs and pods.
-func Rules() []rbacv1.PolicyRule {
-	return []rbacv1.PolicyRule{
-		kube.Rule(api.Group, "podgangs", "patch"),
-		kube.Rule(api.Group, "podgangs/finalizers", "update"),
-		kube.Rule("", "pods", "get"),
-		kube.Rule("", "podtemplates", "list create delete"),
-		kube.Rule(group, "provisioningrequests", "list create delete"),
-	}
-}
-
-// Controller keeps one request for each gang that lacks capacity.
-func Controller(env engine.Env) engine.Controller {
-	r := &reconciler{env: env}
-	return engine.Controller{
+// Controllers has one controller that asks for each gang's nodes, and one that takes placeholders out of other pods' way.
+func Controllers(env engine.Env) []engine.Controller {
+	r := &reconciler{env: env, detector: Detector{Env: env}}
+	return []engine.Controller{{
 		Name: "provision",
-		// One, so that absentUntil needs no lock and is learnt once.
+		// One, so that a namespace's gangs share its limits without a lock, and the autoscaler is looked for once.
 		Workers: 1,
-		Watches: []engine.Watch{{Object: &api.PodGang{}, Keys: func(ctx context.Context, obj client.Object) []engine.Key {
-			if g, ok := obj.(*api.PodGang); ok && (lacksRoom(g) || asked(g)) {
-				return engine.OwnKey(ctx, g)
-			}
-			return nil
-		}}},
+		Watches: []engine.Watch{
+			{Object: &api.PodGang{}, Keys: func(ctx context.Context, obj client.Object) []engine.Key {
+				if g, ok := obj.(*api.PodGang); ok && (lacksRoom(g) || asked(g)) {
+					return engine.OwnKey(ctx, g)
+				}
+				return nil
+			}},
+			{
+				Object: &corev1.Pod{}, Indexes: map[string]client.IndexerFunc{placeholderIndex: indexPlaceholder}, Keep: keepBooking, Observe: r.noteLoss,
+				Changed: func(_, _ client.Object) bool { return false },
+				Keys: func(_ context.Context, pod client.Object) []engine.Key {
+					if podspec.IsPlaceholder(pod) {
+						return []engine.Key{gangOf(pod)}
+					}
+					return nil
+				},
+			},
+		},
 		Reconcile: r.reconcile,
-	}
+	}, yieldController(env)}
 }
 
 func waitsFor(g *api.PodGang, reasons ...api.Reason) bool {
-	c := meta.FindStatusCondition(g.Status.Conditions, api.ConditionScheduled)
-	return c != nil && c.Status == metav1.ConditionFalse && slices.Contains(reasons, api.Reason(c.Reason))
+	c := g.Status.Waiting()
+	return c != nil && slices.Contains(reasons, api.Reason(c.Reason))
 }
 
 func lacksRoom(g *api.PodGang) bool {
 	return waitsFor(g, api.ReasonWaitingForCapacity, api.ReasonNeverFits)
 }
 
-// onItsWay gangs keep their request, which guards the new nodes from being scaled down.
+// onItsWay gangs keep what they asked with, which guards the new nodes from being scaled down.
 func onItsWay(g *api.PodGang) bool {
 	return waitsFor(g, api.ReasonWaitingForTurn, api.ReasonReleased, api.ReasonWaitingForClaims, api.ReasonPreempting, api.ReasonRolledBack, api.ReasonPodsMissing)
 }
 
+// whole gangs ask for their pods above the minimum.
+func whole(g *api.PodGang) bool {
+	return meta.IsStatusConditionTrue(g.Status.Conditions, api.ConditionScheduled)
+}
+
 func asked(g *api.PodGang) bool { return metav1.HasAnnotation(g.ObjectMeta, annotationRecord) }
+
+func classOf(g *api.PodGang) string {
+	return cmp.Or(g.Annotations[podspec.AnnotationProvisioningClass], defaultClass)
+}
 
 type reconciler struct {
 	env engine.Env
 	// absentUntil spares the discovery calls that each use of an unknown kind would make.
 	absentUntil time.Time
+	detector    Detector
+	// losses holds, for a gang's engine.Key, the time.Time at which it last lost a placeholder.
+	losses sync.Map
 }
 
 func (r *reconciler) reconcile(ctx context.Context, key engine.Key) (engine.Result, error) {
-	g := &api.PodGang{}
-	if err := r.env.Client.Get(ctx, key, g); err != nil {
-		return engine.Result{}, client.IgnoreNotFound(err)
+	settling := r.settling(key)
+	result, err := r.reconcileGang(ctx, key, settling > 0)
+	if settling > 0 {
+		result.RequeueWithin(settling)
 	}
-	class := cmp.Or(g.Annotations[podspec.AnnotationProvisioningClass], defaultClass)
-	switch {
-	case !r.env.Scope.CoversChild(g) || kube.Paused(g) || kube.Deleting(g) || onItsWay(g):
+	return result, err
+}
+
+func (r *reconciler) reconcileGang(ctx context.Context, key engine.Key, settling bool) (engine.Result, error) {
+	g := &api.PodGang{}
+	err := r.env.Client.Get(ctx, key, g)
+	if client.IgnoreNotFound(err) != nil {
+		return engine.Result{}, err
+	}
+	active, rec := err == nil && !kube.Paused(g) && !kube.Deleting(g), recordOf(g)
+	placeholders, err := listPlaceholders(ctx, r.env.Client, key.String())
+	if err != nil {
+		return engine.Result{}, err
+	}
+	// No owner reference can reach from one namespace into another, so the garbage collector does not do this.
+	orphaned := func(pod *corev1.Pod) bool {
+		return !active || rec.Since.IsZero() || pod.Labels[podspec.LabelPlaceholder] != string(g.UID)
+	}
+	if err := kube.DeleteEach(ctx, r.env.Client, kube.Filter(placeholders, orphaned)); err != nil {
+		return engine.Result{}, err
+	}
+	placeholders = slices.DeleteFunc(placeholders, orphaned)
+
+	switch allowed := classOf(g) != noClass && (!rec.Placeholders || r.env.Options[optionPlaceholders] != placeholdersOff); {
+	case !active || !r.env.Scope.CoversChild(g):
 		return engine.Result{}, nil
-	case lacksRoom(g) && class != noClass:
-		return r.ask(ctx, g, class)
+	case allowed && lacksRoom(g):
+		return engine.Result{RequeueAfter: poll}, r.ask(ctx, g, placeholders, settling)
+	case allowed && onItsWay(g):
+		return r.hold(ctx, g, placeholders)
 	case asked(g):
 		return engine.Result{}, r.withdraw(ctx, g)
 	default:
@@ -104,203 +131,64 @@ func (r *reconciler) reconcile(ctx context.Context, key engine.Key) (engine.Resu
 	}
 }
 
-func (r *reconciler) ask(ctx context.Context, g *api.PodGang, class string) (engine.Result, error) {
-	requests, served, err := r.requests(ctx, g)
-	if err != nil || !served {
-		return engine.Result{RequeueAfter: rediscover}, err
+// ask keeps to one way, so that no node is asked for twice.
+func (r *reconciler) ask(ctx context.Context, g *api.PodGang, placeholders []*corev1.Pod, settling bool) error {
+	if recordOf(g).Placeholders {
+		return r.askByPlaceholders(ctx, g, placeholders, settling)
 	}
-	again := engine.Result{RequeueAfter: poll}
-	n, err := r.need(ctx, g)
-	if err != nil || len(n) == 0 {
-		return again, err
-	}
-	if affordable, err := r.affordable(ctx, g, n); err != nil || !affordable {
-		return again, err
-	}
-	rec := recordOf(g)
-	if digest := n.digest(g, class); rec.Need != digest {
-		return again, r.save(ctx, g, record{Need: digest})
-	}
-
-	name := rec.requestName(g)
-	var now state
-	if i := slices.IndexFunc(requests, func(u unstructured.Unstructured) bool { return u.GetName() == name }); i >= 0 {
-		now, err = stateOf(&requests[i], rec.Attempt)
-	} else if err = r.prune(ctx, g, requests, name); err == nil {
-		now, err = r.create(ctx, g, name, class, n)
-	}
-	switch {
-	case errors.Is(err, errOutdated):
-		return again, nil
-	case err != nil:
-		return again, err
-	case now.reason != rec.Reported:
-		return again, r.report(ctx, g, rec, now)
-	case !now.retryAt.IsZero() && !r.env.Clock.Now().Before(now.retryAt):
-		return again, r.save(ctx, g, record{Need: rec.Need, Attempt: rec.Attempt + 1})
-	}
-	return again, nil
-}
-
-// affordable reports whether the namespace's quota could use these nodes beside those that its
-// other gangs have asked for. A gang that waits holds no quota, so each by itself would seem to fit.
-func (r *reconciler) affordable(ctx context.Context, g *api.PodGang, n need) (bool, error) {
-	var quotas corev1.ResourceQuotaList
-	var gangs api.PodGangList
-	if err := r.env.Client.List(ctx, &quotas, client.InNamespace(g.Namespace)); err != nil || len(quotas.Items) == 0 || asked(g) {
-		return true, err
-	}
-	if err := r.env.Client.List(ctx, &gangs, client.InNamespace(g.Namespace)); err != nil {
-		return false, err
-	}
-	for _, other := range kube.Pointers(gangs.Items) {
-		// One that the autoscaler has failed before must not keep the others from asking.
-		if asked(other) && recordOf(other).Attempt == 0 {
-			theirs, err := r.need(ctx, other)
-			if err != nil {
-				return false, err
-			}
-			n = slices.Concat(n, theirs)
-		}
-	}
-	limits := kube.Pointers(quotas.Items)
-	return n.cost(limits).Exceeds(quota.Unused(limits)) == nil, nil
-}
-
-// withdraw deletes all that the gang asked with, and the record last.
-func (r *reconciler) withdraw(ctx context.Context, g *api.PodGang) error {
-	requests, _, err := r.requests(ctx, g)
+	found, err := r.detector.autoscalers(ctx)
 	if err != nil {
 		return err
 	}
-	if err := r.prune(ctx, g, requests, ""); err != nil {
-		return err
+	var requests []unstructured.Unstructured
+	var served bool
+	// A request is for all its pods or none, which suits only a minimum. Karpenter takes no requests.
+	if !whole(g) && (classOf(g) != defaultClass || found != autoscalers{karpenter: true}) {
+		if requests, served, err = r.requests(ctx, g); err != nil {
+			return err
+		}
+	}
+	switch {
+	case served:
+		return r.askByRequest(ctx, g, requests, r.seesPlaceholders(found))
+	case asked(g):
+		return r.withdraw(ctx, g)
+	case r.seesPlaceholders(found):
+		return r.askByPlaceholders(ctx, g, nil, settling)
+	default:
+		return nil
+	}
+}
+
+// withdraw deletes the gang's requests, and then its record. Without that its placeholders are orphans.
+func (r *reconciler) withdraw(ctx context.Context, g *api.PodGang) error {
+	if !recordOf(g).Placeholders {
+		requests, _, err := r.requests(ctx, g)
+		if err != nil {
+			return err
+		}
+		if err := r.prune(ctx, g, requests, ""); err != nil {
+			return err
+		}
 	}
 	return r.save(ctx, g, record{})
 }
 
-func (r *reconciler) requests(ctx context.Context, g *api.PodGang) (requests []unstructured.Unstructured, served bool, err error) {
-	if r.env.Clock.Now().Before(r.absentUntil) {
-		return nil, false, nil
-	}
-	var list unstructured.UnstructuredList
-	list.SetGroupVersionKind(requestKind())
-	switch err := r.env.Live.List(ctx, &list, childrenOf(g)...); {
-	case meta.IsNoMatchError(err) || apierrors.IsNotFound(err):
-		r.absentUntil = r.env.Clock.Now().Add(rediscover)
-		return nil, false, nil
-	case err != nil:
-		return nil, false, fmt.Errorf("list the ProvisioningRequests of gang %s: %w", g.Name, err)
-	}
-	return list.Items, true, nil
-}
-
-func childrenOf(g *api.PodGang) []client.ListOption {
-	return []client.ListOption{client.InNamespace(g.Namespace), client.MatchingLabels{labelGang: string(g.UID)}}
-}
-
-func (r *reconciler) need(ctx context.Context, g *api.PodGang) (need, error) {
-	members := map[string]*corev1.Pod{}
-	for _, role := range g.Spec.PodGroups {
-		for _, ref := range role.PodReferences {
-			pod := &corev1.Pod{}
-			if err := r.env.Client.Get(ctx, client.ObjectKey(ref), pod); client.IgnoreNotFound(err) != nil {
-				return nil, fmt.Errorf("read pod %s: %w", ref.Name, err)
-			}
-			if pod.Namespace == g.Namespace {
-				members[pod.Name] = pod
-			}
-		}
-	}
-	return needOf(g, members), nil
-}
-
-// create writes the templates, and then the request. A refusal is a state, not an error.
-func (r *reconciler) create(ctx context.Context, g *api.PodGang, name, class string, n need) (state, error) {
-	refused := state{reason: "ProvisioningRefused", warning: true}
-	if len(n) > maxPodSets {
-		refused.message = fmt.Sprintf("the %d waiting pods are of %d kinds, and a ProvisioningRequest holds %d; add nodes by other means", n.pods(), len(n), maxPodSets)
-		return refused, nil
-	}
-	var objects []client.Object
-	for i, s := range n {
-		pod, err := r.inFull(ctx, s.sample)
-		if err != nil {
-			return state{}, err
-		}
-		objects = append(objects, newTemplate(g, templateName(name, i), pod))
-	}
-	request := newRequest(g, name, class, n)
-	for _, obj := range append(objects, request) {
-		err := kube.Refused("create", obj, client.IgnoreAlreadyExists(r.env.Client.Create(ctx, obj)))
-		if kube.Rejected(err) && !kube.Denied(err) {
-			refused.message = fmt.Sprintf("cannot ask the node autoscaler; correct what the server names: %v", err)
-			return refused, nil
-		} else if err != nil {
-			return state{}, err
-		}
-	}
-	return stateOf(request, 0)
-}
-
-// inFull reads a pod again, since the cache has dropped what a valid template needs, such as the images.
-func (r *reconciler) inFull(ctx context.Context, sample *corev1.Pod) (*corev1.Pod, error) {
-	if sample.Name == "" {
-		return sample, nil
-	}
-	pod := &corev1.Pod{}
-	if err := r.env.Live.Get(ctx, client.ObjectKeyFromObject(sample), pod); client.IgnoreNotFound(err) != nil {
-		return nil, fmt.Errorf("read pod %s: %w", sample.Name, err)
-	}
-	if pod.UID != sample.UID || !podspec.Gated(&pod.Spec) {
-		return nil, errOutdated
-	}
-	return pod, nil
-}
-
-// prune deletes the requests, and then the templates but for those of the request that is about to be made.
-func (r *reconciler) prune(ctx context.Context, g *api.PodGang, requests []unstructured.Unstructured, next string) error {
-	var templates corev1.PodTemplateList
-	if err := r.env.Live.List(ctx, &templates, childrenOf(g)...); err != nil {
-		return fmt.Errorf("list the PodTemplates of gang %s: %w", g.Name, err)
-	}
-	var stale []client.Object
-	for _, request := range kube.Pointers(requests) {
-		stale = append(stale, request)
-	}
-	for _, template := range kube.Pointers(templates.Items) {
-		if !strings.HasPrefix(template.Name, next+"-") {
-			stale = append(stale, template)
-		}
-	}
-	for _, obj := range stale {
-		if err := kube.Delete(ctx, r.env.Client, obj); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (r *reconciler) report(ctx context.Context, g *api.PodGang, rec record, now state) error {
-	rec.Reported = now.reason
-	if err := r.save(ctx, g, rec); err != nil {
-		return err
-	}
-	eventType := corev1.EventTypeNormal
-	if now.warning {
-		eventType = corev1.EventTypeWarning
-	}
-	r.env.Events.Record(ctx, g, eventType, now.reason, now.message)
-	return nil
-}
-
-// save writes the record, or removes it if it is empty. The write brings the next pass.
+// save writes the record, or removes it if it is empty, and tells of a new state. The write brings the next pass.
 func (r *reconciler) save(ctx context.Context, g *api.PodGang, rec record) error {
 	changed := g.DeepCopy()
 	metav1.SetMetaDataAnnotation(&changed.ObjectMeta, annotationRecord, rec.String())
 	if rec == (record{}) {
 		delete(changed.Annotations, annotationRecord)
 	}
-	err := r.env.Client.Patch(ctx, changed, client.MergeFromWithOptions(g, client.MergeFromWithOptimisticLock{}))
-	return kube.Refused("annotate", g, client.IgnoreNotFound(err))
+	if maps.Equal(changed.Annotations, g.Annotations) {
+		return nil
+	}
+	if err := r.env.Client.Patch(ctx, changed, client.MergeFromWithOptions(g, client.MergeFromWithOptimisticLock{})); err != nil {
+		return kube.Refused("annotate", g, client.IgnoreNotFound(err))
+	}
+	if rec.Reported != "" && rec.Reported != recordOf(g).Reported {
+		r.env.Events.Record(ctx, g, rec.Reported.eventType(), string(rec.Reported), rec.Message)
+	}
+	return nil
 }

@@ -29,6 +29,8 @@ const (
 
 	firstBackoff = time.Minute
 	lastBackoff  = 30 * time.Minute
+	// answerWithin is many of the autoscaler's passes. The kind is often served while its flag for requests is off.
+	answerWithin = 2 * time.Minute
 )
 
 func requestKind() schema.GroupVersionKind {
@@ -73,14 +75,14 @@ func newRequest(g *api.PodGang, name, class string, n need) *unstructured.Unstru
 
 // state is where a request stands, in the terms of an event.
 type state struct {
-	reason, message string
-	warning         bool
+	reason  reason
+	message string
 	// retryAt is when to ask anew. It is set once the autoscaler is done with the request, to no avail.
 	retryAt time.Time
 }
 
 // stateOf reads the autoscaler's answer to the request of an attempt, which counts from 0.
-func stateOf(request *unstructured.Unstructured, attempt int) (state, error) {
+func stateOf(request *unstructured.Unstructured, attempt int, now time.Time) (state, error) {
 	var decoded struct {
 		Status struct {
 			Conditions []metav1.Condition `json:"conditions"`
@@ -94,27 +96,34 @@ func stateOf(request *unstructured.Unstructured, attempt int) (state, error) {
 		return fmt.Sprintf("ProvisioningRequest %s %s (%s: %s)", request.GetName(), outcome, c.Reason, c.Message)
 	}
 
-	for _, end := range []struct{ condition, reason, outcome string }{
-		{"Failed", "ProvisioningFailed", "has failed"},
-		{"CapacityRevoked", "ProvisioningRevoked", "has lost its nodes"},
-		{"BookingExpired", "ProvisioningExpired", "has expired before the gang was placed"},
+	for _, end := range []struct {
+		condition string
+		reason    reason
+		outcome   string
+	}{
+		{"Failed", reasonFailed, "has failed"},
+		{"CapacityRevoked", reasonRevoked, "has lost its nodes"},
+		{"BookingExpired", reasonExpired, "is no longer booked, though slow nodes may still join"},
 	} {
 		if c := meta.FindStatusCondition(conditions, end.condition); c != nil && c.Status == metav1.ConditionTrue {
 			backoff := min(firstBackoff<<min(max(attempt, 0), 8), lastBackoff)
 			return state{
-				reason: end.reason, warning: true, retryAt: c.LastTransitionTime.Add(backoff),
+				reason: end.reason, retryAt: c.LastTransitionTime.Add(backoff),
 				message: fmt.Sprintf("%s; the gang asks again after %s", describe(c, end.outcome), backoff),
 			}, nil
 		}
 	}
 	switch c := meta.FindStatusCondition(conditions, "Provisioned"); {
 	case c != nil && c.Status == metav1.ConditionTrue:
-		return state{reason: "Provisioned", message: describe(c, "has its nodes")}, nil
+		return state{reason: reasonProvisioned, message: describe(c, "is granted, and its nodes may take a while to join")}, nil
 	case c != nil:
-		return state{reason: "ProvisioningPending", message: describe(c, "has no nodes yet")}, nil
+		return state{reason: reasonPending, message: describe(c, "has no nodes yet")}, nil
 	case meta.IsStatusConditionTrue(conditions, "Accepted"):
-		return state{reason: "ProvisioningAccepted", message: "the node autoscaler has accepted ProvisioningRequest " + request.GetName()}, nil
+		return state{reason: reasonAccepted, message: "the node autoscaler has accepted ProvisioningRequest " + request.GetName()}, nil
+	case len(conditions) == 0 && now.Sub(request.GetCreationTimestamp().Time) >= answerWithin:
+		return state{reason: reasonUnanswered, message: fmt.Sprintf(
+			"no node autoscaler has answered ProvisioningRequest %s; the cluster autoscaler needs --enable-provisioning-requests", request.GetName())}, nil
 	default:
-		return state{reason: "ProvisioningRequested", message: "asked the node autoscaler for capacity through ProvisioningRequest " + request.GetName()}, nil
+		return state{reason: reasonRequested, message: "asked the node autoscaler for capacity through ProvisioningRequest " + request.GetName()}, nil
 	}
 }

@@ -1,0 +1,13 @@
+package main
+
+import "github.com/spf13/cobra"
+
+func newPauseCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "pause",
+		Short:   "Do nothing until stopped, as a placeholder pod does",
+		Example: "  agent pause",
+		Args:    cobra.NoArgs,
+		Run:     func(cmd *cobra.Command, _ []string) { <-cmd.Context().Done() },
+	}
+}
