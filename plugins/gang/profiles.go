@@ -45,16 +45,17 @@ func profiles(options map[string]string) []string {
 
 // needsProfiles reports whether the option could change how an object is planned.
 func needsProfiles(obj client.Object) bool {
-	var name string
+	unknown := func(spec *corev1.PodSpec) bool {
+		return spec.SchedulerName != "" && obj.GetLabels()[api.LabelBackend] == "" && !slices.Contains(admission.StockSchedulers(), spec.SchedulerName)
+	}
 	switch obj := obj.(type) {
 	case *api.PodGang:
-		name = obj.Labels[api.LabelSchedulerName]
+		return slices.ContainsFunc(obj.Spec.PodTemplates, func(t api.PodTemplate) bool { return unknown(&t.Spec) })
 	case *corev1.Pod:
-		if obj.Labels[podspec.LabelGang] != "" || podspec.Gated(&obj.Spec) {
-			name = obj.Spec.SchedulerName
-		}
+		return (obj.Labels[podspec.LabelGang] != "" || podspec.Gated(&obj.Spec)) && unknown(&obj.Spec)
+	default:
+		return false
 	}
-	return name != "" && obj.GetLabels()[api.LabelBackend] == "" && !slices.Contains(admission.StockSchedulers(), name)
 }
 
 // Enter adds objects to a model from Load. It reads the recorded options and the storage only if they matter, since that takes further rights.
