@@ -158,13 +158,30 @@ func (inv *Inventory) allocateInTurn(at site, batches []batch) (why string) {
 }
 
 // heldByOthers reports whether a claim keeps its devices whichever pods leave the node.
-// Kubernetes frees them when the last pod that it is reserved for has ended.
 func (f filter) heldByOthers(claim *resourcev1.ResourceClaim, node string) bool {
+	return f.inUse(claim, func(at string) bool { return at != node && !f.ideal })
+}
+
+// Deallocating reports whether some device of the node counts as free only because the pods that had it have ended.
+func (inv *Inventory) Deallocating(node string) bool {
+	for _, p := range inv.byNode[node] {
+		for name := range inv.allocated[p.poolID] {
+			if !inv.inUse(inv.claims[name], func(string) bool { return true }) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// inUse reports whether an allocated claim will stay so, given the nodes whose pods stay.
+// Kubernetes frees its devices when the last pod that it is reserved for has ended.
+func (inv *Inventory) inUse(claim *resourcev1.ResourceClaim, stays func(node string) bool) bool {
 	return len(claim.Status.ReservedFor) == 0 || slices.ContainsFunc(claim.Status.ReservedFor, func(c resourcev1.ResourceClaimConsumerReference) bool {
 		if c.APIGroup != "" || c.Resource != "pods" {
 			return true
 		}
-		at, live := f.locate(key{Namespace: claim.Namespace, Name: c.Name}, c.UID)
-		return live && at != node && !f.ideal
+		at, live := inv.locate(key{Namespace: claim.Namespace, Name: c.Name}, c.UID)
+		return live && stays(at)
 	})
 }

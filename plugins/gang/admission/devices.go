@@ -1,8 +1,10 @@
 package admission
 
 import (
+	"cmp"
 	"iter"
 	"reflect"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -117,6 +119,23 @@ func sameDemand(a, b *placement.Demand) bool {
 	before := *a
 	before.Data = b.Data
 	return reflect.DeepEqual(&before, b)
+}
+
+// awaitDeallocation holds a release while Kubernetes has yet to free the devices of pods that have
+// ended. It does so claim by claim, so the scheduler would bind some pods and refuse the others.
+func (q *queue) awaitDeallocation(r *request, releases []Release) *Wait {
+	if !slices.ContainsFunc(r.pods, func(p *pod) bool { return p.Demand(placement.DeviceClaim) != nil }) ||
+		!slices.ContainsFunc(releases, func(release Release) bool { return q.devices.Deallocating(release.Node) }) {
+		return nil
+	}
+	// A command that reconciles stays for a while.
+	g := r.gang
+	g.paused, g.fitSince = true, cmp.Or(g.fitSince, q.now)
+	if until := g.fitSince.Add(BindTimeout); q.now.Before(until) {
+		g.InFlight = true
+		g.recheckAt(until)
+	}
+	return &Wait{Reason: api.ReasonWaitingForClaims, Message: "it fits, once Kubernetes has freed the devices of the pods that have ended on its nodes"}
 }
 
 // overbooked keeps back a minimum of which a claim could be reserved for some pods only.

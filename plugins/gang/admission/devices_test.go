@@ -127,3 +127,21 @@ func TestDevicesComeAndGo(t *testing.T) {
 		t.Errorf("the runs came only to %v", sets.List(reasons))
 	}
 }
+
+func TestAGangIsReleasedOnlyOnceKubernetesHasFreedItsDevices(t *testing.T) {
+	w := newWorld(0)
+	claim := w.holding("n0", "a")
+	w.Devices = append(deviceObjects(w.Nodes), claim)
+	w.pods[0].Status.Phase = corev1.PodSucceeded
+	w.gang("a", 1, 1, 0).claiming("first")
+	w.gang("b", 1, 1, 0).claiming("first")
+	w.gang("plain", 1, 1, 0)
+	expect(t, outcomes{"a": "WaitingForClaims", "b": "WaitingForCapacity", "plain": "Released +0@n0"}, summarise(w.plan()))
+	expect(t, true, w.plan()[0].InFlight)
+
+	w.Now = w.Now.Add(BindTimeout)
+	expect(t, false, w.plan()[0].InFlight)
+
+	claim.Status = resourcev1.ResourceClaimStatus{}
+	expect(t, "Released +0@n0", summarise(w.plan())["a"])
+}

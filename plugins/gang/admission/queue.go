@@ -191,6 +191,9 @@ func (q *queue) yield(r *request, releases []Release) *Wait {
 	if i := slices.IndexFunc(r.pods, unprepared); i >= 0 {
 		return &Wait{Reason: api.ReasonWaitingForTurn, Message: claimWait(r.pods[i]).Message}
 	}
+	if wait := q.awaitDeallocation(r, releases); wait != nil {
+		return wait
+	}
 	if wait := q.yieldToNamesake(r); wait != nil {
 		return wait
 	}
