@@ -105,7 +105,7 @@ type Job struct {
 	Updated Count `json:"-"`
 	// StartOrder lists the roles in the steps by which they start. It is empty if all start at once.
 	StartOrder [][]string `json:"-"`
-	// Gangs names the PodGangs that have gated or missing pods.
+	// Gangs names the PodGangs that have gated or missing pods, or pods that wait for their claims.
 	Gangs []string `json:"-"`
 	// Remaining counts the pods that exist, terminating ones too.
 	Remaining int `json:"-"`

@@ -36,7 +36,7 @@ func (j *Job) AddWorkload(w workload.Workload, available bool, awaits func(role 
 		for _, set := range gang.PodSets {
 			all, roles[set.Role] = append(all, set.Pods...), append(roles[set.Role], set.Pods...)
 			missing += len(set.Missing) + len(set.Blocked)
-			waits = waits || len(set.Missing) > 0 || slices.ContainsFunc(set.Pods, gated)
+			waits = waits || len(set.Missing) > 0 || slices.ContainsFunc(set.Pods, gated) || slices.ContainsFunc(set.Pods, awaitsClaims)
 			j.Scheduled = j.Scheduled && (gang.Base != "" || len(kube.Filter(set.Pods, bound)) >= int(set.Minimum))
 		}
 		if waits {
@@ -57,6 +57,11 @@ func (j *Job) AddWorkload(w workload.Workload, available bool, awaits func(role 
 }
 
 func gated(pod *corev1.Pod) bool { return podspec.Gated(&pod.Spec) }
+
+// awaitsClaims reports whether the scheduler may be waiting for a volume or a device, of which the pod says nothing.
+func awaitsClaims(pod *corev1.Pod) bool {
+	return !bound(pod) && (len(pod.Spec.ResourceClaims) > 0 || slices.ContainsFunc(pod.Spec.Volumes, podspec.Claimed))
+}
 
 func bound(pod *corev1.Pod) bool { return pod.Spec.NodeName != "" }
 
