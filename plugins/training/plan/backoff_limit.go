@@ -15,7 +15,7 @@ func (p *Plan) countIncidents() (failure string) {
 	reached := func() bool { return limit != nil && status.Failures > 0 && status.Failures >= *limit }
 	for n, i := range p.incidents {
 		switch {
-		case i.kind == completion, i.excuse == cascade:
+		case i.kind == completion, i.excuse == cascade, i.excuse == incidental:
 			continue
 		case i.excuse == premature:
 			if i.kind == retried {

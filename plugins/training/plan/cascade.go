@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/podspec"
 )
 
 // cascadeWindow is how long after a pod's loss its peers may fail because of it.
@@ -24,7 +25,9 @@ const (
 	// cascade: a peer was lost before. The job evidently cannot go on without one, so all its
 	// pods are replaced together. That ends the window: a disruption buys one restart at most.
 	cascade
-	// premature: the gang had yet to be whole, so the pod waited for peers that had no node.
+	// incidental: a peer was lost before, and only a sidecar or an init container was restarted, so the job goes on.
+	incidental
+	// premature: the gang had yet to be whole, so the pod waited for peers that had no node, or for a master that had not started.
 	premature
 )
 
@@ -39,11 +42,13 @@ func (p *Plan) excuseFailures() {
 			if !p.framework.toleratesFailure(i.slot.Role.Role) {
 				until, lost = cmp.Or(i.at, p.now).Add(cascadeWindow), true
 			}
+		case i.at.Before(until) && i.kind == restarted && lastExit(i.pod, p.main()) == nil:
+			i.excuse = incidental
 		case i.at.Before(until):
 			i.retry()
 			i.excuse = cascade
-		case p.whole.After(i.at) && p.whole.After(boundAt(i.pod)):
-			// The second test keeps a node whose clock is behind from excusing every crash.
+		case p.whole.After(i.at) && p.whole.After(boundAt(i.pod)), p.gaveUpOnMaster(i.pod):
+			// The time of its binding keeps a node whose clock is behind from excusing every crash.
 			i.retry()
 			i.excuse = premature
 		}
@@ -53,6 +58,15 @@ func (p *Plan) excuseFailures() {
 			p.Status.CascadeUntil = ptr.To(kube.Stamp(until))
 		}
 	}
+}
+
+// gaveUpOnMaster reports whether the init container gave up on a master that has yet to
+// start. The master's name resolves only once its image is pulled, however long that takes.
+func (p *Plan) gaveUpOnMaster(pod *corev1.Pod) bool {
+	exit, master := lastExit(pod, podspec.Waiter), p.Deciding()
+	return exit != nil && exit.ExitCode != 0 && master != nil && slices.ContainsFunc(master.In(Live), func(slot *Slot) bool {
+		return slot.Pod.Status.Phase == corev1.PodPending
+	})
 }
 
 // retry lets a replica run again that its restartPolicy would have ended.

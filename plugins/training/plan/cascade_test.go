@@ -14,6 +14,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/podspec"
 	"github.com/kubectl-grove/grove/plugins/training/api"
 )
 
@@ -182,5 +183,34 @@ func TestARejectionNamesTheNodeAndTheReason(t *testing.T) {
 	const want = "node node rejected pod j-worker-0: VolumeAttachmentLimitExceeded (no healthy devices)"
 	if c := s.plan().Status.Conditions.Find(api.Restarting); c == nil || !strings.Contains(c.Message, want) {
 		t.Errorf("got %+v, want %q", c, want)
+	}
+}
+
+func TestASidecarsRestartAfterALossStopsNoPod(t *testing.T) {
+	s := simulate(limit(tfJob(sizes{api.Worker: 3}, api.RestartOnFailure), 0))
+	delete(s.pods, "j-worker-0")
+	s.settle()
+	sidecar := exited("sidecar", 1, s.now).ContainerStatuses[0]
+	sidecar.LastTerminationState, sidecar.State, sidecar.RestartCount = sidecar.State, corev1.ContainerState{}, 1
+	s.pods["j-worker-1"].Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "tensorflow"}, sidecar}
+	if s.runsWith(t, 0); s.made["j-worker-1"] != 1 || s.made["j-worker-2"] != 1 {
+		t.Errorf("made %v, want only the lost pod replaced", s.made)
+	}
+}
+
+// A pod has no address in its status while its image is pulled, which may outlast the init container's patience.
+func TestGivingUpOnAMasterThatHasYetToStartCostsNothing(t *testing.T) {
+	for master, failures := range map[corev1.PodPhase]int32{corev1.PodPending: 0, corev1.PodRunning: 1} {
+		t.Run(string(master), func(t *testing.T) {
+			job := torchJob(sizes{api.Master: 1, api.Worker: 1})
+			job.Annotations = map[string]string{api.AnnotationGangRestart: "on"}
+			s := simulate(job)
+			s.pods["j-master-0"].Status.Phase = master
+			s.now = s.now.Add(15 * time.Minute)
+			s.pods["j-worker-0"].Status = corev1.PodStatus{Phase: corev1.PodFailed, InitContainerStatuses: exited(podspec.Waiter, 1, s.now).ContainerStatuses}
+			if s.settle(); job.Status.Failures != failures || s.made["j-master-0"] != 1+int(failures) || s.made["j-worker-0"] != 2 {
+				t.Errorf("made %v, with %d failures; want %d", s.made, job.Status.Failures, failures)
+			}
+		})
 	}
 }

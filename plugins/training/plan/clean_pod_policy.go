@@ -20,6 +20,10 @@ const WindDown = 5 * time.Minute
 
 // cleans reports whether a finished job deletes the pod.
 func (p *Plan) cleans(pod *corev1.Pod) bool {
+	if p.Status.Conditions.Is(api.Succeeded) && p.ended(pod) && !kube.PodFinished(pod) {
+		// Its sidecar has WindDown first.
+		return false
+	}
 	switch p.Job.Policy().CleanPodPolicy {
 	case api.CleanAll:
 		return true
@@ -51,6 +55,9 @@ func (p *Plan) Stops() []Stop {
 	var stops []Stop
 	for _, pod := range slices.SortedFunc(maps.Values(p.Observed.Pods), kube.ComparePods) {
 		end := p.StopsAt(pod)
+		if end.IsZero() && p.Status.Finished() && !p.cleans(pod) {
+			end = p.deadline()
+		}
 		if end.IsZero() || kube.PodFinished(pod) || kube.Deleting(pod) || kube.Paused(pod) {
 			continue
 		}
@@ -81,10 +88,7 @@ func (p *Plan) StopsAt(pod *corev1.Pod) time.Time {
 // atWork reports whether a pod of a job that has succeeded may yet produce something. A parameter
 // server never exits, a worker cannot start without its master, and the kubelet restarts one that fails for ever.
 func (p *Plan) atWork(pod *corev1.Pod) bool {
-	exitedSince := func(c corev1.ContainerStatus) bool {
-		last := cmp.Or(c.State.Terminated, c.LastTerminationState.Terminated)
-		return c.Name == p.main() && last != nil && !last.FinishedAt.Before(p.Status.CompletionTime)
-	}
+	exit := lastExit(pod, p.main())
 	return !strings.EqualFold(pod.Labels[api.LabelReplicaType], string(api.PS)) && !podspec.AwaitsParents(pod) &&
-		kube.PodCrash(pod) == nil && !slices.ContainsFunc(pod.Status.ContainerStatuses, exitedSince)
+		kube.PodCrash(pod) == nil && (exit == nil || exit.FinishedAt.Before(p.Status.CompletionTime))
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/kubectl-grove/grove/plugins/training/api"
 )
@@ -72,5 +73,33 @@ func TestWhatIsStoppedAfterASuccess(t *testing.T) {
 	}
 	if s.job.Policy().CleanPodPolicy = api.CleanNone; len(s.stops()) > 0 {
 		t.Errorf("cleanPodPolicy None stops %v", s.stops())
+	}
+}
+
+// The sidecar may be uploading the model.
+func TestCleaningAfterASuccessWaitsForASidecar(t *testing.T) {
+	for policy, stays := range map[api.CleanPodPolicy]bool{api.CleanRunning: true, api.CleanAll: false} {
+		t.Run(string(policy), func(t *testing.T) {
+			s := simulate(tfJob(sizes{api.Chief: 1, api.Worker: 1}, api.RestartNever))
+			s.job.Policy().CleanPodPolicy = policy
+			s.exitBesideSidecar("j-chief-0", 0)
+			if s.settle(); len(s.pods) != 1 || !maps.Equal(s.stops(), map[string]time.Duration{"j-chief-0": WindDown}) {
+				t.Fatalf("%d pods are left, and the stops are %v; want the chief alone, winding down", len(s.pods), s.stops())
+			}
+			s.exit("j-chief-0", 0)
+			if s.settle(); (len(s.pods) == 1) != stays {
+				t.Errorf("%d pods are left once the sidecar has ended", len(s.pods))
+			}
+		})
+	}
+}
+
+func TestTheActiveDeadlineBoundsWorkAfterASuccess(t *testing.T) {
+	job := tfJob(sizes{api.Chief: 1, api.Worker: 1}, api.RestartNever)
+	job.Policy().ActiveDeadlineSeconds = ptr.To[int64](3601)
+	s := simulate(job)
+	s.exit("j-chief-0", 0)
+	if s.settle(); !maps.Equal(s.stops(), map[string]time.Duration{"j-worker-0": time.Hour}) {
+		t.Errorf("got %v, want the worker stopped at the job's deadline", s.stops())
 	}
 }

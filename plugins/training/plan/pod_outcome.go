@@ -137,6 +137,16 @@ func mainExit(pod *corev1.Pod, main string) *corev1.ContainerStateTerminated {
 	return nil
 }
 
+// lastExit is the latest of a container or an init container, which may have been restarted since. It is nil if there was none.
+func lastExit(pod *corev1.Pod, container string) *corev1.ContainerStateTerminated {
+	for _, c := range containerStatuses(pod) {
+		if c.Name == container {
+			return cmp.Or(c.State.Terminated, c.LastTerminationState.Terminated)
+		}
+	}
+	return nil
+}
+
 // FailureOf blames the main container if that has failed, and else the first that has.
 func FailureOf(pod *corev1.Pod, main string) *api.Failure {
 	failure := &api.Failure{Pod: pod.Name, Reason: pod.Status.Reason, Message: pod.Status.Message}
