@@ -29,14 +29,10 @@ func (l *Layout) WantedBudgets() []*policyv1.PodDisruptionBudget {
 		if !slices.ContainsFunc(cliques, (*Clique).hasNodes) || !all(cliques, (*Clique).serves) || l.Observed.budgeted(cliques) {
 			return
 		}
-		if _, spare := sparePods(copies, minimum, func(c *Clique) int32 { return c.Size }); spare == 0 {
+		if _, spare := sparePods(copies, minimum, func(c *Clique) int32 { return c.Size }); spare == 0 || l.tiedToNode(copies, minimum) {
 			return
 		}
-		// What waits for capacity is left out, or it would use up the budget for good.
-		running := kube.Filter(copies, func(members []*Clique) bool { return slices.ContainsFunc(members, (*Clique).hasNodes) })
-		for len(running) < minimum {
-			running = append(running, copies[0])
-		}
+		running, broken := budgetedCopies(copies, minimum)
 		pods, spare := sparePods(running, minimum, func(c *Clique) int32 { return max(count(c.Pods, scheduled), c.Minimum) })
 		budget := &policyv1.PodDisruptionBudget{ObjectMeta: l.childMeta(name, "pcs-pdb", r), Spec: policyv1.PodDisruptionBudgetSpec{
 			Selector:     &metav1.LabelSelector{MatchLabels: kube.Merge(kube.JobLabels(l.Set.Name), map[string]string{label: name})},
@@ -44,6 +40,9 @@ func (l *Layout) WantedBudgets() []*policyv1.PodDisruptionBudget {
 			// A pod that serves nobody is no reason to hold a drain up.
 			UnhealthyPodEvictionPolicy: ptr.To(policyv1.AlwaysAllow),
 		}}
+		if len(broken) > 0 {
+			budget.Spec.Selector.MatchExpressions = []metav1.LabelSelectorRequirement{{Key: api.LabelGroupReplica, Operator: metav1.LabelSelectorOpNotIn, Values: broken}}
+		}
 		budget.Labels[gangapi.LabelPreemptible] = "true"
 		budgets = append(budgets, budget)
 	}
@@ -59,6 +58,38 @@ func (l *Layout) WantedBudgets() []*policyv1.PodDisruptionBudget {
 		}
 	}
 	return budgets
+}
+
+// budgetedCopies returns the copies that a budget counts, at least the minimum, and the indexes of those that it
+// must not select. A copy that waits for capacity, or is in breach, would otherwise use the budget up for good.
+func budgetedCopies(copies [][]*Clique, minimum int) (counted [][]*Clique, broken []string) {
+	sound := func(members []*Clique) bool { return !slices.ContainsFunc(members, (*Clique).Breached) }
+	dispensable := int(count(copies, sound)) >= minimum
+	for _, members := range copies {
+		switch {
+		case !slices.ContainsFunc(members, (*Clique).hasNodes):
+		case dispensable && !sound(members):
+			broken = append(broken, itoa(members[0].Copy))
+		default:
+			counted = append(counted, members)
+		}
+	}
+	for len(counted) < minimum {
+		counted = append(counted, copies[0])
+	}
+	return counted, broken
+}
+
+// tiedToNode reports whether a role could leave a node only by falling below its minimum,
+// because a pack keeps the replacements of evicted pods on the node of the others.
+func (l *Layout) tiedToNode(copies [][]*Clique, minimum int) bool {
+	oneNode := func(c *api.TopologyConstraint) bool {
+		return l.Observed.Topology.Key(string(c.Required())) == corev1.LabelHostname
+	}
+	packed := func(c *Clique) bool {
+		return oneNode(c.Template.TopologyConstraint) || (c.Group != nil && oneNode(c.Group.Template.TopologyConstraint))
+	}
+	return oneNode(l.Set.Spec.Template.TopologyConstraint) || (len(copies) <= minimum && slices.ContainsFunc(copies[0], packed))
 }
 
 func (c *Clique) serves() bool {

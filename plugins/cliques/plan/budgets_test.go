@@ -7,11 +7,14 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 	"pgregory.net/rapid"
 
+	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/plugins/cliques/api"
+	topologyapi "github.com/kubectl-grove/grove/plugins/topology/api"
 )
 
 func budgetsOf(l *Layout) map[string]int32 {
@@ -38,7 +41,7 @@ func TestWhichRolesGetABudget(t *testing.T) {
 	}{
 		"those that serve, with pods to spare": {func(*Layout) {}, map[string]int32{"s-0-spare": 2, "s-0-g": 10}},
 		"a replica without nodes is no spare":  {func(l *Layout) { unplace(l, "s-0-g-2-") }, map[string]int32{"s-0-spare": 2, "s-0-g": 7}},
-		"a lost pod uses the budget up":        {func(l *Layout) { unplace(l, "s-0-g-2-w-0") }, map[string]int32{"s-0-spare": 2, "s-0-g": 10}},
+		"nor is one that has lost a pod":       {func(l *Layout) { unplace(l, "s-0-g-2-w-0") }, map[string]int32{"s-0-spare": 2, "s-0-g": 7}},
 		"not a set that waits":                 {func(l *Layout) { unplace(l, "s-") }, nil},
 		"not beyond the first replicas":        {func(l *Layout) { l.Replicas[0].Index = BudgetedReplicas }, nil},
 		"not where the user has one": {func(l *Layout) {
@@ -83,4 +86,69 @@ func TestABudgetKeepsTheMinimum(t *testing.T) {
 			t.Fatalf("a minAvailable of %d lets the group fall below its minimum", minimum)
 		}
 	})
+}
+
+// evicts does what the eviction API would, and leaves a replacement that finds no node.
+func (s *simulation) evicts(l *Layout, host string) bool {
+	s.Helper()
+	pod := s.pod(host)
+	for _, budget := range l.WantedBudgets() {
+		selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
+		if err != nil {
+			s.Fatal(err)
+		}
+		selected := func(pod *corev1.Pod) bool { return selector.Matches(labels.Set(pod.Labels)) }
+		if selected(pod) && kube.PodReady(pod) && count(kube.Filter(s.Pods, selected), kube.PodReady) <= budget.Spec.MinAvailable.IntVal {
+			return false
+		}
+	}
+	pod.Spec.NodeName, pod.Status = "", corev1.PodStatus{Phase: corev1.PodPending}
+	return true
+}
+
+func TestAGroupsBrokenReplicaBlocksNoDrain(t *testing.T) {
+	group := func(replicas int32) *simulation {
+		return simulate(t, []api.GroupTemplate{{Name: "g", CliqueNames: []string{"w"}, Replicas: &replicas}}, clique("w", 3, 3, ""))
+	}
+	s := group(2)
+	l := s.settle()
+	if !s.evicts(l, "s-0-g-1-w-0") || !s.evicts(l, "s-0-g-1-w-1") || !s.evicts(l, "s-0-g-1-w-2") || s.evicts(l, "s-0-g-0-w-0") {
+		t.Error("want all pods of the replica that is down evicted, and none of the last that serves")
+	}
+
+	s = group(3)
+	l = s.settle()
+	for _, pod := range l.Groups[0].Copies[2][0].Pods {
+		pod.Status = corev1.PodStatus{Phase: corev1.PodRunning, ContainerStatuses: []corev1.ContainerStatus{{Started: ptr.To(true)}}}
+	}
+	if !s.evicts(l, "s-0-g-1-w-0") || s.evicts(l, "s-0-g-0-w-0") {
+		t.Error("beside a replica that is never ready, want one of the two that serve evicted")
+	}
+}
+
+// An evicted pod's replacement must go to the node that is drained, for as long as any other pod is there.
+func TestPodsThatMustShareANodeBlockNoDrain(t *testing.T) {
+	for name, tc := range map[string]struct {
+		level api.Domain
+		of    func(*api.SetTemplate) **api.TopologyConstraint
+		want  []string
+	}{
+		"a clique":               {"host", func(s *api.SetTemplate) **api.TopologyConstraint { return &s.Cliques[0].TopologyConstraint }, []string{"s-0-one", "s-0-two"}},
+		"a group's only replica": {"host", func(s *api.SetTemplate) **api.TopologyConstraint { return &s.ScalingGroups[0].TopologyConstraint }, []string{"s-0-a", "s-0-two"}},
+		"one of two replicas":    {"host", func(s *api.SetTemplate) **api.TopologyConstraint { return &s.ScalingGroups[1].TopologyConstraint }, []string{"s-0-a", "s-0-one", "s-0-two"}},
+		"the set":                {"host", func(s *api.SetTemplate) **api.TopologyConstraint { return &s.TopologyConstraint }, nil},
+		"the set, on a rack":     {"rack", func(s *api.SetTemplate) **api.TopologyConstraint { return &s.TopologyConstraint }, []string{"s-0-a", "s-0-one", "s-0-two"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := simulate(t, []api.GroupTemplate{{Name: "one", CliqueNames: []string{"b"}}, {Name: "two", CliqueNames: []string{"c"}, Replicas: ptr.To[int32](2)}},
+				clique("a", 3, 2, ""), clique("b", 3, 2, ""), clique("c", 2, 2, ""))
+			l := s.settle()
+			*tc.of(&l.Set.Spec.Template) = &api.TopologyConstraint{Pack: &api.Pack{Required: tc.level}}
+			l.Observed.Topology.Binding = &topologyapi.ClusterTopologyBinding{}
+			l.Observed.Topology.Binding.Spec.Levels = []topologyapi.Level{{Domain: "rack", Key: "rack"}, {Domain: "host", Key: corev1.LabelHostname}}
+			if got := slices.Sorted(maps.Keys(budgetsOf(l))); !slices.Equal(got, tc.want) {
+				t.Errorf("got budgets for %v, want %v", got, tc.want)
+			}
+		})
+	}
 }
