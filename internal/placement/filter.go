@@ -57,14 +57,15 @@ func (s *search) refusal(c *class, n, count int) *Exclusion {
 	return why
 }
 
-// unsuited says why a filter would keep a member off node n even if that were empty and is large
-// enough, as when its GPUs are of another model. What is free there is of no use to the class.
+// unsuited says why a filter would keep a member off node n even if that were empty, as
+// when its GPUs are of another model. What is free there is of no use to the class.
 func (s *search) unsuited(c *class, n int) *Exclusion {
 	if !c.filtered {
 		return nil
 	}
 	for r, request := range c.requests {
-		if s.allocatable[r][n] < request {
+		// Numbers say it better if the node has none of a resource, or no node has enough.
+		if request > 0 && (s.allocatable[r][n] == 0 || request > s.cluster.largest[s.cluster.columns[s.resources[r]]]) {
 			return nil
 		}
 	}

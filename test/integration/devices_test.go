@@ -94,10 +94,10 @@ func TestGangsGetTheirDevices(t *testing.T) {
 	free := 8
 	if !meta.IsNoMatchError(err) {
 		w.must(err)
-		free = 7
+		free = 4
 	}
 	w.create(d.claiming("too-many", 3, d.request("A100", 4)))
-	w.gangWaits("too-many-0", gangapi.ReasonNeverFits, "needs 12 ", fmt.Sprintf(", and %d are allocatable on the 2 usable nodes; 2 more nodes cannot provide", free))
+	w.gangWaits("too-many-0", gangapi.ReasonNeverFits, "needs 12 ", fmt.Sprintf(", and %d are allocatable", free), "2 more nodes cannot provide")
 
 	// Both pods would be packed onto one node, but for its one channel.
 	channel := resourcev1.DeviceRequest{Name: "channel", Exactly: &resourcev1.ExactDeviceRequest{DeviceClassName: d.channels}}

@@ -65,6 +65,10 @@ func TestRequests(t *testing.T) {
 		"a selector": {mixed(2), "n4 n5"},
 		"other models are not counted as free": {mixed(3),
 			"needs 24 nvidia.com/gpu, and 16 are free on the 2 usable nodes; 4 more nodes cannot provide the pod's devices (too few match)"},
+		"nor are those of a smaller node": {func(w *world) {
+			w.gpus("small", "A100", 4)
+			mixed(3)(w)
+		}, "needs 24 nvidia.com/gpu, and 16 are free on the 2 usable nodes; 5 more nodes cannot provide the pod's devices (too few match)"},
 		"a selector that matches nothing": {onTwoAndFour(1, exactly(gpuDriver, where(`device.capacity['gpu.nvidia.com'].memory.compareTo(quantity('90Gi')) > 0`))),
 			"no node accepts pod w0: 2 cannot provide its devices (too few match)"},
 		"all": {onTwoAndFour(2, exactly(gpuDriver, "allocationMode: All")), "n0 n1"},
