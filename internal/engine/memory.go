@@ -18,6 +18,8 @@ const (
 	// jobFifths is the share for everything, and cacheFifths that for cached objects which no reservation covers.
 	jobFifths   = 4
 	cacheFifths = 1
+	// maxCharged is more than a namespace can come to within its shares, growth included.
+	maxCharged = sharedMemory / 16 * 15
 )
 
 // memory is the account of what each namespace takes: its jobs' reservations, and its objects in the cache.
@@ -39,6 +41,12 @@ type memory struct {
 
 // usage is that of a job or a namespace. Unreserved is what is cached beyond the reservations.
 type usage struct{ reserved, unreserved int64 }
+
+// charged is a namespace's part of the total. Small objects are cached whatever
+// is left, and must not take the last of the other namespaces' room.
+func (u usage) charged() int64 {
+	return max(u.reserved, min(u.reserved+u.unreserved, maxCharged))
+}
 
 // jobUsage is that of the jobs of one name. Objects of no job count under the empty name.
 type jobUsage struct {
@@ -79,11 +87,11 @@ func (m *memory) job(key Key) *jobUsage {
 // add changes a job's sums, and those that it is part of.
 func (m *memory) add(key Key, reserved, cached int64) {
 	j, namespace := m.job(key), m.namespaces[key.Namespace]
-	before := j.usage()
+	before, charged := j.usage(), namespace.charged()
 	j.reserved, j.cached = j.reserved+reserved, j.cached+cached
 	unreserved := j.usage().unreserved - before.unreserved
 	namespace.reserved, namespace.unreserved = namespace.reserved+reserved, namespace.unreserved+unreserved
-	m.jobs[key], m.namespaces[key.Namespace], m.total = j, namespace, m.total+reserved+unreserved
+	m.jobs[key], m.namespaces[key.Namespace], m.total = j, namespace, m.total+namespace.charged()-charged
 	if j.usage() == (usage{}) {
 		delete(m.jobs, key)
 	}

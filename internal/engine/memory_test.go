@@ -206,3 +206,15 @@ func TestTheAccountStaysWithinItsLimitAndEndsEmpty(t *testing.T) {
 		}
 	})
 }
+
+// Small objects are always cached, so a namespace can pass its share with them.
+func TestANamespacePastItsShareKeepsNoOtherFromRunning(t *testing.T) {
+	m := newMemory(func(task) {})
+	expect(t, true, m.reserve(jobIn("a", "large"), kube.MaxJobMemory, false) == nil)
+	for n := range 10_000 {
+		name := strconv.Itoa(n)
+		m.cache(types.UID(name), cachedObject{Key{Namespace: "a", Name: name}, ordinaryBytes}, false)
+	}
+	expect(t, false, m.reserve(jobIn("a", "small"), mebibyte, false) == nil)
+	expect(t, true, m.reserve(jobIn("b", "1"), 30*mebibyte, false) == nil)
+}
