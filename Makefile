@@ -90,6 +90,11 @@ faults: ## Run the fault suite at length; set SEED, SEEDS, LENGTH, and RACE=1 fo
 	go test -v -count=1 -timeout 0 ./test/faults -run TestFaults -long $(if $(filter 1,$(RACE)),-race-detector) \
 		-seed $(or $(SEED),$$(date +%s)) -seeds $(or $(SEEDS),10) -length $(or $(LENGTH),2)
 
+.PHONY: differential
+differential: ## Check admission against kube-scheduler on 2,000 random clusters; set SEED, SEEDS and KUBERNETES
+	@$(SANDBOX) build --kubernetes $(KUBERNETES)
+	GROVE_KUBERNETES=$(KUBERNETES) go test -v -count=1 -timeout 0 ./test/differential -seed $(or $(SEED),1) -seeds $(or $(SEEDS),2000)
+
 .PHONY: bench
 bench: build ## Measure speed and memory against their targets; choose with BENCH_FLAGS='-rows start,stop'
 	@go run ./test/bench $(BENCH_FLAGS)
