@@ -16,6 +16,7 @@ import (
 
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/lease"
+	"github.com/kubectl-grove/grove/internal/podspec"
 	cliquesapi "github.com/kubectl-grove/grove/plugins/cliques/api"
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
 	openstackapi "github.com/kubectl-grove/grove/plugins/openstack/api"
@@ -59,6 +60,11 @@ func podOf(name, promised, bound string, changes ...func(*corev1.Pod)) *corev1.P
 	pod := &corev1.Pod{ObjectMeta: metaOf(name), Spec: template("main", gpusPerNode/slotsPerNode).Spec}
 	pod.Annotations, pod.Spec.NodeName, pod.OwnerReferences = map[string]string{gangapi.AnnotationPromisedNode: promised}, bound, ownedByJob()
 	pod.Labels[trainingapi.LabelReplicaType], pod.Labels[trainingapi.LabelReplicaIndex] = "worker", "1"
+	if promised == "" {
+		pod.Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: podspec.Gate}}
+	} else {
+		podspec.Require(&pod.Spec, corev1.NodeSelectorTerm{MatchFields: []corev1.NodeSelectorRequirement{{Values: []string{promised}}}})
+	}
 	for _, change := range changes {
 		change(pod)
 	}

@@ -32,7 +32,8 @@ type invariant func(moment) error
 func invariants() []invariant {
 	return []invariant{
 		noPartialGang(), noLeakedPromise(), noRoomPromisedTwice(), noDuplicatePod, noDuplicateAddress, noSecondRun, noInventedFailure(),
-		noReplacementPassed(), comesToRest(),
+		noReplacementPassed(), comesToRest(bound, restRules()...), comesToRest(bound, waitsOnlyForRivals), comesToRest(admission.RequeueAfter+bound, givesUpNodes),
+		pinnedWhereItCanRun, learnsFromRejections(), preemptsInOrder(), servesInOrder(),
 	}
 }
 
@@ -119,7 +120,7 @@ func noLeakedPromise() invariant {
 	}
 }
 
-// noRoomPromisedTwice: a release never counts on room that another gang's pod has, or was promised.
+// noRoomPromisedTwice: a release never counts on room that another gang's pod has, was promised, or has yet to leave as a victim.
 func noRoomPromisedTwice() invariant {
 	// A promise lapses when the pod's gang no longer names it.
 	lapsed := map[types.UID]bool{}
@@ -138,7 +139,8 @@ func noRoomPromisedTwice() invariant {
 		}
 		var holders []string
 		for _, pod := range pods {
-			if promisedNode(pod) == promisedNode(released) && takesSlot(pod) && !lapsed[pod.UID] && !kube.Deleting(pod) && !kube.PodFinished(pod) {
+			there := !kube.PodFinished(pod) && (!kube.Deleting(pod) || isEvicted(pod) && hasNode(pod))
+			if promisedNode(pod) == promisedNode(released) && takesSlot(pod) && !lapsed[pod.UID] && there {
 				holders = append(holders, pod.Name)
 			}
 		}
@@ -250,12 +252,11 @@ func inRanges(index, ranges string) bool {
 	})
 }
 
-// noInventedFailure: a job is charged for each pod that failed at most once, and for nothing else.
+// noInventedFailure: a job is charged for each pod that ran and failed at most once, and for nothing else.
 func noInventedFailure() invariant {
 	failed := map[types.UID]int32{}
 	return func(m moment) error {
-		before, _ := m.before.(*corev1.Pod)
-		if pod, ok := m.after.(*corev1.Pod); ok && before != nil && before.Status.Phase != corev1.PodFailed && pod.Status.Phase == corev1.PodFailed {
+		if pod := m.turned(func(pod *corev1.Pod) bool { return pod.Status.Phase == corev1.PodFailed }); pod != nil && !isRejected(pod) {
 			if owner := metav1.GetControllerOf(pod); owner != nil {
 				failed[owner.UID]++
 			}

@@ -91,6 +91,7 @@ func setUp(t *testing.T) (harness.Binaries, *harness.Cluster) {
 	}
 	must(t, cluster.Client.Create(ctx, &schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: urgent}, Value: 100}))
 	must(t, addUser(ctx, cluster))
+	must(t, addClasses(ctx, cluster.Client))
 	return binaries, cluster
 }
 

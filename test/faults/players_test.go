@@ -5,6 +5,8 @@ package faults
 import (
 	"context"
 	"fmt"
+	"slices"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,8 +16,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/kube"
-	"github.com/kubectl-grove/grove/internal/podspec"
-	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
 	aimasterapi "github.com/kubectl-grove/grove/plugins/training/aimaster/api"
 )
 
@@ -29,7 +29,7 @@ const (
 	crashesOnce   = "crashes once"
 )
 
-// players do the parts of the kubelets, of the collector of a lost node's pods, and of AIMaster's supervisor.
+// players do the parts of the kubelets, of the drivers, of the collector of a lost node's pods, and of AIMaster's supervisor.
 // They go by the present state, so a write that fails is made again.
 type players struct {
 	client  client.Client
@@ -37,12 +37,46 @@ type players struct {
 	started map[types.UID]time.Time
 	// crashed holds the jobs that have had their crash.
 	crashed map[types.UID]bool
+	// supplied names the slices and volumes that have been made.
+	supplied map[string]bool
+
+	mu sync.Mutex
+	// rejections is how many more pods each node's kubelet rejects.
+	rejections map[string]int
+	rejected   map[types.UID]bool
+}
+
+// rejection is a kubelet's reason for failing a pod that it has not started.
+const rejection = "UnexpectedAdmissionError"
+
+func newPlayers(c client.Client, h *history) *players {
+	return &players{
+		client: c, history: h, started: map[types.UID]time.Time{}, crashed: map[types.UID]bool{},
+		supplied: map[string]bool{}, rejections: map[string]int{}, rejected: map[types.UID]bool{},
+	}
+}
+
+func (p *players) setRejections(node string, pods int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.rejections[node] = pods
+}
+
+// rejects gives the same answer when it is asked again about a pod.
+func (p *players) rejects(pod *corev1.Pod) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if _, known := p.rejected[pod.UID]; !known {
+		p.rejected[pod.UID] = p.rejections[pod.Spec.NodeName] > 0
+		p.rejections[pod.Spec.NodeName]--
+	}
+	return p.rejected[pod.UID]
 }
 
 func (p *players) run(ctx context.Context) {
-	p.started, p.crashed = map[types.UID]time.Time{}, map[types.UID]bool{}
 	for pause(ctx, 100*time.Millisecond) {
 		now := p.history.now()
+		p.drive(ctx, now)
 		for _, pod := range filter(all[*corev1.Pod](now), hasNode) {
 			p.tend(ctx, now, pod)
 		}
@@ -58,14 +92,16 @@ func (p *players) tend(ctx context.Context, now objects, pod *corev1.Pod) {
 	switch {
 	case kube.Deleting(pod) || named[*corev1.Node](now, pod.Spec.NodeName) == nil:
 		_ = p.client.Delete(ctx, pod, client.GracePeriodSeconds(0), client.Preconditions{UID: ptr.To(pod.UID)})
+	case pod.Status.Phase == corev1.PodPending && kube.JobOf(pod) != "" && p.rejects(pod):
+		_ = p.setStatus(ctx, pod, fmt.Sprintf(`{"phase":"Failed","reason":%q,"message":"Pod was rejected: no healthy devices present"}`, rejection))
 	case pod.Status.Phase == corev1.PodPending:
 		p.started[pod.UID] = time.Now()
 		_ = p.setStatus(ctx, pod, `{"phase":"Running","conditions":[{"type":"Ready","status":"True"}]}`)
 	case pod.Status.Phase == corev1.PodRunning:
 		work, err := time.ParseDuration(pod.Annotations[annotationWork])
 		// Training gets nowhere until all peers have been there.
-		gang := named[*gangapi.PodGang](now, pod.Labels[podspec.LabelGang])
-		if err == nil && time.Since(p.started[pod.UID]) > work && (gang == nil || gang.Status.WholeSince != nil) {
+		gang := now.gangOfPod(pod)
+		if err == nil && time.Since(p.started[pod.UID]) > work && (gang == nil || gang.Status.WholeSince != nil && !slices.ContainsFunc(now.members(gang.Spec.PodGroups...), isRejected)) {
 			p.exit(ctx, pod)
 		}
 	}

@@ -68,7 +68,7 @@ type proxy struct {
 	history *history
 	// writing is held for reading by each write that is under way.
 	writing sync.RWMutex
-	// writes counts those that were passed on, but for the Lease's.
+	// writes counts those that were passed on, but for the Lease's and the tenant's.
 	writes atomic.Int64
 
 	mu       sync.Mutex
@@ -119,6 +119,8 @@ func (p *proxy) redirect(kubeconfig string) error {
 
 func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	resource, write := resourceOf(r.URL.Path), r.Method != http.MethodGet
+	// The tenant's writes meet faults too, but the storm does not go by them.
+	ours := resource != "leases" && !strings.Contains(r.URL.Path, tenantSuffix+"/")
 	if write {
 		p.writing.RLock()
 		defer p.writing.RUnlock()
@@ -127,7 +129,7 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 		r.Body = io.NopCloser(bytes.NewReader(body))
-		if resource != "leases" {
+		if ours {
 			p.spring(releasedTo(body))
 		}
 	}
@@ -156,7 +158,7 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 
-	if resource != "leases" {
+	if ours {
 		p.writes.Add(1)
 	}
 	// A write goes through although its sender has been killed, and drain waits for it.

@@ -14,7 +14,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/kubectl-grove/grove/internal/kube"
-	"github.com/kubectl-grove/grove/internal/podspec"
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
 	trainingapi "github.com/kubectl-grove/grove/plugins/training/api"
 )
@@ -37,8 +36,8 @@ func atRest(now objects) error {
 	return errors.Join(errs...)
 }
 
-// comesToRest: no gang breaks one of those rules for longer than the bound without faults.
-func comesToRest() invariant {
+// comesToRest: no gang breaks one of the rules for longer than the limit without faults.
+func comesToRest(limit time.Duration, rules ...restRule) invariant {
 	brokenSince := map[types.UID]time.Time{}
 	return func(m moment) error {
 		if m.calmSince.IsZero() {
@@ -47,7 +46,7 @@ func comesToRest() invariant {
 		}
 		for _, gang := range all[*gangapi.PodGang](m.objects) {
 			var err error
-			for _, rule := range restRules() {
+			for _, rule := range rules {
 				err = errors.Join(err, rule(m.objects, gang))
 			}
 			switch since, broken := brokenSince[gang.UID]; {
@@ -55,8 +54,8 @@ func comesToRest() invariant {
 				delete(brokenSince, gang.UID)
 			case !broken:
 				brokenSince[gang.UID] = m.at
-			case m.at.Sub(since) > bound:
-				return fmt.Errorf("for more than %s: %w", bound, err)
+			case m.at.Sub(since) > limit:
+				return fmt.Errorf("for more than %s: %w", limit, err)
 			}
 		}
 		return nil
@@ -148,7 +147,7 @@ func noReplacementPassed() invariant {
 		if pod == nil || m.before != nil || !takesSlot(pod) || m.calmSince.IsZero() {
 			return nil
 		}
-		gang := named[*gangapi.PodGang](m.objects, pod.Labels[podspec.LabelGang])
+		gang := m.gangOfPod(pod)
 		if gang == nil || hasRun[gang.UID] {
 			return nil
 		}

@@ -89,9 +89,11 @@ func (r *run) queueBehindQuota() {
 		}
 		return errors.Join(r.goal.services["llm"].serves(now, "llm"), waits(now))
 	})
+	r.atRelease(0, r.rejectPods)
 	// With this, fillCluster needs all the quota that is left, as it does all the nodes.
 	r.limit(slots)
-	r.await(job.Name+" has run", r.goal.reached)
+	r.await(job.Name+" has run, on other nodes than the first that it was sent to", r.goal.reached)
+	r.repair()
 }
 
 func (r *run) commandSays(pattern string, args ...string) {

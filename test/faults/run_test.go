@@ -17,10 +17,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/install"
 	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/plugins/gang/admission"
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
 	trainingapi "github.com/kubectl-grove/grove/plugins/training/api"
 	"github.com/kubectl-grove/grove/test/harness"
@@ -41,10 +43,13 @@ type run struct {
 	history    *history
 	proxy      *proxy
 	reconciler *reconciler
+	players    *players
+	tenant     *tenant
 
-	goal  goal
-	jobs  []client.Object
-	names int
+	goal    goal
+	jobs    []client.Object
+	names   int
+	hurried map[types.UID]bool
 
 	mu      sync.Mutex
 	repairs []func()
@@ -53,7 +58,7 @@ type run struct {
 func newRun(t *testing.T, binaries harness.Binaries, cluster *harness.Cluster, seed uint64) *run {
 	r := &run{
 		T: t, Cluster: cluster, seed: seed, namespace: namespaceOf(seed), history: newHistory(invariants()...),
-		random: rand.New(rand.NewPCG(seed, 0)), spare: rand.New(rand.NewPCG(seed, 1)),
+		hurried: map[types.UID]bool{}, random: rand.New(rand.NewPCG(seed, 0)), spare: rand.New(rand.NewPCG(seed, 1)),
 		goal: goal{services: map[string]*service{}, verdicts: map[string]trainingapi.ConditionType{}, hosts: map[string]int{}},
 	}
 	ctx := t.Context()
@@ -87,7 +92,9 @@ func newRun(t *testing.T, binaries harness.Binaries, cluster *harness.Cluster, s
 			r.history.fail(err)
 		}
 	})
-	background.Go(func() { (&players{client: r.Client, history: r.history}).run(ctx) })
+	r.players, r.tenant = newPlayers(r.Client, r.history), &tenant{client: r.Client, history: r.history, namespace: r.namespace + tenantSuffix}
+	background.Go(func() { r.players.run(ctx) })
+	background.Go(func() { r.tenant.run(ctx) })
 	r.reconciler.binary = r.binaries(0)[0]
 	background.Go(func() { r.reconciler.run(ctx) })
 	return r
@@ -109,12 +116,16 @@ func (r *run) play() {
 		}
 		return nil
 	})
+	must(r.T, r.tenant.moveIn(r.Context()))
 	r.moveIn()
 	for storm := range *length {
 		order := r.binaries(storm)
 		r.storm(order[0], order[1])
 		// The obstacles stay for now, so that a gang that has met one can only be rolled back.
-		r.await("every gang that was released is whole or rolled back", undecided)
+		r.await("every gang that was released is whole or rolled back", func(now objects) error {
+			r.hurryRollbacks(now)
+			return undecided(now)
+		})
 		r.await("the queue is at rest", atRest)
 		r.repair()
 	}
@@ -126,11 +137,17 @@ func (r *run) play() {
 	r.await("a job has had all the room that is left", r.goal.reached)
 	if *long || *seeds > 1 {
 		r.moveOut()
-		r.await("deleted jobs have left nothing", r.goal.reached)
+		if *long {
+			r.playScenes()
+		}
+		r.delete(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: r.tenant.namespace}})
 	}
 
-	injected := r.proxy.counts()
-	r.Logf("%d jobs; faults of requests: %v", len(r.jobs), injected)
+	injected, deletions, forgeries := r.proxy.counts(), r.tenant.deletions.Load(), r.tenant.forgeries.Load()
+	r.Logf("%d jobs; faults of requests: %v; the tenant deleted %d pods and rewrote %d", len(r.jobs), injected, deletions, forgeries)
+	if *long && min(deletions, forgeries) == 0 {
+		r.Error("the tenant had no pods")
+	}
 	for _, f := range writeFaults() {
 		if injected[f] == 0 {
 			r.Errorf("no request met the fault %q", f)
@@ -158,6 +175,23 @@ func (r *run) repair() {
 	for _, gang := range all[*gangapi.PodGang](r.history.now()) {
 		if gang.Status.RetryAfter != nil && !*long {
 			_ = r.Client.Status().Patch(r.Context(), gang.DeepCopy(), mergePatch(`{"status":{"retryAfter":null}}`))
+		}
+	}
+}
+
+// hurryRollbacks spares a short run the wait after the scheduler has refused a pod, by moving its gang's progress into the past.
+func (r *run) hurryRollbacks(now objects) {
+	past := time.Now().Add(-admission.RefusedTimeout).UTC().Format(time.RFC3339)
+	for _, gang := range all[*gangapi.PodGang](now) {
+		pods := filter(now.members(gang.Spec.PodGroups...), isReleased)
+		if *long || r.hurried[gang.UID] || !slices.ContainsFunc(pods, isRefused) {
+			continue
+		}
+		r.hurried[gang.UID] = true
+		// The refused pods come last, since it is their change that has the gang looked at.
+		for _, pod := range slices.Concat(filter(pods, hasNode), filter(pods, awaitsPromise)) {
+			_ = r.players.setStatus(r.Context(), pod, fmt.Sprintf(`{"conditions":[{"type":"PodScheduled","lastTransitionTime":%q}]}`, past))
+			_ = r.Client.Patch(r.Context(), pod.DeepCopy(), mergePatch(`{"metadata":{"uid":%q,"annotations":{%q:%q}}}`, pod.UID, gangapi.AnnotationReleasedAt, past))
 		}
 	}
 }

@@ -5,11 +5,13 @@ package faults
 import (
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -23,16 +25,16 @@ func (r *run) storm(first, second string) {
 	r.note("the storm begins")
 	r.history.setCalm(time.Time{})
 	r.proxy.setStorming(true)
-	r.submit(r.tensorFlow())
+	r.submit(equip(r.tensorFlow(), withVolume(driver)))
 	r.submit(r.supervised())
-	r.submit(r.pyTorch(3))
+	r.submit(equip(r.pyTorch(3), withDevice(newModel)))
 
 	// The timers of the rollbacks that these cause run beside the rest of the storm.
-	ambushes := shuffled(r.random, []func(string) error{r.squat, r.cordon, r.replaceNode})
+	ambushes := shuffled(r.random, []func(string) error{r.squat, r.cordon, r.replaceNode, r.rejectSomePods})
 	for _, mishap := range ambushes {
 		r.atRelease(r.random.IntN(3), mishap)
 	}
-	steps := shuffled(r.random, append(r.chores(), r.restartAPIServer, r.atRandomNode(r.cordon), r.atRandomNode(r.replaceNode), r.losePod))
+	steps := shuffled(r.random, append(r.chores(), r.restartAPIServer, r.drainBusyNode, r.atRandomNode(r.replaceNode), r.losePod))
 	for i, half := range [][]func(){steps[:len(steps)/2], steps[len(steps)/2:]} {
 		binary := []string{first, second}[i]
 		if binary == plugin || *long {
@@ -159,6 +161,48 @@ func (r *run) cordon(name string) error {
 	return set(true)
 }
 
+// drain evicts what the disruption budgets allow, once.
+func (r *run) drain(name string) error {
+	if err := r.cordon(name); err != nil {
+		return err
+	}
+	r.history.note("FAULT drain %s", name)
+	for _, pod := range all[*corev1.Pod](r.history.now()) {
+		if pod.Spec.NodeName == name && kube.JobOf(pod) != "" {
+			eviction := &policyv1.Eviction{DeleteOptions: &metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID))}}
+			_ = r.Client.SubResource("eviction").Create(r.Context(), pod.DeepCopy(), eviction)
+		}
+	}
+	return nil
+}
+
+// drainBusyNode takes any node if no job runs.
+func (r *run) drainBusyNode() {
+	r.atRandomNode(func(node string) error {
+		if pods := filter(all[*corev1.Pod](r.history.now()), kube.PodReady); len(pods) > 0 {
+			node = pick(r.spare, pods).Spec.NodeName
+		}
+		return r.drain(node)
+	})()
+}
+
+// rejectPods has a node's kubelet fail every pod that it is sent.
+func (r *run) rejectPods(node string) error {
+	r.history.note("FAULT the kubelet of %s rejects pods", node)
+	r.players.setRejections(node, math.MaxInt)
+	r.untilCalm(func() { r.players.setRejections(node, 0) })
+	return nil
+}
+
+// rejectSomePods spares a short run the backoff of a job that has no other node to go to.
+func (r *run) rejectSomePods(node string) error {
+	err := r.rejectPods(node)
+	if !*long {
+		r.players.setRejections(node, slotsPerNode)
+	}
+	return err
+}
+
 // replaceNode gives the successor another name, so that a pin to the old one is never honoured. It may be repeated after an error.
 func (r *run) replaceNode(name string) error {
 	old := named[*corev1.Node](r.history.now(), name)
@@ -212,11 +256,13 @@ func (r *run) losePod() {
 	}
 }
 
+func isRefused(pod *corev1.Pod) bool { return kube.PodUnschedulable(pod) != nil }
+
 // undecided names a gang that has to be completed or rolled back. A short run leaves out those that get a minute for it.
 func undecided(now objects) error {
 	for _, gang := range all[*gangapi.PodGang](now) {
 		pods := now.members(gang.Spec.PodGroups...)
-		refused := slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return kube.PodUnschedulable(pod) != nil })
+		refused := slices.ContainsFunc(pods, isRefused)
 		partial := slices.ContainsFunc(pods, hasNode) && gang.Status.WholeSince == nil
 		if refused || *long && (partial || slices.ContainsFunc(pods, awaitsPromise)) {
 			return fmt.Errorf("gang %s is %s", gang.Name, describe(gang))

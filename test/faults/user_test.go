@@ -34,6 +34,8 @@ const (
 	mostHosts    = 6
 )
 
+const annotationPack = "grove.io/pack"
+
 func takesSlot(pod *corev1.Pod) bool {
 	_, ok := pod.Spec.Containers[0].Resources.Limits[gpu]
 	return ok
@@ -71,6 +73,7 @@ func (r *run) moveIn() {
 		r.goal.services[name] = &service{pods, image(0)}
 	}
 
+	r.create(claimTemplate(newModel))
 	if *long {
 		r.moveInFleet()
 	}
@@ -122,7 +125,7 @@ func (r *run) chores() []func() {
 func (r *run) trainingJob(f trainingapi.Framework, leader trainingapi.ReplicaType, others int32) (metav1.ObjectMeta, map[trainingapi.ReplicaType]trainingapi.ReplicaSpec, trainingapi.RunPolicy) {
 	r.names++
 	meta := metav1.ObjectMeta{Name: fmt.Sprint(f.Container, r.names), Annotations: pick(r.random, []map[string]string{
-		nil, {"grove.io/gang-restart": "on"}, {"grove.io/pack": "block"},
+		nil, {"grove.io/gang-restart": "on"}, {annotationPack: "block"},
 	})}
 	specs := map[trainingapi.ReplicaType]trainingapi.ReplicaSpec{}
 	for _, role := range []trainingapi.ReplicaType{leader, trainingapi.Worker} {
@@ -261,7 +264,7 @@ func (r *run) briefJob(pods int) *trainingapi.PyTorchJob {
 	return job
 }
 
-// moveOut leaves the cluster to the next run.
+// moveOut leaves the cluster to the next scene or run.
 func (r *run) moveOut() {
 	for _, job := range r.jobs {
 		r.delete(job)
@@ -272,5 +275,6 @@ func (r *run) moveOut() {
 			r.delete(obj)
 		}
 	}
-	r.goal = goal{}
+	r.goal = goal{verdicts: map[string]trainingapi.ConditionType{}}
+	r.await("deleted jobs have left nothing", r.goal.reached)
 }
