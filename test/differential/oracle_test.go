@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/kubectl-grove/grove/plugins/gang/admission"
 )
@@ -140,4 +141,42 @@ func orders(p placement) (all []placement) {
 		}
 	}
 	return all
+}
+
+// A placement gives nodes to pods, in the order in which the scheduler meets them.
+type placement []seat
+
+type seat struct {
+	role *role
+	node string
+}
+
+func (s seat) String() string { return s.role.name + " on " + s.node }
+
+// key is the same for every order.
+func (p placement) key() string {
+	var seats []string
+	for _, s := range p {
+		seats = append(seats, s.String())
+	}
+	slices.Sort(seats)
+	return strings.Join(seats, ", ")
+}
+
+func (p placement) with(s seat) placement { return append(slices.Clip(p), s) }
+
+// packed checks the one rule that the scheduler does not know.
+func (s *scenario) packed(p placement) bool {
+	share := func(key string, roles ...*role) bool {
+		var domains []string
+		for _, seat := range p {
+			if slices.Contains(roles, seat.role) {
+				domains = append(domains, s.node(seat.node).Labels[key])
+			}
+		}
+		return key == "" || !slices.Contains(domains, "") && len(slices.Compact(domains)) <= 1
+	}
+	return !slices.ContainsFunc(s.gangs, func(g *podGang) bool {
+		return !share(g.pack.Required, g.roles...) || slices.ContainsFunc(g.roles, func(r *role) bool { return !share(r.pack.Required, r) })
+	})
 }

@@ -231,7 +231,7 @@ func (s *scenario) small() bool { return len(s.gangs) == 1 && len(s.nodes) <= 3 
 
 func (r *role) podName(i int) string { return fmt.Sprint(r.name, "-", i) }
 
-func (g *podGang) object() *gangapi.PodGang {
+func (g *podGang) object(templates []gangapi.PodTemplate) *gangapi.PodGang {
 	constraint := func(pack gangapi.PackConstraint) *gangapi.TopologyConstraint {
 		if pack == (gangapi.PackConstraint{}) {
 			return nil
@@ -240,9 +240,9 @@ func (g *podGang) object() *gangapi.PodGang {
 	}
 	namespace := g.roles[0].pod.Namespace
 	object := &gangapi.PodGang{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: g.name, UID: types.UID(g.name), CreationTimestamp: metav1.Now()}}
-	object.Spec.TopologyConstraint = constraint(g.pack)
+	object.Spec.TopologyConstraint, object.Spec.PodTemplates = constraint(g.pack), templates
 	for _, r := range g.roles {
-		group := gangapi.PodGroup{Name: r.name, MinReplicas: int32(r.minimum), TopologyConstraint: constraint(r.pack)}
+		group := gangapi.PodGroup{Name: r.name, PodTemplate: r.name, MinReplicas: int32(r.minimum), TopologyConstraint: constraint(r.pack)}
 		for i := range r.count {
 			group.PodReferences = append(group.PodReferences, gangapi.NamespacedName{Namespace: namespace, Name: r.podName(i)})
 		}

@@ -7,19 +7,15 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/podspec"
-	"github.com/kubectl-grove/grove/plugins/gang"
 	"github.com/kubectl-grove/grove/plugins/gang/admission"
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
 	"github.com/kubectl-grove/grove/test/harness"
@@ -54,13 +50,28 @@ func (t *trial) run(ctx context.Context) (outcome, error) {
 	if err := t.setUp(ctx); err != nil {
 		return "", fmt.Errorf("set up: %w", err)
 	}
-	model, err := gang.Load(ctx, view{t.cache, t})
+	early, err := t.planTemplates(ctx)
 	if err != nil {
 		return "", err
 	}
+	if err := t.createMembers(ctx); err != nil {
+		return "", err
+	}
+	decisions, err := t.plan(ctx, nil)
+	if err != nil {
+		return "", err
+	}
+	result, err := t.check(ctx, decisions)
+	if fits := len(early.Status.AdmittedReplicas) > 0; err == nil && fits != decisions[0].Admitted {
+		return "", fmt.Errorf("admission says of the templates %+v, and of the pods %+v", early.Wait, decisions[0].Wait)
+	}
+	return result, err
+}
+
+func (t *trial) check(ctx context.Context, decisions []admission.Decision) (outcome, error) {
 	var releases []admission.Release
 	var refusal *admission.Wait
-	for _, d := range model.Plan(time.Now()) {
+	for _, d := range decisions {
 		if releases = append(releases, d.Release...); !d.Admitted {
 			refusal = d.Wait
 		}
@@ -123,7 +134,7 @@ func schedulerSays(pod *corev1.Pod) string {
 	return fmt.Sprintf("its node is %q", pod.Spec.NodeName)
 }
 
-// setUp returns once the cache shows the cluster at rest, with the gangs' pods behind their gates.
+// setUp returns once the cache shows the cluster at rest.
 func (t *trial) setUp(ctx context.Context) error {
 	var objects []client.Object
 	for _, name := range t.namespaces() {
@@ -145,9 +156,10 @@ func (t *trial) setUp(ctx context.Context) error {
 	if err := t.bindVolumes(ctx); err != nil {
 		return err
 	}
-	if err := t.moveIn(ctx); err != nil {
-		return err
-	}
+	return t.moveIn(ctx)
+}
+
+func (t *trial) createMembers(ctx context.Context) error {
 	var members []client.Object
 	for _, r := range t.members() {
 		for i := range r.count {
@@ -235,73 +247,4 @@ func unless(holds bool, format string, args ...any) error {
 		return nil
 	}
 	return fmt.Errorf(format, args...)
-}
-
-// view is the cluster as admission sees it: the scenario's objects, and its PodGangs, which need not be stored.
-type view struct {
-	client.Reader
-	trial *trial
-}
-
-func (v view) List(ctx context.Context, list client.ObjectList, options ...client.ListOption) error {
-	if gangs, ok := list.(*gangapi.PodGangList); ok {
-		for _, g := range v.trial.gangs {
-			gangs.Items = append(gangs.Items, *g.object())
-		}
-		return nil
-	}
-	if err := v.Reader.List(ctx, list, append(options, client.UnsafeDisableDeepCopy)...); err != nil {
-		return err
-	}
-	var own []runtime.Object
-	if err := meta.EachListItem(list, func(item runtime.Object) error {
-		if obj, ok := item.(client.Object); ok && v.trial.owns(obj) {
-			obj = kube.Copy(obj)
-			if own = append(own, obj); v.trial.doctor != nil {
-				v.trial.doctor(obj)
-			}
-		}
-		return nil
-	}); err != nil {
-		return err
-	}
-	return meta.SetList(list, own)
-}
-
-// A placement gives nodes to pods, in the order in which the scheduler meets them.
-type placement []seat
-
-type seat struct {
-	role *role
-	node string
-}
-
-func (s seat) String() string { return s.role.name + " on " + s.node }
-
-// key is the same for every order.
-func (p placement) key() string {
-	var seats []string
-	for _, s := range p {
-		seats = append(seats, s.String())
-	}
-	slices.Sort(seats)
-	return strings.Join(seats, ", ")
-}
-
-func (p placement) with(s seat) placement { return append(slices.Clip(p), s) }
-
-// packed checks the one rule that the scheduler does not know.
-func (s *scenario) packed(p placement) bool {
-	share := func(key string, roles ...*role) bool {
-		var domains []string
-		for _, seat := range p {
-			if slices.Contains(roles, seat.role) {
-				domains = append(domains, s.node(seat.node).Labels[key])
-			}
-		}
-		return key == "" || !slices.Contains(domains, "") && len(slices.Compact(domains)) <= 1
-	}
-	return !slices.ContainsFunc(s.gangs, func(g *podGang) bool {
-		return !share(g.pack.Required, g.roles...) || slices.ContainsFunc(g.roles, func(r *role) bool { return !share(r.pack.Required, r) })
-	})
 }
