@@ -106,7 +106,7 @@ func (t *trial) checkReleases(ctx context.Context, releases []admission.Release)
 		}
 	}
 	for _, r := range releases {
-		if err := t.client.Patch(ctx, r.Apply(0, time.Now()), client.MergeFrom(r.Pod)); err != nil {
+		if err := t.client.Patch(ctx, r.Apply(time.Now()), client.MergeFrom(r.Pod)); err != nil {
 			return err
 		}
 	}
