@@ -122,6 +122,6 @@ func (c trackedClient) Get(ctx context.Context, key client.ObjectKey, obj client
 	// It shares its maps and lists with the cache.
 	reflect.ValueOf(obj).Elem().SetZero()
 	err := c.engine.live.Get(ctx, key, obj, opts...)
-	trim(obj)
+	Trim(obj)
 	return err
 }

@@ -23,7 +23,7 @@ func transform(kinds map[reflect.Type][]subscription) toolscache.TransformFunc {
 			return event, nil
 		}
 		original := shallowCopy(obj)
-		trim(obj)
+		Trim(obj)
 		for _, sub := range kinds[reflect.TypeOf(obj)] {
 			if sub.Keep != nil {
 				sub.Keep(original, obj)
@@ -39,10 +39,10 @@ func shallowCopy(obj client.Object) client.Object {
 	return copied.Interface().(client.Object) //nolint:forcetypeassert // of obj's own type
 }
 
-// trim leaves an object what schedules a pod and what tells its state. Every pod and node of
+// Trim leaves an object what schedules a pod and what tells its state. Every pod and node of
 // the cluster is cached, so the rest would decide the agent's size. A trimmed object may be
 // patched, but never sent back whole. Fields of the metadata and the spec are replaced, not changed in place.
-func trim(obj client.Object) {
+func Trim(obj client.Object) {
 	obj.SetManagedFields(nil)
 	switch obj := obj.(type) {
 	case *corev1.Pod:

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kubectl-grove/grove/internal/engine"
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/plugins/gang"
 	"github.com/kubectl-grove/grove/plugins/gang/admission"
@@ -45,7 +46,7 @@ func (t *trial) planTemplates(ctx context.Context) (admission.Decision, error) {
 	return decisions[0], nil
 }
 
-// view is the cluster as admission sees it: the scenario's objects, and its PodGangs, which need not be stored.
+// view is the cluster as admission sees it: the scenario's objects, trimmed as the agent's are, and its PodGangs, which need not be stored.
 type view struct {
 	client.Reader
 	trial     *trial
@@ -75,6 +76,7 @@ func (v view) List(ctx context.Context, list client.ObjectList, options ...clien
 	if err := meta.EachListItem(list, func(item runtime.Object) error {
 		if obj, ok := item.(client.Object); ok && v.trial.owns(obj) {
 			obj = kube.Copy(obj)
+			engine.Trim(obj)
 			if own = append(own, obj); v.trial.doctor != nil {
 				v.trial.doctor(obj)
 			}
