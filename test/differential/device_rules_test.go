@@ -4,6 +4,7 @@ package differential
 
 import (
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
@@ -301,7 +302,8 @@ func (s *scenario) extendedResources() {
 	name := s.own("gpus.example.com/gpu")
 	class.Name, class.Spec.ExtendedResourceName = s.own("extended"), &name
 	s.add(class)
-	if s.oneIn(3) {
+	// On such a node, kube-scheduler 1.37.2 fails to bind a pod that has a claim as well, for want of "request mappings".
+	if s.oneIn(2) && !slices.ContainsFunc(append(s.members(), s.residents...), func(r *role) bool { return len(r.pod.Spec.ResourceClaims) > 0 }) {
 		pick(s, s.nodes...).Status.Allocatable[corev1.ResourceName(name)] = quantity(2)
 	}
 	for _, r := range s.subjects() {

@@ -73,7 +73,7 @@ func (t *trial) probe(ctx context.Context, r *role, nodes ...string) (p probe, e
 }
 
 // premature matches the refusals of a pod whose claims the scheduler has yet to see.
-var premature = regexp.MustCompile(`waiting for ephemeral volume controller|not found|could not find`)
+var premature = regexp.MustCompile(`waiting for ephemeral volume controller|" not found|could not find`)
 
 // verdict returns the pod once it is bound, or has been refused for longer than the patience.
 func (t *trial) verdict(ctx context.Context, of *corev1.Pod, patience time.Duration) (*corev1.Pod, error) {

@@ -105,8 +105,7 @@ func mount(r *role, source corev1.VolumeSource) {
 	r.pod.Spec.Volumes = append(r.pod.Spec.Volumes, corev1.Volume{Name: fmt.Sprint("v", len(r.pod.Spec.Volumes)), VolumeSource: source})
 }
 
-// Claims that pods share are ReadWriteMany, since the scheduler does not know that a ReadWriteOnce volume attaches to one node.
-
+// boundVolumes are ReadWriteMany, since the scheduler does not know that a ReadWriteOnce volume attaches to one node.
 func (s *scenario) boundVolumes() {
 	b := s.anyBackend("bound")
 	for _, r := range s.subjects() {
@@ -114,10 +113,15 @@ func (s *scenario) boundVolumes() {
 	}
 }
 
+// lateBinding has volumes of one node or of all. Nothing says beforehand that one for many nodes will reach only some.
 func (s *scenario) lateBinding() {
-	b := s.anyBackend("late")
+	key, mode := s.hostKey(), corev1.ReadWriteOnce
+	if s.oneIn(2) {
+		key, mode = "", corev1.ReadWriteMany
+	}
+	b := s.newBackend("late", key)
 	for _, r := range s.subjects() {
-		s.mountShared(r, pick(s, "late", r.name+"-late"), claimOf(b.class.Name, 1, corev1.ReadWriteMany))
+		s.mountShared(r, pick(s, "late", r.name+"-late"), claimOf(b.class.Name, 1, mode))
 	}
 }
 
