@@ -2,10 +2,10 @@ package placement
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubectl-grove/grove/internal/kube"
 )
@@ -17,23 +17,30 @@ type Picker interface {
 	Picks(node *corev1.Node, pod *Pod) []Pick
 }
 
-// A Pick is a pod's need of one item, which no other pick can then have.
+// A Pick is a pod's need of one item, which no other pick can then have, or of a part of a pool.
 type Pick struct {
 	// ID is the same for pods that get one item between them, and otherwise empty.
 	ID string
 	// From has the IDs of the items that would do. The first that is free is taken.
 	From []string
+	// Pools has the sizes of the items that are shared out, and Size is the part that this pick takes.
+	Pools map[string]int64
+	Size  int64
 	// Why is the refusal if none is.
 	Why string
 }
+
+func (p *Pick) size() int64 { return max(p.Size, 1) }
 
 // A picking is which items a search has dealt out.
 type picking struct {
 	// options has the picks of a class on a node.
 	options map[option][]pick
-	// users counts the pods that have an item, and shared has the item of each Pick.ID.
-	users  map[string]int
-	shared map[string]string
+	// used is how much of each item is taken.
+	used map[string]int64
+	// shared has the item of each Pick.ID, and sharers counts the pods that have it.
+	shared  map[string]string
+	sharers map[string]int
 	// dealt has, for each placed member of a class, what it got.
 	dealt map[*class][][]deal
 	// started says that the occupants have their items. That waits for a member that needs any, which is rare.
@@ -50,7 +57,10 @@ type pick struct {
 	reason Reason
 }
 
-type deal struct{ id, item string }
+type deal struct {
+	id, item string
+	size     int64
+}
 
 func (c *Cluster) picks(pod *Pod, n int) (picks []pick) {
 	for i := range pod.demands {
@@ -65,7 +75,9 @@ func (c *Cluster) picks(pod *Pod, n int) (picks []pick) {
 
 func (s *search) picks(c *class, n int) []pick {
 	if s.picking.options == nil {
-		s.picking = picking{options: map[option][]pick{}, users: map[string]int{}, shared: map[string]string{}, dealt: map[*class][][]deal{}}
+		s.picking = picking{
+			options: map[option][]pick{}, used: map[string]int64{}, shared: map[string]string{}, sharers: map[string]int{}, dealt: map[*class][][]deal{},
+		}
 	}
 	picks, asked := s.picking.options[option{c, n}]
 	if !asked {
@@ -90,18 +102,27 @@ func (s *search) dealToOccupants() {
 	}
 }
 
+// serves is how many more such picks the item is good for.
+func (p *picking) serves(item string, wanted *Pick) int64 {
+	return max(max(wanted.Pools[item], wanted.size())-p.used[item], 0) / wanted.size()
+}
+
 // take deals out what it can, and returns the first pick that went without.
 func (p *picking) take(picks []pick) (deals []deal, unmet *pick) {
 	for i, wanted := range picks {
 		given, isShared := p.shared[wanted.ID]
-		at := slices.IndexFunc(wanted.From, func(item string) bool { return item == given || !isShared && p.users[item] == 0 })
+		at := slices.IndexFunc(wanted.From, func(item string) bool { return item == given || !isShared && p.serves(item, &wanted.Pick) > 0 })
 		if at < 0 {
 			unmet = cmp.Or(unmet, &picks[i])
 			continue
 		}
-		d := deal{wanted.ID, wanted.From[at]}
-		if p.users[d.item]++; d.id != "" {
+		d := deal{wanted.ID, wanted.From[at], wanted.size()}
+		if !isShared {
+			p.used[d.item] += d.size
+		}
+		if d.id != "" {
 			p.shared[d.id] = d.item
+			p.sharers[d.id]++
 		}
 		deals = append(deals, d)
 	}
@@ -110,7 +131,11 @@ func (p *picking) take(picks []pick) (deals []deal, unmet *pick) {
 
 func (p *picking) giveBack(deals []deal) {
 	for _, d := range deals {
-		if p.users[d.item]--; p.users[d.item] == 0 {
+		if d.id != "" {
+			p.sharers[d.id]--
+		}
+		if p.sharers[d.id] == 0 {
+			p.used[d.item] -= d.size
 			delete(p.shared, d.id)
 		}
 	}
@@ -150,7 +175,8 @@ func (s *search) pickable(c *class, from, enough int) (int, *Exclusion) {
 	if !c.picks {
 		return enough, nil
 	}
-	free := sets.New[string]()
+	// free sums up the most picks that each item would serve.
+	free, most := 0, map[string]int{}
 	var fewest []pick
 	for _, at := range c.feasible.candidates[from:] {
 		if !s.fitsUnfiltered(c, at.node) {
@@ -159,17 +185,21 @@ func (s *search) pickable(c *class, from, enough int) (int, *Exclusion) {
 		own := kube.Filter(s.picks(c, at.node), func(p pick) bool { return p.ID == "" })
 		for _, p := range own {
 			s.steps += len(p.From) / itemsPerStep
-			free.Insert(kube.Filter(p.From, func(item string) bool { return s.picking.users[item] == 0 })...)
+			for _, item := range p.From {
+				if serves := int(min(s.picking.serves(item, &p.Pick), math.MaxInt32)); serves > most[item] {
+					free, most[item] = free+serves-most[item], serves
+				}
+			}
 		}
-		if len(free) >= enough*len(own) {
+		if free >= enough*len(own) {
 			return enough, nil
 		}
 		if fewest == nil || len(own) < len(fewest) {
 			fewest = own
 		}
 	}
-	if fewest == nil || len(free)/len(fewest) >= enough {
+	if fewest == nil || free/len(fewest) >= enough {
 		return enough, nil
 	}
-	return len(free) / len(fewest), &Exclusion{Reason: fewest[0].reason, Detail: fewest[0].Why}
+	return free / len(fewest), &Exclusion{Reason: fewest[0].reason, Detail: fewest[0].Why}
 }

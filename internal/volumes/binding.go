@@ -9,7 +9,6 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/component-helpers/storage/volume"
 
 	"github.com/kubectl-grove/grove/internal/kube"
@@ -43,12 +42,16 @@ func RefusedUntilProvisioned(pod *placement.Pod, refusal string) bool {
 	return strings.Contains(refusal, "didn't find available persistent volumes to bind")
 }
 
-// Picks has the existing volumes for each claim that the node cannot get a new one for.
+// Picks has the existing volumes for each claim that the node cannot get a new one for, and the space for the others.
 func (f filter) Picks(node *corev1.Node, pod *placement.Pod) (picks []placement.Pick) {
 	for n := range needsOf(pod) {
 		for _, claim := range n.unbound {
 			if why := f.cannotProvision(claim, node); why != "" {
 				picks = append(picks, placement.Pick{ID: claim.id, From: f.matching(claim, node), Why: why})
+			} else if claim.measured && !f.ideal {
+				if pick, limited := f.pickSpace(claim, node); limited {
+					picks = append(picks, pick)
+				}
 			}
 		}
 	}
@@ -119,43 +122,18 @@ func (f filter) capacitiesFor(claim unboundClaim, node *corev1.Node) []*storagev
 	})
 }
 
-// overCapacity adds up the volumes that will be made for the node. The scheduler judges each by
-// itself, and leaves the provisioner to fail on the last, when the gang's other pods run already.
-func (f filter) overCapacity(node *corev1.Node, occupants, members []*placement.Pod) (why string) {
-	if f.ideal {
-		return ""
+// pickSpace has the claim take its size from a pool, unless an existing volume will do. The scheduler judges
+// each claim by itself, and leaves the provisioner to fail on the last, when the gang's other pods run already.
+func (f filter) pickSpace(claim unboundClaim, node *corev1.Node) (_ placement.Pick, limited bool) {
+	pick := placement.Pick{ID: claim.id, From: f.matching(claim, node), Pools: map[string]int64{}, Size: claim.size(), Why: lacksCapacity(claim.class)}
+	for _, capacity := range f.capacitiesFor(claim, node) {
+		if !additive(capacity) {
+			return pick, false
+		}
+		name := capacity.Namespace + "/" + capacity.Name
+		pick.From, pick.Pools[name] = append(pick.From, name), capacity.Capacity.Value()
 	}
-	used, seen := map[*storagev1.CSIStorageCapacity]int64{}, sets.New[string]()
-	take := func(claim unboundClaim) (fits bool) {
-		if !claim.measured || seen.Has(claim.id) {
-			return true
-		}
-		if claim.id != "" {
-			seen.Insert(claim.id)
-		}
-		capacities := f.capacitiesFor(claim, node)
-		for _, capacity := range capacities {
-			if used[capacity] == 0 || !additive(capacity) || used[capacity] <= capacity.Capacity.Value()-claim.size() {
-				used[capacity] += claim.size()
-				return true
-			}
-		}
-		// A claim that has none by itself is left to Picks.
-		return len(capacities) == 0 || len(f.matching(claim, node)) > 0
-	}
-	for n := range needsOf(occupants...) {
-		for _, claim := range n.unbound {
-			take(claim)
-		}
-	}
-	for n := range needsOf(members...) {
-		for _, claim := range n.unbound {
-			if !take(claim) {
-				return lacksCapacity(claim.class)
-			}
-		}
-	}
-	return ""
+	return pick, true
 }
 
 // additive is false where the total is unknown, or is thinly provisioned.

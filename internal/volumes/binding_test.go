@@ -85,6 +85,9 @@ func TestProvisioning(t *testing.T) {
 	largest := func(size string) func(*storagev1.CSIStorageCapacity) {
 		return func(c *storagev1.CSIStorageCapacity) { c.MaximumVolumeSize = ptr.To(resource.MustParse(size)) }
 	}
+	ofZoneB := func(c *storagev1.CSIStorageCapacity) {
+		c.NodeTopology.MatchLabels = map[string]string{corev1.LabelTopologyZone: "b"}
+	}
 	check(t, map[string]scene{
 		"anywhere":           {func(w *world) { w.class("disk"); w.gang(3, scratch("disk", 1)) }, "a0 a1 b0 provisions"},
 		"allowed topologies": {func(w *world) { w.class("disk", inZoneB); w.gang(3, scratch("disk", 1)) }, "b0 b0 b1 provisions"},
@@ -94,9 +97,11 @@ func TestProvisioning(t *testing.T) {
 			w.volume("v", "disk", "a1", 1)
 			w.gang(5, scratch("disk", 1))
 		}, "a1 b0 b0 b1 b1 provisions"},
-		"capacity":             {func(w *world) { w.capacity("a0", 1); w.capacity("b1", 5); w.gang(1, scratch("lvm", 5)) }, "b1 provisions"},
-		"capacity is added up": {func(w *world) { w.capacity("b1", 5); w.gang(2, scratch("lvm", 3)) }, noSpace},
-		"to the last byte":     {func(w *world) { w.capacity("b1", 6); w.gang(2, scratch("lvm", 3)) }, "b1 b1 provisions"},
+		"capacity":                     {func(w *world) { w.capacity("a0", 1); w.capacity("b1", 5); w.gang(1, scratch("lvm", 5)) }, "b1 provisions"},
+		"capacity is added up":         {func(w *world) { w.capacity("b1", 5); w.gang(2, scratch("lvm", 3)) }, noSpace},
+		"to the last byte":             {func(w *world) { w.capacity("b1", 6); w.gang(2, scratch("lvm", 3)) }, "b1 b1 provisions"},
+		"over the nodes that share it": {func(w *world) { w.capacity("b", 5, ofZoneB); w.gang(2, scratch("lvm", 3)) }, noSpace},
+		"which all may use it":         {func(w *world) { w.capacity("b", 9, ofZoneB); w.gang(3, scratch("lvm", 3)) }, "b0 b0 b1 provisions"},
 		"with released pods": {func(w *world) {
 			w.capacity("b1", 5)
 			w.released("b1", scratch("lvm", 3))

@@ -63,6 +63,6 @@ func (f filter) Version() uint64 { return f.version }
 func (f filter) Ideal() placement.Filter { return filter{Store: f.Store, ideal: true} }
 
 func (f filter) Admits(node *corev1.Node, occupants, members []*placement.Pod) (ok bool, why string) {
-	why = cmp.Or(diskConflict(occupants, members), f.overLimit(node, occupants, members), f.overCapacity(node, occupants, members))
+	why = cmp.Or(diskConflict(occupants, members), f.overLimit(node, occupants, members))
 	return why == "", why
 }
