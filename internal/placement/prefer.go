@@ -1,12 +1,13 @@
 package placement
 
 import (
-	"cmp"
+	"iter"
 	"math"
 	"slices"
 	"sort"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // PlaceOnFirst is Place on as few of the first nodes as will do, and on no fewer than least. It returns nil if all do not.
@@ -22,8 +23,8 @@ func (c *Cluster) PlaceOnFirst(req Request, nodes []string, least int) (best []s
 		}
 		return found != nil
 	}
-	if !fits(0) {
-		sort.Search(len(nodes)-least, func(i int) bool { return fits(i + 1) })
+	if rest := len(nodes) - least; rest >= 0 && !fits(0) && fits(rest) {
+		sort.Search(rest-1, func(i int) bool { return fits(i + 1) })
 	}
 	return best
 }
@@ -36,11 +37,7 @@ func (c *Cluster) Occupants(node string) []*Pod { return c.occupants[c.index[nod
 
 // Headroom is how many times the pod's requests go into what a node of the cluster has free. It may be a fraction.
 func (c *Cluster) Headroom(pod *Pod, node string) float64 {
-	return c.headroom(pod, c.index[node])
-}
-
-func (c *Cluster) headroom(pod *Pod, n int) float64 {
-	times := math.Inf(1)
+	n, times := c.index[node], math.Inf(1)
 	for _, r := range pod.requests {
 		column, known := c.columns[r.name]
 		if !known {
@@ -51,29 +48,64 @@ func (c *Cluster) headroom(pod *Pod, n int) float64 {
 	return times
 }
 
-// ByHeadroom lists the nodes, those with the most for the pod first.
-func (c *Cluster) ByHeadroom(pod *Pod) []string {
-	order, headroom := make([]int, len(c.nodes)), make([]float64, len(c.nodes))
-	for n := range order {
-		order[n], headroom[n] = n, c.headroom(pod, n)
-	}
-	slices.SortFunc(order, func(a, b int) int { return cmp.Or(cmp.Compare(headroom[b], headroom[a]), cmp.Compare(a, b)) })
-	names := make([]string, len(order))
-	for i, n := range order {
-		names[i] = c.nodes[n].Name
-	}
-	return names
-}
-
 // Accepts reports whether any of these nodes passes the node rules of any of the pods.
 func (c *Cluster) Accepts(pods []*Pod, nodes []string) bool {
-	for i, pod := range pods {
-		rules := pod.memberKeys().rules
-		if i > 0 && rules == pods[i-1].memberKeys().rules {
-			continue
-		}
-		feasible := scope{cluster: c}.feasibleFor(pod, rules)
+	for feasible := range c.feasibleSets(pods) {
 		if slices.ContainsFunc(nodes, func(name string) bool { return feasible.has(c.index[name]) }) {
+			return true
+		}
+	}
+	return false
+}
+
+// feasibleSets yields the nodes that pass each pod's rules, once for a run of like pods.
+func (c *Cluster) feasibleSets(pods []*Pod) iter.Seq[*feasibleNodes] {
+	return func(yield func(*feasibleNodes) bool) {
+		for i, pod := range pods {
+			rules := pod.memberKeys().rules
+			if (i == 0 || rules != pods[i-1].memberKeys().rules) && !yield(scope{cluster: c}.feasibleFor(pod, rules)) {
+				return
+			}
+		}
+	}
+}
+
+// Contested is the nodes that pass the rules of some pods. Its zero value has none.
+type Contested struct {
+	nodes sets.Set[string]
+	// covered remembers which sets lie within them.
+	covered map[*feasibleNodes]bool
+}
+
+// Add includes the nodes of these pods.
+func (s *Contested) Add(c *Cluster, pods []*Pod) {
+	if s.nodes == nil {
+		s.nodes = sets.New[string]()
+	}
+	s.covered = map[*feasibleNodes]bool{}
+	for feasible := range c.feasibleSets(pods) {
+		for _, at := range feasible.candidates {
+			s.nodes.Insert(c.nodes[at.node].Name)
+		}
+	}
+}
+
+// Has reports whether the node is among them.
+func (s *Contested) Has(node string) bool { return s.nodes.Has(node) }
+
+// Len counts them.
+func (s *Contested) Len() int { return len(s.nodes) }
+
+// Covers reports whether one of the pods can use no other node.
+func (s *Contested) Covers(c *Cluster, pods []*Pod) bool {
+	if s.nodes == nil {
+		return false
+	}
+	for feasible := range c.feasibleSets(pods) {
+		if _, known := s.covered[feasible]; !known {
+			s.covered[feasible] = !slices.ContainsFunc(feasible.candidates, func(at candidate) bool { return !s.Has(c.nodes[at.node].Name) })
+		}
+		if s.covered[feasible] {
 			return true
 		}
 	}

@@ -58,7 +58,7 @@ func (w Workload) gangMeta(g *Gang) metav1.ObjectMeta {
 }
 
 func (w Workload) gangSpec(g *Gang) gangapi.PodGangSpec {
-	spec := gangapi.PodGangSpec{PriorityClassName: w.Handover.GroupPriority(w.PriorityClassName), PodGroups: []gangapi.PodGroup{}}
+	spec := gangapi.PodGangSpec{PriorityClassName: w.Handover.GroupPriority(w.PriorityClassName), Finite: w.Finite, PodGroups: []gangapi.PodGroup{}}
 	templates := templateList{spec: &spec, stored: w.Stored[g.Name]}
 	samples := make([]*corev1.Pod, len(g.PodSets))
 	for i, set := range g.PodSets {

@@ -24,6 +24,8 @@ type Workload struct {
 	Stored map[string]*gangapi.PodGang
 	// BaseMinimumsOnly leaves all other pods for later, while further base gangs are yet to be described.
 	BaseMinimumsOnly bool
+	// Finite says that the job ends, even if some of its pods would not by themselves.
+	Finite bool
 	// Topology gives the levels of the packs their node labels.
 	Topology Topology
 	// Handover names the back end that places the gangs, if Grove does not.

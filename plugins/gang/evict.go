@@ -3,6 +3,7 @@ package gang
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -82,8 +83,13 @@ func (r *reconciler) markPreempted(ctx context.Context, e admission.Eviction, no
 	if e.Gang == nil {
 		return nil
 	}
-	patch := fmt.Appendf(nil, `{"status":{"phase":%q,"preemptedAt":%q,"requeuing":%t}}`,
-		cmp.Or(e.Gang.Status.Phase, api.PhasePending), now.UTC().Format(time.RFC3339), e.Whole)
+	// Fields that are empty stay as they are, such as another preemptor's requeuing.
+	patch, err := json.Marshal(map[string]api.PodGangStatus{"status": {
+		Phase: cmp.Or(e.Gang.Status.Phase, api.PhasePending), PreemptedAt: ptr.To(kube.Stamp(now)), Requeuing: e.Whole,
+	}})
+	if err != nil {
+		return fmt.Errorf("encode the status of %s: %w", e.Gang.Name, err)
+	}
 	return r.patchStatus(engine.As(ctx, "preempted"), e.Gang, client.RawPatch(types.MergePatchType, patch))
 }
 

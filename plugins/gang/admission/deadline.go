@@ -6,6 +6,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/duration"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
 	"github.com/kubectl-grove/grove/internal/kube"
@@ -40,7 +42,7 @@ func (g *gang) enforceDeadline(now time.Time) {
 		if p.release.at.Before(now.Add(maxSkew)) {
 			progress = latest(progress, p.release.at)
 		}
-		progress = latest(progress, boundAt(p.Object))
+		progress = latest(progress, boundAt(p.Object), p.release.victimsGone)
 	}
 	switch {
 	case len(ours) == 0:
@@ -67,10 +69,8 @@ func (g *gang) rollBackIfLate(ours []*pod, progress, now time.Time) {
 		g.recheckAt(due)
 		return
 	}
-	for _, p := range ours {
-		if g.discard(p); schedulerRefusal(p.Object) != nil {
-			g.recordRefusal(p.release.node, api.RefusedByScheduler, complaint(p), now)
-		}
+	for _, p := range kube.Filter(ours, unfinished) {
+		g.takeBack(p, now)
 	}
 	for i := range g.groups {
 		g.groups[i].bound, g.groups[i].released = nil, nil
@@ -88,10 +88,29 @@ func (g *gang) replaceLate(ours []*pod, progress, now time.Time) {
 			g.recheckAt(due)
 			continue
 		}
-		if g.discard(p); schedulerRefusal(p.Object) != nil {
-			g.recordRefusal(p.release.node, api.RefusedByScheduler, complaint(p), now)
-		}
+		g.takeBack(p, now)
 		g.backOff(now, "a pod was deleted to be placed again, because "+complaint(p))
+	}
+}
+
+// noteVictims gives a nominated pod the time that the scheduler's own preemption takes.
+func (m *Model) noteVictims(g *gang) {
+	for _, p := range g.pick(released) {
+		if node := p.assumedNode(); node != "" && p.Object.Status.NominatedNodeName == node && turnedDown(p) {
+			for _, victim := range m.terminatingOn(sets.New(node)) {
+				if leaving(victim.Object) && priorityOf(victim.Pod) < priorityOf(p.Pod) {
+					p.release.victimsGone = latest(p.release.victimsGone, victim.Object.DeletionTimestamp.Time)
+				}
+			}
+		}
+	}
+}
+
+// takeBack deletes a member whose release has failed, and remembers a node that the scheduler refused it.
+func (g *gang) takeBack(p *pod, now time.Time) {
+	g.discard(p)
+	if schedulerRefusal(p.Object) != nil {
+		g.recordRefusal(api.RefusedNode{Name: p.release.node, Reason: api.RefusedByScheduler, Message: complaint(p), Time: kube.Stamp(now)})
 	}
 }
 
@@ -139,7 +158,7 @@ func complaint(p *pod) string {
 	if refusal := schedulerRefusal(p.Object); refusal != nil {
 		return fmt.Sprintf("the scheduler refused pod %s: %s", p.Object.Name, refusal.Message)
 	}
-	return fmt.Sprintf("the scheduler did not bind pod %s within %s", p.Object.Name, timeToBind(p))
+	return fmt.Sprintf("the scheduler did not bind pod %s within %s", p.Object.Name, duration.HumanDuration(timeToBind(p)))
 }
 
 func boundAt(pod *corev1.Pod) time.Time {

@@ -50,10 +50,9 @@ type evaluation struct {
 	requests  []*request
 	// losing says that members are being evicted.
 	losing bool
-	// survivors are the members that hold nodes while the gang is stalled below its minimum.
-	survivors []*pod
-	// stuck pods have members' names and are overdue.
-	stuck       []*pod
+	// survivors hold nodes while a finite gang is below its minimum, and stalled says that it has been for too long.
+	survivors   []*pod
+	stalled     bool
 	hasNominees bool
 	// initial is the decision before the queue has run.
 	initial Decision
@@ -123,6 +122,7 @@ func (m *Model) evaluate(g *gang, now time.Time) {
 		g.Status.Requeuing = len(g.Delete) > 0
 		g.recordWhole(now)
 		g.recordPlaced()
+		m.noteVictims(g)
 		g.enforceDeadline(now)
 		g.markStalled(now)
 		m.abandonUnreachable(g, now)
@@ -139,7 +139,7 @@ func (m *Model) evaluate(g *gang, now time.Time) {
 		m.recharge(p)
 	}
 	if g.active() {
-		if g.requests = g.makeRequests(); len(g.requests)+len(g.survivors) > 0 {
+		if g.requests = g.makeRequests(); len(g.requests) > 0 || g.stalled {
 			m.queued = insertByAge(m.queued, g)
 		}
 	}
@@ -184,9 +184,6 @@ func (m *Model) assemble(g *gang) {
 					ended = append(ended, ref.Name)
 				} else if p.charge.terminating {
 					g.terminating++
-				}
-				if p.overdue {
-					g.stuck = append(g.stuck, p)
 				}
 			default:
 				g.enlist(r, p)
@@ -247,7 +244,7 @@ func (g *gang) enlist(r *group, p *pod) {
 	g.losing = g.losing || p.evicted
 	g.hasNominees = g.hasNominees || p.Object.Status.NominatedNodeName != ""
 	switch spec := &p.Object.Spec; {
-	case g.Status.Requeuing && !podspec.Gated(spec) && !kube.Paused(p.Object) && (g.Status.WholeSince == nil || !kube.PodFinished(p.Object)):
+	case g.Status.Requeuing && !podspec.Gated(spec) && !kube.Paused(p.Object) && !kube.PodFinished(p.Object):
 		g.discard(p)
 	case spec.NodeName != "":
 		r.bound = append(r.bound, p)
@@ -334,7 +331,10 @@ func (m *Model) base(g *gang) *gang {
 	return m.gangs[key{Namespace: g.object.Namespace, Name: g.baseName()}]
 }
 
-func failed(p *pod) bool { return p.Object.Status.Phase == corev1.PodFailed }
+// failed leaves out a paused pod, which no job replaces.
+func failed(p *pod) bool { return p.Object.Status.Phase == corev1.PodFailed && !kube.Paused(p.Object) }
+
+func unfinished(p *pod) bool { return !kube.PodFinished(p.Object) }
 
 func isPlaceholder(p *pod) bool { return p.placeholder }
 

@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -18,8 +19,12 @@ import (
 // recordWhole keeps the status's memory of the gang's runs. A gang that has lost every node starts afresh.
 func (g *gang) recordWhole(now time.Time) {
 	status := &g.Status
+	if g.whole() {
+		status.Requeued = nil
+	}
 	switch {
-	case len(g.pick(bound)) == 0:
+	// What has finished must not make the rest of a preempted gang replacements, which would take the nodes back.
+	case len(g.pick(bound)) == 0, status.PreemptedAt != nil && !g.whole() && !slices.ContainsFunc(g.pick(bound), unfinished):
 		status.Restarting = (status.Restarting || status.WholeSince != nil) && status.PreemptedAt == nil && !g.whole() && !g.grown()
 		status.WholeSince = nil
 	case !g.whole():
@@ -91,7 +96,14 @@ func WaitingSince(g *api.PodGang, now time.Time) time.Time {
 
 // hasWaited reports whether the gang has been without its minimum for so long, and else has it looked at again by then.
 func (g *gang) hasWaited(d time.Duration, now time.Time) bool {
-	due := WaitingSince(g.object, now).Add(d)
+	since := WaitingSince(g.object, now)
+	if g.gaveWay() {
+		// Its old pods may have taken long to terminate.
+		for _, p := range g.members {
+			since = latest(since, p.Object.CreationTimestamp.Time)
+		}
+	}
+	due := since.Add(d)
 	if now.Before(due) {
 		g.recheckAt(due)
 	}

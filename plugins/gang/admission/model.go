@@ -50,8 +50,9 @@ type Model struct {
 	// terminating holds the pods that are about to free their nodes, and preemptible counts by priority those that could be made to.
 	terminating sets.Set[*pod]
 	preemptible map[int32]int
-	// overdue pods are stuck terminating, and nominees are gated and have a nominated node.
-	overdue, nominees sets.Set[*pod]
+	deletions   deletions
+	// nominees are gated, and have a nominated node.
+	nominees sets.Set[*pod]
 
 	// dirty gangs are evaluated anew in the next pass.
 	dirty sets.Set[*gang]
@@ -60,6 +61,8 @@ type Model struct {
 	// timed gangs have a Recheck. Nothing is due before nextDue.
 	timed   sets.Set[*gang]
 	nextDue time.Time
+	// charges counts the changes of pods' charges.
+	charges int
 	// changed says that the next pass may come to another result than the last.
 	changed bool
 }
@@ -70,7 +73,7 @@ func NewModel() *Model {
 		pods: map[key]*pod{}, gangs: map[key]*gang{}, namedBy: map[key][]*gang{}, replicas: map[key]*replica{},
 		budgets: map[key]*policyv1.PodDisruptionBudget{}, quotas: map[string]*namespaceQuota{}, storage: newStorage(),
 		terminating: sets.New[*pod](), preemptible: map[int32]int{}, dirty: sets.New[*gang](),
-		timed: sets.New[*gang](), overdue: sets.New[*pod](), nominees: sets.New[*pod](),
+		timed: sets.New[*gang](), deletions: deletions{}, nominees: sets.New[*pod](),
 		refusals: refusals{rejected: map[key]map[string]api.RefusedNode{}, faulty: map[string]time.Time{}, notReady: sets.New[string]()},
 	}
 	m.Profiles = StockSchedulers()
@@ -119,7 +122,11 @@ func (m *Model) observeNode(node *corev1.Node, deleted bool) {
 	if old := m.capacity.nodes[client.ObjectKeyFromObject(node)]; deleted || old == nil || NodeChanged(old, node) {
 		clear(m.capacity.views)
 		m.refusals.observeNode(node, deleted)
-		m.touch(kube.Filter(m.overdue.UnsortedList(), func(p *pod) bool { return p.Object.Spec.NodeName == node.Name }))
+		for _, pods := range m.deletions {
+			for p := range pods {
+				m.noticeUnreachable(p)
+			}
+		}
 	}
 	store(m.capacity.nodes, node, deleted)
 }

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubectl-grove/grove/internal/placement"
+	"github.com/kubectl-grove/grove/plugins/gang/api"
 )
 
 // Nomination sets a gated pod's status.nominatedNodeName, by which kube-scheduler
@@ -59,7 +60,27 @@ func (q *queue) nominate(r *request, nodes []string) {
 	}
 }
 
-// displaceNominees clears the nominations of gangs further back, which would keep the scheduler from binding these pods.
+// nominateFirst holds back a gang that has been nominated to other nodes than it now fits on.
+// Those have only just come free, and a pod of no gang may be about to take one.
+func (q *queue) nominateFirst(r *request, nodes []string) *Wait {
+	g, nominated := r.gang, sets.New[string]()
+	if !g.hasNominees || nodes == nil {
+		return nil
+	}
+	for _, p := range r.pods {
+		nominated.Insert(p.Object.Status.NominatedNodeName)
+	}
+	if q.pauseIf(g, !nominated.HasAll(nodes...)) == nil {
+		return nil
+	}
+	g.nominated = map[*pod]string{}
+	for i, p := range r.pods {
+		g.nominated[p] = nodes[i]
+	}
+	return &Wait{Reason: api.ReasonWaitingForTurn, Message: "it fits, and is being nominated to its nodes"}
+}
+
+// displaceNominees clears the nominations of gangs further back, or of none, which would keep the scheduler from binding these pods.
 func (q *queue) displaceNominees(g *gang, releases []Release) {
 	if len(q.nominees) == 0 {
 		return
@@ -70,7 +91,7 @@ func (q *queue) displaceNominees(g *gang, releases []Release) {
 	}
 	for p := range q.nominees {
 		node := p.Object.Status.NominatedNodeName
-		if other := p.gang; nodes.Has(node) && other != nil && other != g && other.inScope && other.nominated[p] != node {
+		if other := p.gang; nodes.Has(node) && other != g && (other == nil || other.inScope && other.nominated[p] != node) {
 			g.Nominate = append(g.Nominate, Nomination{Pod: p.Object})
 		}
 	}

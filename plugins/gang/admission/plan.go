@@ -174,7 +174,7 @@ func (m *Model) Assume(d Decision, now time.Time) {
 	g.writing, g.admitting = true, len(d.Status.AdmittedReplicas) > 0
 	for _, r := range d.Release {
 		p := m.pods[client.ObjectKeyFromObject(r.Pod)]
-		p.release = &release{r.Node, now}
+		p.release = &release{node: r.Node, at: now}
 		g.assumed = append(g.assumed, p)
 	}
 	going := slices.Clone(d.Delete)
@@ -199,7 +199,8 @@ func (m *Model) Forget(gang *api.PodGang) {
 
 func (m *Model) forget(g *gang) {
 	for _, p := range g.assumed {
-		if p.evicted = false; podspec.Gated(&p.Object.Spec) || p.release != nil && p.release.node == "" {
+		p.evicted = false
+		if podspec.Gated(&p.Object.Spec) || p.release != nil && p.release.node == "" {
 			p.release = nil
 		}
 	}

@@ -61,13 +61,15 @@ func (m *Model) observePod(object *corev1.Pod, deleted bool) {
 		m.dirty.Insert(m.namedBy[name]...)
 	}
 	m.refusals.observePod(object)
+	if p != nil {
+		m.deletions.remove(p)
+		m.nominees.Delete(p)
+	}
 	if p != nil && (deleted || p.Object.UID != object.UID) {
 		m.enter(p, charge{})
 		delete(m.pods, name)
 		m.devices.untrack(p)
 		m.storage.forget(reader{pod: p})
-		m.nominees.Delete(p)
-		m.overdue.Delete(p)
 		p = nil
 	}
 	if deleted {
@@ -78,13 +80,15 @@ func (m *Model) observePod(object *corev1.Pod, deleted bool) {
 		m.pods[name] = p
 	}
 	// While the pod is still gated, a release that it has is an assumed one.
-	if m.nominees.Delete(p); !podspec.Gated(&object.Spec) {
+	if !podspec.Gated(&object.Spec) {
 		p.release = p.release.updated(object)
 	} else if object.Status.NominatedNodeName != "" {
 		m.nominees.Insert(p)
 	}
 	m.digest(p, object)
 	m.recharge(p)
+	m.deletions.add(p)
+	m.noticeUnreachable(p)
 }
 
 // proceeds reports whether a pod only goes the way that is assumed of it. Its gang is evaluated
@@ -142,6 +146,7 @@ func (p *pod) assumedNode() string {
 // enter replaces the pod's charge.
 func (m *Model) enter(p *pod, c charge) {
 	m.changed = true
+	m.charges++
 	m.account(p, -1)
 	p.charge = c
 	m.account(p, +1)

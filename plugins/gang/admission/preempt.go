@@ -80,7 +80,7 @@ func (q *queue) preempt(r *request) bool {
 
 // awaitVictims keeps the gang gated, since those of its pods whose nodes are free would otherwise start without the rest.
 func (g *gang) awaitVictims(victims []*pod, now time.Time) {
-	g.Wait = &Wait{Reason: api.ReasonPreempting, Message: "it starts once the pods of lower priority on its nodes have terminated", Ahead: g.Wait.Ahead}
+	g.Wait = &Wait{Reason: api.ReasonPreempting, Message: "it starts once the pods that are leaving its nodes have terminated", Ahead: g.Wait.Ahead}
 	var last time.Time
 	for _, p := range victims {
 		last = latest(last, overdueAt(p))

@@ -213,3 +213,21 @@ func TestAGangThatIsPartlyEvictedLosesTheRest(t *testing.T) {
 	w.gang("a", 1, 1, 4).urgent()
 	expect(t, outcomes{"low": "PodsMissing -1", "a": "Preempting"}, summarise(w.plan()))
 }
+
+func TestAFinishedMemberDoesNotWinAVictimItsNodeBack(t *testing.T) {
+	w := newWorld(8)
+	low := w.gang("low", 1, 1, 0).role(1, 1, 8).described().wasWhole().bound(0, "n0", time.Hour)
+	pause(&low.pods[0].ObjectMeta)
+	low.pods[0].Status.Phase, low.Status.PreemptedAt = corev1.PodFailed, ptr.To(kube.Stamp(w.Now))
+	w.gang("a", 1, 1, 8).urgent()
+	expect(t, outcomes{"low": keptBack, "a": passes}, w.pass(0))
+}
+
+func TestAPodForWhichTheSchedulerPreemptsOutwaitsItsVictim(t *testing.T) {
+	w := newWorld(8, 8)
+	w.service("n1", 8).DeletionTimestamp = ptr.To(kube.Stamp(w.Now.Add(5 * time.Minute)))
+	a := w.gang("a", 2, 2, 8).priority(1).bound(0, "n0", time.Hour).released(1, "n1", time.Hour).refused(1)
+	a.pods[1].Status.NominatedNodeName = "n1"
+	expect(t, outcomes{"a": "Released"}, w.pass(0))
+	expect(t, outcomes{"a": "RolledBack -0 -1"}, w.pass(5*time.Minute+BindTimeout))
+}

@@ -26,6 +26,8 @@ type queue struct {
 	// unplaced lists the minimums that have found no nodes or no quota, and replacements those of them whose turn for a reservation is to come.
 	unplaced, replacements []*request
 	reservations           []reservation
+	// contested nodes could be used by a gang that has a reservation.
+	contested placement.Contested
 	// keptElsewhere says that nodes are set aside for a gang that is out of scope.
 	keptElsewhere bool
 	// placed lists the gangs that have been given nodes.
@@ -51,7 +53,7 @@ func (q *queue) run() {
 	for _, g := range q.queued {
 		g.pass = pass{Decision: g.initial, evicted: g.losing}
 		for _, r := range g.requests {
-			r.underWay, r.lack, requests = q.underWay(r), nil, append(requests, r)
+			r.underWay, r.lack, r.behind, requests = q.underWay(r), nil, nil, append(requests, r)
 		}
 	}
 	// The sort is stable, so age decides last.
@@ -128,7 +130,9 @@ func (q *queue) admitMinimum(r *request) {
 			q.waitForCapacity(r, lack)
 			return
 		}
-		nodes = q.avoidRefused(g, r.search().Request, nodes)
+		if nodes = q.avoidRefused(g, r.search().Request, nodes); q.moveOffRejecting(g, nodes) {
+			return
+		}
 	}
 	if r.placeholders {
 		q.admitPlaceholders(r, nodes)
@@ -140,6 +144,9 @@ func (q *queue) admitMinimum(r *request) {
 	releases := q.give(g, r.pods, r.search().Request, nodes)
 	if g.Wait = forBase; g.Wait == nil {
 		g.Wait = q.yield(r, releases)
+	}
+	if g.Wait == nil {
+		g.Wait = q.nominateFirst(r, nodes)
 	}
 	if g.Wait != nil || !g.writable() {
 		g.reserved, q.keptElsewhere = true, q.keptElsewhere || !g.inScope && nodes != nil
@@ -241,7 +248,7 @@ func (q *queue) neverFits(r *request) *Wait {
 func (q *queue) waitForCapacity(r *request, lack *failure) {
 	g := r.gang
 	if g.Wait = q.neverFits(r); g.Wait != nil {
-		if len(g.survivors) > 0 {
+		if g.stalled {
 			// It may be only the domain of its survivors that is too small.
 			q.unplaced = append(q.unplaced, r)
 		}

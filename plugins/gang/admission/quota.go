@@ -162,7 +162,7 @@ func (q *queue) waitForQuota(r *request, shortage *quota.Shortage) {
 		g.takeQuota(r.pods)
 		g.Wait.Message += "; the quota that it needs is kept for it as other work ends"
 	}
-	if q.line = append(q.line, g.object); !g.awaiting && len(g.survivors) == 0 {
+	if q.line = append(q.line, g.object); !g.awaiting && !g.stalled {
 		q.unplaced = append(q.unplaced, r)
 	}
 }

@@ -14,7 +14,6 @@ import (
 
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/placement"
-	"github.com/kubectl-grove/grove/internal/podspec"
 	"github.com/kubectl-grove/grove/plugins/gang/api"
 )
 
@@ -29,7 +28,7 @@ const (
 type refusals struct {
 	// rejected is by gang and then node. It outlives the pod, which its job may replace before the gang is evaluated.
 	rejected map[key]map[string]api.RefusedNode
-	// faulty has the time at which a node last failed any gang. What the scheduler refuses holds only for that gang's pods.
+	// faulty has the time at which a node last failed a pod by its own fault.
 	faulty map[string]time.Time
 	// notReady nodes are tolerated by some pods, which would not start there.
 	notReady sets.Set[string]
@@ -44,18 +43,21 @@ func (r *refusals) observePod(pod *corev1.Pod) {
 		slices.ContainsFunc(status.ContainerStatuses, started) || slices.ContainsFunc(status.InitContainerStatuses, started) {
 		return
 	}
-	gang, node := key{Namespace: pod.Namespace, Name: pod.Labels[podspec.LabelGang]}, pod.Spec.NodeName
+	gang, node := gangKeyOf(pod), pod.Spec.NodeName
 	if r.rejected[gang] == nil {
 		r.rejected[gang] = map[string]api.RefusedNode{}
 	}
 	r.rejected[gang][node] = api.RefusedNode{
 		Name: node, Reason: api.RefusedByKubelet, Time: kube.Stamp(boundAt(pod)),
-		Message: strings.TrimSuffix(fmt.Sprintf("the kubelet rejected pod %s: %s: %s", pod.Name, status.Reason, status.Message), ": "),
+		// Other reasons, such as a forbidden sysctl, would follow the pod to every node.
+		AllGangs: status.Reason == "UnexpectedAdmissionError" || strings.HasPrefix(status.Reason, "OutOf"),
+		Message:  strings.TrimSuffix(fmt.Sprintf("the kubelet rejected pod %s: %s: %s", pod.Name, status.Reason, status.Message), ": "),
 	}
 }
 
 func (r *refusals) observeNode(node *corev1.Node, deleted bool) {
-	if r.notReady.Delete(node.Name); !deleted && (tainted(node, corev1.TaintNodeNotReady) || tainted(node, corev1.TaintNodeUnreachable)) {
+	r.notReady.Delete(node.Name)
+	if !deleted && (tainted(node, corev1.TaintNodeNotReady) || tainted(node, corev1.TaintNodeUnreachable)) {
 		r.notReady.Insert(node.Name)
 	}
 }
@@ -77,20 +79,21 @@ func expired(at, now time.Time) bool { return !now.Before(at.Add(AvoidFor)) }
 // learn brings the gang's status up to date, and tells all gangs of its faulty nodes.
 func (r *refusals) learn(g *gang, now time.Time) {
 	for _, n := range r.rejected[client.ObjectKeyFromObject(g.object)] {
-		g.recordRefusal(n.Name, n.Reason, n.Message, n.Time.Time)
+		g.recordRefusal(n)
 	}
 	g.Status.RefusedNodes = kube.Filter(g.Status.RefusedNodes, func(n api.RefusedNode) bool { return !expired(n.Time.Time, now) })
 	for _, n := range g.Status.RefusedNodes {
-		if g.recheckAt(n.Time.Add(AvoidFor)); n.Reason != api.RefusedByScheduler {
+		g.recheckAt(n.Time.Add(AvoidFor))
+		if n.AllGangs {
 			r.faulty[n.Name] = latest(r.faulty[n.Name], n.Time.Time)
 		}
 	}
 }
 
 // recordRefusal keeps the latest for each node, oldest first.
-func (g *gang) recordRefusal(node string, reason api.Refusal, message string, at time.Time) {
-	refused := api.RefusedNode{Name: node, Reason: reason, Message: fmt.Sprintf("%.*s", maxRefusalLength, message), Time: kube.Stamp(at)}
-	all := g.Status.RefusedNodes
+func (g *gang) recordRefusal(refused api.RefusedNode) {
+	refused.Message = fmt.Sprintf("%.*s", maxRefusalLength, refused.Message)
+	node, all := refused.Name, g.Status.RefusedNodes
 	if !slices.ContainsFunc(all, func(n api.RefusedNode) bool { return n.Name == node && !n.Time.Before(&refused.Time) }) {
 		all = append(kube.Filter(all, func(n api.RefusedNode) bool { return n.Name != node }), refused)
 		slices.SortFunc(all, func(a, b api.RefusedNode) int {

@@ -6,7 +6,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/podspec"
+	"github.com/kubectl-grove/grove/plugins/gang/api"
 )
 
 // reject has the kubelet fail a member, and its job replace it.
@@ -68,4 +70,23 @@ func TestANodeThatIsNotReadyIsChosenLastEvenIfTolerated(t *testing.T) {
 		pod.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
 	})
 	expect(t, outcomes{"a": "Released +0@n1"}, w.pass(0))
+}
+
+func TestAPodsOwnFaultIsNotHeldAgainstItsNodeByOtherGangs(t *testing.T) {
+	w := newWorld(8, 8)
+	pod := w.gang("a", 1, 1, 0).bound(0, "n0", 0).pods[0]
+	pod.Labels, pod.Status.Phase, pod.Status.Reason = map[string]string{podspec.LabelGang: "a"}, corev1.PodFailed, "SysctlForbidden"
+	w.gang("b", 1, 1, 8)
+	expect(t, passes, w.pass(0)["b"])
+	expect(t, "n0", w.Gangs[0].Status.RefusedNodes[0].Name)
+}
+
+func TestAPackedJobLeavesARackWhoseNodeRejectsItsPod(t *testing.T) {
+	for racks, want := range map[string]string{"xxyy": "Requeued -1", "xxyz": passes} {
+		w := newWorld(8, 8, 8, 8)
+		w.racks(racks)
+		a := w.gang("a", 2, 2, 8).finite().described().packed().wasWhole().bound(1, "n1", time.Hour)
+		a.Status.RefusedNodes = []api.RefusedNode{{Name: "n0", Reason: api.RefusedByKubelet, Time: kube.Stamp(w.Now)}}
+		expect(t, outcomes{"a": want}, w.pass(0))
+	}
 }

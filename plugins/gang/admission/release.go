@@ -38,6 +38,8 @@ func (r Release) Apply(now time.Time) *corev1.Pod {
 type release struct {
 	node string
 	at   time.Time
+	// victimsGone is when the pods that the scheduler preempts for it are due to be gone. It is not recorded.
+	victimsGone time.Time
 }
 
 // updated returns the record of a pod that has no gate, or nil if it has none. Whoever
@@ -48,8 +50,8 @@ func (r *release) updated(pod *corev1.Pod) *release {
 	case node == "" || err != nil:
 		return r
 	case r == nil:
-		return &release{node, at}
+		return &release{node: node, at: at}
 	default:
-		return &release{r.node, earliest(r.at, at)}
+		return &release{r.node, earliest(r.at, at), r.victimsGone}
 	}
 }

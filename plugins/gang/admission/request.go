@@ -48,7 +48,9 @@ type request struct {
 
 	// lack is why a minimum found no nodes in this pass.
 	lack   *failure
-	chosen firstFree
+	chosen choice
+	// behind lists the gangs whose reservations are in its way.
+	behind []*gang
 
 	// prepared is the search, as of a version of the gang and its replica.
 	prepared *search
@@ -95,7 +97,7 @@ func (g *gang) makeRequests() []*request {
 	replacements, others := g.splitExtras()
 	coming := g.pick(func(r *group) []*pod { return r.successors })
 	if g.Wait != nil {
-		if class == replacement {
+		if class == replacement && !g.gaveWay() {
 			add(replacement, expected, slices.Concat(minimum, replacements, coming))
 		}
 		return requests
@@ -121,7 +123,7 @@ func (g *gang) minimumClass() class {
 	switch {
 	case g.Status.WholeSince != nil:
 		return replacement
-	case len(g.pick(ungated)) > 0:
+	case slices.ContainsFunc(g.pick(ungated), unfinished):
 		return halfReleased
 	case g.Status.Restarting:
 		return replacement

@@ -2,11 +2,11 @@ package admission
 
 import (
 	"cmp"
-	"fmt"
 	"math"
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -17,23 +17,37 @@ import (
 // RequeueAfter is how long a gang that ends may hold nodes below its minimum while they could let a gang run whole.
 const RequeueAfter = time.Minute
 
-// markStalled finds out whether the gang's survivors only hold their nodes. Those of a service still serve.
+// markStalled finds the members that only hold their nodes. Those of a service still serve.
 func (g *gang) markStalled(now time.Time) {
-	if g.Status.WholeSince == nil || g.minimumReleased() || g.delegated != nil || len(g.Delete) > 0 {
+	if g.Status.WholeSince == nil || g.minimumReleased() || g.delegated != nil || len(g.Delete) > 0 || g.onlyGrew() {
 		return
 	}
-	survivors := kube.Filter(g.pick(ungated), func(p *pod) bool { return !kube.PodFinished(p.Object) && !kube.Paused(p.Object) })
-	if slices.ContainsFunc(g.members, func(p *pod) bool { return finite(p.Object) }) && g.hasWaited(RequeueAfter, now) {
-		g.survivors = survivors
-		for _, p := range survivors {
-			p.stalled = true
-		}
+	survivors := kube.Filter(g.pick(ungated), func(p *pod) bool { return unfinished(p) && !kube.Paused(p.Object) })
+	if len(survivors) == 0 || !g.object.Spec.Finite && slices.ContainsFunc(survivors, func(p *pod) bool { return !finite(p.Object) }) {
+		return
+	}
+	g.survivors, g.stalled = survivors, g.hasWaited(RequeueAfter, now)
+	for _, p := range survivors {
+		p.stalled = g.stalled
 	}
 }
 
+// onlyGrew reports whether the minimum has as many pods as when it was last whole, so that the job runs on at that size.
+func (g *gang) onlyGrew() bool {
+	placed, known := g.Status.PlacedRequests[corev1.ResourcePods]
+	has := 0
+	for i := range g.groups {
+		has += g.groups[i].minimum - g.groups[i].lacks()
+	}
+	return known && int64(has) >= placed.Value()
+}
+
+// gaveWay reports whether the gang has given up its nodes for another, and so must keep none for its new pods.
+func (g *gang) gaveWay() bool { return g.Status.Requeued != nil && g.Status.Requeued.ForOtherGang }
+
 // requeueStalled has as few stalled gangs give up their nodes as let the first gang in line that they can help run whole.
 func (q *queue) requeueStalled() {
-	stalled := kube.Filter(q.queued, func(g *gang) bool { return len(g.survivors) > 0 })
+	stalled := kube.Filter(q.queued, func(g *gang) bool { return g.stalled })
 	if len(stalled) == 0 || len(q.unplaced) == 0 {
 		return
 	}
@@ -41,20 +55,51 @@ func (q *queue) requeueStalled() {
 	t := requeueTrial{q.capacity.at(afterRequeue), sets.New[*gang]()}
 	defer func() { t.leave(t.staying.UnsortedList()...) }()
 	for _, g := range stalled {
-		if !g.writable() || g.assured() || g.awaiting || g.evicted || len(g.Places) > 0 {
+		if !g.writable() || g.assured() || g.awaiting || g.evicted || len(g.Places)+len(g.Delete) > 0 {
 			t.stay(g)
 		}
 	}
 	candidates := slices.DeleteFunc(stalled, t.staying.Has)
 	for _, r := range q.unplaced {
-		leaving := t.fewestLeaving(r, candidates, q.anew(r.gang))
+		leaving, nodes := t.fewestLeaving(r, candidates, r.gang.anew())
 		for _, g := range leaving {
-			g.requeue()
+			g.requeue(g != r.gang, "it has been below its minimum for more than a minute, so its pods were deleted to let it or another gang run whole", q.now)
 		}
 		if len(leaving) > 0 {
 			return
 		}
+		// It only waits for pods to terminate, whose nodes no further gang can count on.
+		q.capacity.take(r.pods, nodes, false)
 	}
+}
+
+// moveOffRejecting requeues a gang whose survivors tie its replacements to a node that rejects them, if it fits whole without any such.
+func (q *queue) moveOffRejecting(g *gang, nodes []string) bool {
+	rejects := func(node string) bool {
+		return slices.ContainsFunc(g.Status.RefusedNodes, func(n api.RefusedNode) bool { return n.Name == node && n.Reason == api.RefusedByKubelet })
+	}
+	if len(g.survivors) == 0 || !g.writable() || !slices.ContainsFunc(nodes, rejects) {
+		return false
+	}
+	anew, present := g.anew(), q.capacity.at(atPresent)
+	if anew == nil {
+		return false
+	}
+	for _, p := range g.survivors {
+		present.Remove(p.Pod, p.charge.node)
+		defer present.Add(p.Pod, p.charge.node)
+	}
+	var others []string
+	for _, node := range present.Nodes() {
+		if !rejects(node.Name) {
+			others = append(others, node.Name)
+		}
+	}
+	if present.PlaceOnFirst(anew.Request, others, len(others)) == nil {
+		return false
+	}
+	g.requeue(false, "its replacement fits only on a node that has rejected it, so its pods were deleted to move together", q.now)
+	return true
 }
 
 // A requeueTrial is the cluster without the survivors of stalled gangs, but for those that stay.
@@ -80,7 +125,8 @@ func (t requeueTrial) leave(gangs ...*gang) {
 }
 
 // fewestLeaving spares each candidate in turn that can stay, and the request's own gang last: to move harms no other.
-func (t requeueTrial) fewestLeaving(r *request, candidates []*gang, anew *search) (leaving []*gang) {
+// It also returns the request's nodes.
+func (t requeueTrial) fewestLeaving(r *request, candidates []*gang, anew *search) (leaving []*gang, nodes []string) {
 	defer t.leave(candidates...)
 	order := slices.DeleteFunc(slices.Clone(candidates), func(g *gang) bool { return g == r.gang })
 	mayMove := len(order) < len(candidates)
@@ -94,22 +140,38 @@ func (t requeueTrial) fewestLeaving(r *request, candidates []*gang, anew *search
 		if mayMove && !t.staying.Has(r.gang) {
 			s = anew
 		}
-		if !t.hasQuota(r, candidates) {
+		// A reservation ahead would take the nodes that come free, unless its own gang leaves.
+		reserves := func(g *gang) bool { return !g.stalled || t.staying.Has(g) }
+		if r.class > replacement && slices.ContainsFunc(r.behind, reserves) || !t.hasQuota(r, candidates) {
 			return false
 		}
-		_, lack := t.place(s)
+		found, lack := t.place(s)
+		if lack == nil {
+			nodes = found
+		}
 		return lack == nil
 	}
 	if !fits() {
-		return nil
+		return nil, nil
+	}
+	if len(r.behind) > 0 {
+		// Nobody loses a node for a gang that only a reservation keeps out.
+		for _, g := range order {
+			t.stay(g)
+		}
+		if _, lack := t.place(r.search()); lack == nil {
+			return nil, nil
+		}
+		t.leave(order...)
 	}
 	for _, g := range order {
-		if t.stay(g); !fits() {
+		t.stay(g)
+		if !fits() {
 			t.leave(g)
 			leaving = append(leaving, g)
 		}
 	}
-	return leaving
+	return leaving, nodes
 }
 
 // hasQuota counts on all that the candidates which leave have, for their survivors and for their replacements.
@@ -130,36 +192,35 @@ func (t requeueTrial) hasQuota(r *request, candidates []*gang) bool {
 	return r.cost.Exceeds(left) == nil
 }
 
-// anew is the search that a stalled gang would make once its survivors were gone, or nil if its templates do not tell.
-func (m *Model) anew(g *gang) *search {
+// anew is the search that a gang would make once its survivors were gone, or nil if its templates do not tell.
+func (g *gang) anew() *search {
 	if len(g.survivors) == 0 {
 		return nil
 	}
 	next := &gang{object: g.object, replica: &replica{gangs: g.peers()}}
 	next.groups = slices.Clone(g.groups)
+	survives := sets.New(g.survivors...).Has
 	for i := range next.groups {
 		r := &next.groups[i]
 		r.placeholders = slices.Clone(r.placeholders)
-		for _, p := range kube.Filter(ungated(r), isStalled) {
+		for _, p := range kube.Filter(ungated(r), survives) {
 			if r.template == nil {
 				return nil
 			}
 			r.placeholders = append(r.placeholders, r.placeholder(p.Object.Name))
 		}
-		r.bound, r.released = slices.DeleteFunc(slices.Clone(r.bound), isStalled), slices.DeleteFunc(slices.Clone(r.released), isStalled)
+		r.bound, r.released = slices.DeleteFunc(slices.Clone(r.bound), survives), slices.DeleteFunc(slices.Clone(r.released), survives)
 	}
 	return newSearch(next.placementOf(next.pick(forMinimum)))
 }
 
-func isStalled(p *pod) bool { return p.stalled }
-
 // requeue starts the gang's wait afresh, or it would at once reserve the nodes that it gives up.
-func (g *gang) requeue() {
+func (g *gang) requeue(forOtherGang bool, message string, now time.Time) {
 	for _, p := range g.survivors {
 		g.Delete = append(g.Delete, p.Object)
 	}
 	g.Status.Requeuing, g.Status.Reservation, g.Status.Conditions = true, nil, slices.Clone(g.Status.Conditions)
 	meta.RemoveStatusCondition(&g.Status.Conditions, api.ConditionScheduled)
-	g.Wait = &Wait{Reason: api.ReasonRequeued, Message: fmt.Sprintf(
-		"it has been below its minimum for more than %s, so its pods were deleted to let it or another gang run whole", RequeueAfter)}
+	g.Status.Requeued = &api.Requeue{Time: kube.Stamp(now), ForOtherGang: forOtherGang}
+	g.Wait = &Wait{Reason: api.ReasonRequeued, Message: message}
 }

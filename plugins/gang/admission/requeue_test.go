@@ -6,6 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
+
+	"github.com/kubectl-grove/grove/internal/kube"
 )
 
 // stalled adds a finite gang of whole nodes that has been on too few of them for a minute.
@@ -67,6 +69,31 @@ func TestAStalledGangGivesUpItsNodes(t *testing.T) {
 			w.stalled("a", 2, "n0")
 			w.gang("b", 1, 1, 8)
 		}, outcomes{"a": "Released +1@n1", "b": waits}},
+		"also if its job ends though a member would not": {[]int{8}, func(w *world) {
+			a := w.stalled("a", 2, "n0").without(1)
+			a.Spec.Finite, a.pods[0].Spec.RestartPolicy = true, corev1.RestartPolicyAlways
+			w.gang("b", 1, 1, 8)
+		}, outcomes{"a": "Requeued -0", "b": waits}},
+		"not if it has only been scaled up": {[]int{8}, func(w *world) {
+			w.stalled("a", 2, "n0").Status.PlacedRequests = corev1.ResourceList{corev1.ResourcePods: quantity(1)}
+			w.gang("b", 1, 1, 1)
+		}, outcomes{"a": waits, "b": waits}},
+		"not for nodes that a gang ahead is about to get": {[]int{8, 8}, func(w *world) {
+			w.stalled("a", 3, "n0")
+			w.terminate(w.service("n1", 8))
+			w.gang("one", 1, 1, 8)
+			w.gang("two", 2, 2, 8)
+		}, outcomes{"a": waits, "one": waits, "two": waits}},
+		"not for a gang that a reservation would keep out": {[]int{8, 8, 8}, func(w *world) {
+			w.nonGang("n2", 8, corev1.RestartPolicyNever)
+			w.stalled("a", 4, "n0")
+			w.gang("large", 3, 3, 8).waited(time.Hour)
+			w.gang("small", 2, 2, 8)
+		}, outcomes{"a": waits, "large": waits, "small": waits}},
+		"not if it is a service with one finite member": {[]int{8, 8}, func(w *world) {
+			w.stalled("a", 3, "n0", "n1").pods[0].Spec.RestartPolicy = corev1.RestartPolicyAlways
+			w.gang("b", 1, 1, 8)
+		}, outcomes{"a": waits, "b": waits}},
 		"not if it is a service": {[]int{8, 8}, func(w *world) {
 			w.service("n1", 1)
 			w.stalled("a", 2, "n0").each(func(pod *corev1.Pod) { pod.Spec.RestartPolicy = corev1.RestartPolicyAlways })
@@ -83,11 +110,22 @@ func TestARequeuedGangLetsTheOtherRunAndStaysAheadOfNewWork(t *testing.T) {
 	expect(t, outcomes{"a": "Requeued -0", "b": keptBack}, w.pass(0))
 
 	*a.pods[0] = *a.pods[1].DeepCopy()
-	a.pods[0].Name, a.pods[0].UID = "a-0", "successor"
+	w.Now = w.Now.Add(2 * ReserveAfter) // The old pod was slow to terminate.
+	a.pods[0].Name, a.pods[0].UID, a.pods[0].CreationTimestamp = "a-0", "successor", kube.Stamp(w.Now)
 	expect(t, outcomes{"a": keptBack, "b": passes}, w.pass(time.Second))
 	expect(t, true, a.Status.Restarting && !a.Status.Requeuing && a.Status.Rollbacks == 0)
 
 	w.remove(blocker)
 	b.urgent()
 	expect(t, outcomes{"a": "Released +0@n0 +1@n1", "b": keptBack}, w.pass(time.Second))
+}
+
+func TestAGangThatGaveWayKeepsNothingForItsNewPods(t *testing.T) {
+	w := newWorld(8, 8, 8, 8)
+	w.Nodes[2].Spec.Unschedulable, w.Nodes[3].Spec.Unschedulable = true, true
+	a := w.stalled("a", 2, "n0")
+	w.stalled("b", 2, "n1").waited(RequeueAfter - time.Second)
+	expect(t, outcomes{"a": "Requeued -0", "b": keptBack}, w.pass(0))
+	a.without()
+	expect(t, outcomes{"a": "PodsMissing", "b": "Released +1@n0"}, w.pass(time.Second))
 }

@@ -1,6 +1,8 @@
 package admission
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -22,19 +24,27 @@ const (
 
 // reservation is the nodes for which a gang is first in line in this pass.
 type reservation struct {
+	gang  *gang
 	nodes []string
 	// gaveWay is when it did, or zero.
 	gaveWay time.Time
 }
 
-// firstFree is the nodes that a request last chose, and the state for which it did.
-type firstFree struct {
-	lack  *failure
-	later uint64
+// choice is the nodes that a request last chose to reserve, and the state in which it did.
+type choice struct {
+	state choiceState
 	nodes []string
 }
 
-// reserve keeps the nodes that come free for a minimum that has waited long enough, unless a gang ahead competes for them.
+type choiceState struct {
+	present     *view
+	later       viewKey
+	fingerprint uint64
+	// charges tells apart what the fingerprint does not, such as a pod that is assumed from one that is bound.
+	charges, contested int
+}
+
+// reserve keeps the nodes that come free for a minimum that has waited long enough, among those that no gang with a reservation could use.
 func (q *queue) reserve(r *request) {
 	g, present := r.gang, q.capacity.at(atPresent)
 	if q.keptElsewhere {
@@ -46,38 +56,49 @@ func (q *queue) reserve(r *request) {
 		switch {
 		case !present.Accepts(r.search().Pods, ahead.nodes):
 		case ahead.gaveWay.IsZero():
-			g.Wait.Message += "; the free capacity is reserved for a gang ahead in the queue"
-			return
+			r.behind = append(r.behind, ahead.gang)
 		default:
 			// The pods that have outlasted that reservation would outlast this one.
 			later.boundAfter = max(later.boundAfter, ahead.gaveWay.Unix())
 		}
 	}
-	if !g.hasWaited(ReserveAfter, q.now) {
-		return
+	var nodes []string
+	if !q.contested.Covers(present.Cluster, r.search().Pods) && g.hasWaited(ReserveAfter, q.now) {
+		nodes = q.firstFree(r, later)
 	}
-	nodes := q.firstFree(r, later)
 	if nodes == nil {
+		if len(r.behind) > 0 {
+			g.Wait.Message += "; further capacity is reserved for a gang ahead in the queue"
+		}
 		return
 	}
 	inTheWay, idle := 0, false
 	for node := range sets.New(nodes...) {
-		inTheWay += len(kube.Filter(present.Occupants(node), func(o *placement.Pod) bool { return o.Object.Spec.NodeName != "" && finite(o.Object) }))
-		idle = idle || present.Headroom(r.lacking(), node) > 0
+		inTheWay += len(kube.Filter(present.Occupants(node), runsToAnEnd))
+	}
+	for i, p := range r.pods {
+		idle = idle || present.Headroom(p.Pod, nodes[i]) > 0
 	}
 	if !g.keepsReservation(inTheWay, idle, q.now) {
-		q.reservations = append(q.reservations, reservation{nodes, g.Status.Reservation.Until.Time})
+		q.reservations = append(q.reservations, reservation{g, nodes, g.Status.Reservation.Until.Time})
 		g.Wait.Message += "; its reservation made no progress, and gives way to other gangs for now"
 		return
 	}
 	q.keep(r, nodes, true)
-	q.reservations = append(q.reservations, reservation{nodes: nodes})
+	q.reservations = append(q.reservations, reservation{gang: g, nodes: nodes})
+	q.contested.Add(present.Cluster, r.search().Pods)
 	g.Wait.Message += "; the capacity that it needs is kept for it as other work ends"
 }
 
+func runsToAnEnd(p *placement.Pod) bool { return p.Object.Spec.NodeName != "" && finite(p.Object) }
+
 // firstFree places a minimum as if finite work had ended, on the nodes that are nearest to free now.
 func (q *queue) firstFree(r *request, k viewKey) []string {
-	later := q.capacity.view(k)
+	present, later := q.capacity.at(atPresent), q.capacity.view(k)
+	state := choiceState{present, k, present.Fingerprint(), q.charges, q.contested.Len()}
+	if r.chosen.state == state {
+		return r.chosen.nodes
+	}
 	// The gang's own members do not end while they wait for these.
 	for _, p := range r.gang.pick(ungated) {
 		if p.charge.node != "" && !k.counts(p.charge) {
@@ -85,13 +106,31 @@ func (q *queue) firstFree(r *request, k viewKey) []string {
 			defer later.Remove(p.Pod, p.charge.node)
 		}
 	}
-	if r.chosen.lack != r.lack || r.chosen.later != later.Fingerprint() || r.chosen.nodes == nil {
-		r.chosen = firstFree{lack: r.lack, later: later.Fingerprint()}
-		if _, lack := later.place(r.search()); lack == nil {
-			r.chosen.nodes = later.PlaceOnFirst(r.search().Request, q.capacity.at(atPresent).ByHeadroom(r.lacking()), 1)
+	if _, lack := later.place(r.search()); lack != nil {
+		return nil
+	}
+	r.chosen = choice{state, later.PlaceOnFirst(r.search().Request, q.nearestToFree(r.lacking()), 1)}
+	return r.chosen.nodes
+}
+
+// nearestToFree lists the nodes that are not contested, by their headroom for a pod. Of two that
+// are equally full, that with the younger pods comes first: what has run long is likely to run on.
+func (q *queue) nearestToFree(p *placement.Pod) []string {
+	present := q.capacity.at(atPresent)
+	var nodes []string
+	headroom, busySince := map[string]float64{}, map[string]time.Time{}
+	for _, node := range present.Nodes() {
+		if name := node.Name; !q.contested.Has(name) {
+			nodes, headroom[name] = append(nodes, name), present.Headroom(p, name)
+			for _, o := range kube.Filter(present.Occupants(name), runsToAnEnd) {
+				busySince[name] = earliest(busySince[name], boundAt(o.Object))
+			}
 		}
 	}
-	return r.chosen.nodes
+	slices.SortStableFunc(nodes, func(a, b string) int {
+		return cmp.Or(cmp.Compare(headroom[b], headroom[a]), busySince[b].Compare(busySince[a]))
+	})
+	return nodes
 }
 
 // lacking returns one of the pods that found no node.

@@ -89,6 +89,7 @@ func TestAReservationTakesWhicheverNodesComeFree(t *testing.T) {
 	w.remove(others[3])
 	expect(t, keptBack, w.pass(0)["small"])
 	w.remove(others[2])
+	expect(t, outcomes{"large": "WaitingForTurn", "small": keptBack}, w.pass(0))
 	expect(t, outcomes{"large": "Released +0@n2 +1@n3", "small": keptBack}, w.pass(0))
 }
 
@@ -103,6 +104,31 @@ func TestAGangBehindAReservationThatGaveWayGetsOneOfItsOwn(t *testing.T) {
 	w.gang("small", 1, 1, 8)
 	expect(t, "Released +0@n2", w.pass(0)["small"])
 	expect(t, keptBack, w.pass(ReserveAfter)["small"])
+}
+
+func TestAReservationIsTimedIfAnyMemberIdlesANode(t *testing.T) {
+	w := newWorld(8, 4)
+	w.nonGang("n0", 8, corev1.RestartPolicyNever)
+	w.gang("large", 1, 1, 8).role(1, 1, 4).waited(ReserveAfter)
+	w.gang("small", 1, 1, 4)
+	expect(t, keptBack, w.pass(0)["small"])
+	expect(t, "Released +0@n1", w.pass(minPatience)["small"])
+}
+
+func TestOfFullNodesThoseWithTheYoungestPodsAreReserved(t *testing.T) {
+	w := newWorld(8, 8)
+	bind(w.nonGang("n0", 8, corev1.RestartPolicyNever), "n0", w.Now.Add(-time.Hour))
+	bind(w.nonGang("n1", 8, corev1.RestartPolicyNever), "n1", w.Now)
+	w.gang("a", 1, 1, 8).waited(ReserveAfter)
+	expect(t, "a-0@n1", nominate(w.plan()[0]))
+}
+
+func TestTheNominationOfAPodThatHasLeftItsGangIsCleared(t *testing.T) {
+	w := newWorld(8)
+	left := w.gang("left", 1, 1, 8)
+	left.Spec.PodGroups, left.pods[0].Status.NominatedNodeName = nil, "n0"
+	w.gang("a", 1, 1, 8)
+	expect(t, "left-0@", nominate(w.plan()[1]))
 }
 
 func TestAGangAheadClearsTheNominationsInItsWay(t *testing.T) {
@@ -155,7 +181,15 @@ func TestReservationReach(t *testing.T) {
 			}
 			w.gang("small", 1, 1, 4)
 		}, outcomes{"x": keptBack, "y": keptBack, "small": keptBack}},
-		"and only one": {[]int{8, 8}, func(w *world) {
+		"a gang that wants one node leaves the others to the next": {[]int{8, 8, 8}, func(w *world) {
+			w.racks("xyy")
+			w.nonGang("n0", 8, corev1.RestartPolicyNever)
+			w.nonGang("n1", 8, corev1.RestartPolicyNever)
+			w.gang("tiny", 1, 1, 1).on("x").waited(time.Hour)
+			w.gang("large", 2, 2, 8).waited(ReserveAfter)
+			w.gang("small", 1, 1, 8)
+		}, outcomes{"tiny": keptBack, "large": keptBack, "small": keptBack}},
+		"one pool has only one": {[]int{8, 8}, func(w *world) {
 			for i, name := range []string{"x", "y"} {
 				w.nonGang(w.Nodes[i].Name, 4, corev1.RestartPolicyNever)
 				w.gang(name, 1, 1, 8).waited(ReserveAfter)

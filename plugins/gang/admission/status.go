@@ -80,7 +80,7 @@ func (g *gang) onItsWay() *Wait {
 		}
 		if p.Provisions() {
 			return &Wait{Reason: api.ReasonWaitingForClaims, Message: fmt.Sprintf(
-				"released, and the scheduler waits up to %s for the volumes or devices of pod %s to be provisioned", ProvisionTimeout, p.Object.Name)}
+				"released, and the scheduler waits up to %.0f minutes for the volumes or devices of pod %s to be provisioned", ProvisionTimeout.Minutes(), p.Object.Name)}
 		}
 	}
 	return &Wait{Reason: api.ReasonReleased, Message: "released, and the scheduler has yet to bind the pods"}

@@ -2,7 +2,6 @@ package admission
 
 import (
 	"cmp"
-	"fmt"
 	"math"
 	"time"
 
@@ -58,7 +57,6 @@ func (m *Model) markOverdue(now time.Time) {
 			m.nextDue = earliest(m.nextDue, due)
 		} else {
 			p.overdue, overdue = true, append(overdue, p)
-			m.overdue.Insert(p)
 		}
 	}
 	m.touch(overdue)
@@ -94,20 +92,6 @@ func (q *queue) awaitTerminating(r *request) bool {
 
 func (m *Model) terminatingOn(nodes sets.Set[string]) []*pod {
 	return kube.Filter(m.terminating.UnsortedList(), func(p *pod) bool { return nodes.Has(p.charge.node) })
-}
-
-// abandonUnreachable frees the names of members whose end no kubelet will confirm. Should the node be only cut off, they still run.
-func (m *Model) abandonUnreachable(g *gang, now time.Time) {
-	for _, p := range g.stuck {
-		object := p.Object
-		node := m.capacity.nodes[key{Name: object.Spec.NodeName}]
-		if node == nil || !tainted(node, corev1.TaintNodeUnreachable) || ptr.Deref(object.DeletionGracePeriodSeconds, 0) == 0 || kube.Paused(object) {
-			continue
-		}
-		g.ForceDelete = append(g.ForceDelete, object)
-		g.recordRefusal(node.Name, api.RefusedUnreachable, fmt.Sprintf(
-			"pod %s was stuck Terminating and has been deleted by force; it may still be running until the node is back or shut down", object.Name), now)
-	}
 }
 
 // yieldToNamesake keeps a name from resolving to two pods, where a new worker could reach the old

@@ -8,6 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/podspec"
 	"github.com/kubectl-grove/grove/plugins/gang/api"
 )
 
@@ -30,9 +32,11 @@ func TestAHostnameNeverResolvesToTwoPods(t *testing.T) {
 func TestAPodOnAnUnreachableNodeIsDeletedByForce(t *testing.T) {
 	w := newWorld(8, 8)
 	a := w.gang("a", 1, 1, 8).bound(0, "n0", time.Hour).wasWhole()
-	w.terminate(a.pods[0])
-	a.pods[0].DeletionGracePeriodSeconds = ptr.To[int64](30)
-	expect(t, outcomes{"a": "PodsMissing"}, w.pass(time.Hour)) // Its kubelet may yet answer.
+	const day = 24 * time.Hour
+	a.pods[0].Labels = map[string]string{podspec.LabelGang: "a"}
+	a.pods[0].DeletionTimestamp, a.pods[0].DeletionGracePeriodSeconds = ptr.To(kube.Stamp(w.Now.Add(day))), ptr.To(int64(day.Seconds()))
+	a.Spec.PodGroups[0].PodReferences[0].Name = "a-successor"
+	expect(t, outcomes{"a": "PodsMissing"}, w.pass(MaxGracePeriod+BindTimeout)) // Its kubelet may yet answer.
 
 	w.Nodes[0].Spec.Taints = []corev1.Taint{{Key: corev1.TaintNodeUnreachable, Effect: corev1.TaintEffectNoExecute}}
 	expect(t, outcomes{"a": "PodsMissing --0"}, w.pass(0))

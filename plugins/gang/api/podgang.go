@@ -48,6 +48,9 @@ type PodGangSpec struct {
 	ReplicaTopologyConstraint *TopologyConstraint `json:"replicaTopologyConstraint,omitempty"`
 	// TopologyConstraintGroupConfigs apply to several pod groups together.
 	TopologyConstraintGroupConfigs []TopologyConstraintGroupConfig `json:"topologyConstraintGroupConfigs,omitempty"`
+	// Finite says that the members work towards an end, and so are of no use below the minimum.
+	// That also holds for a gang whose members all end by themselves.
+	Finite bool `json:"finite,omitempty"`
 	// PriorityClassName is for other schedulers. Our queue goes by the pods' own priority.
 	PriorityClassName string `json:"priorityClassName,omitempty"`
 	// ReuseReservationRef is accepted and has no effect.
@@ -147,6 +150,8 @@ type PodGangStatus struct {
 	// Requeuing is set while the members that were released are deleted, so that the gang queues again
 	// whole. It comes before the first deletion, and any reconciler finishes the rest.
 	Requeuing bool `json:"requeuing,omitempty"`
+	// Requeued is set from when the gang gives up its nodes until it is whole again.
+	Requeued *Requeue `json:"requeued,omitempty"`
 	// Restarting is set from when a gang that ran loses every node, other than by preemption,
 	// until it is whole again. It queues ahead of new gangs meanwhile, unless it requests more than placedRequests.
 	Restarting bool `json:"restarting,omitempty"`
@@ -175,6 +180,14 @@ type PodGangStatus struct {
 	RefusedNodes []RefusedNode `json:"refusedNodes,omitempty"`
 }
 
+// Requeue records that a gang below its minimum gave up its nodes.
+type Requeue struct {
+	// Time is when it did.
+	Time metav1.Time `json:"time"`
+	// ForOtherGang is false if it did so to move.
+	ForOtherGang bool `json:"forOtherGang,omitempty"`
+}
+
 // Reservation keeps capacity from the gangs behind this one for as long as it makes progress.
 type Reservation struct {
 	// Since is when it began.
@@ -193,6 +206,8 @@ type RefusedNode struct {
 	Reason Refusal `json:"reason"`
 	// Message names the pod, and gives the words of the scheduler or the kubelet.
 	Message string `json:"message"`
+	// AllGangs says that the fault is the node's and not the pod's, so that all gangs avoid it.
+	AllGangs bool `json:"allGangs,omitempty"`
 	// Time is when that happened.
 	Time metav1.Time `json:"time"`
 }

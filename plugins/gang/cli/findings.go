@@ -54,6 +54,9 @@ func finding(w wait, model *admission.Model) (view.Finding, bool) {
 		if model != nil && w.Shortfall != nil {
 			f.Notes = slices.Concat(inTheWay(w, model), []string{queuePosition(w)})
 		}
+		if r := w.status.Requeued; r != nil {
+			f.Notes = append(f.Notes, "It was below its minimum, so Grove deleted its other pods to let a gang run whole, at "+r.Time.UTC().Format(time.RFC3339))
+		}
 		if at := w.status.PreemptedAt; at != nil {
 			f.Notes = append(f.Notes, "It was preempted for a higher priority at "+at.UTC().Format(time.RFC3339))
 		}

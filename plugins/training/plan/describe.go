@@ -52,7 +52,7 @@ func (p *Plan) Describe(settings Settings) workload.Workload {
 		}
 		gang.PodSets = append(gang.PodSets, set)
 	}
-	w.Gangs = []workload.Gang{gang}
+	w.Gangs, w.Finite = []workload.Gang{gang}, true
 	return w
 }
 

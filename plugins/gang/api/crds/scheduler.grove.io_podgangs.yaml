@@ -39,6 +39,11 @@ spec:
           spec:
             description: Spec lists the members.
             properties:
+              finite:
+                description: |-
+                  Finite says that the members work towards an end, and so are of no use below the minimum.
+                  That also holds for a gang whose members all end by themselves.
+                type: boolean
               podTemplates:
                 description: PodTemplates let admission judge the members that do
                   not exist yet.
@@ -307,6 +312,10 @@ spec:
                 items:
                   description: RefusedNode is a node on which a member could not run.
                   properties:
+                    allGangs:
+                      description: AllGangs says that the fault is the node's and
+                        not the pod's, so that all gangs avoid it.
+                      type: boolean
                     message:
                       description: Message names the pod, and gives the words of the
                         scheduler or the kubelet.
@@ -331,6 +340,20 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              requeued:
+                description: Requeued is set from when the gang gives up its nodes
+                  until it is whole again.
+                properties:
+                  forOtherGang:
+                    description: ForOtherGang is false if it did so to move.
+                    type: boolean
+                  time:
+                    description: Time is when it did.
+                    format: date-time
+                    type: string
+                required:
+                - time
+                type: object
               requeuing:
                 description: |-
                   Requeuing is set while the members that were released are deleted, so that the gang queues again
