@@ -29,7 +29,7 @@ type Demand struct {
 	// Data is the filter's own record of the pod.
 	Data any
 
-	// Problem is a setting that the user must mend.
+	// Problem is a setting that the user must mend. Like Awaits, it is worded to follow the name of the pod.
 	Problem string
 	// Awaits is what Kubernetes has yet to do before the pod can be scheduled.
 	Awaits string

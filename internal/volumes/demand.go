@@ -91,13 +91,13 @@ func (r *resolver) scheduled() bool { return r.pod.Spec.NodeName != "" }
 
 func (r *resolver) problem(format string, args ...any) {
 	if r.demand.Problem == "" && !r.scheduled() {
-		r.demand.Problem = fmt.Sprintf(format, args...)
+		r.demand.Problem = "cannot be scheduled: " + fmt.Sprintf(format, args...)
 	}
 }
 
 func (r *resolver) await(format string, args ...any) {
 	if r.demand.Awaits == "" && !r.scheduled() {
-		r.demand.Awaits = fmt.Sprintf(format, args...)
+		r.demand.Awaits = "waits for a volume: " + fmt.Sprintf(format, args...)
 	}
 }
 

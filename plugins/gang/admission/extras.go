@@ -22,8 +22,8 @@ func (q *queue) admitExtras(r *request) {
 		}
 	}
 	var releases []Release
-	if len(pods) > 0 && r.placeholders {
-		wait = q.admitExtraPlaceholders(r, pods, wait)
+	if len(pods) > 0 && r.standIns {
+		wait = q.admitExtraStandIns(r, pods, wait)
 	} else if len(pods) > 0 {
 		var lack *Wait
 		releases, lack = q.giveAsManyAsFit(g, pods)

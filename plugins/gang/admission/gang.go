@@ -69,7 +69,7 @@ type pass struct {
 	// evicted says that members are making way for another gang.
 	evicted bool
 	paused  bool
-	// funded pods have their quota, and admitted placeholders may be created.
+	// funded pods have their quota, and admitted stand-ins may be created.
 	funded, admitted sets.Set[*pod]
 	// misjudged says that the gang's templates were admitted for pods that it cannot have.
 	misjudged bool
@@ -100,8 +100,8 @@ type group struct {
 	gated []*pod
 	// held pods wait for somebody else as well.
 	held []*pod
-	// placeholders stand for the pods that are yet to be created.
-	placeholders []*pod
+	// standIns are for the pods that are yet to be created.
+	standIns []*pod
 	// successors stand for the replacements of the pods that have ended, whose nodes are free before those exist.
 	successors []*pod
 }
@@ -206,7 +206,7 @@ func (m *Model) assemble(g *gang) {
 // absentees name the pods of a group that do not exist, and those that have ended.
 type absentees struct{ missing, ended []string }
 
-// describe has placeholders stand in for the members that the gang will get.
+// describe makes stand-ins for the members that the gang will get.
 func (m *Model) describe(g *gang, gone []absentees) {
 	spec, templates := &g.object.Spec, map[string]*pod{}
 	for i := range g.groups {
@@ -217,10 +217,10 @@ func (m *Model) describe(g *gang, gone []absentees) {
 			}
 			r.template = templates[template.Name]
 			for _, name := range gone[i].missing {
-				r.placeholders = append(r.placeholders, r.placeholder(name))
+				r.standIns = append(r.standIns, r.standIn(name))
 			}
 			for _, name := range gone[i].ended {
-				r.successors = append(r.successors, r.placeholder(name))
+				r.successors = append(r.successors, r.standIn(name))
 			}
 		}
 	}
@@ -235,8 +235,8 @@ func (m *Model) newTemplate(g *gang, template *api.PodTemplate) *pod {
 	return p
 }
 
-func (r *group) placeholder(name string) *pod {
-	return &pod{Pod: r.template.Named(name), cost: r.template.cost, group: r, placeholder: true}
+func (r *group) standIn(name string) *pod {
+	return &pod{Pod: r.template.Named(name), cost: r.template.cost, group: r, standIn: true}
 }
 
 func (g *gang) enlist(r *group, p *pod) {
@@ -289,17 +289,17 @@ func released(r *group) []*pod { return r.released }
 func gated(r *group) []*pod    { return r.gated }
 func held(r *group) []*pod     { return r.held }
 func ungated(r *group) []*pod  { return slices.Concat(r.bound, r.released) }
-func pending(r *group) []*pod  { return slices.Concat(r.gated, r.placeholders) }
+func pending(r *group) []*pod  { return slices.Concat(r.gated, r.standIns) }
 
 // lacks is how many more of the group's pods must be released for its minimum.
 func (r *group) lacks() int { return max(r.minimum-len(r.bound)-len(r.released), 0) }
 
-// forMinimum picks the pending pods that complete the minimum, and extras the rest. A held pod needs no placeholder.
+// forMinimum picks the pending pods that complete the minimum, and extras the rest. A held pod needs no stand-in.
 func forMinimum(r *group) []*pod { return pending(r)[:r.minimumPending()] }
 func extras(r *group) []*pod     { return pending(r)[r.minimumPending():] }
 
 func (r *group) minimumPending() int {
-	return min(r.lacks(), len(r.gated)) + min(max(r.lacks()-len(r.gated)-len(r.held), 0), len(r.placeholders))
+	return min(r.lacks(), len(r.gated)) + min(max(r.lacks()-len(r.gated)-len(r.held), 0), len(r.standIns))
 }
 
 // whole reports whether the minimum has nodes now.
@@ -336,7 +336,7 @@ func failed(p *pod) bool { return p.Object.Status.Phase == corev1.PodFailed && !
 
 func unfinished(p *pod) bool { return !kube.PodFinished(p.Object) }
 
-func isPlaceholder(p *pod) bool { return p.placeholder }
+func isStandIn(p *pod) bool { return p.standIn }
 
 // delegation says why the gang's gates are lifted without a search, or returns nil.
 func (g *gang) delegation() *Wait {

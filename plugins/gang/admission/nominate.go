@@ -25,7 +25,7 @@ func (q *queue) keep(r *request, nodes []string, reservation bool) {
 	// Only an agent would be there to take a reservation's nominations back.
 	// And an autoscaler that is asked for the gang's nodes would count the nominated ones as taken, and buy them again.
 	unmarked := reservation && (q.OnDemand || q.AsksForNodes != nil && q.AsksForNodes(r.gang.object))
-	if !r.placeholders && !unmarked {
+	if !r.standIns && !unmarked {
 		q.nominate(r, nodes)
 	}
 }

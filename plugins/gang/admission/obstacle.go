@@ -17,16 +17,16 @@ func (g *gang) obstacle() *Wait {
 	if g.Status.RetryAfter != nil {
 		return g.backingOff()
 	}
-	waiting := g.anyGroup(func(r *group) bool { return len(r.gated) > 0 || g.quota != nil && len(r.placeholders) > 0 })
+	waiting := g.anyGroup(func(r *group) bool { return len(r.gated) > 0 || g.quota != nil && len(r.standIns) > 0 })
 	if wait := g.forbidden(); wait != nil && waiting {
 		return wait
 	}
-	// Under a quota pods are created only once they are admitted, so placeholders queue for them.
+	// Under a quota pods are created only once they are admitted, so stand-ins queue for them.
 	creating := false
 	for i := range g.groups {
 		r := &g.groups[i]
 		missing := r.lacks() - len(r.gated) - len(r.held)
-		if creating = creating || missing > 0; missing > 0 && (g.quota == nil || missing > len(r.placeholders)) {
+		if creating = creating || missing > 0; missing > 0 && (g.quota == nil || missing > len(r.standIns)) {
 			return &Wait{Reason: api.ReasonPodsMissing, Message: fmt.Sprintf("%s has fewer pods than its minimum of %d", r.name, r.minimum)}
 		}
 	}
@@ -76,9 +76,9 @@ func unprepared(p *pod) bool { return p.Problem() != "" || p.Awaits() != "" }
 
 func claimWait(p *pod) *Wait {
 	if problem := p.Problem(); problem != "" {
-		return &Wait{Reason: api.ReasonMisconfigured, Message: "pod " + p.Object.Name + ": " + problem}
+		return &Wait{Reason: api.ReasonMisconfigured, Message: "pod " + p.Object.Name + " " + problem}
 	}
-	return &Wait{Reason: api.ReasonWaitingForClaims, Message: "pod " + p.Object.Name + ": " + p.Awaits()}
+	return &Wait{Reason: api.ReasonWaitingForClaims, Message: "pod " + p.Object.Name + " " + p.Awaits()}
 }
 
 func heldBy(pod *corev1.Pod) *Wait {

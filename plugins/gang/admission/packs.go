@@ -46,7 +46,7 @@ func (b *requestBuilder) addGang(g *gang) placement.Pack {
 	roles := make([]placement.Pack, len(g.groups))
 	for i, r := range g.groups {
 		roles[i].Anchors = g.anchors(r)
-		for _, p := range slices.Concat(r.gated, r.held, r.placeholders, r.successors) {
+		for _, p := range slices.Concat(r.gated, r.held, r.standIns, r.successors) {
 			if g.Places[p.Object.Name] == "" {
 				roles[i].Members = append(roles[i].Members, b.positionOf(p))
 			}
@@ -94,7 +94,7 @@ func (b *requestBuilder) addPacks(constraint *api.TopologyConstraint, of placeme
 func (g *gang) anchors(groups ...group) []string {
 	var nodes []string
 	for _, r := range groups {
-		for _, p := range slices.Concat(r.bound, r.released, r.gated, r.placeholders) {
+		for _, p := range slices.Concat(r.bound, r.released, r.gated, r.standIns) {
 			if node := cmp.Or(p.Object.Spec.NodeName, p.assumedNode(), g.Places[p.Object.Name]); node != "" {
 				nodes = append(nodes, node)
 			}

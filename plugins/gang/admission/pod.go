@@ -15,10 +15,10 @@ import (
 	"github.com/kubectl-grove/grove/internal/quota"
 )
 
-// pod is one that exists, or a placeholder for one that a gang's template describes.
+// pod is one that exists, or a stand-in for one that a gang's template describes.
 type pod struct {
 	*placement.Pod
-	placeholder bool
+	standIn bool
 
 	// gang and group are those of a member. One that is terminating is none.
 	gang  *gang

@@ -66,9 +66,9 @@ func (q *queue) preempt(r *request) bool {
 	switch {
 	case plan == nil:
 		return false
-	case r.placeholders:
+	case r.standIns:
 		// The evictions follow once the pods exist, and have been judged themselves.
-		q.admitPlaceholders(r, plan.Nodes)
+		q.admitStandIns(r, plan.Nodes)
 		return true
 	case !g.writing:
 		g.Evict = q.evict(plan.Evict)

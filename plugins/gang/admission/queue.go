@@ -134,8 +134,8 @@ func (q *queue) admitMinimum(r *request) {
 			return
 		}
 	}
-	if r.placeholders {
-		q.admitPlaceholders(r, nodes)
+	if r.standIns {
+		q.admitStandIns(r, nodes)
 		g.Wait = cmp.Or(forBase, g.Wait)
 		return
 	}

@@ -19,7 +19,7 @@ import (
 
 // namespaceQuota is the ResourceQuotas that limit one namespace's pods. It counts their use from
 // the pods, since a quota's status is ahead of the pod events at one moment and behind them at the next.
-// Withdrawable pods do not count: like placeholders, they ask for their quota in their turn.
+// Withdrawable pods do not count: like stand-ins, they ask for their quota in their turn.
 type namespaceQuota struct {
 	objects map[key]*corev1.ResourceQuota
 	quotas  []*corev1.ResourceQuota
@@ -116,7 +116,7 @@ func (n *namespaceQuota) endPass() {
 // costOf counts the pods that are not charged already.
 func costOf(pods []*pod) (cost quota.Cost) {
 	for _, batch := range alike(pods) {
-		if first := batch[0]; first.placeholder || first.withdrawable {
+		if first := batch[0]; first.standIn || first.withdrawable {
 			cost = cost.Plus(first.cost, len(batch))
 		}
 	}
@@ -198,7 +198,7 @@ func (g *gang) settleQuota(now time.Time) {
 				absent++
 			}
 		}
-		for _, p := range r.placeholders {
+		for _, p := range r.standIns {
 			if g.admitted.Has(p) {
 				admitted++
 			}
@@ -207,7 +207,7 @@ func (g *gang) settleQuota(now time.Time) {
 			if g.Status.AdmittedReplicas == nil {
 				g.Status.AdmittedReplicas = map[string]int32{}
 			}
-			g.Status.AdmittedReplicas[r.name] = int32(r.size - len(r.placeholders) + admitted - absent)
+			g.Status.AdmittedReplicas[r.name] = int32(r.size - len(r.standIns) + admitted - absent)
 		}
 	}
 	// The template would be admitted again at once, and its pods withdrawn again.

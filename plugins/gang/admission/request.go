@@ -40,9 +40,9 @@ type request struct {
 	mode     mode
 	priority int32
 	pods     []*pod
-	// placeholders says that some of the pods do not exist.
-	placeholders bool
-	cost         quota.Cost
+	// standIns says that some of the pods do not exist.
+	standIns bool
+	cost     quota.Cost
 	// underWay says that the job has been told to create this minimum.
 	underWay bool
 
@@ -88,7 +88,7 @@ func (g *gang) makeRequests() []*request {
 		if len(pods) > 0 {
 			requests = append(requests, &request{
 				gang: g, class: class, mode: mode, priority: priority, pods: pods, cost: costOf(pods),
-				placeholders: slices.ContainsFunc(pods, isPlaceholder),
+				standIns: slices.ContainsFunc(pods, isStandIn),
 			})
 		}
 	}
@@ -104,7 +104,7 @@ func (g *gang) makeRequests() []*request {
 	}
 	add(class, allOrNothing, minimum)
 	for _, batch := range alike(replacements) {
-		if batch[0].placeholder && g.quota == nil {
+		if batch[0].standIn && g.quota == nil {
 			coming = append(coming, batch...)
 		} else {
 			add(replacement, asManyAsFit, batch)
@@ -112,7 +112,7 @@ func (g *gang) makeRequests() []*request {
 	}
 	add(replacement, expected, coming)
 	for _, batch := range alike(others) {
-		if !batch[0].placeholder || g.quota != nil {
+		if !batch[0].standIn || g.quota != nil {
 			add(extra, asManyAsFit, batch)
 		}
 	}
@@ -141,7 +141,7 @@ func (g *gang) splitExtras() (replacements, others []*pod) {
 		pods, owed := extras(r), 0
 		if g.quota == nil {
 			// Here it is the extras that wait as pods, and the replacement that has yet to be created.
-			pods = slices.Concat(kube.Filter(pods, isPlaceholder), slices.DeleteFunc(slices.Clone(pods), isPlaceholder))
+			pods = slices.Concat(kube.Filter(pods, isStandIn), slices.DeleteFunc(slices.Clone(pods), isStandIn))
 		}
 		if g.hasRun() {
 			owed = min(max(int(g.Status.PlacedReplicas[r.name])-len(r.bound)-len(r.released)-r.minimumPending(), 0), len(pods))
@@ -154,13 +154,13 @@ func (g *gang) splitExtras() (replacements, others []*pod) {
 // alike divides pods into batches of one group and shape, and keeps their order within each.
 func alike(pods []*pod) (batches [][]*pod) {
 	type kind struct {
-		group       *group
-		shape       string
-		placeholder bool
+		group   *group
+		shape   string
+		standIn bool
 	}
 	at := map[kind]int{}
 	for _, p := range pods {
-		k := kind{p.group, p.Shape(), p.placeholder}
+		k := kind{p.group, p.Shape(), p.standIn}
 		if _, seen := at[k]; !seen {
 			at[k], batches = len(batches), append(batches, nil)
 		}

@@ -202,12 +202,12 @@ func (g *gang) anew() *search {
 	survives := sets.New(g.survivors...).Has
 	for i := range next.groups {
 		r := &next.groups[i]
-		r.placeholders = slices.Clone(r.placeholders)
+		r.standIns = slices.Clone(r.standIns)
 		for _, p := range kube.Filter(ungated(r), survives) {
 			if r.template == nil {
 				return nil
 			}
-			r.placeholders = append(r.placeholders, r.placeholder(p.Object.Name))
+			r.standIns = append(r.standIns, r.standIn(p.Object.Name))
 		}
 		r.bound, r.released = slices.DeleteFunc(slices.Clone(r.bound), survives), slices.DeleteFunc(slices.Clone(r.released), survives)
 	}

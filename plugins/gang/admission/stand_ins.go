@@ -11,8 +11,8 @@ import (
 	"github.com/kubectl-grove/grove/plugins/gang/api"
 )
 
-// admitPlaceholders lets the job create the minimum that has found its quota and its nodes.
-func (q *queue) admitPlaceholders(r *request, nodes []string) {
+// admitStandIns lets the job create the minimum that has found its quota and its nodes.
+func (q *queue) admitStandIns(r *request, nodes []string) {
 	g := r.gang
 	g.reserved, q.line = true, append(q.line, g.object)
 	if g.Wait = q.pauseForQuota(r); g.Wait != nil {
@@ -39,8 +39,8 @@ func (q *queue) underWay(r *request) bool {
 
 func (g *gang) toldToCreate() bool { return g.admitting || len(g.object.Admitted()) > 0 }
 
-// admitExtraPlaceholders is given those that have quota, and returns why any waits.
-func (q *queue) admitExtraPlaceholders(r *request, pods []*pod, wait *Wait) *Wait {
+// admitExtraStandIns is given those that have quota, and returns why any waits.
+func (q *queue) admitExtraStandIns(r *request, pods []*pod, wait *Wait) *Wait {
 	g := r.gang
 	pause := q.pauseForQuota(r)
 	if pause == nil && !q.admit(g, nil) {
@@ -109,7 +109,7 @@ func (q *queue) keepForReplacement(r *request) {
 	if r.class != replacement || r.gang.Status.WholeSince == nil {
 		return
 	}
-	if r.placeholders {
+	if r.standIns {
 		q.expect(r)
 	}
 	r.gang.takeQuota(r.pods)
