@@ -108,7 +108,7 @@ func replacement(p *plan.Plan, leaving []*plan.Slot, now time.Time) view.Finding
 		case due.After(now) && !kube.Deleting(pod):
 			f.Notes = []string{fmt.Sprintf("Pod %s failed soon after its creation, and stays until %s", pod.Name, due.UTC().Format(time.RFC3339))}
 			f.Remedy = fmt.Sprintf("see kubectl logs -n %s %s", pod.Namespace, pod.Name)
-			if plan.OutcomeOf(pod, p.Job.Framework().Container) == plan.Disrupted {
+			if plan.OutcomeOf(pod, p.Job.Framework().Container) == plan.Disrupted || len(pod.Status.ContainerStatuses) == 0 {
 				f.Remedy = "see kubectl describe node " + pod.Spec.NodeName
 			}
 		}

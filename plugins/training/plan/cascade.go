@@ -42,6 +42,8 @@ func (p *Plan) excuseFailures() {
 			if !p.framework.toleratesFailure(i.slot.Role.Role) {
 				until, lost = cmp.Or(i.at, p.now).Add(cascadeWindow), true
 			}
+		case rejectedForItsSpec(i.pod):
+			// It never ran, so no peer is the cause.
 		case i.at.Before(until) && i.kind == restarted && lastExit(i.pod, p.main()) == nil:
 			i.excuse = incidental
 		case i.at.Before(until):

@@ -214,3 +214,34 @@ func TestGivingUpOnAMasterThatHasYetToStartCostsNothing(t *testing.T) {
 		})
 	}
 }
+
+func TestARejectionOfThePodsSpecIsItsOwnFailure(t *testing.T) {
+	for when, prepare := range map[string]func(*simulation){
+		"in a job that runs":    func(*simulation) {},
+		"after a peer was lost": func(s *simulation) { delete(s.pods, "j-worker-2") },
+		"before the gang was whole": func(s *simulation) {
+			*s.job.State(), s.gang.WholeSince, s.pods["j-worker-2"].Spec.NodeName = api.JobStatus{}, nil, ""
+		},
+	} {
+		for _, reason := range []string{"SysctlForbidden", "AppArmor", "PodOSNotSupported", "PodFeatureUnsupported"} {
+			t.Run(when+"/"+reason, func(t *testing.T) {
+				s := simulate(limit(tfJob(sizes{api.Worker: 3}, api.RestartOnFailure), 1))
+				prepare(s)
+				s.reject("j-worker-0", reason)
+				if s.settle(); s.state() != api.Failed || !strings.Contains(s.job.State().Conditions.Find(api.Failed).Message, reason) {
+					t.Errorf("got %+v", s.job.State())
+				}
+			})
+		}
+	}
+}
+
+func TestARejectionCountsThoughThePodIsGone(t *testing.T) {
+	s := simulate(tfJob(sizes{api.Worker: 2}, api.RestartNever))
+	*s.job.State() = api.JobStatus{}
+	s.reject("j-worker-0", "SysctlForbidden")
+	observed := Observe(s.job, Labelled{Ended: []*corev1.Pod{s.pods["j-worker-0"]}})
+	if status := New(s.job, observed, s.now).Status; !status.Conditions.Is(api.Failed) {
+		t.Errorf("got %+v", status)
+	}
+}

@@ -65,8 +65,8 @@ func (p *Plan) collectIncidents() {
 
 func (p *Plan) observeMissing(slot *Slot, counted map[types.UID]bool) {
 	placed, last := slot.Role.placed[slot.Index], p.Observed.Ended[slot.Name]
-	switch {
-	case last != nil && !counted[last.UID] && !p.ofEarlierRun(last) && (p.outcomeOf(last) == Completed || (placed && p.outcomeOf(last) == Crashed)):
+	switch unseen := last != nil && !counted[last.UID] && !p.ofEarlierRun(last); {
+	case unseen && p.outcomeOf(last) == Completed, unseen && p.outcomeOf(last) == Crashed && (placed || rejectedForItsSpec(last)):
 		p.applyRestartPolicy(slot, last, p.outcomeOf(last))
 	case placed:
 		p.addIncident(disrupted, slot, nil)

@@ -106,7 +106,22 @@ func stoppedByNode(pod *corev1.Pod) bool {
 		// Exceeding its own storage limit is the pod's fault, and would recur on any node.
 		return !strings.Contains(pod.Status.Message, "limit")
 	default:
+		return !rejectedForItsSpec(pod)
+	}
+}
+
+// rejectedForItsSpec reports whether the kubelet refused what the pod asks for, as that of any like node would.
+// Its other reasons are about the node's present state, such as what is free or healthy.
+func rejectedForItsSpec(pod *corev1.Pod) bool {
+	switch pod.Status.Reason {
+	case "SysctlForbidden", "AppArmor", "PodOSNotSupported", "PodOSSelectorNodeLabelDoesNotMatch", "PodFeatureUnsupported",
+		"InitContainerRestartPolicyForbidden", "SupplementalGroupsPolicyNotSupported", "PodLevelResourcesNotSupported", "EmptyPodSharedPoolError":
 		return true
+	case "SMTAlignmentError":
+		// The pod asks for a part of a core. The same reason is given when too few whole cores are free.
+		return strings.Contains(pod.Status.Message, "not multiple")
+	default:
+		return false
 	}
 }
 
@@ -165,6 +180,9 @@ func FailureOf(pod *corev1.Pod, main string) *api.Failure {
 func Describe(f *api.Failure) string {
 	if f == nil {
 		return "a pod failed"
+	}
+	if detail, rejected := strings.CutPrefix(f.Message, rejectionPrefix); rejected && f.Container == "" {
+		return fmt.Sprintf("the kubelet rejected pod %s (%s)", f.Pod, &kube.Crash{Reason: f.Reason, Detail: detail})
 	}
 	text := "pod " + f.Pod + " failed"
 	if f.Container != "" {
