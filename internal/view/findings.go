@@ -36,7 +36,7 @@ func (j *Job) AddProblem(reason, message string, since time.Time) {
 	case reason == workload.ReasonWaitingForQuota && strings.Contains(message, "exceeded quota"):
 		f = QuotaFinding(j.Namespace, false)
 	case reason == workload.ReasonWaitingForMemory:
-		f = Finding{Cause: Refused, Remedy: "delete the jobs that you no longer need"}
+		f = Finding{Cause: WaitingForMemory, Remedy: "delete the jobs that you no longer need"}
 	default:
 		return
 	}

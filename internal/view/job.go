@@ -194,6 +194,7 @@ const (
 	Crash              Cause = "Crashing"
 	WaitingForQuota    Cause = "WaitingForQuota"
 	WaitingForCapacity Cause = "WaitingForCapacity"
+	WaitingForMemory   Cause = "WaitingForAgentMemory"
 	NotReconciled      Cause = "NotReconciled"
 	Unschedulable      Cause = "Unschedulable"
 	Held               Cause = "Held"
@@ -222,6 +223,7 @@ func headings() []heading {
 		{Crash, "Crashing"},
 		{WaitingForQuota, "Waiting for quota"},
 		{WaitingForCapacity, "Waiting for capacity"},
+		{WaitingForMemory, "Waiting for the agent's memory"},
 		{NotReconciled, "Nothing is reconciling"},
 		{Unschedulable, "Not placed by the scheduler"},
 		{Breach, "Below its minimum"},
@@ -241,7 +243,7 @@ func (c Cause) rank() int {
 
 // Outside reports whether something other than a reconciler must change first.
 func (c Cause) Outside() bool {
-	return c == Misconfigured || c == NeverFits || c == WaitingForQuota || c == WaitingForCapacity
+	return c == Misconfigured || c == NeverFits || c == WaitingForQuota || c == WaitingForCapacity || c == WaitingForMemory
 }
 
 // Title is the cause in words.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -16,7 +17,7 @@ import (
 )
 
 // NewJob begins the view of an object that knows its kind. The kind adds its tree and
-// what only it can tell, then calls AddWorkload or MarkInvalid, and last Finish.
+// what only it can tell, then calls AddWorkload, MarkInvalid or MarkWaitingForMemory, and last Finish.
 func NewJob(obj client.Object) *Job {
 	kind := kube.KindOf(obj)
 	return &Job{
@@ -103,6 +104,17 @@ func stalled(pods []*corev1.Pod, missing int) string {
 func (j *Job) MarkInvalid(cause error, pods []*corev1.Pod, node func(*corev1.Pod) *Node) {
 	j.State = Invalid
 	j.Add(Finding{Cause: Misconfigured, Subject: "job " + j.Name, Detail: cause.Error(), Remedy: "correct that; until then its pods are left as they are"})
+	j.addPods(pods, node)
+}
+
+// MarkWaitingForMemory is for a valid job that is not planned until the agent has room for it.
+func (j *Job) MarkWaitingForMemory(message string, since time.Time, pods []*corev1.Pod, node func(*corev1.Pod) *Node) {
+	j.State = Waiting
+	j.AddProblem(workload.ReasonWaitingForMemory, message, since)
+	j.addPods(pods, node)
+}
+
+func (j *Job) addPods(pods []*corev1.Pod, node func(*corev1.Pod) *Node) {
 	slices.SortFunc(pods, kube.ComparePods)
 	for _, pod := range pods {
 		j.Tree.Append(node(pod))

@@ -2,6 +2,7 @@ package training
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 
@@ -44,8 +45,10 @@ func (c *controller) Plan(ctx context.Context, job api.Job) (workload.Plan, erro
 	if err := kube.FirstErrors(job.Validate()); err != nil {
 		return nil, invalid(job, observed, err)
 	}
-	if err := c.reserve(ctx, job); err != nil {
-		return nil, invalid(job, observed, err)
+	if err := c.reserve(ctx, job); errors.Is(err, kube.ErrNoMemory) {
+		observed.NoMemory = err.Error()
+	} else if err != nil {
+		return nil, err
 	}
 
 	p := &pass{controller: c, plan: plan.New(job, observed, c.env.Clock.Now()), ended: ended}
@@ -65,7 +68,8 @@ func (c *controller) reserve(ctx context.Context, job api.Job) error {
 		c.env.Unreserve(ctx)
 		return nil
 	}
-	return c.env.Reserve(ctx, job.Memory(), status.ObservedGeneration == job.GetGeneration() && !status.Conditions.Is(api.Invalid))
+	accepted := status.ObservedGeneration == job.GetGeneration() && !status.Conditions.Is(api.Invalid) && plan.LacksMemory(status) == ""
+	return c.env.Reserve(ctx, job.Memory(), accepted)
 }
 
 // invalid returns nil for a job that has ended, whose spec no longer matters.

@@ -36,8 +36,12 @@ type pass struct {
 	unreachable bool
 }
 
-// Prepare is always ready: pods that must go do so even if a Service is refused.
+// Prepare is ready even if a Service is refused, since pods that must go do so.
+// A job without memory gives those up too, and leaves its other children as they are.
 func (p *pass) Prepare(ctx context.Context) (ready bool, err error) {
+	if problem := p.plan.MemoryProblem(); problem != nil {
+		return false, errors.Join(problem, p.DeletePods(ctx))
+	}
 	err = errors.Join(kube.DeleteEach(ctx, p.env.Client, p.plan.Observed.Leftovers), p.convergeServices(ctx))
 	p.unreachable = err != nil
 	return true, err
@@ -79,10 +83,11 @@ func (p *pass) DeletePods(ctx context.Context) error {
 
 // CleanUp gives deadlines to the pods whose work is over, and keeps the autoscaler.
 func (p *pass) CleanUp(ctx context.Context) error {
-	return errors.Join(
-		kube.Each(p.plan.Stops(), func(stop plan.Stop) error { return p.stop(ctx, stop) }),
-		kube.Converge(ctx, p.env.Client, p.plan.Observed.Autoscalers, p.plan.WantedAutoscalers(), kube.UpdateAutoscaler),
-	)
+	err := kube.Each(p.plan.Stops(), func(stop plan.Stop) error { return p.stop(ctx, stop) })
+	if p.plan.MemoryProblem() != nil {
+		return err
+	}
+	return errors.Join(err, kube.Converge(ctx, p.env.Client, p.plan.Observed.Autoscalers, p.plan.WantedAutoscalers(), kube.UpdateAutoscaler))
 }
 
 func (p *pass) stop(ctx context.Context, stop plan.Stop) error {

@@ -37,15 +37,19 @@ func viewOf(set *api.PodCliqueSet, observed *plan.Observed, now time.Time) *view
 
 	var layout *plan.Layout
 	err := plan.Check(set)
-	if err == nil && j.Seen && valid != nil && (valid.Reason == api.ReasonMissingKind || valid.Reason == workload.ReasonWaitingForMemory) {
+	judged := err == nil && j.Seen && valid != nil
+	if judged && valid.Reason == api.ReasonMissingKind {
 		err = errors.New(valid.Message)
 	}
 	if err == nil {
 		layout, err = plan.NewLayout(set, observed, now)
 	}
-	if err != nil {
+	switch {
+	case err != nil:
 		j.MarkInvalid(err, pods, view.PodNode)
-	} else {
+	case judged && valid.Reason == workload.ReasonWaitingForMemory:
+		j.MarkWaitingForMemory(valid.Message, valid.LastTransitionTime.Time, pods, view.PodNode)
+	default:
 		addLayout(j, layout)
 		j.Seen = j.Seen && (j.Foreign || layout.Seen())
 		j.Done = j.Seen && j.Updating == "" && !set.Spec.Suspend && j.Replicas.Ready == j.Replicas.Wanted && set.Status.AvailableReplicas == j.Replicas.Wanted

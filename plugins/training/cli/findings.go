@@ -45,7 +45,10 @@ func addFindings(j *view.Job, p *plan.Plan, now time.Time) {
 func addProblem(j *view.Job, stored *api.JobStatus) {
 	if c := stored.Conditions.Find(api.Waiting); c != nil && stored.ObservedGeneration == j.Object.GetGeneration() {
 		// A reason of the gang's may be Refused too, and is the gang plugin's to explain.
-		reason := map[string]string{api.ReasonChildRefused: workload.ReasonRefused, api.ReasonWaitingForQuota: workload.ReasonWaitingForQuota}[c.Reason]
+		reason := map[string]string{
+			api.ReasonChildRefused: workload.ReasonRefused, api.ReasonWaitingForQuota: workload.ReasonWaitingForQuota,
+			workload.ReasonWaitingForMemory: workload.ReasonWaitingForMemory,
+		}[c.Reason]
 		j.AddProblem(reason, c.Message, ptr.Deref(c.LastTransitionTime, metav1.Time{}).Time)
 	}
 }

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -32,13 +31,13 @@ func viewOf(job api.Job, observed *plan.Observed, now time.Time) *view.Job {
 	}
 
 	err := kube.FirstErrors(job.Validate())
-	if c := stored.Conditions.Find(api.Invalid); err == nil && j.Seen && c != nil && c.Reason == workload.ReasonWaitingForMemory {
-		err = errors.New(c.Message)
-	}
 	if err != nil && !j.Foreign && !stored.Finished() {
 		j.Run = runOf(job, stored)
 		j.MarkInvalid(err, slices.Collect(maps.Values(observed.Pods)), podNode)
 	} else {
+		if j.Seen {
+			observed.NoMemory = plan.LacksMemory(stored)
+		}
 		p := plan.New(job, observed, now)
 		if j.Foreign {
 			// Another operator goes by its own rules.
@@ -82,6 +81,9 @@ func addPlan(j *view.Job, p *plan.Plan, now time.Time) {
 	j.AddWorkload(w, available, func(string) string {
 		return "they start once the master's name resolves, which it does when that pod has an address"
 	})
+	if p.MemoryProblem() != nil && p.Gang() == nil {
+		j.Gangs = nil
+	}
 	if j.Foreign {
 		// It has no PodGang to explain.
 		j.Gangs = nil

@@ -29,7 +29,7 @@ func (p *Plan) Describe(settings Settings) workload.Workload {
 
 	// No new pod may meet one of an earlier run, and an earlier job's pods have the very names that this one's will.
 	outdated := p.Slots(Outdated)
-	blocked := p.EditPending() || len(outdated) > 0 ||
+	blocked := p.EditPending() || p.MemoryProblem() != nil || len(outdated) > 0 ||
 		slices.ContainsFunc(p.Observed.Leftovers, func(obj client.Object) bool { return kube.KindOf(obj) == "Pod" })
 	// Admission judges a waiting job's old pods until they are gone. The templates follow only
 	// then, so that the PodGang's generation tells that verdict from the one on the edit.

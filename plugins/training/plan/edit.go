@@ -78,12 +78,16 @@ func Resizable(job api.Job, role string) bool {
 func (p *Plan) EditPending() bool { return p.Active() && p.Status.SpecHash != p.specHash }
 
 // applyEdit starts a new run from an edited spec, and reports whether it did. Pods that
-// have nodes are left running for as long as none has to be added, replaced or removed.
+// have nodes are left running for as long as none has to be added, replaced or removed,
+// or the agent has no memory for their successors.
 func (p *Plan) applyEdit() bool {
 	if p.Status.SpecHash == "" && !p.editedBeforeFirstStatus() {
 		p.Status.SpecHash = p.specHash
 	}
-	if p.Status.SpecHash == p.specHash || (p.started() && !p.addsPods() && len(p.Slots(Leaving, Outdated))+len(p.droppedPods()) == 0) {
+	if p.Status.SpecHash == p.specHash {
+		return false
+	}
+	if p.started() && (p.MemoryProblem() != nil || (!p.addsPods() && len(p.Slots(Leaving, Outdated))+len(p.droppedPods()) == 0)) {
 		return false
 	}
 	if len(p.Slots(Live, Leaving)) > 0 {

@@ -49,6 +49,8 @@ type simulation struct {
 	made map[string]int
 	// gang is the status of the job's PodGang.
 	gang gangapi.PodGangStatus
+	// noMemory is why the agent has refused the job its memory.
+	noMemory string
 }
 
 func simulate(job api.Job) *simulation {
@@ -61,6 +63,7 @@ func simulate(job api.Job) *simulation {
 func (s *simulation) plan() *Plan {
 	observed := Observe(s.job, Labelled{Pods: slices.Collect(maps.Values(s.pods))})
 	observed.Gangs["j"] = &gangapi.PodGang{Status: s.gang}
+	observed.NoMemory = s.noMemory
 	return New(s.job, observed, s.now)
 }
 

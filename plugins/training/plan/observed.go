@@ -22,6 +22,8 @@ type Labelled struct {
 
 // Observed holds the children that a job really owns, by name.
 type Observed struct {
+	// NoMemory says why the job's spec does not fit into the agent's memory, or is empty.
+	NoMemory    string
 	Pods        map[string]*corev1.Pod
 	Services    map[string]*corev1.Service
 	Gangs       map[string]*gangapi.PodGang

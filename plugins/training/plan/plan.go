@@ -125,6 +125,10 @@ func New(job api.Job, observed *Observed, now time.Time) *Plan {
 		p.evaluate()
 		p.summarise()
 	}
+	if problem := p.MemoryProblem(); problem != nil {
+		// No status may have the new generation without this, or the next agent would take the job for accepted.
+		p.ReportWait(problem)
+	}
 	p.shareMinimum()
 	p.countActive()
 	return p

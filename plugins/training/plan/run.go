@@ -55,6 +55,12 @@ func (p *Plan) PodsToDelete() []*corev1.Pod {
 	case p.Status.Finished():
 		maps.DeleteFunc(pods, func(_ string, pod *corev1.Pod) bool { return !p.cleans(pod) })
 	case !p.Job.Policy().Suspend:
+		if p.EditPending() {
+			// The pods that run on count on these.
+			for name := range p.droppedPods() {
+				delete(pods, name)
+			}
+		}
 		for _, role := range p.Roles {
 			for _, slot := range role.Slots {
 				if p.keeps(slot) {

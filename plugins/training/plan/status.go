@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"errors"
 	"slices"
 	"time"
 
@@ -106,9 +105,5 @@ func (p *Plan) ReportWait(problem *workload.Problem) {
 func MarkInvalid(status *api.JobStatus, kind string, generation int64, cause error, now time.Time) {
 	status.ObservedGeneration = generation
 	status.Conditions.Remove(api.Waiting)
-	reason := kind + string(api.Invalid)
-	if errors.Is(cause, kube.ErrNoMemory) {
-		reason = workload.ReasonWaitingForMemory
-	}
-	status.Conditions.Set(api.Invalid, true, reason, kube.Shorten(cause.Error()), kube.Stamp(now))
+	status.Conditions.Set(api.Invalid, true, kind+string(api.Invalid), kube.Shorten(cause.Error()), kube.Stamp(now))
 }
