@@ -123,7 +123,7 @@ func (s *site) addDevices(b *blueprint, from *corev1.PodSpec) {
 }
 
 // newPod makes the class its owner, so that it goes when Grove is uninstalled.
-func (b *blueprint) newPod(name, image string, class *schedulingv1.PriorityClass) *corev1.Pod {
+func (b *blueprint) newPod(name, image string, pullSecrets []string, class *schedulingv1.PriorityClass) *corev1.Pod {
 	pod := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: kube.SystemNamespace, Name: name,
@@ -139,6 +139,7 @@ func (b *blueprint) newPod(name, image string, class *schedulingv1.PriorityClass
 	spec, container := &pod.Spec, &pod.Spec.Containers[0]
 	spec.PriorityClassName, spec.TerminationGracePeriodSeconds = class.Name, new(int64)
 	spec.AutomountServiceAccountToken, spec.EnableServiceLinks = new(false), new(false)
+	spec.ImagePullSecrets = podspec.WithPullSecrets(nil, pullSecrets)
 	// It frees its node even if no reconciler ever comes back.
 	spec.ActiveDeadlineSeconds = new(int64(longestRound / time.Second))
 	container.Image, container.Args, container.SecurityContext = image, []string{"pause"}, podspec.RestrictedContext()

@@ -46,7 +46,7 @@ func TestAPlaceholderHasOnlyWhatDecidesItsNode(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	pod := all[0].newPod("p", "agent", &schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: placeholderName}})
+	pod := all[0].newPod("p", "agent", nil, &schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: placeholderName}})
 	want := decode[corev1.PodSpec](t, `{schedulerName: profile, priorityClassName: grove-placeholder, terminationGracePeriodSeconds: 0, activeDeadlineSeconds: 3600,
 		automountServiceAccountToken: false, enableServiceLinks: false, nodeSelector: {pool: gpu}, tolerations: [{key: gpu, operator: Exists}], affinity: {},
 		containers: [{name: pause, image: agent, args: [pause], resources: {
@@ -140,7 +140,7 @@ func TestDevicesAreAskedForAndNeverHeld(t *testing.T) {
 			s.devices = decode[map[string]resourcev1.DeviceClaim](t, `gpu: {requests: [{name: r, exactly: {deviceClassName: gpu, adminAccess: true}}], config: [{opaque: {driver: d}}]}`)
 			s.deviceResources = sets.New(tc.backed)
 			b := s.blueprint(s.need[0])
-			pod := b.newPod("p", "agent", &schedulingv1.PriorityClass{})
+			pod := b.newPod("p", "agent", nil, &schedulingv1.PriorityClass{})
 			expect(t, tc.neverBound, neverBound(pod))
 			var got []resourcev1.DeviceClaim
 			for _, claim := range b.newClaims(pod) {

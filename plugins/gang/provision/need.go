@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/kube"
@@ -113,6 +114,21 @@ func (n need) digest(g *api.PodGang) string {
 	return fmt.Sprintf("%x", sum[:4])
 }
 
+// withoutExpendable leaves out the groups for whose pods the cluster autoscaler neither adds a node nor keeps one.
+// It goes by group, since a template may not know its priority. A minimum asks for all its pods or none.
+func (n need) withoutExpendable(g *api.PodGang) need {
+	expendable := map[int]bool{}
+	for _, s := range n {
+		if ptr.Deref(s.sample.Spec.Priority, 0) < placeholderPriority {
+			expendable[s.group] = true
+		}
+	}
+	if len(expendable) > 0 && !whole(g) {
+		return nil
+	}
+	return kube.Filter(n, func(s podSet) bool { return !expendable[s.group] })
+}
+
 // need is nil too if somebody else has asked for the gang's nodes.
 func (r *reconciler) need(ctx context.Context, g *api.PodGang) (need, error) {
 	members, err := r.members(ctx, g)
@@ -124,7 +140,11 @@ func (r *reconciler) need(ctx context.Context, g *api.PodGang) (need, error) {
 			return nil, nil
 		}
 	}
-	return needOf(g, members), nil
+	// Karpenter adds a node for a pod of any priority.
+	if found, err := r.detector.autoscalers(ctx); err != nil || found == (autoscalers{karpenter: true}) {
+		return needOf(g, members), err
+	}
+	return needOf(g, members).withoutExpendable(g), nil
 }
 
 func (r *reconciler) members(ctx context.Context, g *api.PodGang) (map[string]*corev1.Pod, error) {

@@ -147,7 +147,7 @@ func (r *reconciler) refuse(ctx context.Context, g *api.PodGang, rec record, cau
 }
 
 func (r *reconciler) createPlaceholder(ctx context.Context, b *blueprint, class *schedulingv1.PriorityClass) error {
-	pod := b.newPod(fmt.Sprintf("placeholder-%s-%s", b.shape, utilrand.String(8)), r.env.AgentImage, class)
+	pod := b.newPod(fmt.Sprintf("placeholder-%s-%s", b.shape, utilrand.String(8)), r.env.AgentImage, r.env.PullSecrets, class)
 	if err := r.env.Client.Create(ctx, pod); err != nil || !neverBound(pod) {
 		return kube.Refused("create", pod, err)
 	}

@@ -27,20 +27,26 @@ func TestAGangAsksInOneWay(t *testing.T) {
 	tests := map[string]struct {
 		karpenter, clusterAutoscaler, served bool
 		option, class                        string
+		priority                             int32
 		first, unanswered                    asks
 	}{
-		"no autoscaler":                      {},
-		"one that is not found":              {option: placeholdersOn, first: asks{0, 3}, unanswered: asks{0, 3}},
-		"Karpenter takes no request":         {karpenter: true, served: true, first: asks{0, 3}, unanswered: asks{0, 3}},
-		"placeholders are off":               {karpenter: true, option: placeholdersOff},
-		"the job asks for nothing":           {karpenter: true, class: noClass},
-		"the flag for requests is off":       {clusterAutoscaler: true, served: true, first: asks{1, 0}, unanswered: asks{0, 3}},
-		"the job has chosen a class":         {clusterAutoscaler: true, served: true, class: "queued", first: asks{1, 0}, unanswered: asks{1, 0}},
-		"only the kind of request is served": {served: true, first: asks{1, 0}, unanswered: asks{1, 0}},
+		"no autoscaler":                       {},
+		"one that is not found":               {option: placeholdersOn, first: asks{0, 3}, unanswered: asks{0, 3}},
+		"Karpenter takes no request":          {karpenter: true, served: true, first: asks{0, 3}, unanswered: asks{0, 3}},
+		"placeholders are off":                {karpenter: true, option: placeholdersOff},
+		"the job asks for nothing":            {karpenter: true, class: noClass},
+		"the flag for requests is off":        {clusterAutoscaler: true, served: true, first: asks{1, 0}, unanswered: asks{0, 3}},
+		"the job has chosen a class":          {clusterAutoscaler: true, served: true, class: "queued", first: asks{1, 0}, unanswered: asks{1, 0}},
+		"the lowest priority that gets nodes": {clusterAutoscaler: true, priority: -10, first: asks{0, 3}, unanswered: asks{0, 3}},
+		"an expendable gang":                  {clusterAutoscaler: true, priority: -11},
+		"which makes no request either":       {clusterAutoscaler: true, served: true, priority: -11},
+		"Karpenter has no cutoff":             {karpenter: true, priority: -11, first: asks{0, 3}, unanswered: asks{0, 3}},
+		"only the kind of request is served":  {served: true, first: asks{1, 0}, unanswered: asks{1, 0}},
 	}
 	for name, tc := range tests {
 		t.Run(name, func(t *testing.T) {
 			g, pods := twoRoles()
+			pods["b0"].Spec.Priority = &tc.priority
 			g.Annotations = map[string]string{podspec.AnnotationProvisioningClass: tc.class}
 			g.Status.Conditions = []metav1.Condition{{Type: api.ConditionScheduled, Status: metav1.ConditionFalse, Reason: string(api.ReasonNeverFits)}}
 			objects := []client.Object{g, &schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: placeholderName}}}
@@ -75,7 +81,7 @@ func TestAGangAsksInOneWay(t *testing.T) {
 				},
 			}).Build()
 			controller := Controllers(engine.Env{
-				Client: c, Live: c, Clock: clock, Options: map[string]string{optionPlaceholders: tc.option},
+				Client: c, Live: c, Clock: clock, Options: map[string]string{optionPlaceholders: tc.option}, PullSecrets: []string{"registry"},
 				Events: kube.Events{Client: c, Clock: clock, Log: slog.New(slog.DiscardHandler)},
 			})[0]
 			settle := func() (got asks) {
@@ -87,6 +93,9 @@ func TestAGangAsksInOneWay(t *testing.T) {
 					expect(t, tc.served, c.List(t.Context(), &requests) == nil)
 					placeholders, err := listPlaceholders(t.Context(), c, allGangs)
 					expect(t, nil, err)
+					for _, pod := range placeholders {
+						expect(t, []corev1.LocalObjectReference{{Name: "registry"}}, pod.Spec.ImagePullSecrets)
+					}
 					if got = (asks{len(requests.Items), len(placeholders)}); got.Requests*got.Placeholders > 0 {
 						t.Errorf("it asks in both ways at once: %+v", got)
 					}
