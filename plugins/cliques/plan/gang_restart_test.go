@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	"pgregory.net/rapid"
 
@@ -21,7 +22,9 @@ func restarting(t rapid.TB, setting string) *simulation {
 }
 
 func (s *simulation) restartContainer(host string) {
-	s.pod(host).Status.ContainerStatuses = []corev1.ContainerStatus{{RestartCount: 1}}
+	s.pod(host).Status.ContainerStatuses = []corev1.ContainerStatus{{
+		RestartCount: 1, State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.NewTime(s.now)}},
+	}}
 }
 
 // Wherever the reconciler dies, the replica restarts whole, once, and alone.
@@ -73,5 +76,32 @@ func TestAReplicaThatKeepsCrashingRestartsEverMoreSlowly(t *testing.T) {
 	}
 	if want := []time.Duration{0, 5, 10, 20}; !slices.Equal(lives, want) || s.made["s-0-g-0-l-0"] != 5 {
 		t.Errorf("got lives of %d seconds, want %d; made %v", lives, want, s.made)
+	}
+}
+
+func TestOnlyRestartsThatComeTogetherAddUp(t *testing.T) {
+	const day = 24 * time.Hour
+	replica := []string{"s-0-g-0-l-0", "s-0-g-0-w-0", "s-0-g-0-w-1", "s-0-g-0-c-0", "s-0-g-0-c-1"}
+	restart := func(s *simulation) { s.restartContainer("s-0-g-0-c-1") }
+	for name, tc := range map[string]struct {
+		apart, noticedAfter time.Duration
+		second              func(*simulation)
+		again               []string
+	}{
+		"a day apart":              {day, 0, restart, nil},
+		"a loss a day later":       {day, 0, func(s *simulation) { s.remove("s-0-g-0-c-1") }, []string{"s-0-g-0-c-1"}},
+		"a minute apart":           {time.Minute, 0, restart, replica},
+		"however late it is found": {time.Minute, day, restart, replica},
+		"one with no pod to spare": {day, day, func(s *simulation) { s.restartContainer("s-0-g-0-w-0") }, replica},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := restarting(t, "on")
+			s.restartContainer("s-0-g-0-c-0")
+			s.after(tc.apart)
+			tc.second(s)
+			s.now = s.now.Add(tc.noticedAfter)
+			s.settle()
+			s.ranTwice(tc.again...)
+		})
 	}
 }
