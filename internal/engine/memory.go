@@ -10,8 +10,8 @@ import (
 	"github.com/kubectl-grove/grove/internal/kube"
 )
 
-// A namespace's share is a part of what the other namespaces leave of sharedMemory,
-// so that some is always left for the next, however many there are.
+// A namespace's share is a part of what the other namespaces leave of sharedMemory.
+// That shrinks with each that takes all of it, so assuredMemory is the least.
 const (
 	// sharedMemory is what all namespaces may take of the agent's 1 GiB. Alone, one has room for the largest job.
 	sharedMemory = kube.MaxJobMemory / jobFifths * 5
@@ -20,6 +20,8 @@ const (
 	cacheFifths = 1
 	// maxCharged is more than a namespace can come to within its shares, growth included.
 	maxCharged = sharedMemory / 16 * 15
+	// assuredMemory is what a namespace's jobs may reserve whatever is left: about a hundred ordinary pods.
+	assuredMemory = 2 << 20
 )
 
 // memory is the account of what each namespace takes: its jobs' reservations, and its objects in the cache.
@@ -98,7 +100,7 @@ func (m *memory) add(key Key, reserved, cached int64) {
 	if namespace == (usage{}) {
 		delete(m.namespaces, key.Namespace)
 	}
-	if reserved+unreserved < 0 {
+	if reserved < 0 || reserved+unreserved < 0 {
 		m.wakeRefused()
 	}
 }
@@ -118,8 +120,9 @@ func (m *memory) within(fifths, used, growth int64) bool {
 }
 
 func (m *memory) mayReserve(t task, bytes int64) bool {
-	namespace := m.namespaces[t.key.Namespace]
-	return m.within(jobFifths, namespace.reserved+namespace.unreserved, bytes-m.reservations[t].bytes-m.job(t.key).usage().unreserved)
+	namespace, growth := m.namespaces[t.key.Namespace], bytes-m.reservations[t].bytes
+	return namespace.reserved+growth <= assuredMemory ||
+		m.within(jobFifths, namespace.reserved+namespace.unreserved, growth-m.job(t.key).usage().unreserved)
 }
 
 // reserve replaces a job's reservation, unless it grows past its namespace's share.

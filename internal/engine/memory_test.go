@@ -218,3 +218,18 @@ func TestANamespacePastItsShareKeepsNoOtherFromRunning(t *testing.T) {
 	expect(t, false, m.reserve(jobIn("a", "small"), mebibyte, false) == nil)
 	expect(t, true, m.reserve(jobIn("b", "1"), 30*mebibyte, false) == nil)
 }
+
+func TestEveryNamespaceHasRoomForASmallJob(t *testing.T) {
+	m := newMemory(func(task) {})
+	for _, namespace := range []string{"a", "b", "c", "d"} {
+		expect(t, true, m.reserve(jobIn(namespace, "all"), (sharedMemory-m.total)/5*jobFifths, false) == nil)
+	}
+	for n := range 200 {
+		m.cache(types.UID(strconv.Itoa(n)), cachedObject{Key{Namespace: "e"}, ordinaryBytes}, false)
+	}
+	for _, namespace := range []string{"e", "f"} {
+		expect(t, true, m.reserve(jobIn(namespace, "1"), mebibyte, false) == nil)
+		expect(t, true, m.reserve(jobIn(namespace, "2"), mebibyte, false) == nil)
+		expect(t, false, m.reserve(jobIn(namespace, "3"), mebibyte, false) == nil)
+	}
+}
