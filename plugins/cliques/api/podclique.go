@@ -128,6 +128,9 @@ type SucceededPods struct {
 	// Indexes are the pods'.
 	// +listType=atomic
 	Indexes []int32 `json:"indexes"`
+	// BeyondSize lists those that count toward replicas although they are not below it, since scaling in left a gap.
+	// +listType=atomic
+	BeyondSize []int32 `json:"beyondSize,omitempty"`
 }
 
 // CliqueUpdateProgress follows a change of a clique's template.

@@ -99,6 +99,10 @@ type Clique struct {
 	// succeeded holds the indexes that have run the template succeededHash to its end.
 	succeeded     sets.Set[int]
 	succeededHash string
+	// done counts those that fill a place: the indexes below fullSize, and those in beyond.
+	done     int32
+	fullSize int
+	beyond   []int
 	// peers are the members of its group's replica, itself included.
 	peers []*Clique
 	// placed is role.placed, and surgeFrom the lowest index of a surge pod.
@@ -285,9 +289,8 @@ func (l *Layout) survey(c *Clique) {
 		slices.SortFunc(c.Pods, kube.ComparePods)
 	}
 	if len(c.succeeded) > 0 {
-		completed := func(pod *corev1.Pod) bool { return kube.PodCompleted(pod) && c.succeeded.Has(podIndex(pod)) }
-		c.Completed = kube.Filter(c.Pods, completed)
-		c.Pods = slices.DeleteFunc(c.Pods, completed)
+		c.Completed = kube.Filter(c.Pods, c.completed)
+		c.Pods = slices.DeleteFunc(c.Pods, c.completed)
 	}
 }
 

@@ -68,3 +68,34 @@ func TestAGroupThatHasSucceededRunsANewTemplate(t *testing.T) {
 		t.Errorf("got the pods %v", s.Pods)
 	}
 }
+
+func (s *simulation) scale(size int32) {
+	s.Cliques[0].Spec.Replicas = size
+	s.settle()
+}
+
+func TestAPodThatSucceedsBeyondTheSizeKeepsItsPlace(t *testing.T) {
+	s := simulate(t, nil, clique("w", 3, 1, corev1.RestartPolicyNever))
+	s.pod("s-0-w-0").Status.Conditions = nil
+	s.scale(2)
+	s.end("s-0-w-2", corev1.PodSucceeded)
+	s.settle()
+	s.remove("s-0-w-2")
+	s.settle()
+	if s.ranTwice(); len(s.Pods) != 1 || s.Cliques[0].Status.ReadyReplicas != 2 {
+		t.Errorf("got %d pods, and the status %+v", len(s.Pods), s.Cliques[0].Status)
+	}
+}
+
+func TestASucceededPodThatIsScaledInTakesNoPlaceAndDoesNotRunAgain(t *testing.T) {
+	s := simulate(t, nil, clique("w", 3, 1, corev1.RestartPolicyNever))
+	s.end("s-0-w-2", corev1.PodSucceeded)
+	s.settle()
+	s.scale(2)
+	s.remove("s-0-w-1")
+	if s.settle(); len(s.Pods) != 2 {
+		t.Errorf("got %d pods", len(s.Pods))
+	}
+	s.scale(3)
+	s.ranTwice("s-0-w-1")
+}

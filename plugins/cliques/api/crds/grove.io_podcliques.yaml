@@ -4334,6 +4334,14 @@ spec:
                 description: Succeeded records the pods that have, so that they do
                   not run again even if they are deleted.
                 properties:
+                  beyondSize:
+                    description: BeyondSize lists those that count toward replicas
+                      although they are not below it, since scaling in left a gap.
+                    items:
+                      format: int32
+                      type: integer
+                    type: array
+                    x-kubernetes-list-type: atomic
                   indexes:
                     description: Indexes are the pods'.
                     items:
