@@ -48,33 +48,37 @@ func (c *Cluster) Headroom(pod *Pod, node string) float64 {
 	return times
 }
 
-// Accepts reports whether any of these nodes passes the node rules of any of the pods.
+// Accepts reports whether any of the pods could use any of these nodes, were it empty.
 func (c *Cluster) Accepts(pods []*Pod, nodes []string) bool {
-	for feasible := range c.feasibleSets(pods) {
-		if slices.ContainsFunc(nodes, func(name string) bool { return feasible.has(c.index[name]) }) {
+	for pod, feasible := range c.shapesOf(pods) {
+		if slices.ContainsFunc(nodes, func(name string) bool { return feasible.has(c.index[name]) && c.couldHold(pod, c.index[name]) }) {
 			return true
 		}
 	}
 	return false
 }
 
-// feasibleSets yields the nodes that pass each pod's rules, once for a run of like pods.
-func (c *Cluster) feasibleSets(pods []*Pod) iter.Seq[*feasibleNodes] {
-	return func(yield func(*feasibleNodes) bool) {
+// shapesOf yields the first of each run of like pods, with the nodes that pass its rules.
+func (c *Cluster) shapesOf(pods []*Pod) iter.Seq2[*Pod, *feasibleNodes] {
+	return func(yield func(*Pod, *feasibleNodes) bool) {
 		for i, pod := range pods {
-			rules := pod.memberKeys().rules
-			if (i == 0 || rules != pods[i-1].memberKeys().rules) && !yield(scope{cluster: c}.feasibleFor(pod, rules)) {
+			keys := pod.memberKeys()
+			if (i == 0 || keys != pods[i-1].memberKeys()) && !yield(pod, scope{cluster: c}.feasibleFor(pod, keys.rules)) {
 				return
 			}
 		}
 	}
 }
 
-// Contested is the nodes that pass the rules of some pods. Its zero value has none.
+func (c *Cluster) couldHold(pod *Pod, n int) bool {
+	return !slices.ContainsFunc(pod.requests, func(r request) bool { return r.amount > c.allocatableOn(n, r.name) })
+}
+
+// Contested is the nodes that some pods could use. Its zero value has none.
 type Contested struct {
 	nodes sets.Set[string]
-	// covered remembers which sets lie within them.
-	covered map[*feasibleNodes]bool
+	// covered remembers the answers of Covers.
+	covered map[memberKeys]bool
 }
 
 // Add includes the nodes of these pods.
@@ -82,10 +86,12 @@ func (s *Contested) Add(c *Cluster, pods []*Pod) {
 	if s.nodes == nil {
 		s.nodes = sets.New[string]()
 	}
-	s.covered = map[*feasibleNodes]bool{}
-	for feasible := range c.feasibleSets(pods) {
+	s.covered = map[memberKeys]bool{}
+	for pod, feasible := range c.shapesOf(pods) {
 		for _, at := range feasible.candidates {
-			s.nodes.Insert(c.nodes[at.node].Name)
+			if c.couldHold(pod, at.node) {
+				s.nodes.Insert(c.nodes[at.node].Name)
+			}
 		}
 	}
 }
@@ -101,11 +107,14 @@ func (s *Contested) Covers(c *Cluster, pods []*Pod) bool {
 	if s.nodes == nil {
 		return false
 	}
-	for feasible := range c.feasibleSets(pods) {
-		if _, known := s.covered[feasible]; !known {
-			s.covered[feasible] = !slices.ContainsFunc(feasible.candidates, func(at candidate) bool { return !s.Has(c.nodes[at.node].Name) })
+	for pod, feasible := range c.shapesOf(pods) {
+		keys := pod.memberKeys()
+		if _, known := s.covered[keys]; !known {
+			s.covered[keys] = !slices.ContainsFunc(feasible.candidates, func(at candidate) bool {
+				return !s.Has(c.nodes[at.node].Name) && c.couldHold(pod, at.node)
+			})
 		}
-		if s.covered[feasible] {
+		if s.covered[keys] {
 			return true
 		}
 	}

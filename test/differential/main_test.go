@@ -108,10 +108,9 @@ func startControlPlane(t *testing.T) *controlPlane {
 	}
 }
 
-const (
-	failed    outcome = "FAILED"
-	everyRule         = "(all)"
-)
+const failed outcome = "FAILED"
+
+const everyRule = "(all)"
 
 // tally counts the outcomes of the scenarios that have each rule.
 type tally struct {

@@ -29,9 +29,10 @@ func scheduledBy(scheduler string, set *api.PodCliqueSet) *api.PodCliqueSet {
 	return set
 }
 
-// handedOver waits until the job's pods are left to a scheduler that does not run.
-func (w *world) handedOver(job string, pods int) {
+// handedOver waits until the pods of the job s are left to a scheduler that does not run.
+func (w *world) handedOver(pods int) {
 	w.Helper()
+	const job = "s"
 	w.converges(job+" is handed over", func() error {
 		return errors.Join(want("pods", len(w.pods(job)), pods), want("gated, bound, ready", w.tally(job), tally{}))
 	})
@@ -56,7 +57,7 @@ func TestBackendWaitsForItsRealCRD(t *testing.T) {
 			w.runs("s", 0, 4)
 
 			groups := w.serveKind(w.realCRD(tc.group + "_podgroups.yaml"))
-			w.handedOver("s", 4)
+			w.handedOver(4)
 			group := groups.get("s-0")
 			w.must(specIs(group, tc.spec))
 			w.must(want("owned by the gang", metav1.IsControlledBy(group, get[gangapi.PodGang](w, "s-0")), true))
@@ -79,7 +80,7 @@ func TestVolcanoQueueMustBeOpen(t *testing.T) {
 	queues.patch("default", `status: {state: Open}`)
 	groups.patch("s-0", `spec: {minMember: 1, minResources: {cpu: "2"}}`)
 	w.reconcileAsAgent()
-	w.handedOver("s", 2)
+	w.handedOver(2)
 	repaired := groups.get("s-0")
 	w.must(specIs(repaired, `{minMember: 2, minResources: {cpu: "2"}, queue: default, subGroupPolicy: [
 		{name: s-0-w, subGroupSize: 2, minSubGroups: 1, labelSelector: {matchLabels: {grove.io/podclique: s-0-w}}, matchLabelKeys: [grove.io/podclique]}]}`))
@@ -204,7 +205,7 @@ func TestNativeBackendPlacesCompetingGangsWhole(t *testing.T) {
 func TestUnknownSchedulerGetsThePodsAsTheyAre(t *testing.T) {
 	w := withAgent(t)
 	w.create(scheduledBy("home-made", w.wholeNodes("s", 2)))
-	w.handedOver("s", 2)
+	w.handedOver(2)
 	w.must(want("back end", get[gangapi.PodGang](w, "s-0").Labels[gangapi.LabelBackend], ""))
 }
 

@@ -16,7 +16,7 @@ func TestSchedulerNamesKeepTheGuaranteeOrSaySo(t *testing.T) {
 	w.gangWaits("profile-0", gangapi.ReasonNeverFits)
 	w.gangWaits("s-0", gangapi.ReasonOtherScheduler)
 
-	w.handedOver("s", 1)
+	w.handedOver(1)
 	w.must(w.Client.SubResource("binding").Create(w.Context(), w.pods("s")["s-0-w-0"], &corev1.Binding{Target: corev1.ObjectReference{Name: w.nodes[0]}}))
 	w.runs("s", 1, 0)
 	w.eventually("the gang runs, and is not called placed", func() error {

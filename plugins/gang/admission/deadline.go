@@ -42,10 +42,10 @@ func (g *gang) enforceDeadline(now time.Time) {
 		if p.release.at.Before(now.Add(maxSkew)) {
 			progress = latest(progress, p.release.at)
 		}
-		progress = latest(progress, boundAt(p.Object), p.release.victimsGone)
+		progress = latest(progress, boundAt(p.Object), p.release.victimSeen)
 	}
 	switch {
-	case len(ours) == 0:
+	case !slices.ContainsFunc(ours, unfinished):
 	case g.Status.WholeSince == nil && !g.whole():
 		g.rollBackIfLate(ours, progress, now)
 	default:
@@ -94,12 +94,13 @@ func (g *gang) replaceLate(ours []*pod, progress, now time.Time) {
 }
 
 // noteVictims gives a nominated pod the time that the scheduler's own preemption takes.
-func (m *Model) noteVictims(g *gang) {
+func (m *Model) noteVictims(g *gang, now time.Time) {
 	for _, p := range g.pick(released) {
-		if node := p.assumedNode(); node != "" && p.Object.Status.NominatedNodeName == node && turnedDown(p) {
+		if node := p.assumedNode(); node != "" && p.Object.Status.NominatedNodeName == node && turnedDown(p) && now.Sub(p.release.at) < MaxGracePeriod {
 			for _, victim := range m.terminatingOn(sets.New(node)) {
 				if leaving(victim.Object) && priorityOf(victim.Pod) < priorityOf(p.Pod) {
-					p.release.victimsGone = latest(p.release.victimsGone, victim.Object.DeletionTimestamp.Time)
+					p.release.victimSeen = now
+					g.recheckAt(now.Add(BindTimeout / 2))
 				}
 			}
 		}

@@ -122,9 +122,10 @@ func (m *Model) evaluate(g *gang, now time.Time) {
 		g.Status.Requeuing = len(g.Delete) > 0
 		g.recordWhole(now)
 		g.recordPlaced()
-		m.noteVictims(g)
+		m.noteVictims(g, now)
 		g.enforceDeadline(now)
 		g.markStalled(now)
+		m.followOldPods(g, now)
 		m.abandonUnreachable(g, now)
 		m.refusals.learn(g, now)
 		if g.minimumReleased() {
@@ -180,9 +181,12 @@ func (m *Model) assemble(g *gang) {
 				g.absent, missing = g.absent+1, append(missing, ref.Name)
 			case kube.Deleting(p.Object):
 				// A kubelet ends a pod before it removes it, which frees its node and its quota while its name is taken.
-				if g.absent++; kube.PodFinished(p.Object) {
+				// A gang that moves needs its new nodes kept from the start.
+				g.absent++
+				if kube.PodFinished(p.Object) || g.Status.Requeued != nil && !g.gaveWay() {
 					ended = append(ended, ref.Name)
-				} else if p.charge.terminating {
+				}
+				if p.charge.terminating {
 					g.terminating++
 				}
 			default:

@@ -98,10 +98,7 @@ func WaitingSince(g *api.PodGang, now time.Time) time.Time {
 func (g *gang) hasWaited(d time.Duration, now time.Time) bool {
 	since := WaitingSince(g.object, now)
 	if g.gaveWay() {
-		// Its old pods may have taken long to terminate.
-		for _, p := range g.members {
-			since = latest(since, p.Object.CreationTimestamp.Time)
-		}
+		since = latest(since, g.Status.Requeued.Time.Time)
 	}
 	due := since.Add(d)
 	if now.Before(due) {

@@ -226,8 +226,27 @@ func TestAFinishedMemberDoesNotWinAVictimItsNodeBack(t *testing.T) {
 func TestAPodForWhichTheSchedulerPreemptsOutwaitsItsVictim(t *testing.T) {
 	w := newWorld(8, 8)
 	w.service("n1", 8).DeletionTimestamp = ptr.To(kube.Stamp(w.Now.Add(5 * time.Minute)))
-	a := w.gang("a", 2, 2, 8).priority(1).bound(0, "n0", time.Hour).released(1, "n1", time.Hour).refused(1)
+	a := w.gang("a", 2, 2, 8).priority(1).bound(0, "n0", 5*time.Minute).released(1, "n1", 5*time.Minute).refused(1)
 	a.pods[1].Status.NominatedNodeName = "n1"
 	expect(t, outcomes{"a": "Released"}, w.pass(0))
 	expect(t, outcomes{"a": "RolledBack -0 -1"}, w.pass(5*time.Minute+BindTimeout))
+}
+
+func TestAPreemptedGangWithAMemberThatHasSucceededRunsAgain(t *testing.T) {
+	w := newWorld(8)
+	a := w.gang("a", 2, 2, 8).finite().wasWhole().bound(0, "n0", time.Hour)
+	a.pods[0].Status.Phase, a.Status.PreemptedAt = corev1.PodSucceeded, ptr.To(kube.Stamp(w.Now))
+	w.pass(0)
+	expect(t, outcomes{"a": "Released +1@n0"}, w.pass(0))
+}
+
+func TestAVictimThatIsGoneBuysNoMoreTime(t *testing.T) {
+	w := newWorld(8)
+	victim := w.service("n0", 8)
+	victim.DeletionTimestamp = ptr.To(kube.Stamp(w.Now.Add(time.Hour)))
+	w.gang("a", 1, 1, 8).priority(1).released(0, "n0", 0).refused(0).pods[0].Status.NominatedNodeName = "n0"
+	m := w.load()
+	m.Plan(w.Now)
+	m.Delete(victim)
+	expect(t, outcomes{"a": "RolledBack -0"}, summarise(m.Plan(w.Now.Add(BindTimeout))))
 }

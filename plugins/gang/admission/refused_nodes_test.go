@@ -86,7 +86,18 @@ func TestAPackedJobLeavesARackWhoseNodeRejectsItsPod(t *testing.T) {
 		w := newWorld(8, 8, 8, 8)
 		w.racks(racks)
 		a := w.gang("a", 2, 2, 8).finite().described().packed().wasWhole().bound(1, "n1", time.Hour)
-		a.Status.RefusedNodes = []api.RefusedNode{{Name: "n0", Reason: api.RefusedByKubelet, Time: kube.Stamp(w.Now)}}
+		a.Status.RefusedNodes = []api.RefusedNode{{Name: "n0", Reason: api.RefusedByKubelet, AllGangs: true, Time: kube.Stamp(w.Now)}}
 		expect(t, outcomes{"a": want}, w.pass(0))
 	}
+}
+
+func TestAJobThatMovesKeepsItsNewRackWhileItsOldPodsTerminate(t *testing.T) {
+	w := newWorld(8, 8, 8, 8)
+	w.racks("xxyy")
+	a := w.gang("a", 2, 2, 8).finite().described().packed().wasWhole().bound(1, "n1", time.Hour)
+	a.Status.RefusedNodes = []api.RefusedNode{{Name: "n0", Reason: api.RefusedByKubelet, AllGangs: true, Time: kube.Stamp(w.Now)}}
+	w.gang("b", 2, 2, 8).packed()
+	expect(t, outcomes{"a": "Requeued -1", "b": keptBack}, w.pass(0))
+	w.terminate(a.pods[1])
+	expect(t, outcomes{"a": "PodsMissing", "b": keptBack}, w.pass(time.Second))
 }

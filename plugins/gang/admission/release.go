@@ -38,8 +38,8 @@ func (r Release) Apply(now time.Time) *corev1.Pod {
 type release struct {
 	node string
 	at   time.Time
-	// victimsGone is when the pods that the scheduler preempts for it are due to be gone. It is not recorded.
-	victimsGone time.Time
+	// victimSeen is when a pod that the scheduler preempts for it was last seen terminating. It is not recorded.
+	victimSeen time.Time
 }
 
 // updated returns the record of a pod that has no gate, or nil if it has none. Whoever
@@ -52,6 +52,6 @@ func (r *release) updated(pod *corev1.Pod) *release {
 	case r == nil:
 		return &release{node: node, at: at}
 	default:
-		return &release{r.node, earliest(r.at, at), r.victimsGone}
+		return &release{r.node, earliest(r.at, at), r.victimSeen}
 	}
 }

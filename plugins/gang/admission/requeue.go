@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/plugins/gang/api"
@@ -45,6 +46,19 @@ func (g *gang) onlyGrew() bool {
 // gaveWay reports whether the gang has given up its nodes for another, and so must keep none for its new pods.
 func (g *gang) gaveWay() bool { return g.Status.Requeued != nil && g.Status.Requeued.ForOtherGang }
 
+// followOldPods puts off the reservation of a gang that gave way, so that its nodes come free before it is due.
+func (m *Model) followOldPods(g *gang, now time.Time) {
+	const step = ReserveAfter / 2
+	terminates := func(p *pod) bool { return p.charge.terminating }
+	if !g.gaveWay() || g.terminating == 0 && !slices.ContainsFunc(m.deletions[client.ObjectKeyFromObject(g.object)].UnsortedList(), terminates) {
+		return
+	}
+	if now.Sub(g.Status.Requeued.Time.Time) >= step {
+		g.Status.Requeued = &api.Requeue{Time: kube.Stamp(now), ForOtherGang: true}
+	}
+	g.recheckAt(g.Status.Requeued.Time.Add(step))
+}
+
 // requeueStalled has as few stalled gangs give up their nodes as let the first gang in line that they can help run whole.
 func (q *queue) requeueStalled() {
 	stalled := kube.Filter(q.queued, func(g *gang) bool { return g.stalled })
@@ -61,7 +75,8 @@ func (q *queue) requeueStalled() {
 	}
 	candidates := slices.DeleteFunc(stalled, t.staying.Has)
 	for _, r := range q.unplaced {
-		leaving, nodes := t.fewestLeaving(r, candidates, r.gang.anew())
+		anew, _ := r.gang.anew()
+		leaving, nodes := t.fewestLeaving(r, candidates, anew)
 		for _, g := range leaving {
 			g.requeue(g != r.gang, "it has been below its minimum for more than a minute, so its pods were deleted to let it or another gang run whole", q.now)
 		}
@@ -76,12 +91,13 @@ func (q *queue) requeueStalled() {
 // moveOffRejecting requeues a gang whose survivors tie its replacements to a node that rejects them, if it fits whole without any such.
 func (q *queue) moveOffRejecting(g *gang, nodes []string) bool {
 	rejects := func(node string) bool {
-		return slices.ContainsFunc(g.Status.RefusedNodes, func(n api.RefusedNode) bool { return n.Name == node && n.Reason == api.RefusedByKubelet })
+		return slices.ContainsFunc(g.Status.RefusedNodes, func(n api.RefusedNode) bool { return n.Name == node && n.Reason == api.RefusedByKubelet && n.AllGangs })
 	}
 	if len(g.survivors) == 0 || !g.writable() || !slices.ContainsFunc(nodes, rejects) {
 		return false
 	}
-	anew, present := g.anew(), q.capacity.at(atPresent)
+	anew, pods := g.anew()
+	present := q.capacity.at(atPresent)
 	if anew == nil {
 		return false
 	}
@@ -95,9 +111,11 @@ func (q *queue) moveOffRejecting(g *gang, nodes []string) bool {
 			others = append(others, node.Name)
 		}
 	}
-	if present.PlaceOnFirst(anew.Request, others, len(others)) == nil {
+	target := present.PlaceOnFirst(anew.Request, others, len(others))
+	if target == nil {
 		return false
 	}
+	q.capacity.take(pods, target, false)
 	g.requeue(false, "its replacement fits only on a node that has rejected it, so its pods were deleted to move together", q.now)
 	return true
 }
@@ -192,10 +210,10 @@ func (t requeueTrial) hasQuota(r *request, candidates []*gang) bool {
 	return r.cost.Exceeds(left) == nil
 }
 
-// anew is the search that a gang would make once its survivors were gone, or nil if its templates do not tell.
-func (g *gang) anew() *search {
+// anew is the search that a gang would make once its survivors were gone, and its pods. It is nil if its templates do not tell.
+func (g *gang) anew() (*search, []*pod) {
 	if len(g.survivors) == 0 {
-		return nil
+		return nil, nil
 	}
 	next := &gang{object: g.object, replica: &replica{gangs: g.peers()}}
 	next.groups = slices.Clone(g.groups)
@@ -205,13 +223,14 @@ func (g *gang) anew() *search {
 		r.standIns = slices.Clone(r.standIns)
 		for _, p := range kube.Filter(ungated(r), survives) {
 			if r.template == nil {
-				return nil
+				return nil, nil
 			}
 			r.standIns = append(r.standIns, r.standIn(p.Object.Name))
 		}
 		r.bound, r.released = slices.DeleteFunc(slices.Clone(r.bound), survives), slices.DeleteFunc(slices.Clone(r.released), survives)
 	}
-	return newSearch(next.placementOf(next.pick(forMinimum)))
+	pods := next.pick(forMinimum)
+	return newSearch(next.placementOf(pods)), pods
 }
 
 // requeue starts the gang's wait afresh, or it would at once reserve the nodes that it gives up.

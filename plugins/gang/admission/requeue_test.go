@@ -110,8 +110,7 @@ func TestARequeuedGangLetsTheOtherRunAndStaysAheadOfNewWork(t *testing.T) {
 	expect(t, outcomes{"a": "Requeued -0", "b": keptBack}, w.pass(0))
 
 	*a.pods[0] = *a.pods[1].DeepCopy()
-	w.Now = w.Now.Add(2 * ReserveAfter) // The old pod was slow to terminate.
-	a.pods[0].Name, a.pods[0].UID, a.pods[0].CreationTimestamp = "a-0", "successor", kube.Stamp(w.Now)
+	a.pods[0].Name, a.pods[0].UID = "a-0", "successor"
 	expect(t, outcomes{"a": keptBack, "b": passes}, w.pass(time.Second))
 	expect(t, true, a.Status.Restarting && !a.Status.Requeuing && a.Status.Rollbacks == 0)
 
@@ -128,4 +127,32 @@ func TestAGangThatGaveWayKeepsNothingForItsNewPods(t *testing.T) {
 	expect(t, outcomes{"a": "Requeued -0", "b": keptBack}, w.pass(0))
 	a.without()
 	expect(t, outcomes{"a": "PodsMissing", "b": "Released +1@n0"}, w.pass(time.Second))
+}
+
+func TestAGangThatGaveWayKeepsNoQuota(t *testing.T) {
+	w := newWorld(8, 4, 8)
+	w.limitTo(16)
+	a := w.stalled("a", 3, "n0", "n2").without(2)
+	a.pods[1].Status.Phase, a.Status.ExpectedSince = corev1.PodSucceeded, ptr.To(a.CreationTimestamp)
+	w.Nodes[2].Spec.Unschedulable = true
+	w.gang("b", 1, 1, 4).described().without()
+	expect(t, outcomes{"a": "Requeued -0", "b": "WaitingForQuota"}, w.pass(0))
+	a.without(0)
+	expect(t, "PodsMissing =1", w.pass(time.Second)["b"])
+}
+
+func TestTheWaitOfAGangThatGaveWayBeginsWhenItsPodsAreGone(t *testing.T) {
+	w := newWorld(8, 8)
+	w.limitTo(100)
+	w.nonGang("n1", 1, corev1.RestartPolicyNever)
+	a := w.stalled("a", 2, "n0").without(1)
+	a.Status.ExpectedSince = ptr.To(a.CreationTimestamp)
+	w.gang("b", 1, 1, 8).described().without()
+	expect(t, "Requeued -0", w.pass(0)["a"])
+	a.pods[0].DeletionTimestamp = ptr.To(kube.Stamp(w.Now.Add(2 * time.Minute)))
+	for range 12 {
+		w.pass(10 * time.Second)
+	}
+	a.without()
+	expect(t, outcomes{"a": keptBack, "b": "PodsMissing =1"}, w.pass(time.Second))
 }

@@ -189,6 +189,13 @@ func TestReservationReach(t *testing.T) {
 			w.gang("large", 2, 2, 8).waited(ReserveAfter)
 			w.gang("small", 1, 1, 8)
 		}, outcomes{"tiny": keptBack, "large": keptBack, "small": keptBack}},
+		"so does one whose pods are too large for the others": {[]int{8, 4}, func(w *world) {
+			w.nonGang("n0", 8, corev1.RestartPolicyNever)
+			w.nonGang("n1", 2, corev1.RestartPolicyNever)
+			w.gang("huge", 1, 1, 8).waited(time.Hour)
+			w.gang("large", 1, 1, 4).waited(ReserveAfter)
+			w.gang("small", 1, 1, 2)
+		}, outcomes{"huge": keptBack, "large": keptBack, "small": keptBack}},
 		"one pool has only one": {[]int{8, 8}, func(w *world) {
 			for i, name := range []string{"x", "y"} {
 				w.nonGang(w.Nodes[i].Name, 4, corev1.RestartPolicyNever)

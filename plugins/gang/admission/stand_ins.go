@@ -106,7 +106,7 @@ func (q *queue) expect(r *request) {
 
 // keepForReplacement is for a minimum that cannot be admitted now. A gang that runs does not lose its quota by losing a node.
 func (q *queue) keepForReplacement(r *request) {
-	if r.class != replacement || r.gang.Status.WholeSince == nil {
+	if r.class != replacement || r.gang.Status.WholeSince == nil || r.gang.gaveWay() {
 		return
 	}
 	if r.standIns {

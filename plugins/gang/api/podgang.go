@@ -182,7 +182,7 @@ type PodGangStatus struct {
 
 // Requeue records that a gang below its minimum gave up its nodes.
 type Requeue struct {
-	// Time is when it did.
+	// Time is when it did. It moves on while its old pods terminate.
 	Time metav1.Time `json:"time"`
 	// ForOtherGang is false if it did so to move.
 	ForOtherGang bool `json:"forOtherGang,omitempty"`

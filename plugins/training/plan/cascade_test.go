@@ -40,12 +40,12 @@ func (s *simulation) reject(name, reason string) {
 	s.pods[name].Status = corev1.PodStatus{Phase: corev1.PodFailed, Reason: reason, Message: "Pod was rejected: no healthy devices"}
 }
 
-func (s *simulation) runsWith(t rapid.TB, failures int32) {
+func (s *simulation) runsWithoutFailures(t rapid.TB) {
 	t.Helper()
 	s.now = s.now.Add(longestPause)
 	s.settle()
-	if status := s.job.State(); s.state() != api.Running || status.Failures != failures || len(s.plan().Slots(Live)) != len(s.made) {
-		t.Fatalf("made %v, and got %+v; want it running with %d failures", s.made, status, failures)
+	if status := s.job.State(); s.state() != api.Running || status.Failures != 0 || len(s.plan().Slots(Live)) != len(s.made) {
+		t.Fatalf("made %v, and got %+v; want it running without failures", s.made, status)
 	}
 }
 
@@ -69,7 +69,7 @@ func TestPeersOfALostPodCostNothing(t *testing.T) {
 					}
 					s.crash("j-worker-1")
 					s.crash("j-worker-2")
-					s.runsWith(t, 0)
+					s.runsWithoutFailures(t)
 					if status := s.job.State(); status.Disruptions != 1 || s.made["j-worker-1"] != 2 || s.made["j-worker-2"] != 2 {
 						t.Fatalf("made %v, and got %+v; want one disruption and one restart", s.made, status)
 					}
@@ -130,7 +130,7 @@ func TestAGangThatGivesUpItsNodesLosesNoRetry(t *testing.T) {
 			}
 		}
 		maps.DeleteFunc(s.pods, func(_ string, pod *corev1.Pod) bool { return kube.Deleting(pod) })
-		s.runsWith(t, 0)
+		s.runsWithoutFailures(t)
 	})
 }
 
@@ -148,7 +148,7 @@ func TestAnExitBeforeTheGangIsWholeCostsNothing(t *testing.T) {
 				s.now = s.now.Add(20 * time.Second)
 				s.gang.WholeSince, late.Spec.NodeName, late.Status.Phase = &metav1.Time{Time: s.now}, "node", corev1.PodRunning
 				late.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(s.now)}}
-				s.runsWith(t, 0)
+				s.runsWithoutFailures(t)
 
 				s.crash("j-worker-0")
 				if s.settle(); s.state() != api.Failed || s.made["j-worker-2"] != 1 {
@@ -174,7 +174,7 @@ func TestAPodThatCrashesDuringARestartCostsNothing(t *testing.T) {
 	s.pass(1)
 	delete(s.pods, "j-worker-0")
 	s.crash("j-worker-1")
-	s.runsWith(t, 0)
+	s.runsWithoutFailures(t)
 }
 
 func TestARejectionNamesTheNodeAndTheReason(t *testing.T) {
@@ -193,7 +193,7 @@ func TestASidecarsRestartAfterALossStopsNoPod(t *testing.T) {
 	sidecar := exited("sidecar", 1, s.now).ContainerStatuses[0]
 	sidecar.LastTerminationState, sidecar.State, sidecar.RestartCount = sidecar.State, corev1.ContainerState{}, 1
 	s.pods["j-worker-1"].Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "tensorflow"}, sidecar}
-	if s.runsWith(t, 0); s.made["j-worker-1"] != 1 || s.made["j-worker-2"] != 1 {
+	if s.runsWithoutFailures(t); s.made["j-worker-1"] != 1 || s.made["j-worker-2"] != 1 {
 		t.Errorf("made %v, want only the lost pod replaced", s.made)
 	}
 }

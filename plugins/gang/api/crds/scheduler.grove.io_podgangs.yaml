@@ -348,7 +348,8 @@ spec:
                     description: ForOtherGang is false if it did so to move.
                     type: boolean
                   time:
-                    description: Time is when it did.
+                    description: Time is when it did. It moves on while its old pods
+                      terminate.
                     format: date-time
                     type: string
                 required:
