@@ -2,6 +2,7 @@ package placement
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"slices"
 	"strconv"
 	"strings"
@@ -59,7 +60,8 @@ func (sc scope) feasibleFor(pod *Pod, rules unique.Handle[string]) *feasibleNode
 	return part
 }
 
-// nodeRulesKey is equal for pods with the same node rules.
+// nodeRulesKey is equal for pods with the same node rules. It is a hash, since
+// any number of small pods may have claims with the same large selectors.
 func nodeRulesKey(pod *Pod) []byte {
 	spec := &pod.Object.Spec
 	rules := corev1.PodSpec{NodeSelector: spec.NodeSelector, Tolerations: spec.Tolerations}
@@ -71,13 +73,15 @@ func nodeRulesKey(pod *Pod) []byte {
 	for _, name := range append(pod.topologyKeys(), requiredFeatures(spec)...) {
 		key = strconv.AppendQuote(key, name)
 	}
+	sum := sha256.New()
+	sum.Write(key)
 	for i := range pod.demands {
 		for _, selector := range pod.demands[i].Selectors {
 			encoded, _ := (&corev1.VolumeNodeAffinity{Required: selector}).Marshal()
-			key = append(append(key, pod.demands[i].Reason...), encoded...)
+			sum.Write(append([]byte(pod.demands[i].Reason), encoded...))
 		}
 	}
-	return key
+	return sum.Sum(nil)
 }
 
 type nodeRules struct {

@@ -67,13 +67,14 @@ func selectorOf(term *corev1.PodAffinityTerm, owner *corev1.Pod) podSelector {
 
 // withLabelKeys adds a requirement on the pod's own value of each key that it has.
 func withLabelKeys(selector labels.Selector, operator selection.Operator, keys []string, own map[string]string) labels.Selector {
+	var requirements []labels.Requirement
 	for _, key := range keys {
 		value, found := own[key]
 		if requirement, err := labels.NewRequirement(key, operator, []string{value}); found && err == nil {
-			selector = selector.Add(*requirement)
+			requirements = append(requirements, *requirement)
 		}
 	}
-	return selector
+	return selector.Add(requirements...)
 }
 
 // labelBits is a Bloom filter: a subset of the labels has a subset of the bits.

@@ -2,6 +2,7 @@ package volumes
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"fmt"
 	"iter"
 
@@ -19,22 +20,23 @@ type needs struct {
 }
 
 // key leaves out the names of ephemeral volumes, so that the pods of one template are alike.
+// It is a hash, since any number of small pods may mount the same large claims.
 func (n *needs) key() string {
-	var text []byte
+	sum := sha256.New()
 	for _, a := range n.attachments {
 		if a.private {
 			a.handle = ""
 		}
-		text = fmt.Appendf(text, "%q %q;", a.driver, a.handle)
+		sum.Write(fmt.Appendf(nil, "%q %q;", a.driver, a.handle))
 	}
 	for _, claim := range n.unbound {
 		spec, _ := claim.Spec.Marshal() // It cannot fail on this type.
-		text = fmt.Appendf(text, "%q %q;", claim.id, spec)
+		sum.Write(fmt.Appendf(nil, "%q %x;", claim.id, sha256.Sum256(spec)))
 	}
 	for _, d := range n.disks {
-		text = fmt.Appendf(text, "%q %t;", d.id, d.readOnly)
+		sum.Write(fmt.Appendf(nil, "%q %q %t;", d.id, d.monitor, d.readOnly))
 	}
-	return string(text)
+	return string(sum.Sum(nil))
 }
 
 // needsOf yields nothing for the many pods without such volumes.

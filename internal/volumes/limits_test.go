@@ -75,6 +75,8 @@ func TestInlineDisks(t *testing.T) {
 		"a writer that comes second": {beside(iscsi("x", true), iscsi("x", false)), conflict},
 		"another disk":               {beside(iscsi("x", false), iscsi("y", false)), "a0"},
 		"a monitor in common":        {beside(rbd("m1", "m2"), rbd("m2", "m3")), conflict},
+		"no monitor in common":       {beside(rbd("m1"), rbd("m2")), "a0"},
+		"another image":              {beside(rbdWith(1, "x"), rbdWith(1, "y")), "a0"},
 		"GCE":                        {beside(gce, gce), conflict},
 		"EBS, even for readers":      {beside(ebs, ebs), conflict},
 		"members":                    {func(w *world) { w.gang(5, iscsi("x", false)) }, conflict},

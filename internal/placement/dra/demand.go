@@ -279,9 +279,10 @@ func (r *reader) addOwn(s *shape) {
 // addShared keeps the claim's users where all can reach whatever devices the first of them gets.
 func (r *reader) addShared(name key, s *shape) {
 	r.needs.shared = append(r.needs.shared, sharedClaim{name, s})
+	id := name.String()
 	for _, class := range s.classes {
 		if c := r.classes[class]; !c.everywhere {
-			r.demand.Shared = append(r.demand.Shared, placement.Shared{ID: name.String(), TopologyKey: c.topologyKey})
+			r.demand.Shared = append(r.demand.Shared, placement.Shared{ID: id, TopologyKey: c.topologyKey})
 		}
 	}
 }
