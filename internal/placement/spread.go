@@ -2,6 +2,7 @@ package placement
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"fmt"
 	"maps"
 	"math"
@@ -25,42 +26,65 @@ type spreadConstraint struct {
 	podSelector
 	topologyKey         string
 	maxSkew, minDomains int32
-	required            bool
-	// eligible has the pod's node rules that decide which nodes count.
-	eligible                       corev1.PodSpec
-	honoursAffinity, honoursTaints bool
-	// labels are those that a node must have in order to count.
-	labels []string
+	spreadPolicy
+	eligible *eligibleNodes
 	// onlyUnderPin marks a constraint that the user did not write.
 	onlyUnderPin bool
 }
 
+// A spreadPolicy is the part of a constraint that decides which nodes count for it.
+type spreadPolicy struct{ required, honoursAffinity, honoursTaints bool }
+
+func policyOf(spec *corev1.TopologySpreadConstraint) spreadPolicy {
+	return spreadPolicy{
+		required:        spec.WhenUnsatisfiable != corev1.ScheduleAnyway,
+		honoursAffinity: ptr.Deref(spec.NodeAffinityPolicy, "") != corev1.NodeInclusionPolicyIgnore,
+		honoursTaints:   ptr.Deref(spec.NodeTaintsPolicy, "") == corev1.NodeInclusionPolicyHonor,
+	}
+}
+
+// eligibleNodes describes the nodes that count. It can be as large as the pod, so the constraints of one policy share it.
+type eligibleNodes struct {
+	// rules are those of the pod's node rules that the policy honours.
+	rules corev1.PodSpec
+	// labels are those that a node must have.
+	labels []string
+	sum    [sha256.Size]byte
+}
+
+func (p spreadPolicy) eligibleFor(pod *corev1.Pod) *eligibleNodes {
+	e := &eligibleNodes{}
+	for _, spec := range kube.Pointers(pod.Spec.TopologySpreadConstraints) {
+		if policyOf(spec).required == p.required {
+			e.labels = append(e.labels, spec.TopologyKey)
+		}
+	}
+	if p.honoursAffinity {
+		e.rules.NodeSelector = pod.Spec.NodeSelector
+		if a := pod.Spec.Affinity; a != nil && a.NodeAffinity != nil {
+			e.rules.Affinity = &corev1.Affinity{NodeAffinity: a.NodeAffinity}
+		}
+	}
+	if p.honoursTaints {
+		e.rules.Tolerations = pod.Spec.Tolerations
+	}
+	encoded, _ := e.rules.Marshal() // It cannot fail.
+	e.sum = sha256.Sum256(fmt.Appendf(encoded, "%q", e.labels))
+	return e
+}
+
 func spreadConstraints(pod *corev1.Pod) (constraints []spreadConstraint) {
-	all := pod.Spec.TopologySpreadConstraints
-	for i := range all {
-		spec := &all[i]
+	eligible := map[spreadPolicy]*eligibleNodes{}
+	for _, spec := range kube.Pointers(pod.Spec.TopologySpreadConstraints) {
+		policy := policyOf(spec)
+		if eligible[policy] == nil {
+			eligible[policy] = policy.eligibleFor(pod)
+		}
 		c := spreadConstraint{
-			podSelector: spreadSelector(spec, pod), topologyKey: spec.TopologyKey, required: spec.WhenUnsatisfiable != corev1.ScheduleAnyway,
+			podSelector: spreadSelector(spec, pod), topologyKey: spec.TopologyKey, spreadPolicy: policy, eligible: eligible[policy],
 			maxSkew: min(max(spec.MaxSkew, 1), math.MaxInt32/2), minDomains: ptr.Deref(spec.MinDomains, 1),
-			honoursAffinity: ptr.Deref(spec.NodeAffinityPolicy, "") != corev1.NodeInclusionPolicyIgnore,
-			honoursTaints:   ptr.Deref(spec.NodeTaintsPolicy, "") == corev1.NodeInclusionPolicyHonor,
 		}
-		for j := range all {
-			if all[j].WhenUnsatisfiable == spec.WhenUnsatisfiable {
-				c.labels = append(c.labels, all[j].TopologyKey)
-			}
-		}
-		if c.honoursAffinity {
-			c.eligible.NodeSelector = pod.Spec.NodeSelector
-			if a := pod.Spec.Affinity; a != nil && a.NodeAffinity != nil {
-				c.eligible.Affinity = &corev1.Affinity{NodeAffinity: a.NodeAffinity}
-			}
-		}
-		if c.honoursTaints {
-			c.eligible.Tolerations = pod.Spec.Tolerations
-		}
-		eligible, _ := c.eligible.Marshal() // It cannot fail.
-		c.key = fmt.Sprint(c.key, c.topologyKey, " ", c.maxSkew, c.minDomains, c.required, c.honoursAffinity, c.honoursTaints, c.labels, string(eligible))
+		c.key = fmt.Sprintf("%s%s %d %d %v %x", c.key, c.topologyKey, c.maxSkew, c.minDomains, policy, c.eligible.sum)
 		constraints = append(constraints, c)
 
 		if c.required && c.honoursAffinity && c.minDomains > 1 {
@@ -101,10 +125,10 @@ func (c *Cluster) spreadTopology(constraint *spreadConstraint) *topology {
 		ideal      bool
 	}
 	return cached(c.topologyCache, key{constraint.key, c.ideal}, func() *topology {
-		rules := newNodeRules(&Pod{Object: &corev1.Pod{Spec: constraint.eligible}}, c.ideal)
+		rules := newNodeRules(&Pod{Object: &corev1.Pod{Spec: constraint.eligible.rules}}, c.ideal)
 		return newTopology(c.nodes, constraint.topologyKey, func(node *corev1.Node) bool {
 			match, _ := rules.required.Match(node)
-			return match && missingLabel(node, constraint.labels) == "" && (!constraint.honoursTaints || rules.untoleratedTaint(node) == nil)
+			return match && missingLabel(node, constraint.eligible.labels) == "" && (!constraint.honoursTaints || rules.untoleratedTaint(node) == nil)
 		})
 	})
 }

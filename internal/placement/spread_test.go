@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -106,6 +107,33 @@ func TestAServiceIsNotAllOnOneNode(t *testing.T) {
 				for i, node := range nodes {
 					c.Add(tc.gang[i], node)
 				}
+			}
+		})
+	}
+}
+
+func TestConstraintsDoNotEachCopyWhatTheyShare(t *testing.T) {
+	long := strings.Repeat("x", 20<<10)
+	for name, shared := range map[string]podOption{
+		"node affinity": requiringZone(long),
+		"node selector": selecting("k=" + long),
+		"tolerations":   tolerating(long),
+		"topology keys": spreading(long, "app=x"),
+	} {
+		t.Run(name, func(t *testing.T) {
+			options := list(shared)
+			for i := range 64 {
+				options = append(options, spreading(fmt.Sprint("k", i), "app=x", func(c *corev1.TopologySpreadConstraint) {
+					c.NodeTaintsPolicy = new(corev1.NodeInclusionPolicyHonor)
+				}))
+			}
+			pod := testPod("p", "", options...)
+			size := len(pod.Shape())
+			for i := range pod.spreads {
+				size += len(pod.spreads[i].key)
+			}
+			if size > 4*pod.Object.Size() {
+				t.Errorf("a pod of %d bytes has %d bytes of keys", pod.Object.Size(), size)
 			}
 		})
 	}
