@@ -198,10 +198,15 @@ func (r *resolver) use(m mount, pv *corev1.PersistentVolume) {
 	if a, isCSI := attachmentOf(pv); isCSI {
 		a.private = m.id == ""
 		r.attach(a)
-		if driver := read(r, r.drivers, named(theDriver, a.driver)); (driver == nil || ptr.Deref(driver.Spec.AttachRequired, true)) && singleNode(pv.Spec.AccessModes) {
+		if attaches(read(r, r.drivers, named(theDriver, a.driver))) && singleNode(pv.Spec.AccessModes) {
 			r.shareNode(m)
 		}
 	}
+}
+
+// attaches is true for a driver without a CSIDriver, as in Kubernetes.
+func attaches(driver *storagev1.CSIDriver) bool {
+	return driver == nil || ptr.Deref(driver.Spec.AttachRequired, true)
 }
 
 // shareNode keeps the pods that mount the claim on one node.
@@ -270,9 +275,8 @@ func (r *resolver) bindLate(m mount, class *storagev1.StorageClass) {
 		StorageClassName: &class.Name, AccessModes: m.Spec.AccessModes, Resources: m.Spec.Resources, Selector: m.Spec.Selector,
 		VolumeMode: cmp.Or(m.Spec.VolumeMode, ptr.To(corev1.PersistentVolumeFilesystem)), VolumeAttributesClassName: m.Spec.VolumeAttributesClassName,
 	}}}
-	if driver := read(r, r.drivers, named(theDriver, class.Provisioner)); driver != nil {
-		claim.measured = ptr.Deref(driver.Spec.StorageCapacity, false)
-	}
+	driver := read(r, r.drivers, named(theDriver, class.Provisioner))
+	claim.measured = driver != nil && ptr.Deref(driver.Spec.StorageCapacity, false)
 	if !provisions(class) || len(class.AllowedTopologies) > 0 || claim.measured {
 		r.needs.unbound = append(r.needs.unbound, claim)
 	}
@@ -280,7 +284,9 @@ func (r *resolver) bindLate(m mount, class *storagev1.StorageClass) {
 		r.demand.Provisions = !r.scheduled()
 	}
 
-	alone := m.id == "" || singleNode(m.Spec.AccessModes)
+	// A driver that attaches nothing serves many nodes, as NFS does, unless it measures the space of each, as TopoLVM does.
+	alone := m.id == "" || slices.Contains(m.Spec.AccessModes, corev1.ReadWriteOncePod) ||
+		singleNode(m.Spec.AccessModes) && (attaches(driver) || claim.measured)
 	if alone {
 		r.shareNode(m)
 	}

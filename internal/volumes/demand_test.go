@@ -107,6 +107,10 @@ func TestSharedClaims(t *testing.T) {
 		w.volume("v", "", "", 1, csi)
 		return w.claim("data", "", boundTo("v"), mode(corev1.ReadWriteOncePod))
 	}
+	nfs := func(w *world) string {
+		w.driver("nfs", storagev1.CSIDriverSpec{AttachRequired: ptr.To(false)})
+		return w.class("nfs").Name
+	}
 	check(t, map[string]scene{
 		"a disk attaches to one node":    {func(w *world) { w.gang(2, w.bound("data", "", csi)) }, "a0 a0"},
 		"more pods than that node holds": {func(w *world) { w.gang(3, w.bound("data", "", csi)) }, "lacks: must be together for their volumes"},
@@ -121,6 +125,17 @@ func TestSharedClaims(t *testing.T) {
 			w.class("files")
 			w.gang(3, w.claim("data", "files", mode(corev1.ReadWriteMany)))
 		}, "a0 a1 b0 provisions"},
+		"a new volume that is not attached": {func(w *world) { w.gang(3, w.claim("data", nfs(w))) }, "a0 a1 b0 provisions"},
+		"one that is being made":            {func(w *world) { w.gang(3, w.claim("data", nfs(w), selected("b1"))) }, "awaits: is being provisioned by nfs"},
+		"one that is being made for a single pod": {func(w *world) {
+			w.gang(1, w.claim("data", nfs(w), mode(corev1.ReadWriteOncePod), selected("b1")))
+		}, "b1 provisions"},
+		"one that takes a node's own space": {func(w *world) {
+			w.capacity("a0", 10)
+			w.capacity("a1", 10)
+			w.driver("lvm", storagev1.CSIDriverSpec{AttachRequired: ptr.To(false), StorageCapacity: ptr.To(true)})
+			w.gang(2, w.claim("data", "lvm"))
+		}, "a0 a0 provisions"},
 		"a disk that is being made": {func(w *world) { w.class("disk"); w.gang(1, w.claim("data", "disk", selected("b1"))) }, "b1 provisions"},
 		"a file system that is being made": {func(w *world) {
 			w.class("files")
