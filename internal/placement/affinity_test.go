@@ -116,10 +116,10 @@ func TestAGangThatAwaitsAnotherPodCanFitSomeDay(t *testing.T) {
 	if _, short := c.Ideal(nobody).Place(req); short != nil {
 		t.Errorf("at best: got %v", short)
 	}
-	_, short := c.Place(req)
 	setAside := testPod("o", "", labelled("app=db"), func(p *corev1.Pod) { p.UID, p.Spec.SchedulingGates = "1", make([]corev1.PodSchedulingGate, 1) })
 	c.Add(setAside, "b0")
-	if _, short = c.Place(req); short == nil {
+	_, short := c.Place(req)
+	if short == nil {
 		t.Fatal("it relies on a pod that is still gated")
 	}
 	c.Remove(setAside, "b0")

@@ -171,8 +171,8 @@ func requesting(name corev1.ResourceName, amount int64) podOption {
 
 func stored(pod *corev1.Pod) { pod.UID, pod.ResourceVersion = types.UID(pod.Name), "1" }
 
-func (w *world) claim(name, spec string) *resourcev1.ResourceClaim {
-	return add(w, &resourcev1.ResourceClaim{ObjectMeta: named(name), Spec: w.spec(spec)})
+func (w *world) claim(name, spec string) {
+	add(w, &resourcev1.ResourceClaim{ObjectMeta: named(name), Spec: w.spec(spec)})
 }
 
 // allocated adds a claim that has devices of a node's pool.
