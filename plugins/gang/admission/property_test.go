@@ -27,7 +27,7 @@ func TestRunsEndWithWholeGangsOrNone(t *testing.T) {
 			t.Fatalf("on seed %d", seed)
 		}
 	}
-	if min(rolledBack, preempted, withdrawn) < seeds/20 || requeued == 0 {
+	if min(rolledBack, preempted, withdrawn) < seeds/20 || requeued < seeds/100 {
 		t.Errorf("of %d runs only %d had a rollback, %d an eviction, %d a withdrawal and %d a requeue, so the generator has become too gentle", seeds, rolledBack, preempted, withdrawn, requeued)
 	}
 	t.Run("fresh", rapid.MakeCheck(func(t *rapid.T) { run(t, scripts.Draw(t, "script")) }))
@@ -77,7 +77,7 @@ func (s *simulation) settle(partialSince map[*job]time.Time) {
 		s.schedule(everything)
 		busy = s.reconcile(everything) || busy
 		for _, j := range s.jobs {
-			if j.Status.WholeSince != nil || s.count(j, isUngated) == 0 {
+			if j.Status.WholeSince != nil || s.count(j, holdsNode) == 0 {
 				delete(partialSince, j)
 			} else if partialSince[j].IsZero() {
 				partialSince[j] = s.Now
@@ -107,12 +107,14 @@ func (s *simulation) checkWaitersHoldNoQuota() {
 	}
 }
 
-// checkNominations allows them only with a reservation, since no pod is terminating once all have acted.
+// checkNominations allows them only with a reservation, or with nodes set aside for a gang that is about to start.
+// No pod is terminating once all have acted.
 func (s *simulation) checkNominations() {
 	for _, j := range s.jobs {
 		wait := j.Status.Waiting()
 		nominated := s.count(j, func(pod *corev1.Pod) bool { return !isUngated(pod) && pod.Status.NominatedNodeName != "" })
-		if nominated > 0 && (wait == nil || !strings.Contains(wait.Message, "is kept for it")) {
+		aboutToStart := func(d Decision) bool { return d.Gang == j.PodGang && len(d.Places) > 0 }
+		if nominated > 0 && !slices.ContainsFunc(s.plan(), aboutToStart) && (wait == nil || !strings.Contains(wait.Message, "is kept for it")) {
 			s.t.Errorf("%s has %d nominated pods while it waits: %+v", j.Name, nominated, wait)
 		}
 	}
@@ -139,7 +141,7 @@ func (s *simulation) checkDecisions(decisions []Decision) {
 		if len(d.Release) > 0 && j.Status.WholeSince != nil && s.count(j, isBound) == 0 {
 			s.t.Errorf("%s starts afresh while its stored status would spare it a rollback", j.Name)
 		}
-		if d.Status.WholeSince == nil && !d.InFlight && s.count(j, isUngated) > len(d.Delete) {
+		if d.Status.WholeSince == nil && !d.InFlight && s.count(j, holdsNode) > len(d.Delete) {
 			s.t.Errorf("%s has never been whole, yet holds nodes unwatched: %+v", j.Name, d.Wait)
 		}
 		if (d.InFlight || !d.Recheck.IsZero()) && !d.Recheck.After(s.Now) {

@@ -52,7 +52,7 @@ func drawScript(t *rapid.T) script {
 		s.Gangs = append(s.Gangs, g)
 	}
 	s.Quota = max(4*between(-3, 5), 0)
-	actions := []string{"crash", "schedule", "reconcile", "recreate", "wait", "steal", "evict", "reconcile", "schedule", "recreate", "cordon", "requota"}
+	actions := []string{"crash", "schedule", "reconcile", "recreate", "wait", "steal", "evict", "reconcile", "schedule", "recreate", "cordon", "requota", "succeed", "drain"}
 	for range 4 * between(2, 12) {
 		// Multiplying spreads the small numbers that rapid favours over all the bits.
 		s.Steps = append(s.Steps, step{rapid.SampledFrom(actions).Draw(t, "action"), ^(rapid.Uint32().Draw(t, "bits") * 2654435761)})
@@ -132,6 +132,16 @@ func (s *simulation) play(st step) {
 			s.created++
 			thief := s.nonGang(node.Name, min(s.free(node, false), 3), corev1.RestartPolicyNever)
 			thief.Namespace, thief.Name = "neighbours", fmt.Sprint("thief-", s.created)
+		}
+	case "drain":
+		// Gangs get to run first, so that some have survivors.
+		s.settle(map[*job]time.Time{})
+		node := s.Nodes[int(st.Bits%64)%len(s.Nodes)]
+		node.Spec.Unschedulable = true
+		s.pods = slices.DeleteFunc(s.pods, func(pod *corev1.Pod) bool { return pod.Spec.NodeName == node.Name })
+	case "succeed":
+		if running := kube.Filter(s.pods, func(pod *corev1.Pod) bool { return isBound(pod) && finite(pod) }); len(running) > 0 {
+			running[int(st.Bits%64)%len(running)].Status.Phase = corev1.PodSucceeded
 		}
 	case "evict":
 		for i, pod := range slices.Clone(s.pods) {
@@ -228,7 +238,7 @@ func (s *simulation) free(node *corev1.Node, lessPins bool) int {
 	allocatable := node.Status.Allocatable[gpu]
 	free := int(allocatable.Value())
 	for _, pod := range s.pods {
-		if lessPins && kube.Deleting(pod) {
+		if lessPins && kube.Deleting(pod) || kube.PodFinished(pod) {
 			continue
 		}
 		if pod.Spec.NodeName == node.Name || (lessPins && pinOf(pod) == node.Name) {
@@ -254,6 +264,8 @@ func (s *simulation) hasMinimum(j *job, counts func(*corev1.Pod) bool) bool {
 
 func isBound(pod *corev1.Pod) bool   { return pod.Spec.NodeName != "" }
 func isUngated(pod *corev1.Pod) bool { return !podspec.Gated(&pod.Spec) }
+
+func holdsNode(pod *corev1.Pod) bool { return isUngated(pod) && !kube.PodFinished(pod) }
 
 func gpusOf(pod *corev1.Pod) int {
 	request := pod.Spec.Containers[0].Resources.Requests[gpu]
@@ -294,7 +306,7 @@ func (s *simulation) quotaLeft() int {
 	hard := s.Quotas[0].Spec.Hard["requests."+gpu]
 	left := int(hard.Value())
 	for _, pod := range s.pods {
-		if pod.Namespace == "team" {
+		if pod.Namespace == "team" && !kube.PodFinished(pod) {
 			left -= gpusOf(pod)
 		}
 	}
