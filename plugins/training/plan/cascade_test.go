@@ -36,8 +36,8 @@ func (s *simulation) terminate(name string) {
 	s.pods[name].DeletionTimestamp = ptr.To(metav1.NewTime(s.now))
 }
 
-func (s *simulation) reject(name, reason string) {
-	s.pods[name].Status = corev1.PodStatus{Phase: corev1.PodFailed, Reason: reason, Message: "Pod was rejected: no healthy devices"}
+func (s *simulation) rejectFirstWorker(reason string) {
+	s.pods["j-worker-0"].Status = corev1.PodStatus{Phase: corev1.PodFailed, Reason: reason, Message: "Pod was rejected: no healthy devices"}
 }
 
 func (s *simulation) runsWithoutFailures(t rapid.TB) {
@@ -52,7 +52,7 @@ func (s *simulation) runsWithoutFailures(t rapid.TB) {
 func TestPeersOfALostPodCostNothing(t *testing.T) {
 	for name, lose := range map[string]func(*simulation){
 		"deleted":  func(s *simulation) { delete(s.pods, "j-worker-0") },
-		"rejected": func(s *simulation) { s.reject("j-worker-0", "TaintToleration") },
+		"rejected": func(s *simulation) { s.rejectFirstWorker("TaintToleration") },
 		"on a node that stopped responding": func(s *simulation) {
 			status := &s.pods["j-worker-0"].Status
 			status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionFalse}}
@@ -179,7 +179,7 @@ func TestAPodThatCrashesDuringARestartCostsNothing(t *testing.T) {
 
 func TestARejectionNamesTheNodeAndTheReason(t *testing.T) {
 	s := simulate(tfJob(sizes{api.Worker: 1}, api.RestartNever))
-	s.reject("j-worker-0", "VolumeAttachmentLimitExceeded")
+	s.rejectFirstWorker("VolumeAttachmentLimitExceeded")
 	const want = "node node rejected pod j-worker-0: VolumeAttachmentLimitExceeded (no healthy devices)"
 	if c := s.plan().Status.Conditions.Find(api.Restarting); c == nil || !strings.Contains(c.Message, want) {
 		t.Errorf("got %+v, want %q", c, want)
@@ -227,7 +227,7 @@ func TestARejectionOfThePodsSpecIsItsOwnFailure(t *testing.T) {
 			t.Run(when+"/"+reason, func(t *testing.T) {
 				s := simulate(limit(tfJob(sizes{api.Worker: 3}, api.RestartOnFailure), 1))
 				prepare(s)
-				s.reject("j-worker-0", reason)
+				s.rejectFirstWorker(reason)
 				if s.settle(); s.state() != api.Failed || !strings.Contains(s.job.State().Conditions.Find(api.Failed).Message, reason) {
 					t.Errorf("got %+v", s.job.State())
 				}
@@ -239,7 +239,7 @@ func TestARejectionOfThePodsSpecIsItsOwnFailure(t *testing.T) {
 func TestARejectionCountsThoughThePodIsGone(t *testing.T) {
 	s := simulate(tfJob(sizes{api.Worker: 2}, api.RestartNever))
 	*s.job.State() = api.JobStatus{}
-	s.reject("j-worker-0", "SysctlForbidden")
+	s.rejectFirstWorker("SysctlForbidden")
 	observed := Observe(s.job, Labelled{Ended: []*corev1.Pod{s.pods["j-worker-0"]}})
 	if status := New(s.job, observed, s.now).Status; !status.Conditions.Is(api.Failed) {
 		t.Errorf("got %+v", status)
