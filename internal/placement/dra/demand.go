@@ -34,6 +34,8 @@ type needs struct {
 type sharedClaim struct {
 	name  key
 	shape *shape
+	// after is how many of its own claims the pod lists first. The allocator takes them in that order.
+	after int
 }
 
 // An extendedRequest is for a resource that a class backs on the nodes where no device plugin offers it.
@@ -50,7 +52,7 @@ func (n *needs) key() string {
 		b.WriteString(s.key)
 	}
 	for _, claim := range n.shared {
-		fmt.Fprint(&b, " shared ", claim.name, " ", claim.shape.key)
+		fmt.Fprint(&b, " shared ", claim.name, " ", claim.after, " ", claim.shape.key)
 	}
 	for _, name := range n.allocated {
 		fmt.Fprint(&b, " allocated ", name)
@@ -278,7 +280,7 @@ func (r *reader) addOwn(s *shape) {
 
 // addShared keeps the claim's users where all can reach whatever devices the first of them gets.
 func (r *reader) addShared(name key, s *shape) {
-	r.needs.shared = append(r.needs.shared, sharedClaim{name, s})
+	r.needs.shared = append(r.needs.shared, sharedClaim{name, s, len(r.needs.own)})
 	id := name.String()
 	for _, class := range s.classes {
 		if c := r.classes[class]; !c.everywhere {

@@ -43,6 +43,10 @@ func needsOf(pod *placement.Pod) (n *needs) {
 	return n
 }
 
+func (n *needs) shares(claim key) bool {
+	return n != nil && slices.ContainsFunc(n.shared, func(c sharedClaim) bool { return c.name == claim })
+}
+
 // A batch is the claims that the scheduler allocates in one go.
 type batch []*shape
 
@@ -70,19 +74,25 @@ type tally struct {
 
 // add returns the claims that the pods have yet to be allocated, and whether a device plugin has too little for one of them.
 func (t *tally) add(pods []*placement.Pod) (pending []batch, overdrawn bool) {
-	for _, pod := range pods {
+	for i, pod := range pods {
 		n := needsOf(pod)
 		if n == nil {
 			continue
 		}
 		t.claims.Insert(n.allocated...)
-		for _, claim := range n.shared {
-			if !t.claims.Has(claim.name) {
-				t.claims.Insert(claim.name)
+		own := slices.Clip(n.own)
+		for _, claim := range slices.Backward(n.shared) {
+			if t.claims.Has(claim.name) {
+				continue
+			}
+			t.claims.Insert(claim.name)
+			// It is allocated together with the claims of whichever user comes first.
+			if slices.ContainsFunc(pods[i+1:], func(other *placement.Pod) bool { return needsOf(other).shares(claim.name) }) {
 				pending = append(pending, batch{claim.shape})
+			} else {
+				own = slices.Insert(own, claim.after, claim.shape)
 			}
 		}
-		own := slices.Clip(n.own)
 		for _, r := range n.extended {
 			if offered := t.inv.pluginOffers(t.node, r.resource); offered > 0 {
 				t.plugged[r.resource] += r.amount

@@ -62,6 +62,12 @@ func TestRequests(t *testing.T) {
 			w.run("n1", w.allocated("c", "n1", gpuDriver, "gpu-0"))
 			w.gang(3, w.claiming(exactly(gpuDriver, where(isH100))))
 		}, "n1 n1 n1"},
+		"a pod's named claim is allocated together with its own": {func(w *world) {
+			w.gpus("n0", "H100", 3)
+			w.claim("named", exactly(gpuDriver, "count: 2"))
+			w.gang(1, using("named"), w.claiming(
+				`requests: [{name: r, firstAvailable: [{name: a, deviceClassName: gpu.nvidia.com, count: 2}, {name: b, deviceClassName: gpu.nvidia.com}]}]`))
+		}, "n0"},
 		"a selector": {mixed(2), "n4 n5"},
 		"other models are not counted as free": {mixed(3),
 			"needs 24 nvidia.com/gpu, and 16 are free on the 2 usable nodes; 4 more nodes cannot provide the pod's devices (too few match)"},
