@@ -82,7 +82,9 @@ func TestWhyGivesCapacityInNumbers(t *testing.T) {
 	w.submit(w.wholeNodes("first", 3), w.wholeNodes("second", 2))
 
 	w.whySays("first", view.WaitingForCapacity, "is Waiting: 0 of 3 pods ready (w 0/3)", "gang first-0, for ", "needs 24 nvidia.com/gpu, and 18 are free",
-		"In its way: "+w.ns+"/other-"+w.nodes[0]+" (1 pod)", "Ahead in the queue: nobody", gangapi.AnnotationAdmission+"=off")
+		"In its way: "+w.ns+"/other-"+w.nodes[0]+" (1 pod)", "Ahead in the queue: nobody")
+	// This cluster has no autoscaler to advise about.
+	w.must(omits(w.grove("job", "why", "first").stdout, "autoscaler", gangapi.AnnotationAdmission))
 	w.whySays("second", view.WaitingForCapacity, "needs 16 nvidia.com/gpu and 18 are free, but scattered", "needs 8 on one node and the most on any is 6",
 		"by priority and then age: "+w.ns+"/first-0")
 
