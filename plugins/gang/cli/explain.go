@@ -48,7 +48,8 @@ func (Gangs) Recorded(ctx context.Context, reader client.Reader, namespace strin
 			case g == nil:
 			case kube.Paused(g):
 				job.Add(paused(g))
-			case outdated(g, job):
+			case g.Status.Waiting() != nil && g.Status.Waiting().ObservedGeneration < g.Generation:
+				// The reason is from before an edit.
 				job.Seen = job.Foreign
 			case g.Status.Waiting() != nil:
 				waits = append(waits, recordedWait(g))
@@ -59,16 +60,6 @@ func (Gangs) Recorded(ctx context.Context, reader client.Reader, namespace strin
 		addRefusedNodes(job, refused)
 	}
 	return nil
-}
-
-// outdated reports whether a gang's reason is from before an edit: about an earlier spec, or about the room for pods that are gone.
-func outdated(g *api.PodGang, job *view.Job) bool {
-	c := g.Status.Waiting()
-	if c == nil {
-		return false
-	}
-	lacksRoom := api.Reason(c.Reason) == api.ReasonNeverFits || api.Reason(c.Reason) == api.ReasonWaitingForCapacity
-	return c.ObservedGeneration < g.Generation || lacksRoom && job.Remaining == 0 && len(g.Spec.PodTemplates) == 0
 }
 
 // Current plans the whole cluster as a reconciler would, and adds what that decides for the job.

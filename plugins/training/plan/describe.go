@@ -29,16 +29,17 @@ func (p *Plan) Describe(settings Settings) workload.Workload {
 	w.Annotations = p.backendSettings(w.Handover.Backend)
 
 	// No new pod may meet one of an earlier run, and an earlier job's pods have the very names that this one's will.
-	outdated := p.Slots(Outdated)
-	blocked := p.EditPending() || p.MemoryProblem() != nil || len(outdated) > 0 ||
+	blocked := p.EditPending() || p.MemoryProblem() != nil || len(p.Slots(Outdated)) > 0 ||
 		slices.ContainsFunc(p.Observed.Leftovers, func(obj client.Object) bool { return kube.KindOf(obj) == "Pod" })
-	// Admission judges a waiting job's old pods until they are gone. The templates follow only
-	// then, so that the PodGang's generation tells that verdict from the one on the edit.
-	superseded := len(outdated) > 0 && !slices.ContainsFunc(p.Slots(Live, Leaving, Outdated), (*Slot).hasNode)
+	// Old pods are members only of a gang that holds nodes. Admission would otherwise release them, or judge the new spec by them.
+	members := []SlotState{Missing, Live, Leaving}
+	if slices.ContainsFunc(p.Slots(Live, Leaving, Outdated), (*Slot).hasNode) {
+		members = append(members, Outdated)
+	}
 	gang := workload.Gang{Name: p.Job.GetName(), Pack: p.packOf(nil)}
 	for _, role := range p.Roles {
 		set := workload.PodSet{Name: role.Name, Role: role.Name, Minimum: role.Minimum, Pack: p.packOf(role.Role)}
-		for _, slot := range role.In(Missing, Live, Leaving, Outdated) {
+		for _, slot := range role.In(members...) {
 			switch place := (workload.Slot{Name: slot.Name, Index: int(slot.Index)}); {
 			case slot.State == Live:
 				set.Pods = append(set.Pods, slot.Pod)
@@ -48,7 +49,7 @@ func (p *Plan) Describe(settings Settings) workload.Workload {
 				set.Blocked = append(set.Blocked, place)
 			}
 		}
-		if len(role.Slots) > 0 && !superseded {
+		if len(role.Slots) > 0 {
 			set.NewPod = func(slot workload.Slot) *corev1.Pod { return p.newPod(role.Slots[slot.Index], settings, w.Handover) }
 		}
 		gang.PodSets = append(gang.PodSets, set)

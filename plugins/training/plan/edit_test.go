@@ -145,3 +145,34 @@ func TestSpecHashIsStable(t *testing.T) {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
+
+func TestAWaitingJobsOldPodsAreNoMembersOfItsGang(t *testing.T) {
+	for name, tc := range map[string]struct {
+		node string
+		want int
+	}{
+		"pods that wait are left out":       {want: 0},
+		"pods that hold nodes stay members": {node: "node", want: 2},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := simulate(torchJob(sizes{api.Master: 1, api.Worker: 2}))
+			for _, pod := range s.pods {
+				pod.Spec.NodeName, pod.Status.Phase = tc.node, corev1.PodPending
+			}
+			resize(s.job, api.Worker, 1)
+			s.job.SetGeneration(2)
+			members := func() (count int) {
+				for _, group := range s.plan().Describe(Settings{}).PodGangs()[0].Spec.PodGroups {
+					count += len(group.PodReferences)
+				}
+				return count
+			}
+			if got := members(); got != tc.want {
+				t.Errorf("the gang names %d pods while the old ones exist, want %d", got, tc.want)
+			}
+			if clear(s.pods); members() != 2 {
+				t.Errorf("the gang names %d pods once they are gone, want 2", members())
+			}
+		})
+	}
+}
