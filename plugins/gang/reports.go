@@ -6,8 +6,6 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kubectl-grove/grove/internal/kube"
@@ -25,6 +23,9 @@ const (
 	// while more than fewGangs start together. Most then get no second.
 	readyGrace = 5 * time.Second
 	fewGangs   = 16
+	// reasonGrace is how long a gang in line must have another reason before its status says so. Whenever a job ends,
+	// all that wait for its quota lack only nodes, until one of them has taken it.
+	reasonGrace = 5 * time.Second
 	// rewordEvery spaces the writes that only change a message's numbers, or the forecast. Each
 	// pod that comes or goes changes what is free for every gang that waits.
 	rewordEvery = 30 * time.Second
@@ -76,6 +77,8 @@ type report struct {
 	latest time.Time
 	// reworded is when it last had a rewording, and turn when it may have the next, or zero.
 	reworded, turn time.Time
+	// newReason is since when it has been in line for another reason than its status gives, or zero.
+	newReason time.Time
 }
 
 func newReports(prompt bool) reports {
@@ -150,7 +153,9 @@ func onItsWay(d *admission.Decision) bool { return d.Wait != nil && d.Wait.Reaso
 // due returns when the decision's status is to be written, or zero if it is stored already.
 // Base is the last decision about the gang's base, or nil.
 func (r *reports) due(report *report, d, base *admission.Decision, now time.Time) time.Time {
-	switch stored := &d.Gang.Status; {
+	stored, since := &d.Gang.Status, cmp.Or(report.newReason, now)
+	report.newReason = time.Time{}
+	switch {
 	case report.withheld != nil:
 		if d.Acts() || !kube.Same(report.withheld, &d.Status) {
 			return now
@@ -164,6 +169,9 @@ func (r *reports) due(report *report, d, base *admission.Decision, now time.Time
 			return due
 		}
 		return report.latest
+	case !r.prompt && !d.Acts() && onlyReasonInLineChanges(d):
+		report.newReason = since
+		return since.Add(reasonGrace)
 	case d.Acts() || !kube.Same(wordless(*stored), wordless(d.Status)):
 		return now
 	case now.Before(report.reworded.Add(rewordEvery)):
@@ -180,9 +188,20 @@ func simplyStarts(d, base *admission.Decision) bool {
 		(d.Wait.Reason != api.ReasonWaitingForBase || base == nil || base.Wait == nil || onItsWay(base))
 }
 
+func onlyReasonInLineChanges(d *admission.Decision) bool {
+	before, after := d.Gang.Status.Waiting(), d.Status.Waiting()
+	if before == nil || after == nil || before.Reason == after.Reason || !api.Reason(before.Reason).InLine() || !api.Reason(after.Reason).InLine() {
+		return false
+	}
+	stored := wordless(d.Gang.Status)
+	stored.Waiting().Reason = after.Reason
+	return kube.Same(stored, wordless(d.Status))
+}
+
 // writing notes that the decision's status is being written.
 func (r *report) writing(d *admission.Decision, now time.Time) {
-	if r.turn = (time.Time{}); r.withheld == nil && kube.Same(wordless(d.Gang.Status), wordless(d.Status)) {
+	r.turn, r.newReason = time.Time{}, time.Time{}
+	if r.withheld == nil && kube.Same(wordless(d.Gang.Status), wordless(d.Status)) {
 		r.reworded = now
 	}
 }
@@ -193,27 +212,4 @@ func wordless(status api.PodGangStatus) api.PodGangStatus {
 		status.Conditions[i].Message = ""
 	}
 	return status
-}
-
-// news returns the event that a new status deserves. The reason is "" for the
-// steps that every gang goes through, so a gang that simply starts has no events.
-func news(d admission.Decision) (eventType, reason, message string) {
-	if c := meta.FindStatusCondition(d.Status.Conditions, api.ConditionScheduled); admission.SchedulerWasChanged(c) &&
-		!admission.SchedulerWasChanged(meta.FindStatusCondition(d.Gang.Status.Conditions, api.ConditionScheduled)) {
-		return corev1.EventTypeWarning, c.Reason, c.Message
-	}
-	before, after := d.Gang.Status.Waiting(), d.Status.Waiting()
-	if after == nil || (before != nil && before.Reason == after.Reason && d.Status.Rollbacks == d.Gang.Status.Rollbacks) {
-		return "", "", ""
-	}
-	switch api.Reason(after.Reason) {
-	case api.ReasonNeverFits, api.ReasonOverQuota, api.ReasonMisconfigured, api.ReasonRolledBack, api.ReasonRefused, api.ReasonRequeued,
-		api.ReasonTimeLimitExceeded, api.ReasonExceedsMaxQuota, api.ReasonNoMatchingFlavor:
-		return corev1.EventTypeWarning, after.Reason, after.Message
-	case api.ReasonWaitingForCapacity, api.ReasonWaitingForQuota, api.ReasonWaitingForClaims, api.ReasonOtherGates, api.ReasonNotJudged,
-		api.ReasonWaitingForQueueQuota, api.ReasonQueueInactive, api.ReasonWaitingInLine, api.ReasonWaitingForArray:
-		return corev1.EventTypeNormal, after.Reason, after.Message
-	default:
-		return "", "", ""
-	}
 }

@@ -99,6 +99,33 @@ func TestANewForecastIsRationedLikeARewording(t *testing.T) {
 	}
 }
 
+func TestAGangInLineGetsAnotherReasonOnceThatHasLasted(t *testing.T) {
+	stored, next := waitingStatus(api.ReasonWaitingForQueueQuota, ""), waitingStatus(api.ReasonWaitingForCapacity, "")
+	funded := *next.DeepCopy()
+	funded.Queue = &api.QueueStatus{AwaitingNodes: map[string]api.FundedPods{"w": {Count: 1}}}
+	r, gang := newReports(false), &report{}
+	for _, pass := range []struct {
+		name   string
+		at     time.Duration
+		status api.PodGangStatus
+		want   time.Duration
+	}{
+		{"quota comes free", 0, next, reasonGrace},
+		{"another gang takes it", time.Second, stored, never},
+		{"it comes free again", 2 * time.Second, next, reasonGrace},
+		{"and stays so", 3 * time.Second, next, reasonGrace - time.Second},
+		{"for long enough", 2*time.Second + reasonGrace, next, 0},
+		{"an autoscaler is told at once", time.Minute, funded, 0},
+	} {
+		if got := r.dueIn(gang, statusChange(stored, pass.status), nil, pass.at); got != pass.want {
+			t.Errorf("%s: due in %s, want %s", pass.name, got, pass.want)
+		}
+	}
+	if prompt := newReports(true); prompt.dueIn(&report{}, statusChange(stored, next), nil, 0) != 0 {
+		t.Error("a process that is about to exit puts it off")
+	}
+}
+
 func TestALongQueueIsRewordedInTurn(t *testing.T) {
 	change := statusChange(waitingStatus(api.ReasonWaitingForCapacity, "1 is free"), waitingStatus(api.ReasonWaitingForCapacity, "2 are free"))
 	r, gangs := newReports(false), make([]report, 3*maxRewordings)

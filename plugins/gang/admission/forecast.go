@@ -108,8 +108,7 @@ func (g *gang) inLine() bool {
 		return false
 	}
 	reason := g.Wait.Reason
-	return reason == api.ReasonWaitingForCapacity || reason == api.ReasonWaitingForQuota || reason == api.ReasonPreempting ||
-		reason == api.ReasonWaitingForQueueQuota || reason == api.ReasonWaitingInLine
+	return reason.InLine() || reason == api.ReasonWaitingForQuota || reason == api.ReasonPreempting
 }
 
 // forecast is given the requests in the order in which they have had their turn.

@@ -110,6 +110,11 @@ func (r Reason) Transient() bool {
 	return r == ReasonPodsMissing || r == ReasonWaitingForBase || r == ReasonWaitingForTurn || r == ReasonReleased || r == ReasonWaitingForLaterPods
 }
 
+// InLine reports whether the gang only waits for its turn at nodes or at its team's quota.
+func (r Reason) InLine() bool {
+	return r == ReasonWaitingForCapacity || r == ReasonWaitingForQueueQuota || r == ReasonWaitingInLine
+}
+
 // Quota reports whether a ResourceQuota is the reason.
 func (r Reason) Quota() bool { return r == ReasonWaitingForQuota || r == ReasonOverQuota }
 

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -57,8 +56,7 @@ func history(status *api.PodGangStatus) (notes []string) {
 
 // line is the gang's place and start. It is nil if the gang waits for something other than its turn.
 func (w wait) line() *view.Line {
-	inLine := []api.Reason{api.ReasonWaitingForCapacity, api.ReasonWaitingForQueueQuota, api.ReasonWaitingInLine}
-	if w.forecast == (view.Line{}) && (!slices.Contains(inLine, w.Reason) || w.status.Phase != api.PhasePending) {
+	if w.forecast == (view.Line{}) && (!w.Reason.InLine() || w.status.Phase != api.PhasePending) {
 		return nil
 	}
 	line := w.forecast
