@@ -113,12 +113,12 @@ func (r *reports) withhold(report *report, d *admission.Decision) bool {
 	return true
 }
 
-// justPlaced reports whether a status says no more than that the minimum has nodes, which a next process would see for itself.
+// justPlaced reports whether a status says no more than that the minimum has nodes and quota, which a next process would see from the pods.
 func justPlaced(d *admission.Decision) bool {
 	s := &d.Status
 	_, event, _ := news(*d)
 	return d.Wait == nil && !d.Acts() && event == "" && s.WholeSince != nil &&
-		kube.Same(s, &api.PodGangStatus{Phase: api.PhaseStarting, Conditions: s.Conditions, WholeSince: s.WholeSince, PlacedRequests: s.PlacedRequests})
+		kube.Same(s, &api.PodGangStatus{Phase: api.PhaseStarting, Conditions: s.Conditions, WholeSince: s.WholeSince, PlacedRequests: s.PlacedRequests, Queue: s.Queue})
 }
 
 // observe notes a new version of the gang, and returns it as the model is to see it.

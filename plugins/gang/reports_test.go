@@ -299,3 +299,19 @@ func TestTheFirstStatusOfOneOfManyGangsWaitsForReadiness(t *testing.T) {
 		t.Errorf("one of a few gangs got %+v, want a status at once", status)
 	}
 }
+
+func TestOnlyWhatThePodsTellIsWithheld(t *testing.T) {
+	for name, tc := range map[string]struct {
+		status api.PodGangStatus
+		want   bool
+	}{
+		"the queue and its flavors":   {api.PodGangStatus{Queue: &api.QueueStatus{Flavors: map[string]api.Flavors{"w": {"cpu": "default"}}}}, true},
+		"not the start of a run time": {api.PodGangStatus{RunTime: &api.RunTime{LimitSeconds: 60}}, false},
+		"nor a node that has failed":  {api.PodGangStatus{RefusedNodeCount: 1}, false},
+	} {
+		tc.status.Phase, tc.status.WholeSince = api.PhaseStarting, &metav1.Time{}
+		if d := statusChange(api.PodGangStatus{}, tc.status); justPlaced(&d) != tc.want {
+			t.Errorf("%s: want %t", name, tc.want)
+		}
+	}
+}

@@ -38,13 +38,7 @@ func (b *bench) newBacklog(round int) []backlogJob {
 }
 
 func (b *bench) backlog(ctx context.Context) error {
-	grove, kueue := groveAgent(), b.kueueContender()
-	grove.optIn, grove.setUp = enqueue, func(ctx context.Context, c *cluster) error {
-		if err := c.install(ctx, unthrottled); err != nil {
-			return err
-		}
-		return c.createQueues(ctx)
-	}
+	grove, kueue := groveWithQueue(), b.kueueContender()
 	// A round takes a minute whoever runs it, and one baseline is enough.
 	baseline := cmp.Or(kueue, plainJobs())
 	if err := b.compete(ctx, backlogRacks, rackSize, b.submitBacklog, grove, baseline); err != nil {

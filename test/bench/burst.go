@@ -7,9 +7,6 @@ import (
 	"fmt"
 
 	batchv1 "k8s.io/api/batch/v1"
-
-	"github.com/kubectl-grove/grove/internal/workload"
-	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
 )
 
 const (
@@ -19,11 +16,8 @@ const (
 
 func (b *bench) burst(ctx context.Context) error {
 	floor, kueue := plainJobs(), b.kueueContender()
-	grove, beside := groveAgent(), groveAgent()
-	grove.setUp, beside.setUp, beside.name = installWithRacks, installWithRacks, "plain Jobs beside Grove"
-	grove.optIn = func(job *batchv1.Job) {
-		job.Labels, job.Annotations = map[string]string{workload.LabelGang: "true"}, map[string]string{gangapi.AnnotationPack: "rack"}
-	}
+	grove, beside := groveWithQueue(), groveAgent()
+	beside.setUp, beside.name = installWithRacks, "plain Jobs beside Grove"
 	contenders := []*contender{floor}
 	if b.wants("beside") {
 		contenders = append(contenders, beside)

@@ -68,6 +68,17 @@ func enqueue(job *batchv1.Job) {
 
 func plainJobs() *contender { return &contender{name: "plain Jobs"} }
 
+func groveWithQueue() *contender {
+	grove := groveAgent()
+	grove.optIn, grove.setUp = enqueue, func(ctx context.Context, c *cluster) error {
+		if err := c.install(ctx, unthrottled); err != nil {
+			return err
+		}
+		return c.createQueues(ctx)
+	}
+	return grove
+}
+
 func (b *bench) kueueContender() *contender {
 	who := b.kueue.contender(startKueue)
 	if who != nil {
