@@ -10,6 +10,7 @@ import (
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -46,9 +47,13 @@ func (o Operator) Running(ctx context.Context, reader client.Reader, _ time.Time
 			return "", fmt.Errorf("look for the Deployment of the %s: %w", o.word, err)
 		}
 		for _, d := range kube.Pointers(page.Items) {
-			pods := max(ptr.Deref(d.Spec.Replicas, 1), d.Status.Replicas, ptr.Deref(d.Status.TerminatingReplicas, 0))
-			if pods > 0 && (strings.Contains(d.Name, o.word) || strings.Contains(d.Labels["control-plane"], o.word)) {
+			switch {
+			case !strings.Contains(d.Name, o.word) && !strings.Contains(d.Labels["control-plane"], o.word):
+			case ptr.Deref(d.Spec.Replicas, 1) > 0:
 				return fmt.Sprintf("its Deployment %s/%s has pods; to replace it, run kubectl scale deployment -n %[1]s %[2]s --replicas=0 and take over again", d.Namespace, d.Name), nil
+			case d.Status.Replicas > 0 || ptr.Deref(d.Status.TerminatingReplicas, 0) > 0:
+				return fmt.Sprintf("its Deployment %s/%s is scaled to 0, but a pod is still terminating; run kubectl wait -n %[1]s pods -l '%[3]s' --for=delete and take over again",
+					d.Namespace, d.Name, metav1.FormatLabelSelector(d.Spec.Selector)), nil
 			}
 		}
 		if next = page.Continue; next == "" {
