@@ -180,10 +180,7 @@ func TieToGang(spec *corev1.PodSpec, gang, key string, subgroups ...string) {
 
 // TiedToGang reports whether the pod has the rule that TieToGang adds.
 func TiedToGang(spec *corev1.PodSpec, gang, key string) bool {
-	if spec.Affinity == nil || spec.Affinity.PodAffinity == nil {
-		return false
-	}
-	return slices.ContainsFunc(spec.Affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution, func(term corev1.PodAffinityTerm) bool {
+	return slices.ContainsFunc(RequiredPodAffinity(spec), func(term corev1.PodAffinityTerm) bool {
 		return term.TopologyKey == key && term.LabelSelector != nil && term.LabelSelector.MatchLabels[LabelGang] == gang
 	})
 }

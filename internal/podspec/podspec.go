@@ -135,3 +135,11 @@ func SelectsPods(spec *corev1.PodSpec) bool {
 	a := spec.Affinity
 	return len(spec.TopologySpreadConstraints) > 0 || a != nil && (a.PodAffinity != nil || a.PodAntiAffinity != nil)
 }
+
+// RequiredPodAffinity returns the terms of a pod's required affinity to other pods.
+func RequiredPodAffinity(spec *corev1.PodSpec) []corev1.PodAffinityTerm {
+	if spec.Affinity == nil || spec.Affinity.PodAffinity == nil {
+		return nil
+	}
+	return spec.Affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+}

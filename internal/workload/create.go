@@ -57,6 +57,9 @@ func (c *creation) run(ctx context.Context, w Workload) {
 				budget = 0
 			}
 			for j, count := range c.allowed(g, w.Stored[g.Name], budget) {
+				if count == 0 {
+					continue
+				}
 				set := &g.PodSets[j]
 				mark := w.kaiMarks(g, set)
 				for _, slot := range set.Missing[:count] {

@@ -40,9 +40,5 @@ func (l *Layout) newPod(c *Clique, slot workload.Slot, image string, handover po
 	l.addWaiter(&pod.Spec, c, image)
 
 	handover.MarkPod(pod, c.Gang.Name, c.Name)
-	replicaKey := l.Observed.Topology.Key(string(l.Set.Spec.Template.TopologyConstraint.Required()))
-	if handover.Backend != "" && c.Gang.Base != nil && replicaKey != "" {
-		podspec.TieToGang(&pod.Spec, c.Gang.Base.Name, replicaKey)
-	}
 	return pod
 }

@@ -189,6 +189,10 @@ func TestKAIMustKnowTheTopology(t *testing.T) {
 			g.Labels[api.LabelBaseGang] = "base"
 			podspec.TieToGang(&g.gated[0].Spec, "base", "rack")
 		}, ""},
+		"a replacement that is tied to its own gang": {func(g *gang) {
+			g.Labels[api.LabelBaseGang] = "base"
+			podspec.TieToGang(&g.gated[0].Spec, g.Name, "rack")
+		}, ""},
 	}
 	for name, tc := range tests {
 		t.Run(name, func(t *testing.T) {

@@ -124,7 +124,8 @@ func (kai) check(_ context.Context, _ client.Reader, g gang) error {
 
 	base, replicaKey := g.Labels[api.LabelBaseGang], packOf(g.Spec.ReplicaTopologyConstraint).Required
 	for _, pod := range g.gated {
-		if base != "" && replicaKey != "" && !podspec.TiedToGang(&pod.Spec, base, replicaKey) {
+		// A replacement may be tied to the gang's running pods instead, which are beside the base gang.
+		if base != "" && replicaKey != "" && !podspec.TiedToGang(&pod.Spec, base, replicaKey) && !podspec.TiedToGang(&pod.Spec, g.Name, replicaKey) {
 			return problemf("pod %s has no affinity for the %s of gang %s, so KAI could place it elsewhere; delete the gang's pods so that they are recreated", pod.Name, replicaKey, base)
 		}
 	}

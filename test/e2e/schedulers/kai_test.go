@@ -7,6 +7,9 @@ import (
 	"maps"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/podspec"
 	"github.com/kubectl-grove/grove/test/harness"
 )
@@ -103,6 +106,11 @@ func replicaPackHolds(s scene) {
 		maps.Copy(blocks, s.domains(pods, blockLabel)[gang])
 		must(s.T, errors.Join(harness.Want("racks of "+gang, len(racks), 1), harness.Want("blocks", len(blocks), 1)))
 	}
+	// A scaled gang's replacement is bound by both its rack and its block.
+	scaled := kube.Filter(pods, func(pod *corev1.Pod) bool { return pod.Labels[podspec.LabelGang] != "llm-0" })
+	s.kubectl("delete", "pod", scaled[0].Name)
+	must(s.T, harness.Same("racks", s.domains(s.runs("llm", 4), rackLabel), s.domains(pods, rackLabel)))
+
 	s.grove("job", "scale", "llm", "--role", "g", "--replicas", "3")
 	s.eventually("the third replica is turned down, although the other block is free", func() error {
 		return harness.Contains(s.grove("job", "why", "llm"), "4 of 6 pods ready", "Not placed by the scheduler")

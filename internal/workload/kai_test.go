@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -46,14 +47,39 @@ func TestKAIGroupsOfTwoNamespacesDiffer(t *testing.T) {
 }
 
 func TestAPodThatJoinsARunningKAIGangIsTiedToIt(t *testing.T) {
-	rack := Pack{Required: "rack"}
+	rack, block := Pack{Required: "rack"}, Pack{Required: "block"}
 	for name, tc := range map[string]struct {
 		edit func(*Workload, *Gang)
 		want string
 	}{
-		"to the gang":             {func(_ *Workload, g *Gang) { g.Pack = rack }, "net/rack: grove.io/podgang=a"},
-		"to its set's replica":    {func(_ *Workload, g *Gang) { g.ReplicaPack = rack }, "net/rack: grove.io/podgang=a"},
-		"to its group":            {func(_ *Workload, g *Gang) { g.Groups = []Group{{PodSets: []string{"a", "b"}, Pack: rack}} }, "net/rack: grove.io/podgang=a,kai.scheduler/subgroup-name in (a,b)"},
+		"to the gang":          {func(_ *Workload, g *Gang) { g.Pack = rack }, "net/rack: grove.io/podgang=a"},
+		"to its set's replica": {func(_ *Workload, g *Gang) { g.ReplicaPack = rack }, "net/rack: grove.io/podgang=a"},
+		"to its group":         {func(_ *Workload, g *Gang) { g.Groups = []Group{{PodSets: []string{"a", "b"}, Pack: rack}} }, "net/rack: grove.io/podgang=a,kai.scheduler/subgroup-name in (a,b)"},
+		"once to each domain":  {func(_ *Workload, g *Gang) { g.Pack, g.ReplicaPack = rack, rack }, "net/rack: grove.io/podgang=a"},
+		"to the base gang at first": {
+			func(_ *Workload, g *Gang) {
+				g.Base, g.ReplicaPack, g.Pack, g.PodSets[0].Pods = "base", block, rack, nil
+			},
+			"net/block: grove.io/podgang=base",
+		},
+		"to the base gang if that is enough": {
+			func(_ *Workload, g *Gang) { g.Base, g.ReplicaPack, g.Pack = "base", block, block },
+			"net/block: grove.io/podgang=base",
+		},
+		"never to two gangs, since no pod is in both": {
+			func(_ *Workload, g *Gang) { g.Base, g.ReplicaPack, g.Pack = "base", block, rack },
+			"net/block: grove.io/podgang=a; net/rack: grove.io/podgang=a",
+		},
+		"not beside its author's affinity": {
+			func(_ *Workload, g *Gang) {
+				g.Pack, g.PodSets[1].NewPod = rack, func(Slot) *corev1.Pod {
+					pod := &corev1.Pod{}
+					podspec.TieToGang(&pod.Spec, "cache", "zone")
+					return pod
+				}
+			},
+			"zone: grove.io/podgang=cache",
+		},
 		"not to an empty group":   {edit: func(_ *Workload, g *Gang) { g.Groups = []Group{{PodSets: []string{"b"}, Pack: rack}} }},
 		"not to another group":    {edit: func(_ *Workload, g *Gang) { g.Groups = []Group{{PodSets: []string{"a"}, Pack: rack}} }},
 		"not for a preference":    {edit: func(_ *Workload, g *Gang) { g.Pack = Pack{Preferred: "rack"} }},
@@ -67,16 +93,16 @@ func TestAPodThatJoinsARunningKAIGangIsTiedToIt(t *testing.T) {
 			w := stored(g)
 			w.Handover.Backend = podspec.KAI
 			w.Topology.Binding = &topologyapi.ClusterTopologyBinding{}
-			w.Topology.Binding.Spec.Levels = []topologyapi.Level{{Domain: "rack", Key: "net/rack"}}
+			w.Topology.Binding.Spec.Levels = []topologyapi.Level{{Domain: "block", Key: "net/block"}, {Domain: "rack", Key: "net/rack"}}
 			tc.edit(&w, &g)
 
-			pod, got := &corev1.Pod{}, ""
-			if w.kaiMarks(&g, &g.PodSets[1])(pod); pod.Spec.Affinity != nil {
-				for _, term := range pod.Spec.Affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution {
-					got += term.TopologyKey + ": " + metav1.FormatLabelSelector(term.LabelSelector)
-				}
+			pod := g.PodSets[1].NewPod(Slot{})
+			w.kaiMarks(&g, &g.PodSets[1])(pod)
+			var terms []string
+			for _, term := range podspec.RequiredPodAffinity(&pod.Spec) {
+				terms = append(terms, term.TopologyKey+": "+metav1.FormatLabelSelector(term.LabelSelector))
 			}
-			if got != tc.want {
+			if got := strings.Join(terms, "; "); got != tc.want {
 				t.Errorf("got %q, want %q", got, tc.want)
 			}
 		})
