@@ -94,11 +94,6 @@ type PodSet struct {
 	Pack     workload.Pack
 }
 
-// IsMember counts a pod that has succeeded, since nothing replaces that.
-func IsMember(pod *corev1.Pod) bool {
-	return !kube.Deleting(pod) && pod.Status.Phase != corev1.PodFailed
-}
-
 // Alive reports whether a pod runs, or may yet.
 func Alive(pod *corev1.Pod) bool { return !kube.Deleting(pod) && !kube.PodFinished(pod) }
 

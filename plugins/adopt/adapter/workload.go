@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/members"
 	"github.com/kubectl-grove/grove/internal/podspec"
 	"github.com/kubectl-grove/grove/internal/workload"
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
@@ -35,14 +36,14 @@ func (a Adapter) Workload(obj client.Object, job Job, pods []*corev1.Pod) (workl
 	if err := CheckSize(job.Pods()); err != nil {
 		return w, err
 	}
-	members := newMembers(pods)
+	selected := job.selectPods(pods)
 	for _, gang := range job.Gangs {
 		g := workload.Gang{Name: a.GangName(obj.GetName(), gang.Part), Pack: gang.Pack, Groups: gang.Groups}
 		if gang.Scaled {
 			g.Base = w.Gangs[0].Name
 		}
-		for _, set := range gang.PodSets {
-			g.PodSets = append(g.PodSets, set.describe(obj, gang.Part, members))
+		for _, set := range kube.Pointers(gang.PodSets) {
+			g.PodSets = append(g.PodSets, set.describe(obj, gang.Part, selected[set]))
 		}
 		if count := unfinished(g); count > gangapi.MaxPodsPerGang {
 			return w, fmt.Errorf("it has a gang of %d pods, and Grove admits at most %d together; lower the counts, or use several jobs", count, gangapi.MaxPodsPerGang)
@@ -93,13 +94,13 @@ func (a Adapter) GangName(job, part string) string {
 	return kube.Abbreviate(job, validation.LabelValueMaxLength-len(a.Name())-1) + "." + a.Name()
 }
 
-func (s PodSet) describe(job client.Object, part string, all members) workload.PodSet {
+func (s PodSet) describe(job client.Object, part string, selected []*corev1.Pod) workload.PodSet {
 	set := workload.PodSet{Name: s.Name, Role: cmp.Or(s.Role, s.Name), Minimum: s.Minimum, Pack: s.Pack, Rank: s.Rank, Pods: s.Pods}
 	if s.Selector == nil {
 		return set
 	}
 	set.Selection = &gangapi.PodSelection{MatchLabels: s.Selector, Replicas: s.Replicas, DeferredReplicas: s.Deferred}
-	set.Pods = all.take(s.Selector)
+	set.Pods = selected
 	ranks := sets.New[int]()
 	for _, pod := range set.Pods {
 		if rank, ok := s.Rank.Of(pod); ok {
@@ -125,33 +126,23 @@ func (s PodSet) describe(job client.Object, part string, all members) workload.P
 	return set
 }
 
-// members sorts a job's pods among its pod sets in one go for each set of label keys, since a job may have thousands of each.
-type members struct {
-	pods   []*corev1.Pod
-	byKeys map[string]map[string][]*corev1.Pod
-	taken  sets.Set[*corev1.Pod]
-}
-
-func newMembers(pods []*corev1.Pod) members {
-	return members{kube.Filter(pods, IsMember), map[string]map[string][]*corev1.Pod{}, sets.New[*corev1.Pod]()}
-}
-
-// take leaves out the pods that an earlier pod set has, as admission does.
-func (m members) take(selector map[string]string) []*corev1.Pod {
-	keys := kube.KeysOf(selector)
-	if m.byKeys[keys.String()] == nil {
-		byValues := map[string][]*corev1.Pod{}
-		for _, pod := range m.pods {
-			if values, ok := keys.Values(pod.Labels); ok {
-				byValues[values] = append(byValues[values], pod)
+// selectPods sorts the members among the pod sets that have a selector.
+func (j Job) selectPods(pods []*corev1.Pod) map[*PodSet][]*corev1.Pod {
+	var index members.Index[*PodSet]
+	for _, gang := range j.Gangs {
+		for _, set := range kube.Pointers(gang.PodSets) {
+			if set.Selector != nil {
+				index.AddSelector(set.Selector, set)
 			}
 		}
-		m.byKeys[keys.String()] = byValues
 	}
-	values, _ := keys.Values(selector)
-	pods := kube.Filter(m.byKeys[keys.String()][values], func(pod *corev1.Pod) bool { return !m.taken.Has(pod) })
-	m.taken.Insert(pods...)
-	return pods
+	selected := map[*PodSet][]*corev1.Pod{}
+	for _, pod := range pods {
+		if set, found := index.Find(pod); found && members.Selectable(pod) {
+			selected[set] = append(selected[set], pod)
+		}
+	}
+	return selected
 }
 
 // ReadTopology looks up the binding that the job names, or else the cluster's only one, if its packs name levels.

@@ -8,6 +8,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/members"
 	"github.com/kubectl-grove/grove/internal/view"
 	"github.com/kubectl-grove/grove/internal/workload"
 )
@@ -54,26 +55,20 @@ func addTree(j *view.Job, w workload.Workload, pods []*corev1.Pod, active bool) 
 
 // finder returns a function that gives a pod's pod set, or nil. It also places the pods that are no members any more.
 func finder(w workload.Workload) func(*corev1.Pod) *workload.PodSet {
-	members := map[string]*workload.PodSet{}
-	var selecting []*workload.PodSet
+	var index members.Index[*workload.PodSet]
 	for _, gang := range w.Gangs {
 		for _, set := range kube.Pointers(gang.PodSets) {
 			for _, pod := range set.Pods {
-				members[pod.Name] = set
+				index.AddName(pod.Name, set)
 			}
 			if set.Selection != nil {
-				selecting = append(selecting, set)
+				index.AddSelector(set.Selection.MatchLabels, set)
 			}
 		}
 	}
 	return func(pod *corev1.Pod) *workload.PodSet {
-		if set := members[pod.Name]; set != nil {
-			return set
-		}
-		if i := slices.IndexFunc(selecting, func(set *workload.PodSet) bool { return set.Selection.Matches(pod) }); i >= 0 {
-			return selecting[i]
-		}
-		return nil
+		set, _ := index.Find(pod)
+		return set
 	}
 }
 

@@ -2,7 +2,6 @@ package admission
 
 import (
 	"cmp"
-	"iter"
 	"maps"
 	"slices"
 	"time"
@@ -14,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/members"
 	"github.com/kubectl-grove/grove/internal/placement"
 	"github.com/kubectl-grove/grove/plugins/gang/api"
 	topologyapi "github.com/kubectl-grove/grove/plugins/topology/api"
@@ -194,7 +194,7 @@ func sameLinks(a, b *api.PodGang) bool {
 // link enters a gang under its pods' names and labels, and in its replica and array.
 func (m *Model) link(g *gang) {
 	m.arrays.link(g)
-	for name := range references(g.object) {
+	for name := range members.Named(g.object) {
 		if rivals := m.namedBy[name]; !slices.Contains(rivals, g) {
 			m.dirty.Insert(rivals...)
 			m.namedBy[name] = insertByAge(rivals, g)
@@ -214,7 +214,7 @@ func (m *Model) link(g *gang) {
 func (m *Model) unlink(g *gang) {
 	m.arrays.unlink(g)
 	isGang := func(other *gang) bool { return other == g }
-	for name := range references(g.object) {
+	for name := range members.Named(g.object) {
 		rivals := slices.DeleteFunc(m.namedBy[name], isGang)
 		if m.namedBy[name] = rivals; len(rivals) == 0 {
 			delete(m.namedBy, name)
@@ -255,19 +255,6 @@ func (m *Model) disband(g *gang) {
 	m.storage.forget(reader{gang: g})
 	m.queued = slices.DeleteFunc(m.queued, func(other *gang) bool { return other == g })
 	m.timed.Delete(g)
-}
-
-// references yields the names of the pods that a gang may have: those of its own namespace.
-func references(g *api.PodGang) iter.Seq[key] {
-	return func(yield func(key) bool) {
-		for _, group := range g.Spec.PodGroups {
-			for _, ref := range group.PodReferences {
-				if group.Selection == nil && ref.Namespace == g.Namespace && !yield(key(ref)) {
-					return
-				}
-			}
-		}
-	}
 }
 
 func insertByAge(gangs []*gang, g *gang) []*gang {

@@ -10,15 +10,17 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/members"
 	"github.com/kubectl-grove/grove/plugins/gang/api"
 )
 
 // selections joins pods and the gangs that select them, by namespace and then by the selectors' keys.
+// Unlike a members.Index, it follows events, and also finds the pods of a gang.
 type selections map[string][]*selectionIndex
 
 // selectionIndex holds both by their values for those keys.
 type selectionIndex struct {
-	keys  kube.LabelKeys
+	keys  members.LabelKeys
 	pods  map[string]sets.Set[*pod]
 	gangs map[string][]*gang
 }
@@ -70,7 +72,7 @@ func (m *Model) linkSelection(g *gang, selection *api.PodSelection) {
 	namespace := g.object.Namespace
 	x, values := m.selections.find(namespace, selection)
 	if x == nil {
-		x = &selectionIndex{keys: kube.KeysOf(selection.MatchLabels), pods: map[string]sets.Set[*pod]{}, gangs: map[string][]*gang{}}
+		x = &selectionIndex{keys: members.KeysOf(selection.MatchLabels), pods: map[string]sets.Set[*pod]{}, gangs: map[string][]*gang{}}
 		values, _ = x.keys.Values(selection.MatchLabels)
 		m.selections[namespace] = append(m.selections[namespace], x)
 		for name, p := range m.pods {
@@ -122,7 +124,7 @@ func (m *Model) enlistSelected(g *gang, r *group, selection *api.PodSelection) (
 			if p.charge.terminating {
 				g.terminating++
 			}
-		case object.Status.Phase != corev1.PodFailed:
+		case members.Selectable(object):
 			g.enlist(r, p)
 			count++
 		}

@@ -8,6 +8,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/members"
 	"github.com/kubectl-grove/grove/internal/placement"
 	"github.com/kubectl-grove/grove/internal/podspec"
 	"github.com/kubectl-grove/grove/internal/volumes"
@@ -103,7 +104,7 @@ func (m *Model) AwaitsVolumes() bool {
 		if !slices.ContainsFunc(g.object.Spec.PodTemplates, func(t api.PodTemplate) bool { return mounts(&t.Spec) }) {
 			continue
 		}
-		for name := range references(g.object) {
+		for name := range members.Named(g.object) {
 			if p := m.pods[name]; p == nil || kube.Deleting(p.Object) || failed(p) {
 				return true
 			}

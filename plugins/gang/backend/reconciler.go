@@ -15,9 +15,9 @@ import (
 
 	"github.com/kubectl-grove/grove/internal/engine"
 	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/members"
 	"github.com/kubectl-grove/grove/internal/podspec"
 	"github.com/kubectl-grove/grove/plugins/gang/api"
-	"github.com/kubectl-grove/grove/plugins/gang/members"
 	topologyapi "github.com/kubectl-grove/grove/plugins/topology/api"
 )
 

@@ -14,9 +14,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/members"
 	"github.com/kubectl-grove/grove/internal/podspec"
 	"github.com/kubectl-grove/grove/plugins/gang/api"
-	"github.com/kubectl-grove/grove/plugins/gang/members"
 )
 
 // podSet is some waiting pods that are alike.

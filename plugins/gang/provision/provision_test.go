@@ -17,10 +17,10 @@ import (
 
 	"github.com/kubectl-grove/grove/internal/engine"
 	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/members"
 	"github.com/kubectl-grove/grove/internal/podspec"
 	"github.com/kubectl-grove/grove/internal/quota"
 	"github.com/kubectl-grove/grove/plugins/gang/api"
-	"github.com/kubectl-grove/grove/plugins/gang/members"
 )
 
 type podsByName = map[string]*corev1.Pod

@@ -13,8 +13,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/members"
 	"github.com/kubectl-grove/grove/plugins/gang/api"
-	"github.com/kubectl-grove/grove/plugins/gang/members"
 )
 
 // site is a gang's need, and all else that its placeholders depend on.

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/members"
 	"github.com/kubectl-grove/grove/internal/podspec"
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
 )
@@ -152,14 +153,15 @@ func (m *Meter) Runs() []Run {
 
 // match gives pods their queue, which they keep whatever becomes of their labels or their gang.
 func (m *Meter) match(ns *namespace) {
-	members := newMembership()
-	for uid, gang := range ns.gangs {
-		if members.add(gang.PodGang); gang.over {
-			delete(ns.gangs, uid)
+	// The label that names a pod's gang would not do, since its author can set it.
+	var queues members.Index[*gangapi.QueueStatus]
+	for _, gang := range slices.SortedFunc(maps.Values(ns.gangs), comparePrecedence) {
+		if queues.AddGang(gang.PodGang, func(int) *gangapi.QueueStatus { return gang.Status.Queue }); gang.over {
+			delete(ns.gangs, gang.UID)
 		}
 	}
 	for uid, run := range ns.pods {
-		if queue := members.queueOf(run.pod); queue != nil {
+		if queue, found := queues.Find(run.pod); found {
 			run.Team, run.LocalQueue, run.Requests = Team{queue.ClusterQueue, run.pod.Namespace}, queue.LocalQueue, covered(run.pod, queue)
 			run.GPUs, run.pod, m.runs[uid] = podspec.GPUs(run.Requests), nil, run
 		}
@@ -168,6 +170,18 @@ func (m *Meter) match(ns *namespace) {
 		}
 	}
 	ns.changed = false
+}
+
+// comparePrecedence gives a pod that several gangs claim to the oldest that still has quota, as admission does.
+func comparePrecedence(a, b admittedGang) int {
+	switch {
+	case a.over == b.over:
+		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+	case a.over:
+		return 1
+	default:
+		return -1
+	}
 }
 
 // covered returns what a pod requests of the resources for which its gang has a flavor.

@@ -59,6 +59,12 @@ func TestMeter(t *testing.T) {
 		return gangapi.PodGroup{PodReferences: []gangapi.NamespacedName{{Namespace: namespace, Name: "p"}}}
 	}
 	gang, pod := gangIn("q", selecting), boundPod()
+	rival := func(created float64) *gangapi.PodGang {
+		other := gangIn("other", selecting)
+		other.Name, other.UID, other.CreationTimestamp = "a-rival", "rival", metav1.NewTime(at(created))
+		return other
+	}
+	gang.CreationTimestamp = metav1.NewTime(at(0))
 	relabelled := boundPod(func(p *corev1.Pod) { p.Labels = map[string]string{podspec.LabelGang: "g"} })
 	tests := map[string]struct {
 		events []event
@@ -66,6 +72,8 @@ func TestMeter(t *testing.T) {
 	}{
 		"a selected pod":                    {[]event{set(gang), set(pod)}, []Run{ran(2, 1, 0)}},
 		"a named pod":                       {[]event{set(gangIn("q", naming("a"))), set(relabelled)}, []Run{ran(2, 1, 0)}},
+		"a younger gang selects it too":     {[]event{set(gang), set(rival(1)), set(pod), look, gone(rival(1))}, []Run{ran(2, 1, 0)}},
+		"a deleted gang selected it too":    {[]event{set(gang), set(rival(-1)), gone(rival(-1)), set(pod)}, []Run{ran(2, 1, 0)}},
 		"a name in another namespace":       {[]event{set(gangIn("q", naming("b"))), set(pod)}, nil},
 		"a pod that only claims the gang":   {[]event{set(gang), set(relabelled)}, nil},
 		"a pod without a node":              {[]event{set(gang), set(boundPod(func(p *corev1.Pod) { p.Spec.NodeName = "" }))}, nil},

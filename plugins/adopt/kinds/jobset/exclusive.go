@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/members"
 	"github.com/kubectl-grove/grove/internal/podspec"
 	"github.com/kubectl-grove/grove/internal/workload"
 	"github.com/kubectl-grove/grove/plugins/adopt/adapter"
@@ -82,7 +83,9 @@ func (d describer) leaderless(s *stage) (stale []*corev1.Pod) {
 		return nil
 	}
 	isFirst := func(pod *corev1.Pod) bool { return pod.Labels[batchv1.JobCompletionIndexAnnotation] == "0" }
-	leads := func(pod *corev1.Pod) bool { return isFirst(pod) && adapter.IsMember(pod) && !podspec.Gated(&pod.Spec) }
+	leads := func(pod *corev1.Pod) bool {
+		return isFirst(pod) && members.Selectable(pod) && !podspec.Gated(&pod.Spec)
+	}
 	follows := func(pod *corev1.Pod) bool {
 		return !isFirst(pod) && adapter.Alive(pod) && podspec.Gated(&pod.Spec) && pod.Spec.NodeSelector[key] != s.Template.Spec.Template.Spec.NodeSelector[key]
 	}

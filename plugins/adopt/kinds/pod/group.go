@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/members"
 	"github.com/kubectl-grove/grove/internal/podspec"
 	"github.com/kubectl-grove/grove/internal/workload"
 	"github.com/kubectl-grove/grove/plugins/adopt/adapter"
@@ -40,7 +41,7 @@ const maxTotal = 4096
 
 func describeGroup(pods []*corev1.Pod) (adapter.Job, error) {
 	// A pod that has failed may have been replaced for its wrong settings.
-	judged := ByAge(kube.Filter(pods, adapter.IsMember))
+	judged := ByAge(kube.Filter(pods, members.Selectable))
 	if len(judged) == 0 {
 		return describe(pods, 1)
 	}
@@ -79,7 +80,7 @@ func describe(pods []*corev1.Pod, total int) (adapter.Job, error) {
 	says := func(key string) bool {
 		return slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return pod.Annotations[key] == "true" })
 	}
-	members, failed := kube.Filter(pods, adapter.IsMember), kube.Filter(pods, func(pod *corev1.Pod) bool { return pod.Status.Phase == corev1.PodFailed && !kube.Deleting(pod) })
+	counted, failed := kube.Filter(pods, members.Selectable), kube.Filter(pods, func(pod *corev1.Pod) bool { return pod.Status.Phase == corev1.PodFailed && !kube.Deleting(pod) })
 	gated := func(pod *corev1.Pod) bool { return podspec.Gated(&pod.Spec) }
 	d := adapter.Job{Failures: int32(len(failed))}
 	d.Finite = !says(annotationServing) && !slices.ContainsFunc(pods, func(pod *corev1.Pod) bool {
@@ -87,10 +88,10 @@ func describe(pods []*corev1.Pod, total int) (adapter.Job, error) {
 	})
 
 	// A surplus pod waits to be a replacement.
-	passed, waiting := slices.DeleteFunc(slices.Clone(members), gated), kube.Filter(members, gated)
-	members = slices.Concat(passed, waiting[:min(max(total-len(passed), 0), len(waiting))])
-	if !slices.ContainsFunc(members, adapter.Alive) {
-		switch succeeded := len(members); {
+	passed, waiting := slices.DeleteFunc(slices.Clone(counted), gated), kube.Filter(counted, gated)
+	counted = slices.Concat(passed, waiting[:min(max(total-len(passed), 0), len(waiting))])
+	if !slices.ContainsFunc(counted, adapter.Alive) {
+		switch succeeded := len(counted); {
 		case says(annotationServing):
 		case succeeded < total && len(failed) > 0:
 			d.End = &adapter.End{Failed: true, Message: fmt.Sprintf("pod %s has failed, and no pod is left running", failed[0].Name)}
@@ -99,12 +100,12 @@ func describe(pods []*corev1.Pod, total int) (adapter.Job, error) {
 		}
 		return d, nil
 	}
-	d.NeverRecreated = slices.ContainsFunc(members, func(pod *corev1.Pod) bool { return !recreated(pod) })
+	d.NeverRecreated = slices.ContainsFunc(counted, func(pod *corev1.Pod) bool { return !recreated(pod) })
 
-	shapes := podSets(members, pods)
+	shapes := podSets(counted, pods)
 	// While the group runs, a replacement waits for no other, since that may never come.
 	runs := slices.ContainsFunc(passed, func(pod *corev1.Pod) bool { return adapter.Alive(pod) && pod.Labels[podspec.LabelGang] != "" })
-	if missing := int32(total - len(members)); missing > 0 && !runs && !says(annotationFastAdmission) {
+	if missing := int32(total - len(counted)); missing > 0 && !runs && !says(annotationFastAdmission) {
 		last := &shapes[len(shapes)-1]
 		last.Replicas, last.Minimum = last.Replicas+missing, last.Minimum+missing
 	}
@@ -183,7 +184,7 @@ func Workload(a adapter.Adapter, head client.Object, pods []*corev1.Pod) (adapte
 			return job, w, nil
 		}
 	}
-	set := workload.PodSet{Name: "main", Role: "main", Pods: kube.Filter(pods, adapter.IsMember)}
+	set := workload.PodSet{Name: "main", Role: "main", Pods: kube.Filter(pods, members.Selectable)}
 	// Pods that run are not below their minimum for a newcomer's mistake.
 	passed := len(kube.Filter(set.Pods, func(pod *corev1.Pod) bool { return !podspec.Gated(&pod.Spec) }))
 	set.Minimum = int32(cmp.Or(passed, len(set.Pods)))

@@ -1,9 +1,8 @@
-package kube
+package members
 
 import (
 	"maps"
 	"slices"
-	"strings"
 )
 
 // LabelKeys are the keys of an equality selector, in order. They let objects be indexed for all selectors that have those keys.
@@ -11,9 +10,6 @@ type LabelKeys []string
 
 // KeysOf returns a selector's.
 func KeysOf(selector map[string]string) LabelKeys { return slices.Sorted(maps.Keys(selector)) }
-
-// String is equal for equal keys.
-func (keys LabelKeys) String() string { return strings.Join(keys, ",") }
 
 // Values is equal for a selector and for the labels that it matches. It is false if a key is missing.
 func (keys LabelKeys) Values(labels map[string]string) (values string, ok bool) {
