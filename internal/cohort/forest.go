@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/plugins/queue/api"
 )
 
@@ -102,12 +103,12 @@ func (n *Node) describe(groups []api.ResourceGroup, sharing *api.FairSharing, in
 		for _, flavor := range group.Flavors {
 			for _, quota := range flavor.Resources {
 				a := n.account(Pair{flavor.Name, quota.Name})
-				a.nominal = ValueOf(quota.Name, quota.NominalQuota)
+				a.nominal = kube.ValueOf(quota.Name, quota.NominalQuota)
 				if quota.BorrowingLimit != nil {
-					a.borrowingLimit = ValueOf(quota.Name, *quota.BorrowingLimit)
+					a.borrowingLimit = kube.ValueOf(quota.Name, *quota.BorrowingLimit)
 				}
 				if quota.LendingLimit != nil {
-					a.lendingLimit = ValueOf(quota.Name, *quota.LendingLimit)
+					a.lendingLimit = kube.ValueOf(quota.Name, *quota.LendingLimit)
 				}
 			}
 		}

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/kubectl-grove/grove/internal/kube"
 )
@@ -26,38 +25,13 @@ type Amount struct {
 type Usage []Amount
 
 // Unlimited is beyond any quota. Larger amounts are cut to it, so that no sum of a tree's can wrap around.
-const Unlimited = 1 << 53
-
-// ValueOf rounds a quantity up to the unit of an Amount.
-func ValueOf(name corev1.ResourceName, q resource.Quantity) int64 {
-	switch {
-	case q.Cmp(QuantityOf(name, Unlimited)) > 0:
-		return Unlimited
-	case name == corev1.ResourceCPU:
-		return q.MilliValue()
-	default:
-		return q.Value()
-	}
-}
-
-// QuantityOf is the inverse of ValueOf.
-func QuantityOf(name corev1.ResourceName, value int64) resource.Quantity {
-	const kibi = 1024
-	switch {
-	case name == corev1.ResourceCPU:
-		return *resource.NewMilliQuantity(value, resource.DecimalSI)
-	case value%kibi == 0 && kube.InBytes(name):
-		return *resource.NewQuantity(value, resource.BinarySI)
-	default:
-		return *resource.NewQuantity(value, resource.DecimalSI)
-	}
-}
+const Unlimited = kube.MaxValue
 
 // UsageOf reads quantities by flavor, as a PodGang's status has them.
 func UsageOf(byFlavor map[string]corev1.ResourceList) (usage Usage) {
 	for flavor, list := range byFlavor {
 		for name, q := range list {
-			usage = usage.With(Pair{flavor, name}, ValueOf(name, q))
+			usage = usage.With(Pair{flavor, name}, kube.ValueOf(name, q))
 		}
 	}
 	return usage
@@ -72,7 +46,7 @@ func (u Usage) ByFlavor() (byFlavor map[string]corev1.ResourceList) {
 		if byFlavor[a.Flavor] == nil {
 			byFlavor[a.Flavor] = corev1.ResourceList{}
 		}
-		byFlavor[a.Flavor][a.Resource] = QuantityOf(a.Resource, a.Value)
+		byFlavor[a.Flavor][a.Resource] = kube.QuantityOf(a.Resource, a.Value)
 	}
 	return byFlavor
 }

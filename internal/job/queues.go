@@ -120,7 +120,7 @@ func readLocalQueues(ctx context.Context, reader client.Reader, namespace string
 		setState(q, lq.Spec.StopPolicy, reportedProblem(lq.Status.Conditions))
 		for _, flavor := range lq.Status.FlavorsReservation {
 			for _, r := range flavor.Resources {
-				q.Quotas = append(q.Quotas, view.Quota{Pair: cohort.Pair{Flavor: flavor.Name, Resource: r.Name}, Used: cohort.ValueOf(r.Name, r.Total)})
+				q.Quotas = append(q.Quotas, view.Quota{Pair: cohort.Pair{Flavor: flavor.Name, Resource: r.Name}, Used: kube.ValueOf(r.Name, r.Total)})
 			}
 		}
 		if recorded {
@@ -184,7 +184,7 @@ func setUsed(q *view.Queue, usage cohort.Usage) {
 func clusterQueueUsage(cq *queueapi.ClusterQueue) (usage cohort.Usage) {
 	for _, flavor := range cq.Status.FlavorsReservation {
 		for _, r := range flavor.Resources {
-			usage = usage.With(cohort.Pair{Flavor: flavor.Name, Resource: r.Name}, cohort.ValueOf(r.Name, r.Total))
+			usage = usage.With(cohort.Pair{Flavor: flavor.Name, Resource: r.Name}, kube.ValueOf(r.Name, r.Total))
 		}
 	}
 	return usage

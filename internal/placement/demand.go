@@ -7,6 +7,8 @@ import (
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubectl-grove/grove/internal/kube"
 )
 
 // A Demand is what a pod's claims ask of a node, beyond what its own spec says.
@@ -97,7 +99,7 @@ func (p *Pod) Provisions() bool {
 func (p *Pod) addDemand(d Demand) {
 	p.demands = append(slices.Clip(p.demands), d)
 	for name, amount := range d.Requests {
-		p.requests.set(name, min(amount, maxAmount))
+		p.requests.set(name, min(amount, kube.MaxValue))
 	}
 	p.requests = slices.DeleteFunc(p.requests, func(r request) bool { return r.amount <= 0 })
 	for _, shared := range d.Shared {

@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubectl-grove/grove/internal/kube"
 )
 
 // explain says why the search found nothing for a request.
@@ -188,8 +190,8 @@ func (s *search) resourceShortfall(users []*class, r int, supply supply) *Shortf
 	slices.SortStableFunc(users, func(a, b *class) int { return cmp.Compare(b.requests[r], a.requests[r]) })
 	short := s.newShortfall(cause, users, supply.usable, name)
 	short.insufficient = []corev1.ResourceName{name}
-	short.Needed, short.PerPod = toQuantity(name, need), toQuantity(name, supply.perPod)
-	short.Free, short.MostFree = toQuantity(name, supply.free), toQuantity(name, supply.mostFree)
+	short.Needed, short.PerPod = kube.QuantityOf(name, need), kube.QuantityOf(name, supply.perPod)
+	short.Free, short.MostFree = kube.QuantityOf(name, supply.free), kube.QuantityOf(name, supply.mostFree)
 	if cause == fragmented {
 		short.Capacity = int(supply.pieces)
 	}

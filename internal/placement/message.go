@@ -209,7 +209,7 @@ func (s *Shortfall) number(q resource.Quantity, round func(float64) float64) str
 	value, suffix := q.AsApproximateFloat64(), ""
 	switch {
 	case s.Resource == corev1.ResourceCPU:
-		value = float64(q.MilliValue()) / 1000
+		return kube.Number(s.Resource, q)
 	case kube.InBytes(s.Resource) && value >= 1<<30:
 		value, suffix = round(value/(1<<30)*100)/100, "Gi"
 	case kube.InBytes(s.Resource) && value > 0:
@@ -220,12 +220,8 @@ func (s *Shortfall) number(q resource.Quantity, round func(float64) float64) str
 
 func (s *Shortfall) withUnit(number string) string {
 	switch {
-	case kube.InBytes(s.Resource):
-		return number + " of " + string(s.Resource)
-	case s.Resource == corev1.ResourceCPU && number == "1":
-		return "1 CPU core"
-	case s.Resource == corev1.ResourceCPU:
-		return number + " CPU cores"
+	case s.Resource == corev1.ResourceCPU || kube.InBytes(s.Resource):
+		return kube.WithUnit(s.Resource, number)
 	case s.Resource == corev1.ResourcePods && number == "1":
 		return "1 pod slot"
 	default:

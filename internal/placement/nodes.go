@@ -7,6 +7,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/lru"
+
+	"github.com/kubectl-grove/grove/internal/kube"
 )
 
 // Pods choose their own node rules and topology keys, so the caches are bounded.
@@ -58,7 +60,7 @@ func newNodeSet(nodes []*corev1.Node, networks []Levels) *nodeSet {
 				set.columns[name] = len(set.allocatable)
 				set.allocatable = append(set.allocatable, make([]int64, len(nodes)))
 			}
-			set.allocatable[set.columns[name]][n] = toAmount(name, q)
+			set.allocatable[set.columns[name]][n] = kube.ValueOf(name, q)
 			if isDevice(name) {
 				set.deviceKinds[n]++
 			}

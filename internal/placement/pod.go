@@ -7,6 +7,8 @@ import (
 	"unique"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubectl-grove/grove/internal/kube"
 )
 
 // maxTerms bounds the work that one pod can cause, which grows with the square of
@@ -87,7 +89,7 @@ func Overlap(first, second []*Pod) *Pod {
 	sum := func(pods []*Pod) (all requests) {
 		for _, p := range pods {
 			for _, r := range p.requests {
-				all.set(r.name, min(all.of(r.name)+r.amount, maxAmount))
+				all.set(r.name, min(all.of(r.name)+r.amount, kube.MaxValue))
 			}
 		}
 		return all

@@ -8,15 +8,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/podspec"
 )
-
-// maxAmount (8Pi) is beyond any node. Larger quantities are cut to it, so that
-// an absurd request cannot wrap around into one that fits.
-const maxAmount = 1 << 53
 
 // A request has CPU in thousandths of a core and all else in whole units,
 // rounded up as kube-scheduler does. It is never zero.
@@ -52,32 +47,11 @@ func podRequests(pod *corev1.Pod) requests {
 	result := make(requests, 0, len(list)+1)
 	for name, q := range list {
 		if q.Sign() > 0 {
-			result.set(name, toAmount(name, q))
+			result.set(name, kube.ValueOf(name, q))
 		}
 	}
 	result.set(corev1.ResourcePods, 1)
 	return result
-}
-
-func toAmount(name corev1.ResourceName, q resource.Quantity) int64 {
-	if q.Cmp(toQuantity(name, maxAmount)) > 0 {
-		return maxAmount
-	}
-	if name == corev1.ResourceCPU {
-		return q.MilliValue()
-	}
-	return q.Value()
-}
-
-func toQuantity(name corev1.ResourceName, amount int64) resource.Quantity {
-	switch {
-	case name == corev1.ResourceCPU:
-		return *resource.NewMilliQuantity(amount, resource.DecimalSI)
-	case kube.InBytes(name):
-		return *resource.NewQuantity(amount, resource.BinarySI)
-	default:
-		return *resource.NewQuantity(amount, resource.DecimalSI)
-	}
 }
 
 // isDevice reports whether name is an extended resource, such as a GPU.

@@ -113,16 +113,17 @@ func (c Cost) Exceeds(left Cost) *Shortage {
 
 // Need is the start of a sentence.
 func (s *Shortage) Need() string {
-	return fmt.Sprintf("needs %s %s of ResourceQuota %s", quantity(s.Needed), s.Resource, s.Quota)
+	return fmt.Sprintf("needs %s from ResourceQuota %s", kube.Amount(s.Resource, s.Needed), s.Quota)
 }
 
-func (s *Shortage) Error() string { return s.Need() + ", which has " + quantity(s.Left) + " left" }
+func (s *Shortage) Error() string {
+	return s.Need() + ", which has " + kube.Number(s.Resource, s.Left) + " left"
+}
 
 // Over is the sentence for a cost that exceeds Hard.
-func (s *Shortage) Over() string { return s.Need() + ", which allows " + quantity(s.Left) + " in all" }
-
-// quantity takes a copy, since printing a quantity changes it.
-func quantity(q resource.Quantity) string { return q.String() }
+func (s *Shortage) Over() string {
+	return s.Need() + ", which allows " + kube.Number(s.Resource, s.Left) + " in all"
+}
 
 // Exceeded reports whether the API server refused an object because a quota is full.
 func Exceeded(err error) bool {

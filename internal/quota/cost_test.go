@@ -91,8 +91,8 @@ func TestWhatIsLeft(t *testing.T) {
 		"exactly what is left":  {"q: {pods: 6}", "", 1},
 		"a part of it":          {"q: {pods: 2}", "", 3},
 		"a quota that has gone": {"gone: {pods: 99}", "", 5},
-		"more than is left":     {"q: {pods: 10}", "needs 10 pods of ResourceQuota q, which has 6 left", 0},
-		"an overdrawn quota":    {"q: {cpu: 1}", "needs 1 cpu of ResourceQuota q, which has 0 left", 0},
+		"more than is left":     {"q: {pods: 10}", "needs 10 pods from ResourceQuota q, which has 6 left", 0},
+		"an overdrawn quota":    {"q: {cpu: 1}", "needs 1 CPU core from ResourceQuota q, which has 0 left", 0},
 	}
 	for name, tc := range tests {
 		t.Run(name, func(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/cohort"
+	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/podspec"
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
 	queueapi "github.com/kubectl-grove/grove/plugins/queue/api"
@@ -62,7 +63,7 @@ type Quota struct {
 
 // Format writes one of the quota's numbers as a quantity.
 func (q Quota) Format(value int64) string {
-	quantity := cohort.QuantityOf(q.Resource, value)
+	quantity := kube.QuantityOf(q.Resource, value)
 	return quantity.String()
 }
 
@@ -84,7 +85,7 @@ func (q *Queue) Main() (sum Quota, wanted int64) {
 	}
 	for name, amount := range q.Wanted {
 		if counts(name) {
-			wanted += cohort.ValueOf(name, amount)
+			wanted += kube.ValueOf(name, amount)
 		}
 	}
 	return sum, wanted
@@ -136,11 +137,12 @@ func (d Demand) Notes(queues []*Queue) (notes []string) {
 	}
 	q := queues[i]
 	for _, quota := range q.Quotas {
-		wanted := cohort.ValueOf(quota.Resource, d.Pending[quota.Resource])
+		wanted := kube.ValueOf(quota.Resource, d.Pending[quota.Resource])
 		switch {
 		case wanted == 0, len(notes) == maxQuotaNotes:
 		case q.IsLocal() && podspec.IsGPU(quota.Resource):
-			notes = append(notes, fmt.Sprintf("LocalQueue %s uses %s %s of flavor %s", d.LocalQueue, quota.Format(quota.Used), quota.Resource, quota.Flavor))
+			used := kube.Amount(quota.Resource, kube.QuantityOf(quota.Resource, quota.Used))
+			notes = append(notes, fmt.Sprintf("LocalQueue %s uses %s in flavor %s", d.LocalQueue, used, quota.Flavor))
 		case !q.IsLocal() && (podspec.IsGPU(quota.Resource) || wanted > quota.Available):
 			notes = append(notes, fmt.Sprintf("Queue %s, %s of flavor %s: %s guaranteed, %s used, %s available, %s at most", q.ClusterQueue, quota.Resource, quota.Flavor,
 				quota.Format(quota.Guaranteed), quota.Format(quota.Used), quota.Format(quota.Available), quota.Format(quota.Maximum)))

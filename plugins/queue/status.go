@@ -91,7 +91,7 @@ func clusterQueueStatus(q *api.ClusterQueue, node *cohort.Node, l load, now time
 		flavor := api.FlavorUsage{Name: amounts[0].Flavor}
 		for _, a := range amounts {
 			flavor.Resources = append(flavor.Resources, api.ResourceUsage{
-				Name: a.Resource, Total: cohort.QuantityOf(a.Resource, a.Value), Borrowed: cohort.QuantityOf(a.Resource, node.Borrowed(a.Pair)),
+				Name: a.Resource, Total: kube.QuantityOf(a.Resource, a.Value), Borrowed: kube.QuantityOf(a.Resource, node.Borrowed(a.Pair)),
 			})
 		}
 		flavors = append(flavors, flavor)
@@ -108,7 +108,7 @@ func localQueueStatus(q *api.LocalQueue, parent *cohort.Node, groups []api.Resou
 	for _, amounts := range byFlavor(groups, l.usage) {
 		flavor := api.LocalQueueFlavorUsage{Name: amounts[0].Flavor}
 		for _, a := range amounts {
-			flavor.Resources = append(flavor.Resources, api.LocalQueueResourceUsage{Name: a.Resource, Total: cohort.QuantityOf(a.Resource, a.Value)})
+			flavor.Resources = append(flavor.Resources, api.LocalQueueResourceUsage{Name: a.Resource, Total: kube.QuantityOf(a.Resource, a.Value)})
 		}
 		flavors = append(flavors, flavor)
 	}

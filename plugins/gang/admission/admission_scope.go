@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubectl-grove/grove/internal/cohort"
+	"github.com/kubectl-grove/grove/internal/kube"
 	queueapi "github.com/kubectl-grove/grove/plugins/queue/api"
 )
 
@@ -44,7 +45,7 @@ func (q *queue) historyOf(queue *clusterQueue, name key) *history {
 		h.weight = local.Spec.FairSharing.WeightOrDefault()
 		for resource, amount := range consumed(local) {
 			// Whole units would round half a GPU up.
-			unit := cohort.QuantityOf(resource, 1)
+			unit := kube.QuantityOf(resource, 1)
 			h.used[resource] = amount.AsApproximateFloat64() / unit.AsApproximateFloat64()
 		}
 	}

@@ -143,7 +143,7 @@ func (p *pod) requests() cohort.Usage {
 		list := quota.Requests(p.Object)
 		p.requested = append(make(cohort.Usage, 0, len(list)+1), cohort.Amount{Pair: cohort.Pair{Resource: corev1.ResourcePods}, Value: 1})
 		for name, amount := range list {
-			p.requested = p.requested.With(cohort.Pair{Resource: name}, cohort.ValueOf(name, amount))
+			p.requested = p.requested.With(cohort.Pair{Resource: name}, kube.ValueOf(name, amount))
 		}
 	}
 	return p.requested

@@ -23,8 +23,8 @@ func (r *request) lacksQueueQuota(when horizon) *cohort.Amount {
 func (q *queue) queueQuotaWait(r *request, lack *cohort.Amount) *Wait {
 	queue := r.gang.route.queue
 	if over := queue.at[atPresent].NeverHas(r.offer.usage); over != nil {
-		most := cohort.QuantityOf(over.Resource, queue.at[atPresent].Maximum(over.Pair))
-		return &Wait{Reason: api.ReasonExceedsMaxQuota, Message: fmt.Sprintf("%s, and ClusterQueue %s can have at most %s", needs(over), queue.Name, &most)}
+		most := kube.QuantityOf(over.Resource, queue.at[atPresent].Maximum(over.Pair))
+		return &Wait{Reason: api.ReasonExceedsMaxQuota, Message: fmt.Sprintf("%s, and ClusterQueue %s can have at most %s", needs(over), queue.Name, kube.Number(over.Resource, most))}
 	}
 	if r.offer.lacked != lack {
 		r.offer.lacked, r.offer.message = lack, fmt.Sprintf("%s, which is more than ClusterQueue %s has free", needs(lack), queue.Name)
@@ -36,8 +36,7 @@ func (q *queue) queueQuotaWait(r *request, lack *cohort.Amount) *Wait {
 }
 
 func needs(a *cohort.Amount) string {
-	amount := cohort.QuantityOf(a.Resource, a.Value)
-	return fmt.Sprintf("needs %s %s in flavor %s", &amount, a.Resource, a.Flavor)
+	return fmt.Sprintf("needs %s in flavor %s", kube.Amount(a.Resource, kube.QuantityOf(a.Resource, a.Value)), a.Flavor)
 }
 
 // waitForQueueQuota deals with a minimum that lacks it: it frees some, keeps some, or only says why.

@@ -197,7 +197,7 @@ func (p place) lacks() string {
 	case short == nil || short.Resource == "":
 		return p.Message
 	case short.Ideal && short.PerPod.Cmp(short.MostFree) > 0:
-		return fmt.Sprintf("no node has %s %s", &short.PerPod, short.Resource)
+		return "no node has " + kube.Amount(short.Resource, short.PerPod)
 	case short.Needed.Cmp(short.Free) <= 0:
 		return p.Message
 	}

@@ -19,7 +19,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	root "github.com/kubectl-grove/grove/internal/cli"
-	"github.com/kubectl-grove/grove/internal/cohort"
 	"github.com/kubectl-grove/grove/internal/job"
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/podspec"
@@ -175,7 +174,7 @@ func quotaTable(q *view.Queue, wide bool) (table *view.Table, uncounted []string
 		switch name := string(quota.Resource); {
 		case q.IsLocal():
 			table.Add(name, quota.Flavor, quota.Format(quota.Used))
-		case !wide && isAmple(quota.Flavor, quota.Resource, cohort.QuantityOf(quota.Resource, quota.Guaranteed)):
+		case !wide && isAmple(quota.Flavor, quota.Resource, kube.QuantityOf(quota.Resource, quota.Guaranteed)):
 			uncounted = append(uncounted, name)
 		default:
 			table.Add(name, quota.Flavor, quota.Format(quota.Guaranteed), quota.Format(quota.Used), quota.Format(quota.Borrowed),
