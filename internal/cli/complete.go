@@ -123,6 +123,7 @@ func noFiles(cmd *cobra.Command) {
 	cmd.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
 }
 
-func files(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+// Files leaves the completion to the shell, which offers the names of files.
+func Files(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
 	return nil, cobra.ShellCompDirectiveDefault
 }

@@ -56,7 +56,7 @@ func (a *app) completeConnection(root *cobra.Command) {
 		})
 	}
 	for _, flag := range []string{"kubeconfig", "cache-dir", "certificate-authority", "client-certificate", "client-key"} {
-		CompleteFlag(root, flag, files)
+		CompleteFlag(root, flag, Files)
 	}
 }
 
@@ -65,7 +65,7 @@ func (a *app) completeJobVerb(cmd *cobra.Command) {
 	for flag, completer := range a.JobFlags {
 		CompleteFlag(cmd, flag, host.Complete(completer))
 	}
-	CompleteFlag(cmd, "filename", files)
+	CompleteFlag(cmd, "filename", Files)
 	CompleteFlag(cmd, "priority-class", host.Complete(NamesOf(schedulingv1.SchemeGroupVersion.WithKind("PriorityClass"))))
 	CompleteFlag(cmd, "queue", host.Complete(NamesOf(queueapi.GroupVersion().WithKind(queueapi.KindLocalQueue))))
 	CompleteFlag(cmd, "for", Choices(string(goalAvailable), string(goalReady), string(goalScheduled), string(goalSucceeded), string(goalDone), string(goalDeleted)))
@@ -166,7 +166,7 @@ func (a *app) completeInstall(cmd *cobra.Command) {
 	CompleteFlag(cmd, "set", Choices(options...))
 	CompleteFlag(cmd, "set-file", func(cmd *cobra.Command, args []string, word string) ([]string, cobra.ShellCompDirective) {
 		if strings.Contains(word, "=") {
-			return files(cmd, args, word)
+			return Files(cmd, args, word)
 		}
 		return Choices(options...)(cmd, args, word)
 	})

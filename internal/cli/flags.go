@@ -84,7 +84,8 @@ func (t *timeout) context(ctx context.Context) (context.Context, context.CancelF
 	return context.WithTimeout(ctx, time.Duration(*t))
 }
 
-func parseSelector(text string) (labels.Selector, error) {
+// ParseSelector reads the value of --selector.
+func ParseSelector(text string) (labels.Selector, error) {
 	selector, err := labels.Parse(text)
 	if err != nil {
 		return nil, fmt.Errorf("--selector: %w; write it as in team=vision,tier!=test", err)

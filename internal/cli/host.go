@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/engine"
@@ -103,9 +102,6 @@ func (c *Connection) Reconcile(ctx context.Context, namespace string) {
 		c.app.warn("could not reconcile the jobs of " + cmp.Or(namespace, "all namespaces") + ": " + kube.Explain(err).Error())
 	}
 }
-
-// ParseSelector reads the value of --selector.
-func ParseSelector(text string) (labels.Selector, error) { return parseSelector(text) }
 
 // DryRun is a command's --dry-run.
 type DryRun struct{ mode dryRun }

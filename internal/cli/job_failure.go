@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -12,6 +11,7 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/view"
 )
 
@@ -59,7 +59,7 @@ func lastLog(ctx context.Context, c *cluster, namespace string, culprit *view.Cu
 		return "", err
 	}
 	options := &corev1.PodLogOptions{Container: culprit.Container, TailLines: ptr.To[int64](lastLines), LimitBytes: ptr.To[int64](lastBytes)}
-	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+	for _, status := range kube.ContainerStatuses(pod) {
 		if status.Name == culprit.Container {
 			// The kubelet may have started it again since.
 			options.Previous = status.RestartCount > 0 && status.State.Terminated == nil

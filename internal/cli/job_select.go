@@ -50,7 +50,7 @@ func (s *selection) check(refs []string) error {
 	case s.allNamespaces && len(refs) > 0:
 		return errors.New("a job cannot be looked up by name across namespaces; drop the name or -A")
 	}
-	_, err := parseSelector(s.selector)
+	_, err := ParseSelector(s.selector)
 	return err
 }
 
@@ -62,7 +62,7 @@ func count(conditions ...bool) int {
 func (a *app) pick(ctx context.Context, c *cluster, refs []string, s selection) (jobs []*view.Job, err error) {
 	var caveat string
 	if len(refs) == 0 {
-		selector, err := parseSelector(s.selector)
+		selector, err := ParseSelector(s.selector)
 		if err != nil {
 			return nil, err
 		}

@@ -88,7 +88,7 @@ func (l *listCommand) run(ctx context.Context) error {
 		return errors.New("--output-watch-events describes the changes of a watch; add -w, or drop it")
 	}
 	q := ListQuery{Wide: l.output.wide(), Objects: printer != nil}
-	if q.Selector, err = parseSelector(l.selector); err != nil {
+	if q.Selector, err = ParseSelector(l.selector); err != nil {
 		return err
 	}
 	c, err := Host{l.app}.Connect(ctx)

@@ -87,7 +87,7 @@ func (a *app) statusQuery(args []string, o statusOptions) (q statusQuery, err er
 	case named:
 		q.job = args[0]
 	}
-	q.selector, err = parseSelector(o.selector)
+	q.selector, err = ParseSelector(o.selector)
 	return q, err
 }
 

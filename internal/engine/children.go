@@ -4,6 +4,7 @@ import (
 	"context"
 	"reflect"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -20,6 +21,16 @@ func JobKey(_ context.Context, obj client.Object) []Key {
 		return []Key{{Namespace: obj.GetNamespace(), Name: job}}
 	}
 	return nil
+}
+
+// ControllerKey is the Watch.Keys of the objects that one of this kind controls.
+func ControllerKey(kind schema.GroupVersionKind) func(context.Context, client.Object) []Key {
+	return func(_ context.Context, obj client.Object) []Key {
+		if name := kube.ControllerName(obj, kind); name != "" {
+			return []Key{{Namespace: obj.GetNamespace(), Name: name}}
+		}
+		return nil
+	}
 }
 
 // Children returns the cached objects of a watched kind that are labelled as part of a job.

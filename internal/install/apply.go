@@ -92,7 +92,7 @@ func (i Installer) freeLease(ctx context.Context) error {
 }
 
 func getLease(ctx context.Context, reader client.Reader) (*unstructured.Unstructured, error) {
-	return get(ctx, reader, named(coordinationv1.SchemeGroupVersion.WithKind("Lease"), kube.SystemNamespace, lease.Name))
+	return kube.Stored(ctx, reader, named(coordinationv1.SchemeGroupVersion.WithKind("Lease"), kube.SystemNamespace, lease.Name))
 }
 
 func named(kind schema.GroupVersionKind, namespace, name string) *unstructured.Unstructured {
@@ -104,7 +104,7 @@ func named(kind schema.GroupVersionKind, namespace, name string) *unstructured.U
 }
 
 func (i Installer) apply(ctx context.Context, wanted *unstructured.Unstructured) (action string, err error) {
-	before, err := get(ctx, i.Client, wanted)
+	before, err := kube.Stored(ctx, i.Client, wanted)
 	switch {
 	case err != nil:
 		return "", err
@@ -146,16 +146,6 @@ func holdsCRD(live, wanted *unstructured.Unstructured) bool {
 	return maps.Equal(live.GetLabels(), kube.Merge(live.GetLabels(), wanted.GetLabels())) &&
 		maps.Equal(live.GetAnnotations(), kube.Merge(live.GetAnnotations(), wanted.GetAnnotations())) &&
 		reflect.DeepEqual(spec(live), spec(wanted))
-}
-
-// get returns nil for an object that does not exist.
-func get(ctx context.Context, reader client.Reader, like *unstructured.Unstructured) (*unstructured.Unstructured, error) {
-	live := &unstructured.Unstructured{}
-	live.SetGroupVersionKind(like.GroupVersionKind())
-	if err := reader.Get(ctx, client.ObjectKeyFromObject(like), live); err != nil {
-		return nil, client.IgnoreNotFound(err)
-	}
-	return live, nil
 }
 
 // listInstalled finds what any installation wrote, but for CRDs and the namespace. It is in the
@@ -205,7 +195,7 @@ func (i Installer) awaitKinds(ctx context.Context, objects []*unstructured.Unstr
 		var last error
 		err := wait.PollUntilContextTimeout(ctx, pollEvery, servedWithin, true, func(ctx context.Context) (bool, error) {
 			_, last = countObjects(ctx, i.Client, crd)
-			return !meta.IsNoMatchError(last) && !apierrors.IsNotFound(last), nil
+			return !kube.Absent(last), nil
 		})
 		if err != nil {
 			return fmt.Errorf("%s is not served after %s (%v); see kubectl describe %[1]s", kube.Ref(crd), servedWithin, last) //nolint:errorlint // not to be explained as a missing installation

@@ -128,7 +128,7 @@ func (c *checker) objects(ctx context.Context, all, usable []engine.Plugin, sett
 	}
 	before := len(c.results)
 	for _, wanted := range objects {
-		switch live, err := get(ctx, c.client, wanted); {
+		switch live, err := kube.Stored(ctx, c.client, wanted); {
 		case c.failed(err):
 		case live == nil:
 			c.add(Fail, c.reinstall, "%s is missing", kube.Ref(wanted))

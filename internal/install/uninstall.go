@@ -92,7 +92,7 @@ func PlanRemoval(ctx context.Context, c client.Client, withCRDs bool) (Removal, 
 }
 
 func (r *Removal) planNamespace(ctx context.Context, c client.Client, holdsJobs bool) error {
-	namespace, err := get(ctx, c, named(corev1.SchemeGroupVersion.WithKind(kindNamespace), "", kube.SystemNamespace))
+	namespace, err := kube.Stored(ctx, c, named(corev1.SchemeGroupVersion.WithKind(kindNamespace), "", kube.SystemNamespace))
 	if namespace == nil || !ours(namespace) {
 		return err
 	}
@@ -136,7 +136,7 @@ func (i Installer) finishRemoval(ctx context.Context, r Removal) error {
 func (i Installer) awaitGone(ctx context.Context, r *Removal, obj *unstructured.Unstructured) error {
 	var held []string
 	err := wait.PollUntilContextCancel(ctx, pollEvery, true, func(ctx context.Context) (bool, error) {
-		live, err := get(ctx, i.Client, obj)
+		live, err := kube.Stored(ctx, i.Client, obj)
 		switch {
 		case live == nil || live.GetUID() != obj.GetUID():
 			return true, err

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	quotav1 "k8s.io/apiserver/pkg/quota/v1"
@@ -47,7 +46,7 @@ const QueuesOff = "the queue plugin is off, so queues have no effect on jobs; se
 func readQueues(ctx context.Context, reader client.Reader, namespace string) ([]*view.Queue, error) {
 	var clusterQueues queueapi.ClusterQueueList
 	switch err := reader.List(ctx, &clusterQueues); {
-	case meta.IsNoMatchError(err), apierrors.IsNotFound(err):
+	case kube.Absent(err):
 		return nil, ErrNoQueues
 	case kube.Denied(err):
 		return readLocalQueues(ctx, reader, namespace)

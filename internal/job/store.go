@@ -31,12 +31,7 @@ func (in Input) Live(ctx context.Context, reader client.Reader) (*unstructured.U
 	if in.Object.GetName() == "" {
 		return nil, nil //nolint:nilnil // the server will generate a name
 	}
-	live := &unstructured.Unstructured{}
-	live.SetGroupVersionKind(in.Object.GroupVersionKind())
-	if err := reader.Get(ctx, client.ObjectKeyFromObject(in.Object), live); err != nil {
-		return nil, client.IgnoreNotFound(err)
-	}
-	return live, nil
+	return kube.Stored(ctx, reader, in.Object)
 }
 
 // Offline returns the object that could be created in any cluster.

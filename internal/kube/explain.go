@@ -22,7 +22,7 @@ func Denied(err error) bool {
 
 // Unavailable reports whether a list failed because the cluster does not serve the kind, or the user may not read it.
 func Unavailable(err error) bool {
-	return meta.IsNoMatchError(err) || apierrors.IsNotFound(err) || Denied(err)
+	return Absent(err) || Denied(err)
 }
 
 // Rejected reports whether the API server turned a request down, so that the same one would fail again.
@@ -63,3 +63,6 @@ func origin(address string) string {
 	}
 	return parsed.Scheme + "://" + parsed.Host
 }
+
+// Absent reports whether an object does not exist, or the cluster does not serve its kind.
+func Absent(err error) bool { return meta.IsNoMatchError(err) || apierrors.IsNotFound(err) }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -26,7 +25,7 @@ func KueueInstalled(ctx context.Context, reader client.Reader) (bool, error) {
 		switch err := reader.List(ctx, workloads, client.InNamespace(metav1.NamespacePublic), client.Limit(1)); {
 		case err == nil, apierrors.IsForbidden(err):
 			return true, nil
-		case !meta.IsNoMatchError(err) && !apierrors.IsNotFound(err):
+		case !Absent(err):
 			return false, fmt.Errorf("look for Kueue: %w", err)
 		}
 	}

@@ -3,8 +3,6 @@ package kube
 import (
 	"context"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -43,7 +41,7 @@ func ListMetadata(ctx context.Context, reader client.Reader, kind schema.GroupVe
 			objects = append(objects, obj)
 		}
 	}, opts...)
-	if meta.IsNoMatchError(err) || apierrors.IsNotFound(err) {
+	if Absent(err) {
 		return nil, nil
 	}
 	return objects, err

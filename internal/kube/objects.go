@@ -2,6 +2,7 @@ package kube
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"reflect"
 	"strings"
@@ -39,4 +40,14 @@ func Manifest(obj client.Object, scheme *runtime.Scheme) (*unstructured.Unstruct
 	manifest := &unstructured.Unstructured{Object: fields}
 	manifest.SetGroupVersionKind(gvk)
 	return manifest, nil
+}
+
+// Stored reads the object that a manifest names, and returns nil if there is none.
+func Stored(ctx context.Context, reader client.Reader, manifest *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	stored := &unstructured.Unstructured{}
+	stored.SetGroupVersionKind(manifest.GroupVersionKind())
+	if err := reader.Get(ctx, client.ObjectKeyFromObject(manifest), stored); err != nil {
+		return nil, client.IgnoreNotFound(err)
+	}
+	return stored, nil
 }

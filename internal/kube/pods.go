@@ -118,7 +118,7 @@ func PodCrash(pod *corev1.Pod) *Crash {
 	if pod.Status.Phase == corev1.PodFailed && pod.Status.Reason != "" {
 		return &Crash{Node: pod.Spec.NodeName, Reason: pod.Status.Reason, Detail: pod.Status.Message}
 	}
-	for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+	for _, container := range ContainerStatuses(pod) {
 		if crash := containerCrash(&container); crash != nil {
 			return crash
 		}
@@ -165,3 +165,11 @@ func PodSince(pod *corev1.Pod, kind corev1.PodConditionType) time.Time {
 
 // BoundAt is when a pod got its node, or zero.
 func BoundAt(pod *corev1.Pod) time.Time { return PodSince(pod, corev1.PodScheduled) }
+
+// ContainerStatuses returns those of a pod's init containers, and then of its containers.
+func ContainerStatuses(pod *corev1.Pod) []corev1.ContainerStatus {
+	return slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
+}
+
+// Hostname is a pod's name, unless its spec gives another.
+func Hostname(pod *corev1.Pod) string { return cmp.Or(pod.Spec.Hostname, pod.Name) }

@@ -46,11 +46,6 @@ func SetCondition(conditions *[]metav1.Condition, c Condition, generation int64,
 	})
 }
 
-// Stamp rounds a time as the API server stores it, so that it compares equal after a round trip.
-func Stamp(t time.Time) metav1.Time {
-	return metav1.NewTime(t.Truncate(time.Second))
-}
-
 // Shorten cuts a message to what a condition or an event may hold.
 func Shorten(message string) string {
 	if len(message) <= maxMessage {

@@ -56,7 +56,7 @@ func (o Options) sources(pods ...*corev1.Pod) []source {
 	for _, pod := range pods {
 		names := o.containers(pod)
 		for _, name := range names {
-			label := hostname(pod)
+			label := kube.Hostname(pod)
 			if len(names) > 1 {
 				label += "/" + name
 			}
@@ -105,13 +105,9 @@ func containerNames(pod *corev1.Pod) []string {
 	return names
 }
 
-func hostname(pod *corev1.Pod) string {
-	return cmp.Or(pod.Spec.Hostname, pod.Name)
-}
-
 // sortPods keeps together the pods whose hostnames differ only in their index.
 func sortPods(pods []*corev1.Pod) {
-	stem := func(pod *corev1.Pod) string { return strings.TrimRight(hostname(pod), "0123456789") }
+	stem := func(pod *corev1.Pod) string { return strings.TrimRight(kube.Hostname(pod), "0123456789") }
 	slices.SortFunc(pods, func(a, b *corev1.Pod) int {
 		return cmp.Or(kube.CompareNames(stem(a), stem(b)), kube.ComparePods(a, b))
 	})

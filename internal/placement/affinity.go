@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/podspec"
 )
 
 // An affinity is the required pod affinity of a pod. As in kube-scheduler, only
@@ -22,10 +23,7 @@ type affinity struct {
 
 // affinityOf returns nil for a pod that requires none.
 func affinityOf(pod *corev1.Pod) *affinity {
-	if pod.Spec.Affinity == nil || pod.Spec.Affinity.PodAffinity == nil {
-		return nil
-	}
-	terms := pod.Spec.Affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+	terms := podspec.RequiredPodAffinity(&pod.Spec)
 	if len(terms) == 0 {
 		return nil
 	}

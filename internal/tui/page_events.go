@@ -43,16 +43,9 @@ func readEvents(ctx context.Context, reader client.Reader, namespace string, of 
 	events := slices.DeleteFunc(kube.Pointers(list.Items), func(e *corev1.Event) bool { return of != nil && !of[e.InvolvedObject.UID] })
 	slices.SortStableFunc(events, func(a, b *corev1.Event) int {
 		// Most times are whole seconds.
-		return cmp.Or(cmp.Compare(lastSeen(b).Unix(), lastSeen(a).Unix()), kube.CompareNames(b.ResourceVersion, a.ResourceVersion))
+		return cmp.Or(cmp.Compare(kube.LastSeen(b).Unix(), kube.LastSeen(a).Unix()), kube.CompareNames(b.ResourceVersion, a.ResourceVersion))
 	})
 	return events, nil
-}
-
-func lastSeen(e *corev1.Event) time.Time {
-	if e.Series != nil {
-		return e.Series.LastObservedTime.Time
-	}
-	return cmp.Or(e.LastTimestamp.Time, e.EventTime.Time, e.CreationTimestamp.Time)
 }
 
 func eventReason(e *corev1.Event) line {
@@ -72,7 +65,7 @@ func eventReason(e *corev1.Event) line {
 func eventsPanel(events []*corev1.Event, err error, now time.Time) panel {
 	p := panel{title: "Events", key: "e", clipped: true}
 	for _, e := range events[:min(len(events), maxPanelEvents)] {
-		p.lines = append(p.lines, separate(gap(1), say(faint, view.Age(lastSeen(e), now)).fit(5), eventReason(e), say(faint, e.InvolvedObject.Name), plainly(e.Message)))
+		p.lines = append(p.lines, separate(gap(1), say(faint, view.Age(kube.LastSeen(e), now)).fit(5), eventReason(e), say(faint, e.InvolvedObject.Name), plainly(e.Message)))
 	}
 	switch {
 	case kube.Denied(err):
@@ -120,10 +113,10 @@ func (c *cluster) eventsPane(r *row, obj client.Object) *pane {
 func eventsTable(events []*corev1.Event, now time.Time) *content {
 	rows, seen := make([]row, len(events)), make(map[string]time.Time, len(events))
 	for i, e := range events {
-		seen[string(e.UID)] = lastSeen(e)
+		seen[string(e.UID)] = kube.LastSeen(e)
 		rows[i] = row{
 			id:      string(e.UID),
-			cells:   []line{plainly(view.Age(lastSeen(e), now)), eventReason(e), say(faint, e.InvolvedObject.Name), plainly(e.Message)},
+			cells:   []line{plainly(view.Age(kube.LastSeen(e), now)), eventReason(e), say(faint, e.InvolvedObject.Name), plainly(e.Message)},
 			preview: &panel{title: e.InvolvedObject.Kind + " " + e.InvolvedObject.Name, lines: sayLines(e.Message, plainly)},
 		}
 	}

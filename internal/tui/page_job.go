@@ -111,7 +111,7 @@ func nodeSeverity(n *view.Node) view.Severity {
 
 func podNote(pod *corev1.Pod) string {
 	restarts := 0
-	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+	for _, status := range kube.ContainerStatuses(pod) {
 		restarts += int(status.RestartCount)
 	}
 	switch {

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
+	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/logs"
 	"github.com/kubectl-grove/grove/internal/view"
 )
@@ -37,17 +38,10 @@ type logRequest struct {
 	previous, all, times bool
 }
 
-func hostname(pod *corev1.Pod) string {
-	if pod.Spec.Hostname != "" {
-		return pod.Spec.Hostname
-	}
-	return pod.Name
-}
-
 // logsOf picks the pods of a row. Of too many, it takes those that crash first.
 func logsOf(r *row) logRequest {
 	if pod := r.pod(); pod != nil {
-		request := logRequest{name: pod.Name, namespace: pod.Namespace, selector: pod.Labels, hosts: map[string]bool{hostname(pod): true}, pods: 1}
+		request := logRequest{name: pod.Name, namespace: pod.Namespace, selector: pod.Labels, hosts: map[string]bool{kube.Hostname(pod): true}, pods: 1}
 		if r.job != nil && r.job.Has(pod) {
 			request.selector, request.owns = r.job.Selector(), r.job.Has
 		}
@@ -72,7 +66,7 @@ func logsOf(r *row) logRequest {
 		return request
 	}
 	for _, pod := range pods[:min(len(pods), maxLogPods)] {
-		request.hosts[hostname(pod)] = true
+		request.hosts[kube.Hostname(pod)] = true
 	}
 	return request
 }
@@ -144,7 +138,7 @@ func (c *cluster) readLogs(ctx context.Context, request logRequest, out, notes i
 		},
 		Pods: core.Pods(request.namespace), Selector: request.selector.String(),
 		Keep: func(pod *corev1.Pod) bool {
-			return (request.owns == nil || request.owns(pod)) && (request.hosts == nil || request.hosts[hostname(pod)])
+			return (request.owns == nil || request.owns(pod)) && (request.hosts == nil || request.hosts[kube.Hostname(pod)])
 		},
 		Out: out, Notes: notes, Why: "why with esc, then w", Safe: view.Safe, Some: view.Some, Clock: c.Clock, Pause: time.Second,
 	}

@@ -24,6 +24,21 @@ func PodNode(pod *corev1.Pod) *Node {
 	return node
 }
 
+// BatchPodNode is PodNode for a job in which a pod's end may be a good one, so that a pod that has ended is not wanted.
+func BatchPodNode(pod *corev1.Pod) *Node {
+	node := PodNode(pod)
+	switch {
+	case kube.Deleting(pod):
+		node.Status = "Terminating"
+	case pod.Status.Phase == corev1.PodSucceeded:
+		node.Status = "Succeeded"
+	}
+	if kube.PodFinished(pod) {
+		node.Pods = Count{}
+	}
+	return node
+}
+
 func podStatus(pod *corev1.Pod) string {
 	switch crash := kube.PodCrash(pod); {
 	case kube.PodReady(pod):

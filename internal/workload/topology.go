@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kubectl-grove/grove/internal/kube"
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
 	topologyapi "github.com/kubectl-grove/grove/plugins/topology/api"
 )
@@ -47,7 +48,7 @@ func ReadAnnotatedTopology(ctx context.Context, reader client.Reader, job client
 	}
 	var list topologyapi.ClusterTopologyBindingList
 	switch err := reader.List(ctx, &list); {
-	case meta.IsNoMatchError(err) || apierrors.IsNotFound(err):
+	case kube.Absent(err):
 		return Topology{}, nil
 	case err != nil:
 		return Topology{}, fmt.Errorf("list ClusterTopologyBindings: %w", err)

@@ -12,8 +12,6 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	resourcev1 "k8s.io/api/resource/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -90,7 +88,7 @@ func (c *controller) children(ctx context.Context, set *api.PodCliqueSet, parts 
 	if wanted || slices.ContainsFunc(all.Pods, func(pod *corev1.Pod) bool { return plan.DomainOf(pod) != "" }) {
 		var domains nvlink.ComputeDomainList
 		err := c.env.Live.List(ctx, &domains, client.InNamespace(set.Namespace), client.MatchingLabels(kube.JobLabels(set.Name)))
-		switch unserved := meta.IsNoMatchError(err) || apierrors.IsNotFound(err); {
+		switch unserved := kube.Absent(err); {
 		case unserved && wanted:
 			return all, c.invalid(set, errNoNVLink)
 		case !unserved && err != nil:

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/kube"
@@ -24,7 +22,7 @@ func refuseRemoval(ctx context.Context, reader client.Reader) error {
 		&api.OpenStackNetConfig{}, &api.OpenStackNet{}, &api.OpenStackNetAttachment{}, &api.OpenStackMACAddress{},
 	} {
 		objects, err := director.List(ctx, reader, kind, "")
-		if err != nil && !meta.IsNoMatchError(err) && !apierrors.IsNotFound(err) {
+		if err != nil && !kube.Absent(err) {
 			return err
 		}
 		for _, obj := range objects {

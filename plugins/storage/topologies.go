@@ -8,8 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -104,7 +102,7 @@ func (r *topologyReconciler) checkBackendsVisible(ctx context.Context) error {
 	}
 	probe := &metav1.PartialObjectMetadataList{}
 	probe.SetGroupVersionKind(api.GroupVersion().WithKind("StorageBackendClaimList"))
-	if err := r.Live.List(ctx, probe, client.Limit(1)); err != nil && !meta.IsNoMatchError(err) && !apierrors.IsNotFound(err) {
+	if err := r.Live.List(ctx, probe, client.Limit(1)); err != nil && !kube.Absent(err) {
 		return fmt.Errorf("list StorageBackendClaims: %w", err)
 	}
 	r.backendsAbsent.Store(true)

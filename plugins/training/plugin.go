@@ -88,11 +88,8 @@ func controllers(env engine.Env) []engine.Controller {
 }
 
 // owner names the job of this controller's kind that controls an object.
-func (c *controller) owner(_ context.Context, obj client.Object) []engine.Key {
-	if name := kube.ControllerName(obj, api.GroupVersion().WithKind(c.framework.Kind)); name != "" {
-		return []engine.Key{{Namespace: obj.GetNamespace(), Name: name}}
-	}
-	return nil
+func (c *controller) owner(ctx context.Context, obj client.Object) []engine.Key {
+	return engine.ControllerKey(api.GroupVersion().WithKind(c.framework.Kind))(ctx, obj)
 }
 
 func (c *controller) podOwner(ctx context.Context, obj client.Object) []engine.Key {

@@ -11,6 +11,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kubectl-grove/grove/internal/kube"
 )
 
 func (c *cluster) logs(ctx context.Context, pod *corev1.Pod, container string) (string, error) {
@@ -27,13 +29,9 @@ func isReady(pod *corev1.Pod) bool {
 	})
 }
 
-func containerStatuses(pod *corev1.Pod) []corev1.ContainerStatus {
-	return slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
-}
-
 func checkNoRestarts(t *testing.T, pod *corev1.Pod) {
 	t.Helper()
-	for _, status := range containerStatuses(pod) {
+	for _, status := range kube.ContainerStatuses(pod) {
 		if status.RestartCount > 0 {
 			t.Errorf("%s in %s was restarted, after %v", status.Name, pod.Name, status.LastTerminationState.Terminated)
 		}
@@ -60,7 +58,7 @@ func (c *cluster) describe(ctx context.Context, t *testing.T, namespace string) 
 		pod := &pods.Items[i]
 		report = append(report, fmt.Sprintf("pod %s: %s on node %q, ready %t, gates %v",
 			pod.Name, pod.Status.Phase, pod.Spec.NodeName, isReady(pod), pod.Spec.SchedulingGates))
-		for _, status := range containerStatuses(pod) {
+		for _, status := range kube.ContainerStatuses(pod) {
 			report = append(report, c.describeContainer(ctx, pod, &status)...)
 		}
 	}

@@ -44,7 +44,7 @@ func culprit(pods []*corev1.Pod) *view.Culprit {
 		return nil
 	}
 	pod := slices.MaxFunc(pods, byAge)
-	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+	for _, c := range kube.ContainerStatuses(pod) {
 		if end := c.State.Terminated; end != nil && end.ExitCode != 0 {
 			return &view.Culprit{Pod: pod.Name, Container: c.Name, ExitCode: end.ExitCode, Message: end.Message}
 		}

@@ -202,8 +202,8 @@ func readWarning(ctx context.Context, reader client.Reader, obj client.Object, s
 	if reader.List(ctx, &list, client.InNamespace(obj.GetNamespace()), client.MatchingFields{"type": corev1.EventTypeWarning}) != nil {
 		return nil
 	}
-	events := kube.Filter(kube.Pointers(list.Items), func(e *corev1.Event) bool { return !lastSeen(e).Before(since) })
-	slices.SortStableFunc(events, func(a, b *corev1.Event) int { return lastSeen(b).Compare(lastSeen(a)) })
+	events := kube.Filter(kube.Pointers(list.Items), func(e *corev1.Event) bool { return !kube.LastSeen(e).Before(since) })
+	slices.SortStableFunc(events, func(a, b *corev1.Event) int { return kube.LastSeen(b).Compare(kube.LastSeen(a)) })
 	asked := sets.New[types.UID]()
 	for _, event := range events {
 		switch about := event.InvolvedObject; {
@@ -218,13 +218,4 @@ func readWarning(ctx context.Context, reader client.Reader, obj client.Object, s
 		}
 	}
 	return nil
-}
-
-// lastSeen takes the fields of either events API.
-func lastSeen(event *corev1.Event) time.Time {
-	times := []time.Time{event.CreationTimestamp.Time, event.LastTimestamp.Time, event.EventTime.Time}
-	if event.Series != nil {
-		times = append(times, event.Series.LastObservedTime.Time)
-	}
-	return slices.MaxFunc(times, time.Time.Compare)
 }

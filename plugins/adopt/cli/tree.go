@@ -98,16 +98,10 @@ func mergeNode(nodes []*view.Node, node *view.Node) []*view.Node {
 	return nodes
 }
 
-// podNode wants no pod that has ended or is going, since its successor has another name.
+// podNode does not want a terminating pod either, since its successor has another name.
 func podNode(pod *corev1.Pod) *view.Node {
-	node := view.PodNode(pod)
-	switch {
-	case kube.Deleting(pod):
-		node.Status = "Terminating"
-	case pod.Status.Phase == corev1.PodSucceeded:
-		node.Status = "Succeeded"
-	}
-	if kube.PodFinished(pod) || kube.Deleting(pod) {
+	node := view.BatchPodNode(pod)
+	if kube.Deleting(pod) {
 		node.Pods = view.Count{}
 	}
 	return node

@@ -7,8 +7,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -111,7 +109,7 @@ func listJobs(ctx context.Context, reader client.Reader, kind adapter.Adapter, r
 			}
 		}
 	})
-	if err != nil && !meta.IsNoMatchError(err) && !apierrors.IsNotFound(err) {
+	if err != nil && !kube.Absent(err) {
 		return nil, fmt.Errorf("list %s: %w", kind.GroupResource(), err)
 	}
 	return jobs, nil

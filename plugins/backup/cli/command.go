@@ -28,20 +28,16 @@ func Command(host root.Host) *cobra.Command {
 	cmd.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
 	for _, verb := range cmd.Commands() {
 		if !verb.HasSubCommands() {
-			verb.ValidArgsFunction = files
+			verb.ValidArgsFunction = root.Files
 		}
 	}
 	completeFlags(cmd)
 	return cmd
 }
 
-func files(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
-	return nil, cobra.ShellCompDirectiveDefault
-}
-
 func completeFlags(cmd *cobra.Command) {
 	for _, flag := range []string{"identity", "passphrase-file", "recipients-file"} {
-		root.CompleteFlag(cmd, flag, files)
+		root.CompleteFlag(cmd, flag, root.Files)
 	}
 	root.CompleteFlag(cmd, "cluster-scoped", root.Choices(object.ScopeNeeded, object.ScopeAll, object.ScopeNone))
 	root.CompleteFlag(cmd, "existing", root.Choices(string(restore.Skip), string(restore.Update), string(restore.Recreate)))

@@ -40,9 +40,9 @@ func (g *gang) enforceDeadline(now time.Time) {
 	var progress time.Time
 	for _, p := range ours {
 		if p.release.at.Before(now.Add(maxSkew)) {
-			progress = latest(progress, p.release.at)
+			progress = kube.Latest(progress, p.release.at)
 		}
-		progress = latest(progress, kube.BoundAt(p.Object), p.release.victimSeen)
+		progress = kube.Latest(progress, kube.BoundAt(p.Object), p.release.victimSeen)
 	}
 	switch {
 	case !slices.ContainsFunc(ours, unfinished), g.object.Spec.NeverRecreated:
@@ -165,13 +165,4 @@ func complaint(p *pod) string {
 		return fmt.Sprintf("the scheduler refused pod %s: %s", p.Object.Name, refusal.Message)
 	}
 	return fmt.Sprintf("the scheduler did not bind pod %s within %s", p.Object.Name, duration.HumanDuration(timeToBind(p)))
-}
-
-func latest(first time.Time, others ...time.Time) time.Time {
-	for _, t := range others {
-		if t.After(first) {
-			first = t
-		}
-	}
-	return first
 }

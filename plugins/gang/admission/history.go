@@ -99,7 +99,7 @@ func WaitingSince(g *api.PodGang, now time.Time) time.Time {
 func (g *gang) hasWaited(d time.Duration, now time.Time) bool {
 	since := WaitingSince(g.object, now)
 	if g.gaveWay() {
-		since = latest(since, g.Status.Requeued.Time.Time)
+		since = kube.Latest(since, g.Status.Requeued.Time.Time)
 	}
 	due := since.Add(d)
 	if now.Before(due) {

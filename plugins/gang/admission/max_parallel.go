@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/plugins/gang/api"
 )
 
@@ -73,7 +74,7 @@ func shareTurns(gangs []*gang, now time.Time, changed sets.Set[*gang]) {
 	var jobs [][]*gang
 	var arrived time.Time
 	for start, end := 0, 1; start < len(gangs); end++ {
-		arrived = latest(arrived, gangs[end-1].age.created.Add(arrivalPause))
+		arrived = kube.Latest(arrived, gangs[end-1].age.created.Add(arrivalPause))
 		if end == len(gangs) || compareIndexes(gangs[start], gangs[end]) != 0 {
 			jobs, start = append(jobs, gangs[start:end]), end
 		}

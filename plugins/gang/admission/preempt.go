@@ -125,7 +125,7 @@ func (g *gang) awaitVictims(victims []*pod, now time.Time) {
 	g.Wait = &Wait{Reason: api.ReasonPreempting, Message: "it starts once the preempted pods on its nodes have terminated", Ahead: g.Wait.Ahead}
 	var last time.Time
 	for _, p := range victims {
-		last = latest(last, overdueAt(p))
+		last = kube.Latest(last, overdueAt(p))
 	}
 	// A command that reconciles stays for a usual grace period.
 	if !last.IsZero() && last.Sub(now) < 2*BindTimeout {

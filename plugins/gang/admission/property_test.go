@@ -59,7 +59,7 @@ func (s *simulation) calmDown() {
 		for j, since := range partialSince {
 			// Each pod that is bound gives the others another minute.
 			for _, pod := range j.pods {
-				since = latest(since, kube.BoundAt(pod))
+				since = kube.Latest(since, kube.BoundAt(pod))
 			}
 			if next.Recheck.IsZero() || next.Recheck.Sub(since) > BindTimeout {
 				s.t.Errorf("%s has been partial since %v, and the next pass is at %v", j.Name, since, next.Recheck)

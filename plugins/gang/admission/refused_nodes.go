@@ -86,7 +86,7 @@ func (r *refusals) learn(g *gang, now time.Time) {
 	for _, n := range g.Status.RefusedNodes {
 		g.recheckAt(n.Time.Add(AvoidFor))
 		if n.AllGangs {
-			r.faulty[n.Name] = latest(r.faulty[n.Name], n.Time.Time)
+			r.faulty[n.Name] = kube.Latest(r.faulty[n.Name], n.Time.Time)
 		}
 	}
 }
@@ -112,7 +112,7 @@ func (q *queue) avoidRefused(g *gang, req placement.Request, nodes []string) []s
 	}
 	failedAt := maps.Clone(q.refusals.faulty)
 	for _, n := range g.Status.RefusedNodes {
-		failedAt[n.Name] = latest(failedAt[n.Name], n.Time.Time)
+		failedAt[n.Name] = kube.Latest(failedAt[n.Name], n.Time.Time)
 	}
 	for node := range q.refusals.notReady {
 		failedAt[node] = q.now

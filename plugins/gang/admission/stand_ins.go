@@ -90,7 +90,7 @@ func (q *queue) expectSince(g *gang, since *metav1.Time) (expecting bool) {
 	g.Status.ExpectedSince = cmp.Or(g.Status.ExpectedSince, since, ptr.To(kube.Stamp(q.now)))
 	progress := g.Status.ExpectedSince.Time
 	for _, p := range g.members {
-		progress = latest(progress, p.Object.CreationTimestamp.Time)
+		progress = kube.Latest(progress, p.Object.CreationTimestamp.Time)
 	}
 	until := progress.Add(BindTimeout)
 	if q.now.Before(until) {

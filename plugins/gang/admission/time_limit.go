@@ -41,7 +41,7 @@ func (m *Model) keepTime(g *gang, now time.Time) {
 		}
 		return
 	case run.Since == nil && len(running) > 0 && (g.whole() || len(g.pick(released)) == 0 || g.mayStayPartial()):
-		run.Since = ptr.To(kube.Stamp(earliest(latest(g.runStart(running, now), before.At.Time), now)))
+		run.Since = ptr.To(kube.Stamp(earliest(kube.Latest(g.runStart(running, now), before.At.Time), now)))
 	case run.Since != nil && len(running) == 0 && !slices.ContainsFunc(m.terminatingOf(g), g.outstays):
 		run.UsedSeconds, run.Since = run.SecondsAt(g.runEnd(now)), nil
 	}
@@ -103,11 +103,11 @@ func (g *gang) runEnd(now time.Time) time.Time {
 	var end time.Time
 	for _, p := range g.members {
 		if unbound(p) {
-			end = latest(end, p.Object.CreationTimestamp.Time)
+			end = kube.Latest(end, p.Object.CreationTimestamp.Time)
 		}
 		for _, c := range p.Object.Status.ContainerStatuses {
 			if c.State.Terminated != nil {
-				end = latest(end, c.State.Terminated.FinishedAt.Time)
+				end = kube.Latest(end, c.State.Terminated.FinishedAt.Time)
 			}
 		}
 	}

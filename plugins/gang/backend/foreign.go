@@ -5,12 +5,12 @@ import (
 	"errors"
 	"fmt"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kubectl-grove/grove/internal/kube"
 )
 
 // strict makes a CRD that is too old refuse a field, rather than drop it and with it a guarantee.
@@ -28,7 +28,7 @@ func read(ctx context.Context, live client.Reader, kind schema.GroupVersionKind,
 	list.SetGroupVersionKind(kind)
 	err := live.List(ctx, &list, client.InNamespace(namespace), client.MatchingFields{metav1.ObjectNameField: name})
 	switch {
-	case meta.IsNoMatchError(err) || apierrors.IsNotFound(err):
+	case kube.Absent(err):
 		return nil, errNotServed
 	case err != nil:
 		return nil, fmt.Errorf("read %s %s: %w", kind.GroupKind(), name, err)

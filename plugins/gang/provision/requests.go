@@ -8,8 +8,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -77,7 +75,7 @@ func (r *reconciler) requests(ctx context.Context, g *api.PodGang) (requests []u
 	var list unstructured.UnstructuredList
 	list.SetGroupVersionKind(requestKind())
 	switch err := r.env.Live.List(ctx, &list, childrenOf(g)...); {
-	case meta.IsNoMatchError(err) || apierrors.IsNotFound(err):
+	case kube.Absent(err):
 		r.absentUntil = r.env.Clock.Now().Add(rediscover)
 		return nil, false, nil
 	case err != nil:

@@ -48,8 +48,7 @@ func (s *site) addNodeRules(b *blueprint, from *corev1.PodSpec) {
 // addPodAffinity adds the pod's own, or else its packs. The scheduler counts only the pods that match all of a pod's terms, so the two do not mix.
 func (s *site) addPodAffinity(b *blueprint, set podSet) {
 	terms := s.packTerms(b, set.group)
-	if a := set.sample.Spec.Affinity; a != nil && a.PodAffinity != nil && len(a.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0 {
-		own := a.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+	if own := podspec.RequiredPodAffinity(&set.sample.Spec); len(own) > 0 {
 		matches := s.matcher(own...)
 		groups, anchored := s.groupsMatching(matches), slices.ContainsFunc(s.placed, func(p placedPod) bool { return matches(p.labels) })
 		terms = nil

@@ -9,10 +9,10 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	root "github.com/kubectl-grove/grove/internal/cli"
+	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/plugins/openstack/api"
 	"github.com/kubectl-grove/grove/plugins/openstack/director"
 )
@@ -43,7 +43,7 @@ func readCloud(ctx context.Context, reader client.Reader, namespace string, need
 		if api.Confidential(kind.Object) && !isNeeded && apierrors.IsForbidden(err) {
 			continue
 		}
-		if meta.IsNoMatchError(err) || apierrors.IsNotFound(err) {
+		if kube.Absent(err) {
 			return nil, errNotServed
 		}
 		if err != nil {

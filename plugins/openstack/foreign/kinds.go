@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -99,7 +97,7 @@ func (k Kind) List(ctx context.Context, reader client.Reader, opts ...client.Lis
 	var list unstructured.UnstructuredList
 	list.SetGroupVersionKind(k.GroupVersion().WithKind(k.Name + "List"))
 	switch err := reader.List(ctx, &list, opts...); {
-	case meta.IsNoMatchError(err) || apierrors.IsNotFound(err):
+	case kube.Absent(err):
 		return nil, &NotServedError{k}
 	case err != nil:
 		return nil, fmt.Errorf("list %s: %w", k.GroupResource(), err)

@@ -99,7 +99,7 @@ func judge(server *api.OpenStackProvisionServer, deployment *appsv1.Deployment, 
 		return director.In(api.Provisioning, "PodMissing", "Deployment %s has no pod yet", deployment.Name)
 	}
 	pod := pods[0]
-	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+	for _, c := range kube.ContainerStatuses(pod) {
 		if ended := cmp.Or(c.State.Terminated, c.LastTerminationState.Terminated); ended != nil && ended.ExitCode != 0 && !c.Ready {
 			lines := strings.Split(strings.TrimSpace(ended.Message), "\n")
 			return director.In(api.Error, "ContainerFailed", "container %s of pod %s failed: %s", c.Name, pod.Name, cmp.Or(lines[len(lines)-1], ended.Reason))

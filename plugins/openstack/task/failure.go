@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -68,7 +67,7 @@ func (r Root) Report(cause error) error {
 
 // FailureOf says why a Job's pod has failed, or cannot start. It returns nil for a pod that is on its way, or has succeeded.
 func FailureOf(pod *corev1.Pod) *Failure {
-	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+	for _, status := range kube.ContainerStatuses(pod) {
 		if ended := status.State.Terminated; ended != nil && ended.ExitCode != 0 {
 			var reported Failure
 			if json.Unmarshal([]byte(ended.Message), &reported) == nil && reported.Reason != "" {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/plugins/queue/api"
 )
 
@@ -48,7 +49,7 @@ func (l Ledger) Record(runs []Run, now time.Time) Ledger {
 		}
 	}
 	for _, run := range runs {
-		start, end, _ := run.within(latest(l.Through, today.Add(-KeptDays*Day)), now)
+		start, end, _ := run.within(kube.Latest(l.Through, today.Add(-KeptDays*Day)), now)
 		for day := start.Truncate(Day); day.Before(end); day = day.Add(Day) {
 			if from, to, ok := (Run{Start: start, End: end}).within(day, day.Add(Day)); ok {
 				add(run.Team, day, run.GPUs*int64(to.Sub(from)/time.Second))

@@ -100,18 +100,18 @@ func (m *Meter) observePod(ns *namespace, pod *corev1.Pod, deleted bool, now tim
 }
 
 func boundAt(pod *corev1.Pod) time.Time {
-	return latest(kube.BoundAt(pod), pod.CreationTimestamp.Time)
+	return kube.Latest(kube.BoundAt(pod), pod.CreationTimestamp.Time)
 }
 
 // finishedAt is for a pod whose end nobody saw. It has only the node's clock to go by.
 func finishedAt(pod *corev1.Pod, now time.Time) time.Time {
 	end := boundAt(pod)
 	if ready := kube.PodCondition(pod, corev1.PodReady); ready != nil {
-		end = latest(end, ready.LastTransitionTime.Time)
+		end = kube.Latest(end, ready.LastTransitionTime.Time)
 	}
-	for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+	for _, container := range kube.ContainerStatuses(pod) {
 		if ended := container.State.Terminated; ended != nil {
-			end = latest(end, ended.FinishedAt.Time)
+			end = kube.Latest(end, ended.FinishedAt.Time)
 		}
 	}
 	if end.After(now) {

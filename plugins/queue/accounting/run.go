@@ -40,7 +40,7 @@ func (r Run) Running() bool { return r.End.IsZero() }
 
 // within cuts the run to a span. It is false if nothing is left.
 func (r Run) within(from, to time.Time) (start, end time.Time, ok bool) {
-	start, end = latest(r.Start, from), to
+	start, end = kube.Latest(r.Start, from), to
 	if !r.Running() && r.End.Before(to) {
 		end = r.End
 	}
@@ -49,12 +49,5 @@ func (r Run) within(from, to time.Time) (start, end time.Time, ok bool) {
 
 // After returns the runs that a sum up to that time does not hold in full.
 func After(runs []Run, t time.Time) []Run {
-	return kube.Filter(runs, func(r Run) bool { return r.Running() || r.End.After(latest(t, r.Start)) })
-}
-
-func latest(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
+	return kube.Filter(runs, func(r Run) bool { return r.Running() || r.End.After(kube.Latest(t, r.Start)) })
 }

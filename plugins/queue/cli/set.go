@@ -52,7 +52,7 @@ With --dry-run=server it says which gangs would start, be evicted, or wait for a
 	o.settings.addTo(cmd, host)
 	cmd.Flags().StringArrayVarP(&o.files, "filename", "f", nil, "a YAML or JSON file, a folder of them, or - for stdin; may be repeated")
 	cmd.Flags().BoolVarP(&o.recursive, "recursive", "R", false, "also read subfolders")
-	root.CompleteFlag(cmd, "filename", cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault))
+	root.CompleteFlag(cmd, "filename", root.Files)
 	o.writer, o.output = newWriter(cmd, host, plan), root.NewOutput(cmd, false)
 	o.addYes(cmd)
 	return cmd

@@ -5,8 +5,6 @@ import (
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/kube"
@@ -45,7 +43,7 @@ func read(ctx context.Context, reader client.Reader, namespace string, jobKinds 
 		return nil, fmt.Errorf("list volumes: %w", volumesErr)
 	}
 	err := reader.List(ctx, &topologies)
-	if err != nil && !kube.Denied(err) && !meta.IsNoMatchError(err) && !apierrors.IsNotFound(err) {
+	if err != nil && !kube.Denied(err) && !kube.Absent(err) {
 		return nil, fmt.Errorf("list ResourceTopologies: %w", err)
 	}
 	s := newSnapshot(namespace, pods.Items, claims.Items, volumes.Items, topologies.Items)

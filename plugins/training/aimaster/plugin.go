@@ -53,17 +53,14 @@ func Plugin() engine.Plugin {
 	}
 }
 
-func owner(_ context.Context, obj client.Object) []engine.Key {
-	if name := kube.ControllerName(obj, api.GroupVersion().WithKind(api.Kind)); name != "" {
-		return []engine.Key{{Namespace: obj.GetNamespace(), Name: name}}
-	}
-	return nil
-}
-
 // podKeys also names the job of a protected training pod, which may be all that is left of it.
 func podKeys(ctx context.Context, pod client.Object) []engine.Key {
 	if job := pod.GetLabels()[trainingapi.LabelJob]; job != "" && kube.Bears(pod, podFinalizers()...) {
 		return []engine.Key{{Namespace: pod.GetNamespace(), Name: job}}
 	}
 	return owner(ctx, pod)
+}
+
+func owner(ctx context.Context, obj client.Object) []engine.Key {
+	return engine.ControllerKey(api.GroupVersion().WithKind(api.Kind))(ctx, obj)
 }

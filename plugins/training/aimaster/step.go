@@ -3,7 +3,6 @@ package aimaster
 import (
 	"encoding/json"
 	"fmt"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -147,7 +146,7 @@ func (s *step) replace(job *api.TFJob, native *trainingapi.TFJob, pod *corev1.Po
 }
 
 func containerRestarts(pod *corev1.Pod) (restarts int32) {
-	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+	for _, c := range kube.ContainerStatuses(pod) {
 		restarts += c.RestartCount
 	}
 	return restarts

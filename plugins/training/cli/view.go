@@ -148,19 +148,10 @@ func roleNode(p *plan.Plan, role *plan.Role) (node *view.Node, ready int32) {
 	return node, ready
 }
 
-// podNode differs from a service's in that an end may be a good one.
 func podNode(pod *corev1.Pod) *view.Node {
-	node := view.PodNode(pod)
-	switch {
-	case kube.Deleting(pod):
-		node.Status = "Terminating"
-	case pod.Status.Phase == corev1.PodSucceeded:
-		node.Status = "Succeeded"
-	case node.Status == "WaitingForParents":
+	node := view.BatchPodNode(pod)
+	if node.Status == "WaitingForParents" {
 		node.Status = "WaitingForMaster"
-	}
-	if kube.PodFinished(pod) {
-		node.Pods = view.Count{}
 	}
 	return node
 }

@@ -49,7 +49,7 @@ func (p *Plan) excuseFailures() {
 		case i.at.Before(until):
 			i.retry()
 			i.excuse = cascade
-		case p.whole.After(i.at) && p.whole.After(boundAt(i.pod)), p.gaveUpOnMaster(i.pod):
+		case p.whole.After(i.at) && p.whole.After(kube.BoundAt(i.pod)), p.gaveUpOnMaster(i.pod):
 			// The time of its binding keeps a node whose clock is behind from excusing every crash.
 			i.retry()
 			i.excuse = premature
@@ -94,7 +94,7 @@ func (p *Plan) wholeAt() (whole time.Time) {
 		var bound []time.Time
 		for _, slot := range role.In(Live) {
 			if pod := slot.Pod; pod.Spec.NodeName != "" && !p.ofEarlierRun(pod) && p.outcomeOf(pod) != Disrupted {
-				bound = append(bound, boundAt(pod))
+				bound = append(bound, kube.BoundAt(pod))
 			}
 		}
 		if len(bound) < int(role.Minimum) {
@@ -104,10 +104,6 @@ func (p *Plan) wholeAt() (whole time.Time) {
 		last = append(last, bound[:role.Minimum]...)
 	}
 	return slices.MaxFunc(append(last, whole), time.Time.Compare)
-}
-
-func boundAt(pod *corev1.Pod) time.Time {
-	return ptr.Deref(kube.PodCondition(pod, corev1.PodScheduled), corev1.PodCondition{}).LastTransitionTime.Time
 }
 
 // noteUnresponsive takes the pods of a node that has stopped responding for lost, once another

@@ -104,7 +104,7 @@ func (p *Plan) observePod(slot *Slot) {
 // countRestarts notes the restarts of the pod's containers that have not been counted.
 func (p *Plan) countRestarts(slot *Slot, pod *corev1.Pod) {
 	var restarts int32
-	for _, c := range containerStatuses(pod) {
+	for _, c := range kube.ContainerStatuses(pod) {
 		if c.Name != podspec.Waiter && slot.Role.RestartPolicy != api.RestartNever {
 			restarts += c.RestartCount
 		}

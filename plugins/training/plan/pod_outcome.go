@@ -120,16 +120,12 @@ func rejectedForItsSpec(pod *corev1.Pod) bool {
 	}
 }
 
-func containerStatuses(pod *corev1.Pod) []corev1.ContainerStatus {
-	return slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
-}
-
 // endedAt is when the main container exited, or else the last of the others, or zero if that is not known.
 func endedAt(pod *corev1.Pod, main string) (last time.Time) {
 	if exit := mainExit(pod, main); exit != nil {
 		return exit.FinishedAt.Time
 	}
-	for _, c := range containerStatuses(pod) {
+	for _, c := range kube.ContainerStatuses(pod) {
 		if ended := cmp.Or(c.State.Terminated, c.LastTerminationState.Terminated); ended != nil && ended.FinishedAt.After(last) {
 			last = ended.FinishedAt.Time
 		}
@@ -149,7 +145,7 @@ func mainExit(pod *corev1.Pod, main string) *corev1.ContainerStateTerminated {
 
 // lastExit is the latest of a container or an init container, which may have been restarted since. It is nil if there was none.
 func lastExit(pod *corev1.Pod, container string) *corev1.ContainerStateTerminated {
-	for _, c := range containerStatuses(pod) {
+	for _, c := range kube.ContainerStatuses(pod) {
 		if c.Name == container {
 			return cmp.Or(c.State.Terminated, c.LastTerminationState.Terminated)
 		}
@@ -160,7 +156,7 @@ func lastExit(pod *corev1.Pod, container string) *corev1.ContainerStateTerminate
 // FailureOf blames the main container if that has failed, and else the first that has.
 func FailureOf(pod *corev1.Pod, main string) *api.Failure {
 	failure := &api.Failure{Pod: pod.Name, Reason: pod.Status.Reason, Message: pod.Status.Message}
-	for _, c := range containerStatuses(pod) {
+	for _, c := range kube.ContainerStatuses(pod) {
 		ended := cmp.Or(c.State.Terminated, c.LastTerminationState.Terminated)
 		if ended != nil && ended.ExitCode != 0 && (failure.Container == "" || c.Name == main) {
 			failure.Container, failure.ExitCode = c.Name, ended.ExitCode

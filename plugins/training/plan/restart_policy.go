@@ -90,7 +90,7 @@ func (p *Plan) describe(i incident) string {
 	}
 	verb := "stopped"
 	message, rejected := strings.CutPrefix(i.pod.Status.Message, rejectionPrefix)
-	if rejected || len(containerStatuses(i.pod)) == 0 {
+	if rejected || len(kube.ContainerStatuses(i.pod)) == 0 {
 		verb = "rejected"
 	}
 	return fmt.Sprintf("node %s %s pod %s: %s", i.pod.Spec.NodeName, verb, i.pod.Name, &kube.Crash{Reason: i.pod.Status.Reason, Detail: message})

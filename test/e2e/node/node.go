@@ -22,6 +22,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/kubectl-grove/grove/test/harness"
 	"github.com/kubectl-grove/grove/test/sandbox"
 )
 
@@ -67,7 +68,7 @@ func Start(ctx context.Context, cluster *sandbox.Cluster, o Options) (*Node, err
 	if err != nil {
 		return nil, err
 	}
-	port, err := freePort(ctx)
+	port, err := harness.FreePort()
 	if err != nil {
 		return nil, err
 	}

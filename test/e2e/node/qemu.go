@@ -6,13 +6,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
-	"strconv"
 	"strings"
 )
 
@@ -87,14 +85,4 @@ func runTied(cmd *exec.Cmd, logPath string) error {
 	defer runtime.UnlockOSThread()
 	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = log, log, tiedToParent()
 	return errors.Join(cmd.Run(), log.Close())
-}
-
-func freePort(ctx context.Context) (int, error) {
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", loopback+":0")
-	if err != nil {
-		return 0, err
-	}
-	_, port, _ := net.SplitHostPort(listener.Addr().String())
-	number, err := strconv.Atoi(port)
-	return number, errors.Join(err, listener.Close())
 }
