@@ -32,16 +32,16 @@ func compareNames[T client.Object](a, b T) int {
 	return cmp.Or(cmp.Compare(a.GetName(), b.GetName()), cmp.Compare(a.GetNamespace(), b.GetNamespace()))
 }
 
-// A reach is a class, and a label that a node must have to use some storage of it. Without a label it is any node.
+// A nodeScope is a class, and a label that a node must have to use some storage of it. Without a label it is any node.
 // Local storage has an object or more for each node, of which a node should look only at its own.
-type reach struct{ class, label, value string }
+type nodeScope struct{ class, label, value string }
 
 // near returns, in order of name, the objects of a class that the node may reach. Their selectors have the last word.
-func near[T client.Object](l lists[reach, T], class string, node *corev1.Node) []T {
-	anywhere := l[reach{class: class}]
+func near[T client.Object](l lists[nodeScope, T], class string, node *corev1.Node) []T {
+	anywhere := l[nodeScope{class: class}]
 	found := slices.Clip(anywhere)
 	for label, value := range node.Labels {
-		found = append(found, l[reach{class, label, value}]...)
+		found = append(found, l[nodeScope{class, label, value}]...)
 	}
 	if len(found) > len(anywhere) {
 		slices.SortFunc(found, compareNames)
@@ -49,27 +49,27 @@ func near[T client.Object](l lists[reach, T], class string, node *corev1.Node) [
 	return found
 }
 
-// volumeReaches returns reaches of which every node that can use the volume is in one.
-func volumeReaches(pv *corev1.PersistentVolume) (reaches []reach) {
-	anywhere := reach{class: volume.GetPersistentVolumeClass(pv)}
+// volumeScopes returns reaches of which every node that can use the volume is in one.
+func volumeScopes(pv *corev1.PersistentVolume) (scopes []nodeScope) {
+	anywhere := nodeScope{class: volume.GetPersistentVolumeClass(pv)}
 	if nodeAffinity(pv) == nil {
-		return []reach{anywhere}
+		return []nodeScope{anywhere}
 	}
 	for _, term := range nodeAffinity(pv).NodeSelectorTerms {
 		options := kube.Filter(term.MatchExpressions, func(r corev1.NodeSelectorRequirement) bool { return r.Operator == corev1.NodeSelectorOpIn })
 		if len(options) == 0 {
-			return []reach{anywhere}
+			return []nodeScope{anywhere}
 		}
 		narrowest := options[max(0, slices.IndexFunc(options, func(r corev1.NodeSelectorRequirement) bool { return r.Key == corev1.LabelHostname }))]
 		for _, value := range narrowest.Values {
-			reaches = append(reaches, reach{anywhere.class, narrowest.Key, value})
+			scopes = append(scopes, nodeScope{anywhere.class, narrowest.Key, value})
 		}
 	}
-	return reaches
+	return scopes
 }
 
-func capacityReach(capacity *storagev1.CSIStorageCapacity) reach {
-	r := reach{class: capacity.StorageClassName}
+func capacityScope(capacity *storagev1.CSIStorageCapacity) nodeScope {
+	r := nodeScope{class: capacity.StorageClassName}
 	if topology := capacity.NodeTopology; topology != nil && len(topology.MatchLabels) > 0 {
 		r.label = slices.Min(slices.Collect(maps.Keys(topology.MatchLabels)))
 		r.value = topology.MatchLabels[r.label]

@@ -34,8 +34,8 @@ type Store struct {
 	reserved lists[key, *corev1.PersistentVolume]
 	attached lists[string, *storagev1.VolumeAttachment]
 	// These list the volumes and the capacities by the nodes that may reach them.
-	claimed, unclaimed lists[reach, *corev1.PersistentVolume]
-	space              lists[reach, *storagev1.CSIStorageCapacity]
+	claimed, unclaimed lists[nodeScope, *corev1.PersistentVolume]
+	space              lists[nodeScope, *storagev1.CSIStorageCapacity]
 	// counts has how many objects make each of the counted inputs true.
 	counts map[Input]int
 
@@ -73,8 +73,8 @@ func NewStore() *Store {
 		classes: map[key]*storagev1.StorageClass{}, drivers: map[key]*storagev1.CSIDriver{}, nodes: map[key]*storagev1.CSINode{},
 		capacities: map[key]*storagev1.CSIStorageCapacity{}, attachments: map[key]*storagev1.VolumeAttachment{},
 		reserved: lists[key, *corev1.PersistentVolume]{}, attached: lists[string, *storagev1.VolumeAttachment]{},
-		claimed: lists[reach, *corev1.PersistentVolume]{}, unclaimed: lists[reach, *corev1.PersistentVolume]{},
-		space: lists[reach, *storagev1.CSIStorageCapacity]{}, counts: map[Input]int{},
+		claimed: lists[nodeScope, *corev1.PersistentVolume]{}, unclaimed: lists[nodeScope, *corev1.PersistentVolume]{},
+		space: lists[nodeScope, *storagev1.CSIStorageCapacity]{}, counts: map[Input]int{},
 	}
 }
 
@@ -158,7 +158,7 @@ func (u *update) volume(pv *corev1.PersistentVolume, sign int) {
 	} else {
 		u.count(named(anyUnclaimed, volume.GetPersistentVolumeClass(pv)), sign)
 	}
-	for _, r := range volumeReaches(pv) {
+	for _, r := range volumeScopes(pv) {
 		index.account(r, pv, sign)
 	}
 }
@@ -183,7 +183,7 @@ func (u *update) node(node *storagev1.CSINode, sign int) {
 }
 
 func (u *update) capacity(capacity *storagev1.CSIStorageCapacity, sign int) {
-	u.space.account(capacityReach(capacity), capacity, sign)
+	u.space.account(capacityScope(capacity), capacity, sign)
 }
 
 func (u *update) attachment(attachment *storagev1.VolumeAttachment, sign int) {

@@ -201,7 +201,7 @@ func (r *Run) prune(ctx context.Context, folder *store.Folder, name string, resu
 		result.Warnings = append(result.Warnings, folder.Address(b.Name)+" is damaged")
 	}
 	if len(plan.Shrunk) > 0 && plan.Shrunk[0].Name == name {
-		result.Warnings = append(result.Warnings, folder.Doubt(plan.Shrunk[0]))
+		result.Warnings = append(result.Warnings, folder.SizeWarning(plan.Shrunk[0]))
 	}
 	result.Warnings = append(result.Warnings, folder.ExplainSpared(plan.Spared)...)
 	for _, b := range plan.Expired {

@@ -39,7 +39,7 @@ func (r *reconciler) apply(ctx context.Context, w write, now time.Time) error {
 	if w.Status.Requeuing && len(w.Delete) > 0 {
 		r.awaitSuspension(ctx, w.Gang)
 	}
-	if err := r.excuse(ctx, w.Delete); err != nil {
+	if err := r.untrack(ctx, w.Delete); err != nil {
 		return err
 	}
 	return errors.Join(

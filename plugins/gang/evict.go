@@ -53,7 +53,7 @@ func (r *reconciler) preempt(ctx context.Context, d admission.Decision, now time
 		}
 	}
 	r.awaitSuspension(ctx, requeued...)
-	if err := r.excuse(ctx, members); err != nil {
+	if err := r.untrack(ctx, members); err != nil {
 		return err
 	}
 	if err := kube.Each(d.Evict, func(e admission.Eviction) error {

@@ -25,12 +25,12 @@ type class struct {
 type trait struct {
 	// failure is what the class's selectors fail with. The other fields are then empty.
 	failure string
-	reach
+	nodeScope
 	networked, shareable, provisions bool
 }
 
-// reach says which nodes can use a device together: all, those with one value of a label, or else only one.
-type reach struct {
+// nodeScope says which nodes can use a device together: all, those with one value of a label, or else only one.
+type nodeScope struct {
 	everywhere  bool
 	topologyKey string
 }
@@ -41,7 +41,7 @@ type summary struct {
 	problem string
 	// uncounted says that the number of its devices on a node does not limit the claims there.
 	uncounted bool
-	reach
+	nodeScope
 	networked, provisions bool
 }
 
@@ -49,18 +49,18 @@ type summary struct {
 func (c *class) summarise() bool {
 	var s summary
 	var failures []string
-	var reaches []reach
+	var scopes []nodeScope
 	for t := range c.traits {
 		if t.failure != "" {
 			failures = append(failures, t.failure)
 			continue
 		}
-		reaches = append(reaches, t.reach)
+		scopes = append(scopes, t.nodeScope)
 		s.uncounted, s.networked, s.provisions = s.uncounted || t.networked || t.shareable, s.networked || t.networked, s.provisions || t.provisions
 	}
-	if reaches = slices.Compact(reaches); len(reaches) == 1 {
-		s.reach = reaches[0]
-	} else if len(reaches) == 0 && len(failures) > 0 {
+	if scopes = slices.Compact(scopes); len(scopes) == 1 {
+		s.nodeScope = scopes[0]
+	} else if len(scopes) == 0 && len(failures) > 0 {
 		s.problem = slices.Min(failures)
 	}
 	changed := s != c.summary

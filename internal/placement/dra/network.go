@@ -13,19 +13,19 @@ import (
 
 // An access is the nodes that can use a device: one, all, or the selected ones.
 type access struct {
-	node     string
-	all      bool
-	selector *nodeaffinity.LazyErrorNodeSelector
-	reach    reach
+	node      string
+	all       bool
+	selector  *nodeaffinity.LazyErrorNodeSelector
+	nodeScope nodeScope
 }
 
 func newAccess(node *string, all *bool, selector *corev1.NodeSelector) access {
 	a := access{node: ptr.Deref(node, ""), all: ptr.Deref(all, false)}
-	if a.reach.everywhere = a.all; selector != nil {
+	if a.nodeScope.everywhere = a.all; selector != nil {
 		a.selector = nodeaffinity.NewLazyErrorNodeSelector(selector)
 		if terms := selector.NodeSelectorTerms; len(terms) == 1 && len(terms[0].MatchFields) == 0 && len(terms[0].MatchExpressions) == 1 {
 			// The nodes with one value of the label are all selected, or none.
-			a.reach.topologyKey = terms[0].MatchExpressions[0].Key
+			a.nodeScope.topologyKey = terms[0].MatchExpressions[0].Key
 		}
 	}
 	return a

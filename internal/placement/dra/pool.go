@@ -118,11 +118,11 @@ func (p *pool) classify(c *class, selected selection) {
 		t := classTrait{c, trait{failure: selected[i].failure}}
 		if selected[i].matches {
 			t.trait = trait{
-				reach: p.access[i].reach, networked: p.node == "",
+				nodeScope: p.access[i].nodeScope, networked: p.node == "",
 				shareable: ptr.Deref(device.AllowMultipleAllocations, false), provisions: len(device.BindingConditions) > 0,
 			}
 			if ptr.Deref(device.BindsToNode, false) {
-				t.reach = reach{}
+				t.nodeScope = nodeScope{}
 			}
 			if p.members[c] = selected; !tainted(device) {
 				p.offered[c]++

@@ -80,11 +80,11 @@ func (s *source) find(ctx context.Context, address string, keys archive.Keys) (*
 	if err != nil {
 		return nil, "", err
 	}
-	if doubt := folder.Doubt(latest.Backup); doubt != "" {
+	if warning := folder.SizeWarning(latest.Backup); warning != "" {
 		if !s.onlyLooks {
-			return nil, "", madeTooLate(folder, doubt)
+			return nil, "", madeTooLate(folder, warning)
 		}
-		s.host.Warn(doubt)
+		s.host.Warn(warning)
 	}
 	s.host.Note("Using %s, the newest complete backup.", folder.Address(latest.Name))
 	if newer := latest.PassedOver; len(newer) > 0 {
@@ -94,8 +94,8 @@ func (s *source) find(ctx context.Context, address string, keys archive.Keys) (*
 	return folder, latest.Name, nil
 }
 
-func madeTooLate(folder *store.Folder, doubt string) error {
-	return fmt.Errorf("the newest backup may have been made after objects were lost: %s; name the backup that you want, which you can find with %s", doubt, folder.Command("list", ""))
+func madeTooLate(folder *store.Folder, warning string) error {
+	return fmt.Errorf("the newest backup may have been made after objects were lost: %s; name the backup that you want, which you can find with %s", warning, folder.Command("list", ""))
 }
 
 // checkNamespaces refuses a folder's newest backup if a namespace that the user named is empty in it. Its size would not show that.

@@ -109,7 +109,7 @@ func backupRow(folder *store.Folder, b store.Backup, now time.Time) view.Row {
 	}
 	address := folder.Address(b.Name)
 	return view.Row{
-		ID: "backup/" + b.Name, Trouble: b.State == store.Incomplete || b.State == store.Damaged || folder.Doubt(b) != "",
+		ID: "backup/" + b.Name, Trouble: b.State == store.Incomplete || b.State == store.Damaged || folder.SizeWarning(b) != "",
 		Cells: []string{"Backup", b.Name, stateOf(b), made, details}, Values: values,
 		Detail: func(ctx context.Context, source view.Source) (string, error) {
 			if b.Encrypted {

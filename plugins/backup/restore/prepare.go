@@ -88,7 +88,7 @@ func (r *run) findOwner(ctx context.Context, namespace string, link metav1.Owner
 	if ref.Resource == object.Namespaces {
 		ref.Name = r.Mapping.Namespace(ref.Name)
 	}
-	if uid, known := r.strangers.Load(ref); known {
+	if uid, known := r.externalOwners.Load(ref); known {
 		return uid.(types.UID), nil //nolint:forcetypeassert // stored below
 	}
 	var uid types.UID
@@ -98,7 +98,7 @@ func (r *run) findOwner(ctx context.Context, namespace string, link metav1.Owner
 	case err != nil && !apierrors.IsNotFound(err):
 		return "", fmt.Errorf("look for its owner %s/%s: %w", link.Kind, link.Name, err)
 	}
-	r.strangers.Store(ref, uid)
+	r.externalOwners.Store(ref, uid)
 	return uid, nil
 }
 
@@ -106,7 +106,7 @@ func (r *run) findOwner(ctx context.Context, namespace string, link metav1.Owner
 func (r *run) checkServed(t task) error {
 	kind, crd := t.wanted.Type, r.grounds[object.Ref{Resource: object.CRDs, Name: t.Resource}]
 	switch own := r.catalog.Type(t.Resource); {
-	case r.catalog.Serves(kind), r.catalog.Down(kind.Group), r.promised[kind.Group]:
+	case r.catalog.Serves(kind), r.catalog.Down(kind.Group), r.pendingGroups[kind.Group]:
 		return nil
 	case crd != nil && crd.level < t.level && (crd.Action == Created || crd.Action == Updated || crd.Action == Unchanged):
 		return nil

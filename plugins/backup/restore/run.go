@@ -44,8 +44,8 @@ type run struct {
 	client   *cluster.Client
 	catalog  *cluster.Catalog
 	progress Progress
-	// promised holds the API groups that the restore's own APIServices will serve.
-	promised map[string]bool
+	// pendingGroups holds the API groups that the restore's own APIServices will serve.
+	pendingGroups map[string]bool
 	// releasing says that every step has been taken, and only the pauses are left.
 	releasing bool
 	// sameCluster says that the backup was made here.
@@ -57,9 +57,9 @@ type run struct {
 	backings map[string]func() ([]object.Backing, error)
 	// adopts and needsGates say, once they are asked, whether Grove adopts jobs here, and whether those must carry their own gates.
 	adopts, needsGates func() (bool, error)
-	// strangers remembers the UIDs of owners that are not in the plan.
-	strangers sync.Map
-	lost      atomic.Int32
+	// externalOwners remembers the UIDs of owners that are not in the plan.
+	externalOwners sync.Map
+	lost           atomic.Int32
 }
 
 // Run carries the plan out, and goes on past objects that fail: those are among the Outcomes.
@@ -72,7 +72,7 @@ func (p *Plan) Run(ctx context.Context, client *cluster.Client, progress Progres
 	if p.DryRun {
 		client = client.DryRun()
 	}
-	r := &run{Plan: p, client: client, catalog: catalog, progress: progress, promised: map[string]bool{}, claims: map[string][]*step{}, inBackup: map[string]bool{}}
+	r := &run{Plan: p, client: client, catalog: catalog, progress: progress, pendingGroups: map[string]bool{}, claims: map[string][]*step{}, inBackup: map[string]bool{}}
 	r.adopts = sync.OnceValues(func() (bool, error) { return r.runsAdoption(ctx) })
 	r.needsGates = sync.OnceValues(func() (bool, error) { return r.lacksPolicy(ctx) })
 	if r.sameCluster, err = r.madeHere(ctx); err != nil {
@@ -87,7 +87,7 @@ func (p *Plan) Run(ctx context.Context, client *cluster.Client, progress Progres
 		switch s.Resource {
 		case object.APIServices:
 			_, group, _ := strings.Cut(s.Name, ".")
-			r.promised[group] = true
+			r.pendingGroups[group] = true
 		case object.Claims:
 			r.claims[s.Namespace] = append(r.claims[s.Namespace], s)
 		case object.Volumes, object.SnapshotContents:

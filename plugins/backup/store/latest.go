@@ -63,8 +63,8 @@ func markShrunk(backups []Backup) {
 	}
 }
 
-// Doubt says why a complete backup may not hold what its owner expects, or is empty.
-func (f *Folder) Doubt(b Backup) string {
+// SizeWarning says why a complete backup may not hold what its owner expects, or is empty.
+func (f *Folder) SizeWarning(b Backup) string {
 	switch {
 	case b.ShrunkFrom != "":
 		return fmt.Sprintf("%s is much smaller than the earlier %s", f.Address(b.Name), f.Address(b.ShrunkFrom))

@@ -113,7 +113,7 @@ func (f *Folder) backupsAmong(ctx context.Context, files []file, keys archive.Ke
 		if names[one.name+receiptSuffix] {
 			group.Go(func() (err error) {
 				backups[i], err = f.describe(ctx, one, keys)
-				return ignoreStrangers(err)
+				return ignoreOtherFiles(err)
 			})
 		} else if slices.ContainsFunc([]string{".tar.gz", ".tgz", ".age"}, func(suffix string) bool { return strings.HasSuffix(one.name, suffix) }) {
 			bare = append(bare, i)
@@ -121,7 +121,7 @@ func (f *Folder) backupsAmong(ctx context.Context, files []file, keys archive.Ke
 	}
 	group.Go(func() (err error) {
 		for _, i := range bare {
-			if backups[i], err = f.inspect(ctx, files[i], keys); ignoreStrangers(err) != nil {
+			if backups[i], err = f.inspect(ctx, files[i], keys); ignoreOtherFiles(err) != nil {
 				return err
 			}
 		}
@@ -135,7 +135,7 @@ func (f *Folder) backupsAmong(ctx context.Context, files []file, keys archive.Ke
 	return backups, nil
 }
 
-func ignoreStrangers(err error) error {
+func ignoreOtherFiles(err error) error {
 	if errors.Is(err, archive.ErrNoBackup) {
 		return nil
 	}
@@ -176,7 +176,7 @@ func (f *Folder) inspect(ctx context.Context, one file, keys archive.Keys) (Back
 		unread.State, unread.Encrypted = Locked, true
 	case errors.Is(err, archive.ErrNewerFormat), errors.Is(err, fs.ErrPermission):
 		unread.State = Locked
-	case ctx.Err() != nil, errors.As(err, &remote), errors.As(err, &local), ignoreStrangers(err) == nil:
+	case ctx.Err() != nil, errors.As(err, &remote), errors.As(err, &local), ignoreOtherFiles(err) == nil:
 		return Backup{}, err
 	}
 	return unread, nil

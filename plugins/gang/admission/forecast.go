@@ -81,8 +81,8 @@ func (m *Model) hasNewForecast(g *gang) bool {
 	return (m.estimates.wanted || g.slot.known()) && g.notice() != g.told
 }
 
-// promise records the date of the gang's reservation.
-func (g *gang) promise(s slot, now time.Time) {
+// setReservedSlot records the date of the gang's reservation.
+func (g *gang) setReservedSlot(s slot, now time.Time) {
 	g.slot, g.estimate = s, s
 	g.recheckAt(s.overdue())
 	if ends := time.Unix(s.ends, 0); now.Before(ends) {

@@ -140,7 +140,7 @@ type loan struct {
 // keepQuotaUntil reserves a minimum's quota for a slot, but for what it will leave spare.
 func (q *queue) keepQuotaUntil(r *request, s slot, spare cohort.Usage) {
 	g := r.gang
-	g.promise(s, q.now)
+	g.setReservedSlot(s, q.now)
 	if g.route.queue == nil && g.quota == nil || g.funded.Has(r.pods[0]) {
 		return
 	}

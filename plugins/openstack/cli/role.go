@@ -99,9 +99,9 @@ type change struct {
 	step    alloc.Shrinkage
 }
 
-// rehearse runs the reconciler's planner on the machines as they will be once the leaving hosts are marked.
+// dryRunScale runs the reconciler's planner on the machines as they will be once the leaving hosts are marked.
 // It fails where the reconciler would refuse.
-func (r *role) rehearse(ctx context.Context, reader client.Reader, to int, leaving []string) (*change, error) {
+func (r *role) dryRunScale(ctx context.Context, reader client.Reader, to int, leaving []string) (*change, error) {
 	c := &change{role: r, to: to}
 	var dropping []string
 	if r.ipSet != nil {
@@ -111,10 +111,10 @@ func (r *role) rehearse(ctx context.Context, reader client.Reader, to int, leavi
 	switch set := r.set.(type) {
 	case *api.OpenStackVMSet:
 		if to < len(r.hostnames()) {
-			err = c.rehearseVMs(ctx, reader, set, dropping, leaving)
+			err = c.dryRunVMs(ctx, reader, set, dropping, leaving)
 		}
 	case *api.OpenStackBaremetalSet:
-		err = c.rehearseMetal(ctx, reader, kube.Copy(set), dropping, leaving)
+		err = c.dryRunMetal(ctx, reader, kube.Copy(set), dropping, leaving)
 	}
 	if err == nil && c.step.Refusal != "" {
 		err = errors.New(c.step.Refusal)
@@ -130,7 +130,7 @@ func (c *change) marks(machine *unstructured.Unstructured) {
 	c.mark = append(c.mark, machine)
 }
 
-func (c *change) rehearseVMs(ctx context.Context, reader client.Reader, set *api.OpenStackVMSet, dropping, leaving []string) error {
+func (c *change) dryRunVMs(ctx context.Context, reader client.Reader, set *api.OpenStackVMSet, dropping, leaving []string) error {
 	list, err := foreign.VirtualMachine().List(ctx, reader, client.InNamespace(set.Namespace), client.MatchingLabels(api.OwnerSelector(set)))
 	if err != nil && !foreign.NotServed(err) {
 		return err
@@ -145,7 +145,7 @@ func (c *change) rehearseVMs(ctx context.Context, reader client.Reader, set *api
 	return nil
 }
 
-func (c *change) rehearseMetal(ctx context.Context, reader client.Reader, set *api.OpenStackBaremetalSet, dropping, leaving []string) error {
+func (c *change) dryRunMetal(ctx context.Context, reader client.Reader, set *api.OpenStackBaremetalSet, dropping, leaving []string) error {
 	// Whoever may not read the settings is left with the default.
 	settings, err := install.ReadSettings(ctx, reader)
 	if err != nil && !kube.Denied(err) && !errors.Is(err, kube.ErrNotInstalled) {

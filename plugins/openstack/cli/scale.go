@@ -52,7 +52,7 @@ To mark hosts and scale down in one step, use remove-host.`,
 				if i < 0 {
 					return nil, unknown("role", args[0], c.Namespace, all.roleNames())
 				}
-				planned, err := roles[i].rehearse(cmd.Context(), c, replicas, nil)
+				planned, err := roles[i].dryRunScale(cmd.Context(), c, replicas, nil)
 				// The reconciler applies the same rules, so growth can do no harm unchecked.
 				if kube.Denied(err) && replicas >= len(roles[i].hostnames()) {
 					o.Warn("you do not have permission to list BareMetalHosts, so this command cannot check that enough are eligible")
@@ -99,7 +99,7 @@ func planRemoval(ctx context.Context, c *root.Connection, all cloud, hosts []str
 		if len(leaving) == 0 {
 			continue
 		}
-		planned, err := r.rehearse(ctx, c, min(r.count, len(r.hostnames())-len(leaving)), leaving)
+		planned, err := r.dryRunScale(ctx, c, min(r.count, len(r.hostnames())-len(leaving)), leaving)
 		if err != nil {
 			return nil, err
 		}

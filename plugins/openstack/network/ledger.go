@@ -24,8 +24,8 @@ type demand struct {
 	nets   map[string]*api.OpenStackNet
 	macs   *api.OpenStackMACAddress
 	ipSets []*api.OpenStackIPSet
-	// strangers are the namespace's other Nets: another NetConfig's, or dropped from this one.
-	strangers []*api.OpenStackNet
+	// otherNets are the namespace's other Nets: another NetConfig's, or dropped from this one.
+	otherNets []*api.OpenStackNet
 	holdings  []roster.Holding
 }
 
@@ -79,7 +79,7 @@ func (d *demand) plan() (ledger, error) {
 // overlap refuses a range in which another Net has given out addresses, since neither would know of the other's.
 func (d *demand) overlap(spec api.NetSpec) error {
 	ours, _ := netip.ParsePrefix(spec.CIDR)
-	for _, net := range d.strangers {
+	for _, net := range d.otherNets {
 		if theirs, _ := netip.ParsePrefix(net.Spec.CIDR); !ours.Overlaps(theirs) {
 			continue
 		}

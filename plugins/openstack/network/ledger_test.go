@@ -72,7 +72,7 @@ func TestARangeMayNotOverlapANetInUse(t *testing.T) {
 		{"198.51.100.0/24", false, false},
 	} {
 		d := newDemand(nil)
-		d.strangers = []*api.OpenStackNet{netWith(tc.cidr, api.Reservation{Hostname: "db-0", IP: "192.0.2.10", Deleted: tc.deleted})}
+		d.otherNets = []*api.OpenStackNet{netWith(tc.cidr, api.Reservation{Hostname: "db-0", IP: "192.0.2.10", Deleted: tc.deleted})}
 		if _, err := d.plan(); (err != nil) != tc.refused || (tc.refused && !strings.Contains(err.Error(), "overlaps Net old")) {
 			t.Errorf("%+v: got %v", tc, err)
 		}

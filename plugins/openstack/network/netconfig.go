@@ -87,7 +87,7 @@ func readDemand(ctx context.Context, p *director.Pass, config *api.OpenStackNetC
 	if err != nil {
 		return nil, err
 	}
-	d.strangers = slices.DeleteFunc(nets, func(net *api.OpenStackNet) bool { return declared[net.Name] })
+	d.otherNets = slices.DeleteFunc(nets, func(net *api.OpenStackNet) bool { return declared[net.Name] })
 	if d.ipSets, err = director.List(ctx, p.Client, &api.OpenStackIPSet{}, config.Namespace); err != nil {
 		return nil, err
 	}

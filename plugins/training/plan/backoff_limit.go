@@ -15,9 +15,9 @@ func (p *Plan) countIncidents() (failure string) {
 	reached := func() bool { return limit != nil && status.Failures > 0 && status.Failures >= *limit }
 	for n, i := range p.incidents {
 		switch {
-		case i.kind == completion, i.excuse == cascade, i.excuse == incidental:
+		case i.kind == completion, i.exemption == cascade, i.exemption == incidental:
 			continue
-		case i.excuse == premature:
+		case i.exemption == premature:
 			if i.kind == retried {
 				status.Disruptions, status.LastDisruption = status.Disruptions+1, kube.Shorten(p.describe(i))
 			}

@@ -17,11 +17,11 @@ import (
 // PyTorch's collectives time out after 10 or 30 minutes, which may begin after a long grace period.
 const cascadeWindow = time.Hour
 
-// excuse says why a container's exit is not the job's own failure.
-type excuse int
+// exemption says why a container's exit is not the job's own failure.
+type exemption int
 
 const (
-	noExcuse excuse = iota
+	notExempt exemption = iota
 	// cascade: a peer was lost before. The job evidently cannot go on without one, so all its
 	// pods are replaced together. That ends the window: a disruption buys one restart at most.
 	cascade
@@ -31,8 +31,8 @@ const (
 	premature
 )
 
-// excuseFailures goes through the incidents in the order in which they happened.
-func (p *Plan) excuseFailures() {
+// exemptFailures goes through the incidents in the order in which they happened.
+func (p *Plan) exemptFailures() {
 	until := ptr.Deref(p.Status.CascadeUntil, metav1.Time{}).Time
 	lost := false
 	for n := range p.incidents {
@@ -45,14 +45,14 @@ func (p *Plan) excuseFailures() {
 		case rejectedForItsSpec(i.pod):
 			// It never ran, so no peer is the cause.
 		case i.at.Before(until) && i.kind == restarted && lastExit(i.pod, p.main()) == nil:
-			i.excuse = incidental
+			i.exemption = incidental
 		case i.at.Before(until):
 			i.retry()
-			i.excuse = cascade
+			i.exemption = cascade
 		case p.whole.After(i.at) && p.whole.After(kube.BoundAt(i.pod)), p.gaveUpOnMaster(i.pod):
 			// The time of its binding keeps a node whose clock is behind from excusing every crash.
 			i.retry()
-			i.excuse = premature
+			i.exemption = premature
 		}
 	}
 	if lost {

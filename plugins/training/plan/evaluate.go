@@ -37,7 +37,7 @@ func (p *Plan) begin() {
 func (p *Plan) evaluate() {
 	slices.SortStableFunc(p.incidents, func(a, b incident) int { return cmp.Or(a.at.Compare(b.at), cmp.Compare(a.kind, b.kind)) })
 	p.reportExits()
-	p.excuseFailures()
+	p.exemptFailures()
 	succeeded, succeededAt := p.success()
 	deadline := p.deadline()
 	overdue := !deadline.IsZero() && !p.now.Before(deadline)

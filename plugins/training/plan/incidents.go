@@ -20,8 +20,8 @@ type incident struct {
 	pod *corev1.Pod
 	at  time.Time
 	// count is more than 1 only for container restarts.
-	count  int32
-	excuse excuse
+	count     int32
+	exemption exemption
 }
 
 type incidentKind int

@@ -47,7 +47,7 @@ func (p *Plan) applyRestartPolicy(slot *Slot, pod *corev1.Pod, outcome Outcome) 
 func (p *Plan) replace(edited bool) {
 	whole, cause := false, ""
 	for _, i := range p.incidents {
-		together := i.excuse == cascade || (i.excuse == noExcuse && api.RestartsWhole(p.Job))
+		together := i.exemption == cascade || (i.exemption == notExempt && api.RestartsWhole(p.Job))
 		if i.kind != retried && i.kind != disrupted && (i.kind != restarted || !together) {
 			continue
 		}
@@ -77,9 +77,9 @@ func (p *Plan) replace(edited bool) {
 func (p *Plan) describe(i incident) string {
 	main := p.main()
 	switch {
-	case i.excuse == cascade:
+	case i.exemption == cascade:
 		return Describe(FailureOf(i.pod, main)) + " after another pod of the job was lost"
-	case i.excuse == premature:
+	case i.exemption == premature:
 		return Describe(FailureOf(i.pod, main)) + " before all pods of the gang had started"
 	case i.kind != disrupted:
 		return Describe(FailureOf(i.pod, main))

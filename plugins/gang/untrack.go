@@ -10,9 +10,9 @@ import (
 	"github.com/kubectl-grove/grove/internal/workload"
 )
 
-// excuse keeps Jobs from counting as failures the pods that are about to go.
-// All are excused before any goes, since the others may fail as soon as they lose a peer.
-func (r *reconciler) excuse(ctx context.Context, pods []*corev1.Pod) error {
+// untrack keeps Jobs from counting as failures the pods that are about to go.
+// All are untracked before any goes, since the others may fail as soon as they lose a peer.
+func (r *reconciler) untrack(ctx context.Context, pods []*corev1.Pod) error {
 	tracked := kube.Filter(pods, func(pod *corev1.Pod) bool { return kube.Bears(pod, batchv1.JobTrackingFinalizer) })
 	return kube.Each(tracked, func(pod *corev1.Pod) error {
 		// A pod failure policy also judges pods without the finalizer, and tells a disruption by this.
