@@ -93,10 +93,18 @@ type Survey struct {
 
 // SurveyCRDs finds out which of the plugins can work in a cluster.
 func SurveyCRDs(ctx context.Context, reader client.Reader, plugins []engine.Plugin) (Survey, error) {
+	own, err := ownCRDs(ctx, reader)
+	if err != nil {
+		return Survey{}, err
+	}
 	foreign, missing, releases := map[string][]string{}, map[string][]string{}, map[string][]string{}
 	for _, plugin := range plugins {
 		for _, name := range CRDNames(plugin) {
-			switch crd, err := crdMetadata(ctx, reader, name); {
+			crd := own[name]
+			if crd == nil {
+				crd, err = crdMetadata(ctx, reader, name)
+			}
+			switch {
 			case err != nil:
 				return Survey{}, err
 			case crd == nil:
@@ -155,6 +163,21 @@ func (s Survey) Installed() ([]engine.Plugin, error) {
 		}
 	}
 	return installed, nil
+}
+
+// ownCRDs returns those that install wrote by name, or none if the user may not list them. The API server
+// answers a list from its cache, whereas for a get it reads and decodes the whole schema, even to return only the metadata.
+func ownCRDs(ctx context.Context, reader client.Reader) (map[string]*metav1.PartialObjectMetadata, error) {
+	list := &metav1.PartialObjectMetadataList{}
+	list.SetGroupVersionKind(apiextensionsv1.SchemeGroupVersion.WithKind(kindCRD + "List"))
+	if err := reader.List(ctx, list, client.MatchingLabels{LabelInstalledBy: InstalledBy}); err != nil && !kube.Denied(err) {
+		return nil, fmt.Errorf("list CRDs: %w", err)
+	}
+	own := map[string]*metav1.PartialObjectMetadata{}
+	for _, crd := range kube.Pointers(list.Items) {
+		own[crd.Name] = crd
+	}
+	return own, nil
 }
 
 // crdMetadata returns nil for a CRD that does not exist.
