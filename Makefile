@@ -26,7 +26,9 @@ OLDEST_FILES   := $(wildcard test/differential/*_test.go test/faults/main_test.g
 OLDEST_TESTS   := TestInstallation|TestHelmInstalls.*|TestNativeBackend.*
 OLDEST_SKIPS   := TestInstallation/(left_alone|keeps_the_jobs)
 # Never cached: go test cannot see that the binaries or the cluster have changed. Vetting is left to make lint.
-SUITE          := go test -vet=off -count=1 -timeout 70m
+SUITE           = $(BATCH) go test -vet=off -count=1 -timeout 70m
+# On Linux, a process that is woken then waits for its turn. Servers that interrupt each other for every message take more CPU time.
+BATCH           = $(shell chrt --batch 0 true 2>/dev/null && echo chrt --batch 0)
 APIS           := $(wildcard plugins/*/api plugins/training/*/api)
 
 .PHONY: help build install demo test test-units test-suites test-oldest lint generate reference verify-generated sandbox-up sandbox-down

@@ -42,7 +42,7 @@ func (c *cluster) start(ctx context.Context, r release, p programs) error {
 
 func (c *cluster) startServers(ctx context.Context, servers ...server) error {
 	for _, s := range servers {
-		started, err := startProcess(c.programPath(s.name), s.args, c.dir, c.logPath(s.name))
+		started, err := startProcess(c.programPath(s.name), slices.Concat(s.args, c.leanArgs(s.name)), c.runtimeSettings(), c.dir, c.logPath(s.name))
 		if err != nil {
 			return fmt.Errorf("start %s: %w", s.name, err)
 		}

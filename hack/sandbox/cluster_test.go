@@ -14,7 +14,7 @@ func startSleeper(t *testing.T) process {
 	program, err := exec.LookPath("sleep")
 	must(t, err)
 	dir := t.TempDir()
-	p, err := startProcess(program, []string{"60"}, dir, filepath.Join(dir, "log"))
+	p, err := startProcess(program, []string{"60"}, nil, dir, filepath.Join(dir, "log"))
 	must(t, err)
 	t.Cleanup(func() { must(t, p.kill(context.Background())) })
 	return p

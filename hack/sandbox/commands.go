@@ -17,6 +17,7 @@ type launcher struct {
 	cache, dir        string
 	size              size
 	release           release
+	lean              bool
 	results, progress *log.Logger
 }
 
@@ -26,7 +27,7 @@ func newLauncher(opts options, results, progress *log.Logger) (launcher, error) 
 		return launcher{}, err
 	}
 	dir, err := stateDir(opts.dir, cache)
-	return launcher{cache: cache, dir: dir, size: opts.size, release: opts.release, results: results, progress: progress}, err
+	return launcher{cache: cache, dir: dir, size: opts.size, release: opts.release, lean: opts.lean, results: results, progress: progress}, err
 }
 
 func (l launcher) build(ctx context.Context) error {
@@ -62,6 +63,9 @@ func (l launcher) reuseOrCreate(ctx context.Context, c *cluster) error {
 	if c.Release != l.release {
 		return fmt.Errorf("the sandbox in %s runs Kubernetes %s, not %s; stop it with down, or give another --dir", l.dir, c.Release, l.release)
 	}
+	if c.Lean != l.lean {
+		return fmt.Errorf("the sandbox in %s was started with --lean=%t; stop it with down, or give another --dir", l.dir, c.Lean)
+	}
 	l.progress.Printf("Reusing the sandbox in %s", l.dir)
 	if err := c.populate(ctx, l.size); err != nil {
 		return fmt.Errorf("%w\nTo start afresh, run down and then up", err)
@@ -76,6 +80,7 @@ func (l launcher) create(ctx context.Context, c *cluster) error {
 		return err
 	}
 	l.progress.Printf("Starting Kubernetes %s in %s", l.release, l.dir)
+	c.Lean = l.lean
 	for range startAttempts {
 		if err = c.start(ctx, l.release, p); err == nil || !strings.Contains(err.Error(), "address already in use") {
 			break

@@ -31,6 +31,7 @@ Flags of up and run:
   --racks N   Racks per block (default 2)
   --nodes N   Nodes per rack; 0 for a cluster with no nodes (default 2)
   --gpus N    GPUs per node (default 8)
+  --lean      Spend less CPU time, beside other sandboxes; for tests, not for measurements
 
 Flags of build, up and run:
   --kubernetes V  ` + string(newest) + `, or ` + string(oldest) + `, which needs micromamba (default: $GROVE_KUBERNETES, or else the first)
@@ -42,6 +43,7 @@ type options struct {
 	dir     string
 	size    size
 	release release
+	lean    bool
 }
 
 func parseOptions(args []string) (options, error) {
@@ -63,6 +65,7 @@ func parseOptions(args []string) (options, error) {
 		flags.IntVar(&opts.size.racks, "racks", opts.size.racks, "")
 		flags.IntVar(&opts.size.nodes, "nodes", opts.size.nodes, "")
 		flags.IntVar(&opts.size.gpus, "gpus", opts.size.gpus, "")
+		flags.BoolVar(&opts.lean, "lean", false, "")
 		fallthrough
 	case "down", "restart-apiserver":
 		flags.Func("dir", "", func(dir string) error {

@@ -15,6 +15,7 @@ const firstPort, lastPort = 20000, 29999
 
 type ports struct {
 	Etcd              int `json:"etcd"`
+	EtcdGRPC          int `json:"etcdGRPC"`
 	EtcdPeer          int `json:"etcdPeer"`
 	APIServer         int `json:"apiServer"`
 	ControllerManager int `json:"controllerManager"`
@@ -23,7 +24,7 @@ type ports struct {
 
 func freePorts() (ports, error) {
 	var free ports
-	unset := []*int{&free.Etcd, &free.EtcdPeer, &free.APIServer, &free.ControllerManager, &free.Scheduler}
+	unset := []*int{&free.Etcd, &free.EtcdGRPC, &free.EtcdPeer, &free.APIServer, &free.ControllerManager, &free.Scheduler}
 	var err error
 	for _, offset := range rand.Perm(lastPort - firstPort + 1) {
 		if err = checkPortFree(firstPort + offset); err != nil {

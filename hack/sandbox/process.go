@@ -20,7 +20,7 @@ type process struct {
 }
 
 // startProcess starts a server in a session of its own, so that it outlives the launcher and its terminal.
-func startProcess(program string, args []string, home, logPath string) (process, error) {
+func startProcess(program string, args, env []string, home, logPath string) (process, error) {
 	logFile, err := os.OpenFile(logPath, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
 	if err != nil {
 		return process{}, err
@@ -30,8 +30,7 @@ func startProcess(program string, args []string, home, logPath string) (process,
 	cmd := exec.Command(program, args...)
 	cmd.Dir = home
 	// Nothing is inherited: the servers would obey KUBECONFIG, ~/.kwok, KWOK_*, ETCD_* and proxy settings.
-	// At Go's default, the API server spends up to a third of its time collecting garbage.
-	cmd.Env = []string{"HOME=" + home, "GOGC=200"}
+	cmd.Env = append([]string{"HOME=" + home}, env...)
 	cmd.Stdout, cmd.Stderr = logFile, logFile
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err := cmd.Start(); err != nil {

@@ -36,15 +36,15 @@ func (c *cluster) startOrder() [][]server {
 }
 
 func (c *cluster) etcd() server {
-	clientURL, peerURL := localURL(c.Ports.Etcd), localURL(c.Ports.EtcdPeer)
-	return server{name: etcd, readyURL: clientURL + "/health", authority: etcdCA, clientPair: etcdClientPair, args: []string{
+	peerURL := localURL(c.Ports.EtcdPeer)
+	return server{name: etcd, readyURL: localURL(c.Ports.Etcd) + "/health", authority: etcdCA, clientPair: etcdClientPair, args: []string{
 		"--name=sandbox",
 		"--data-dir=" + c.path("etcd"),
 		// The data never outlives the process.
 		"--unsafe-no-fsync",
 		"--log-level=warn",
-		"--listen-client-urls=" + clientURL,
-		"--advertise-client-urls=" + clientURL,
+		"--listen-client-urls=" + c.etcdGRPCURL(),
+		"--advertise-client-urls=" + c.etcdGRPCURL(),
 		"--client-cert-auth",
 		"--trusted-ca-file=" + c.certPath(etcdCA),
 		"--cert-file=" + c.certPath(etcdPair),
@@ -61,7 +61,7 @@ func (c *cluster) etcd() server {
 
 func (c *cluster) apiServer() server {
 	return c.kubernetesServer(apiServer, c.Ports.APIServer, "/readyz",
-		"--etcd-servers="+localURL(c.Ports.Etcd),
+		"--etcd-servers="+c.etcdGRPCURL(),
 		"--etcd-cafile="+c.certPath(etcdCA),
 		"--etcd-certfile="+c.certPath(etcdClientPair),
 		"--etcd-keyfile="+c.keyPath(etcdClientPair),

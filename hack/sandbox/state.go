@@ -22,6 +22,7 @@ type cluster struct {
 	// ID tells this cluster from a later one in the same folder.
 	ID        string             `json:"id"`
 	Release   release            `json:"release"`
+	Lean      bool               `json:"lean"`
 	Ports     ports              `json:"ports"`
 	Processes map[string]process `json:"processes"`
 }

@@ -5,10 +5,12 @@ package harness
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"testing"
 	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
@@ -36,10 +38,15 @@ type Cluster struct {
 }
 
 // StartCluster starts a sandbox of the given size, whose client knows the plugins' kinds. It installs nothing.
+// Under go test, call it only once the flags are parsed.
 func StartCluster(ctx context.Context, plugins []engine.Plugin, size ...string) (*Cluster, error) {
 	scheme, err := engine.Scheme(plugins)
 	if err != nil {
 		return nil, err
+	}
+	// Benchmarks get the servers as they come.
+	if testing.Testing() && flag.Lookup("test.bench").Value.String() == "" {
+		size = append([]string{"--lean"}, size...)
 	}
 	box, err := sandbox.Start(ctx, size...)
 	if err != nil {
