@@ -4,8 +4,8 @@ import "testing"
 
 func TestParseOptions(t *testing.T) {
 	t.Setenv("GROVE_KUBERNETES", "1.34")
-	got, err := parseOptions([]string{"run", "--nodes", "0", "--dir", "here"})
-	want := options{command: "run", dir: "here", size: size{blocks: 2, racks: 2, nodes: 0, gpus: 8}, release: oldest}
+	got, err := parseOptions([]string{"run", "--nodes", "0", "--dir", "here", "--lean"})
+	want := options{command: "run", dir: "here", size: size{blocks: 2, racks: 2, nodes: 0, gpus: 8}, release: oldest, lean: true}
 	if err != nil || got != want {
 		t.Errorf("got %+v, %v; want %+v", got, err, want)
 	}
