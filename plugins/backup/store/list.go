@@ -19,7 +19,11 @@ import (
 	"github.com/kubectl-grove/grove/plugins/backup/archive"
 )
 
-const receiptSuffix = ".receipt"
+const (
+	receiptSuffix = ".receipt"
+	// readers is how many files a listing reads at once.
+	readers = 8
+)
 
 // State is how far a backup can be relied on.
 type State string
@@ -106,27 +110,24 @@ func (f *Folder) backupsAmong(ctx context.Context, files []file, keys archive.Ke
 	}
 	backups := make([]Backup, len(files))
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(8)
-	// A passphrase costs 256 MiB for each file, so those that must be read take turns.
-	var bare []int
-	for i, one := range files {
-		if names[one.name+receiptSuffix] {
-			group.Go(func() (err error) {
-				backups[i], err = f.describe(ctx, one, keys)
-				return ignoreOtherFiles(err)
-			})
-		} else if slices.ContainsFunc([]string{".tar.gz", ".tgz", ".age"}, func(suffix string) bool { return strings.HasSuffix(one.name, suffix) }) {
-			bare = append(bare, i)
-		}
+	group.SetLimit(readers)
+	turns := make(chan struct{}, readers)
+	if keys.Passphrase != nil {
+		// It costs 256 MiB for each file, so those that must be read take turns.
+		turns = make(chan struct{}, 1)
 	}
-	group.Go(func() (err error) {
-		for _, i := range bare {
-			if backups[i], err = f.inspect(ctx, files[i], keys); ignoreOtherFiles(err) != nil {
-				return err
+	for i, one := range files {
+		group.Go(func() (err error) {
+			if names[one.name+receiptSuffix] {
+				backups[i], err = f.describe(ctx, one, keys)
+			} else if slices.ContainsFunc([]string{".tar.gz", ".tgz", ".age"}, func(suffix string) bool { return strings.HasSuffix(one.name, suffix) }) {
+				turns <- struct{}{}
+				backups[i], err = f.inspect(ctx, one, keys)
+				<-turns
 			}
-		}
-		return nil
-	})
+			return ignoreOtherFiles(err)
+		})
+	}
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
@@ -165,13 +166,13 @@ func (f *Folder) describe(ctx context.Context, one file, keys archive.Keys) (Bac
 }
 
 func (f *Folder) inspect(ctx context.Context, one file, keys archive.Keys) (Backup, error) {
-	summary, err := f.Verify(ctx, one.name, keys, nil)
+	receipt, err := f.summarise(ctx, one, keys)
 	unread := Backup{Name: one.name, Receipt: Receipt{CreatedAt: one.modified.UTC(), State: Damaged, Size: one.size}}
 	var remote *failure
 	var local *fs.PathError
 	switch {
 	case err == nil:
-		return Backup{Name: one.name, Receipt: receiptOf(summary)}, nil
+		return Backup{Name: one.name, Receipt: receipt}, nil
 	case errors.Is(err, archive.ErrNoKey), errors.Is(err, archive.ErrWrongKey):
 		unread.State, unread.Encrypted = Locked, true
 	case errors.Is(err, archive.ErrNewerFormat), errors.Is(err, fs.ErrPermission):

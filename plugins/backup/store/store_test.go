@@ -20,6 +20,14 @@ import (
 	"github.com/kubectl-grove/grove/plugins/backup/archive"
 )
 
+// TestMain keeps the listings out of the user's cache.
+func TestMain(m *testing.M) {
+	if err := errors.Join(os.Unsetenv("HOME"), os.Unsetenv("XDG_CACHE_HOME")); err != nil {
+		panic(err)
+	}
+	os.Exit(m.Run())
+}
+
 func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
