@@ -18,6 +18,9 @@ import (
 	"github.com/kubectl-grove/grove/internal/view"
 )
 
+// collectorDiscoversEvery is fixed in kube-controller-manager. Until then it collects nothing that a new kind owns.
+const collectorDiscoversEvery = 30 * time.Second
+
 type deleteOptions struct {
 	selection
 	yes, wait bool
@@ -99,9 +102,7 @@ func (a *app) awaitDeleted(ctx context.Context, c *cluster, jobs []*view.Job, li
 	if slices.ContainsFunc(jobs, func(j *view.Job) bool { return j.Finalized }) {
 		settle()
 	}
-	slow := a.Clock.AfterFunc(explainAfter, func() { a.note("Waiting for the pods to terminate.") })
-	err = awaitPodsGone(ctx, c, jobs, limit)
-	if slow.Stop(); err != nil {
+	if err := a.awaitPodsGone(ctx, c, jobs, limit); err != nil {
 		return err
 	}
 	// The watches of an earlier pass may not show the freed capacity yet.
@@ -110,11 +111,19 @@ func (a *app) awaitDeleted(ctx context.Context, c *cluster, jobs []*view.Job, li
 	return nil
 }
 
-func awaitPodsGone(ctx context.Context, c *cluster, jobs []*view.Job, limit timeout) error {
+func (a *app) awaitPodsGone(ctx context.Context, c *cluster, jobs []*view.Job, limit timeout) error {
 	limited, cancel := limit.context(ctx)
 	defer cancel()
+	began, explained := a.Clock.Now(), false
 	for _, j := range jobs {
-		err := wait.PollUntilContextCancel(limited, 200*time.Millisecond, true, func(ctx context.Context) (bool, error) { return podsGone(ctx, c, j) })
+		err := wait.PollUntilContextCancel(limited, 200*time.Millisecond, true, func(ctx context.Context) (bool, error) {
+			pod, err := firstPod(ctx, c, j)
+			if pod != nil && !explained && a.Clock.Since(began) >= explainAfter {
+				explained = true
+				a.note("%s", whyPodRemains(j, pod, began))
+			}
+			return pod == nil, err
+		})
 		if limited.Err() != nil && ctx.Err() == nil {
 			return fmt.Errorf("job %s is deleted, but some of its pods still exist after %s; see kubectl get pods -n %s -l %s", j.Name, &limit, j.Namespace, labels.Set(j.Selector()))
 		}
@@ -125,16 +134,30 @@ func awaitPodsGone(ctx context.Context, c *cluster, jobs []*view.Job, limit time
 	return nil
 }
 
-// podsGone reads no further than the first pod of the job that it finds.
-func podsGone(ctx context.Context, reader client.Reader, j *view.Job) (bool, error) {
+func whyPodRemains(j *view.Job, pod *corev1.Pod, deleted time.Time) string {
+	const collector = "Waiting for Kubernetes' garbage collector to delete the pods."
+	switch {
+	case kube.Deleting(pod):
+		return "Waiting for the pods to terminate."
+	case !j.Adopted && deleted.Sub(j.Object.GetCreationTimestamp().Time) < collectorDiscoversEvery:
+		// An older job's kind has been served for long enough.
+		return collector + " Just after Grove is installed, it takes up to 30 seconds to learn of the new kinds."
+	}
+	return collector
+}
+
+// firstPod reads no further than the first pod of the job that it finds. It is nil if none is left.
+func firstPod(ctx context.Context, reader client.Reader, j *view.Job) (*corev1.Pod, error) {
 	for limit, next := client.Limit(1), ""; ; limit = 500 {
 		var pods corev1.PodList
 		if err := reader.List(ctx, &pods, client.InNamespace(j.Namespace), client.MatchingLabels(j.Selector()), limit, client.Continue(next)); err != nil {
-			return false, err
+			return nil, err
 		}
-		if found := slices.ContainsFunc(kube.Pointers(pods.Items), j.Has); found || pods.Continue == "" {
-			return !found, nil
+		if i := slices.IndexFunc(kube.Pointers(pods.Items), j.Has); i >= 0 {
+			return &pods.Items[i], nil
 		}
-		next = pods.Continue
+		if next = pods.Continue; next == "" {
+			return nil, nil //nolint:nilnil // that none is left is no error
+		}
 	}
 }
