@@ -11,14 +11,19 @@ import (
 	resourcehelper "k8s.io/component-helpers/resource"
 )
 
-// Requests takes a limit for a request that is left out, as the API server has yet to in a template.
+// Requests takes a limit for a request that is left out, as the API server has yet to in a template. The result must not be changed.
 func Requests(pod *corev1.Pod) corev1.ResourceList {
 	if spec := &pod.Spec; len(spec.Containers) == 1 && len(spec.InitContainers)+len(spec.Overhead) == 0 && spec.Resources == nil {
 		// There is nothing to sum, which takes ten times as long.
-		requests := corev1.ResourceList{}
-		maps.Copy(requests, spec.Containers[0].Resources.Limits)
-		maps.Copy(requests, spec.Containers[0].Resources.Requests)
-		return requests
+		resources := &spec.Containers[0].Resources
+		for name := range resources.Limits {
+			if _, requested := resources.Requests[name]; !requested {
+				requests := maps.Clone(resources.Limits)
+				maps.Copy(requests, resources.Requests)
+				return requests
+			}
+		}
+		return resources.Requests
 	}
 	requests := resourcehelper.PodLimits(pod, resourcehelper.PodResourcesOptions{})
 	maps.Copy(requests, resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}))

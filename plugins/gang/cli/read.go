@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/fields"
@@ -45,17 +46,24 @@ func readGangs(ctx context.Context, reader client.Reader, namespace string, jobs
 	if job.Uncached(reader) {
 		requests = gangRequests(jobs)
 	}
+	found := make([]api.PodGangList, len(requests))
+	var readers errgroup.Group
+	for i, request := range requests {
+		readers.Go(func() error { return job.Query{Namespace: namespace}.List(ctx, reader, &found[i], request...) })
+	}
+	err := readers.Wait()
+	if apierrors.IsBadRequest(err) {
+		// The CRD is another operator's, or older, and has no such selectors.
+		found = make([]api.PodGangList, 1)
+		err = job.Query{Namespace: namespace}.List(ctx, reader, &found[0])
+	}
+	if err != nil {
+		return nil, err
+	}
 	var gangs []*api.PodGang
 	seen := sets.New[types.UID]()
-	for i := 0; i < len(requests); i++ {
-		var list api.PodGangList
-		if err := (job.Query{Namespace: namespace}).List(ctx, reader, &list, requests[i]...); apierrors.IsBadRequest(err) && requests[i] != nil {
-			// The CRD is another operator's, or older, and has no such selectors.
-			requests = append(requests[:i+1], nil)
-		} else if err != nil {
-			return nil, err
-		}
-		for _, g := range kube.Pointers(list.Items) {
+	for i := range found {
+		for _, g := range kube.Pointers(found[i].Items) {
 			if !seen.Has(g.UID) {
 				seen.Insert(g.UID)
 				gangs = append(gangs, g)
