@@ -19,7 +19,7 @@ func blameNodes(ctx context.Context, reader client.Reader, job *view.Job) error 
 		return nil
 	}
 	var nodes corev1.NodeList
-	if err := reader.List(ctx, &nodes, kube.WithoutManagedFields{}); kube.Denied(err) {
+	if err := reader.List(ctx, &nodes); kube.Denied(err) {
 		job.BlameNodes(view.MarkedByNodeController)
 		return nil
 	} else if err != nil {

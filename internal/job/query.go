@@ -46,7 +46,7 @@ func (q Query) ListOptions() []client.ListOption {
 
 // List reads some of the jobs' children.
 func (q Query) List(ctx context.Context, reader client.Reader, list client.ObjectList, opts ...client.ListOption) error {
-	return reader.List(ctx, list, append([]client.ListOption{client.InNamespace(q.Namespace), kube.WithoutManagedFields{}}, opts...)...)
+	return reader.List(ctx, list, append([]client.ListOption{client.InNamespace(q.Namespace)}, opts...)...)
 }
 
 // ListChildren fills the lists at the same time, with one request for each.

@@ -70,7 +70,7 @@ func (c Catalog) unmanaged(ctx context.Context, reader client.Reader, q Query, j
 		selector = selector.Add(given...)
 	}
 	var pods corev1.PodList
-	switch err := reader.List(ctx, &pods, client.InNamespace(q.Namespace), client.MatchingLabelsSelector{Selector: selector}, kube.WithoutManagedFields{}); {
+	switch err := reader.List(ctx, &pods, client.InNamespace(q.Namespace), client.MatchingLabelsSelector{Selector: selector}); {
 	case kube.Denied(err):
 		return nil, nil
 	case err != nil:

@@ -10,12 +10,6 @@ import (
 
 const pageSize = 500
 
-// WithoutManagedFields lets a list leave them out. They are half of most objects, and only a printed or saved one needs them.
-type WithoutManagedFields struct{}
-
-// ApplyToList changes no request, since the API server always sends them.
-func (WithoutManagedFields) ApplyToList(*client.ListOptions) {}
-
 // EachPage lists a kind. Every page is a new copy of empty, so visit may keep its items.
 func EachPage[List client.ObjectList](ctx context.Context, reader client.Reader, empty List, visit func(List), opts ...client.ListOption) error {
 	for token := ""; ; {

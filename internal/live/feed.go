@@ -14,8 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-
-	"github.com/kubectl-grove/grove/internal/kube"
 )
 
 // Pauses between attempts double from firstPause. Somebody is looking at the screen, so an outage is probed often.
@@ -91,11 +89,7 @@ func (f *feed) sleep(ctx context.Context, d time.Duration) bool {
 // list leaves it to the watch to publish the objects, so that a read which has returned has no request still to come.
 func (f *feed) list(ctx context.Context) (version string, publish func(), err error) {
 	list := blankLike(f.blank)
-	opts := []client.ListOption{f.options(metav1.ListOptions{})}
-	if f.cache.detail == Trimmed {
-		opts = append(opts, kube.WithoutManagedFields{})
-	}
-	if err := f.cache.client.List(ctx, list, opts...); apierrors.IsNotFound(err) {
+	if err := f.cache.client.List(ctx, list, f.options(metav1.ListOptions{})); apierrors.IsNotFound(err) {
 		// The CRD has gone since the client discovered it.
 		return "", nil, &meta.NoKindMatchError{GroupKind: f.kind.GroupKind(), SearchedVersions: []string{f.kind.Version}}
 	} else if err != nil {

@@ -78,7 +78,7 @@ func readStorage(ctx context.Context, reader client.Reader, model *admission.Mod
 }
 
 func listAll(ctx context.Context, reader client.Reader, lists ...client.ObjectList) ([]client.Object, error) {
-	if err := kube.All(lists, func(list client.ObjectList) error { return reader.List(ctx, list, kube.WithoutManagedFields{}) }); err != nil {
+	if err := kube.All(lists, func(list client.ObjectList) error { return reader.List(ctx, list) }); err != nil {
 		return nil, fmt.Errorf("read the cluster: %w", kube.Flatten(err)[0])
 	}
 	var objects []client.Object

@@ -1,6 +1,6 @@
-// Package lister is a client whose lists are decoded item by item.
+// Package lister is a client that decodes a protobuf list item by item, while the API server encodes the next.
 //
-// client-go copies a protobuf response twice before it decodes any of it, and scans one of JSON four times.
+// client-go waits for the whole response and copies it twice, which doubles what a list of pods allocates.
 package lister
 
 import (
@@ -11,7 +11,6 @@ import (
 	"io"
 	"path"
 	"reflect"
-	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -22,18 +21,23 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-
-	"github.com/kubectl-grove/grove/internal/kube"
 )
 
 const asMetadata = ";as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+
+// message is a list that has a protobuf encoding. Unmarshal adds to its items, and copies what it keeps of the data.
+type message interface {
+	client.ObjectList
+	Reset()
+	Unmarshal(data []byte) error
+}
 
 type lister struct {
 	client.WithWatch
 	server rest.Interface
 }
 
-// New is client.NewWithWatch, for a client without a cache. Its lists honour kube.WithoutManagedFields.
+// New is client.NewWithWatch, for a client without a cache.
 func New(config *rest.Config, options client.Options) (client.WithWatch, error) {
 	c, err := client.NewWithWatch(config, options)
 	if err != nil {
@@ -46,35 +50,36 @@ func New(config *rest.Config, options client.Options) (client.WithWatch, error) 
 }
 
 func (l *lister) List(ctx context.Context, list client.ObjectList, opts ...client.ListOption) error {
-	if _, untyped := list.(runtime.Unstructured); untyped {
-		return l.WithWatch.List(ctx, list, opts...)
-	}
 	kind, err := l.GroupVersionKindFor(list)
-	if err != nil {
-		return err
-	}
-	kind.Kind = strings.TrimSuffix(kind.Kind, "List")
-	body, err := l.open(ctx, list, kind, (&client.ListOptions{}).ApplyOptions(opts))
-	if utilnet.IsConnectionReset(err) || utilnet.IsProbableEOF(err) || utilnet.IsHTTP2ConnectionLost(err) {
-		// client-go retries these, except for a stream.
+	binary, encodable := list.(message)
+	metadata, onlyMetadata := list.(*metav1.PartialObjectMetadataList)
+	if err != nil || !encodable || !onlyMetadata && !scheme.Scheme.Recognizes(kind) {
 		return l.WithWatch.List(ctx, list, opts...)
-	} else if err != nil {
-		return err
 	}
-	defer func() { _ = body.Close() }()
-	lean := slices.ContainsFunc(opts, func(opt client.ListOption) bool { _, is := opt.(kube.WithoutManagedFields); return is })
-	if err := decode(body, list, lean); err != nil {
-		return fmt.Errorf("read the list of %s: %w", kind.Kind, err)
+	itemKind := kind.GroupVersion().WithKind(strings.TrimSuffix(kind.Kind, "List"))
+	body, err := l.open(ctx, itemKind, onlyMetadata, (&client.ListOptions{}).ApplyOptions(opts))
+	if err == nil {
+		if err = decode(body, binary); err != nil {
+			err = fmt.Errorf("read the list of %s: %w", itemKind.Kind, err)
+		}
+		_ = body.Close()
 	}
-	if metadata, ok := list.(*metav1.PartialObjectMetadataList); ok {
+	if onlyMetadata {
+		metadata.SetGroupVersionKind(kind)
 		for i := range metadata.Items {
-			metadata.Items[i].SetGroupVersionKind(kind)
+			metadata.Items[i].SetGroupVersionKind(itemKind)
 		}
 	}
-	return nil
+	if errors.Is(err, errProtobuf) || utilnet.IsConnectionReset(err) || utilnet.IsProbableEOF(err) || utilnet.IsHTTP2ConnectionLost(err) {
+		// client-go reads other encodings too, and retries a lost connection, except for a stream.
+		binary.Reset()
+		list.GetObjectKind().SetGroupVersionKind(kind)
+		return l.WithWatch.List(ctx, list, opts...)
+	}
+	return err
 }
 
-func (l *lister) open(ctx context.Context, list client.ObjectList, kind schema.GroupVersionKind, options *client.ListOptions) (io.ReadCloser, error) {
+func (l *lister) open(ctx context.Context, kind schema.GroupVersionKind, onlyMetadata bool, options *client.ListOptions) (io.ReadCloser, error) {
 	mapping, err := l.RESTMapper().RESTMapping(kind.GroupKind(), kind.Version)
 	if err != nil {
 		return nil, err
@@ -83,55 +88,29 @@ func (l *lister) open(ctx context.Context, list client.ObjectList, kind schema.G
 	if kind.Group == "" {
 		root = path.Join("/api", kind.Version)
 	}
-	accept := runtime.ContentTypeJSON
-	if _, ok := list.(*metav1.PartialObjectMetadataList); ok {
-		accept = runtime.ContentTypeProtobuf + asMetadata + "," + accept + asMetadata + "," + accept
-	} else if _, ok := list.(message); ok && scheme.Scheme.Recognizes(kind) {
-		accept = runtime.ContentTypeProtobuf + "," + accept
+	accept := runtime.ContentTypeProtobuf
+	if onlyMetadata {
+		accept += asMetadata
 	}
 	return l.server.Get().AbsPath(root).NamespaceIfScoped(options.Namespace, mapping.Scope.Name() == meta.RESTScopeNameNamespace).
 		Resource(mapping.Resource.Resource).SpecificallyVersionedParams(options.AsListOptions(), metav1.ParameterCodec, metav1.SchemeGroupVersion).
-		SetHeader("Accept", accept).Stream(ctx)
+		SetHeader("Accept", accept+","+runtime.ContentTypeJSON).Stream(ctx)
 }
 
-// page is a list while it is read.
-type page struct {
-	metadata metav1.ListMeta
-	items    []runtime.Object
-	itemType reflect.Type
-	// lean leaves out the items' managed fields.
-	lean bool
-}
-
-func (p *page) add() runtime.Object {
-	item := reflect.New(p.itemType).Interface().(runtime.Object) //nolint:forcetypeassert // a list holds objects
-	p.items = append(p.items, item)
-	return item
-}
-
-// decode leaves the list as it is if it fails.
-func decode(body io.Reader, list client.ObjectList, lean bool) error {
-	items, err := meta.GetItemsPtr(list)
+func decode(body io.Reader, list message) error {
+	list.Reset()
+	pointer, err := meta.GetItemsPtr(list)
 	if err != nil {
 		return err
 	}
-	p, r := &page{itemType: reflect.TypeOf(items).Elem().Elem(), lean: lean}, bufio.NewReader(body)
-	read := p.readJSON
-	if start, err := r.Peek(len(protobufMagic)); err != nil {
-		return noEOF(err)
-	} else if string(start) == protobufMagic {
-		read = p.readProtobuf
-	}
-	if err := read(r); err != nil {
-		return noEOF(err)
-	}
-	list.SetResourceVersion(p.metadata.ResourceVersion)
-	list.SetContinue(p.metadata.Continue)
-	list.SetRemainingItemCount(p.metadata.RemainingItemCount)
-	return meta.SetList(list, p.items)
-}
-
-func noEOF(err error) error {
+	items := reflect.ValueOf(pointer).Elem()
+	err = eachField(bufio.NewReader(body), func(field []byte) error {
+		if items.Len() == items.Cap() {
+			// Unmarshal would grow them by a quarter at a time, and so copy each four times.
+			items.Grow(2 * items.Len())
+		}
+		return list.Unmarshal(field)
+	})
 	if errors.Is(err, io.EOF) {
 		return io.ErrUnexpectedEOF
 	}

@@ -32,7 +32,7 @@ func read(ctx context.Context, reader client.Reader, namespace string, jobKinds 
 		volumes    corev1.PersistentVolumeList
 		topologies api.ResourceTopologyList
 	)
-	if err := reader.List(ctx, &pods, client.InNamespace(namespace), kube.WithoutManagedFields{}); err != nil {
+	if err := reader.List(ctx, &pods, client.InNamespace(namespace)); err != nil {
 		return nil, fmt.Errorf("list pods: %w", err)
 	}
 	if err := reader.List(ctx, &claims, client.InNamespace(namespace)); err != nil {

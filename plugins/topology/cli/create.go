@@ -180,7 +180,7 @@ func listNodes(ctx context.Context, reader client.Reader, selector string) ([]*c
 		return nil, err
 	}
 	var nodes corev1.NodeList
-	if err := reader.List(ctx, &nodes, client.MatchingLabelsSelector{Selector: parsed}, kube.WithoutManagedFields{}); err != nil {
+	if err := reader.List(ctx, &nodes, client.MatchingLabelsSelector{Selector: parsed}); err != nil {
 		return nil, fmt.Errorf("list nodes: %w", err)
 	}
 	return kube.Pointers(nodes.Items), nil

@@ -109,7 +109,7 @@ func (o *getCommand) readAll(ctx context.Context, reader client.Reader, name str
 		return nil, err
 	}
 	var pods corev1.PodList
-	if err := reader.List(ctx, &pods, kube.WithoutManagedFields{}); err != nil {
+	if err := reader.List(ctx, &pods); err != nil {
 		return nil, fmt.Errorf("list the pods of all namespaces: %w", err)
 	}
 	devices, err := readDevices(ctx, reader)
