@@ -20,6 +20,7 @@ import (
 	"github.com/kubectl-grove/grove/internal/kube"
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
 	queueapi "github.com/kubectl-grove/grove/plugins/queue/api"
+	"github.com/kubectl-grove/grove/test/harness"
 )
 
 // input is what the commands work on.
@@ -55,7 +56,10 @@ func calls() []call {
 		{"backup create DIR/all.tar.gz -n NAME --no-encrypt --overwrite", ""},
 		{"backup verify DIR/all.tar.gz", ""},
 		{"backup diff DIR/all.tar.gz", ""},
-		{"backup list DIR", "all.tar.gz"},
+		{"backup list DIR/with-receipts", "Complete"},
+		{"backup list DIR/without-receipts", "Complete"},
+		// The second time, their receipts are in the user's cache.
+		{"backup list DIR/without-receipts", "Complete"},
 		{"backup restore DIR/all.tar.gz --kinds configmaps --map-namespace NAME:NAME-ROUND --yes", "created"},
 	}
 }
@@ -67,8 +71,11 @@ func (t timing) String() string { return short(median(t.wall)) + ", CPU " + shor
 
 // commands times what users call on a nearly empty cluster, and again on a full one.
 func (b *bench) commands(ctx context.Context, c *cluster) error {
-	if _, err := c.grove(ctx, "topology", "create", "default", "--detect"); err != nil {
-		return err
+	// The first deletion after an install waits up to 30 s, until the garbage collector has discovered the kinds.
+	for _, line := range []string{"topology create default --detect", "job create first --image " + image + " --wait", "job delete first --yes"} {
+		if _, err := c.grove(ctx, strings.Fields(line)...); err != nil {
+			return err
+		}
 	}
 	small, err := b.timeCalls(ctx, c, input{"small", 1, 1, 1, 10, 1})
 	if err != nil {
@@ -101,6 +108,7 @@ func (b *bench) timeCalls(ctx context.Context, c *cluster, in input) ([]timing, 
 				args[at] = strings.NewReplacer("NAME", in.name, "DIR", dir, "ROUND", fmt.Sprint(round)).Replace(arg)
 			}
 			cmd, began := c.bin.Command(ctx, c.Kubeconfig, "kubectl-grove", args...), time.Now()
+			cmd.Env = append(cmd.Env, "XDG_CACHE_HOME="+filepath.Join(dir, fmt.Sprint("cache-", round)))
 			printed, err := cmd.CombinedOutput()
 			// These two report a finding by their exit code, such as an agent whose pod is only simulated.
 			finding := (args[0] == "check" || slices.Contains(args, "diff")) && cmd.ProcessState.ExitCode() == 1
@@ -155,10 +163,24 @@ func (b *bench) addInput(ctx context.Context, c *cluster, in input, dir string) 
 	}); err != nil {
 		return err
 	}
-	first := filepath.Join(dir, "copy-0.tar.gz")
-	_, err := c.grove(ctx, "backup", "create", first, "-n", in.name, "--no-encrypt")
-	for i := 1; i < in.backups && err == nil; i++ {
-		err = os.Link(first, filepath.Join(dir, fmt.Sprintf("copy-%d.tar.gz", i)))
+	return c.addBackups(ctx, in, dir)
+}
+
+// addBackups fills two folders with the same backups. A first listing must unpack those that have no receipt.
+func (c *cluster) addBackups(ctx context.Context, in input, dir string) error {
+	with, without := filepath.Join(dir, "with-receipts"), filepath.Join(dir, "without-receipts")
+	if _, err := c.grove(ctx, "backup", "create", with+"/", "-n", in.name, "--no-encrypt"); err != nil {
+		return err
 	}
-	return err
+	made, err := filepath.Glob(filepath.Join(with, "*.tar.gz"))
+	if err := errors.Join(err, harness.Want("backups", len(made), 1), os.Mkdir(without, 0o700)); err != nil {
+		return err
+	}
+	for i := 0; i < in.backups && err == nil; i++ {
+		name := fmt.Sprintf("copy-%d.tar.gz", i)
+		err = errors.Join(
+			os.Link(made[0], filepath.Join(without, name)),
+			os.Link(made[0], filepath.Join(with, name)), os.Link(made[0]+".receipt", filepath.Join(with, name+".receipt")))
+	}
+	return errors.Join(err, os.Remove(made[0]), os.Remove(made[0]+".receipt"))
 }

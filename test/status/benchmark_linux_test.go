@@ -32,12 +32,20 @@ const (
 	idleFor        = time.Minute
 )
 
+// scaled is a tenth of a size under -short, which only shows that the benchmark works.
+func scaled(size int) int {
+	if testing.Short() {
+		return size / 10
+	}
+	return size
+}
+
 // BenchmarkTenThousandPods runs the built plugin on a pseudo-terminal of 160x48, against 1,280 nodes,
 // one job of 5,000 pods, fifty of 100, and one that waits. Run it with -benchtime 1x.
 func BenchmarkTenThousandPods(b *testing.B) {
 	bin, err := harness.Build(b.Context())
 	must(b, err)
-	c, err := startCluster(b.Context(), "--blocks", "10", "--racks", "16", "--nodes", "8")
+	c, err := startCluster(b.Context(), "--blocks", strconv.Itoa(scaled(10)), "--racks", "16", "--nodes", "8")
 	must(b, err)
 	b.Cleanup(func() { must(b, c.Stop()) })
 	populate(b, c)
@@ -45,9 +53,10 @@ func BenchmarkTenThousandPods(b *testing.B) {
 }
 
 func measure(b *testing.B, binary string, c *cluster) {
-	const loaded = `52 jobs · 10000 GPUs`
+	loaded, used := fmt.Sprintf(`52 jobs · %d GPUs`, scaled(10_000)), fmt.Sprintf(`%d/%d`, scaled(10_000), scaled(10_240))
+	rows := scaled(5000) + 3
 	warm := launch(b, binary, c)
-	warm.see(loaded, `all .*5000/5000`, `not Starting`)
+	warm.see(loaded, fmt.Sprintf(`all .*%d/%[1]d`, scaled(5000)), `not Starting`)
 	warm.stop()
 
 	var firstScreens, work []time.Duration
@@ -73,9 +82,9 @@ func measure(b *testing.B, binary string, c *cluster) {
 		keysCPU time.Duration
 	)
 	timed := func(key string, patterns ...string) {
-		used, began := p.cpu(), time.Now()
+		before, began := p.cpu(), time.Now()
 		p.press(key, patterns...)
-		keys, keysCPU = append(keys, time.Since(began)), keysCPU+p.cpu()-used
+		keys, keysCPU = append(keys, time.Since(began)), keysCPU+p.cpu()-before
 		if took := keys[len(keys)-1]; took > 50*time.Millisecond {
 			b.Logf("key %d, %q, took %v", len(keys), key, took.Round(time.Millisecond))
 		}
@@ -86,24 +95,24 @@ func measure(b *testing.B, binary string, c *cluster) {
 	p.press("gj\r", `Jobs › all`, `─ Events`)
 	timed("j", `› └ replica`)
 	timed("j", `› .*podclique/all`)
-	timed(" ", `3 of 5003`)
+	timed(" ", fmt.Sprintf(`3 of %d`, rows))
 	for at := 4; at <= 50; at++ {
-		timed("j", fmt.Sprintf(` %d of 5003`, at))
+		timed("j", fmt.Sprintf(` %d of %d`, at, rows))
 	}
-	timed("G", `5003 of 5003`)
+	timed("G", fmt.Sprintf(`%d of %[1]d`, rows))
 	timed("/", `keep the filter`)
 	for _, letter := range []string{"c", "o", "p", "y", "-", "4"} {
 		timed(letter, `^ /\S*`+letter+` .*found`)
 	}
 	p.press("\r", `esc clear`)
-	for _, tab := range []struct{ key, name, shows string }{{"2", "map", `10000/10240`}, {"3", "queue", `big-0`}} {
+	for _, tab := range []struct{ key, name, shows string }{{"2", "map", used}, {"3", "queue", `big-0`}} {
 		began := time.Now()
 		p.press(tab.key, tab.shows)
 		b.ReportMetric(float64(time.Since(began).Milliseconds()), "first-"+tab.name+"-ms")
 	}
 	for range 5 {
 		timed("1", `Jobs › all`)
-		timed("2", `10000/10240`)
+		timed("2", used)
 		timed("3", `big-0`)
 	}
 	report(b, "key", keys)
@@ -123,10 +132,10 @@ func populate(b *testing.B, c *cluster) {
 	ctx := b.Context()
 	var nodes corev1.NodeList
 	must(b, c.Client.List(ctx, &nodes))
-	names, sizes := []string{"all"}, map[string]int{"all": 5000}
+	names, sizes := []string{"all"}, map[string]int{"all": scaled(5000)}
 	for i := range 50 {
 		name := fmt.Sprintf("team-%02d", i)
-		names, sizes[name] = append(names, name), 100
+		names, sizes[name] = append(names, name), scaled(100)
 	}
 	var manifests string
 	for _, name := range names {
