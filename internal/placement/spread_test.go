@@ -67,6 +67,8 @@ func TestTopologySpread(t *testing.T) {
 			"only 1 of the 2 pods like w0 fits on the 2 usable nodes, limited by their topology spread (zone); 2 more nodes do not match the pod's node selector or affinity"},
 		"has too few domains": {nil, workers(3, minDomains(3), ignoringAffinity),
 			"only 2 of the 3 pods like w0 fit on the 4 usable nodes, limited by their topology spread (zone)"},
+		"counts an occupant against a pin": {role("w", 1, "gpu=1", on("b0")), workers(3, minDomains(2)), "a0 a1 b1"},
+		"unless it ignores the pin":        {role("w", 2, "gpu=1", on("b0")), workers(4, minDomains(2), ignoringAffinity), "b0 a0 a0 a0"},
 		"has too few nodes for minDomains": {nil, workers(6, minDomains(2)),
 			"only 4 of the 6 pods like w0 fit on the 4 usable nodes, limited by their topology spread (with minDomains, a node can take at most 1 of these pods unless nodeAffinityPolicy is Ignore)"},
 	})

@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -87,4 +88,21 @@ func (c *controlPlane) testDoctored(t *testing.T) {
 		})
 	}
 	trials.Wait()
+}
+
+// testPinUnderMinDomains has the scheduler confirm the one limit that the pins impose.
+func (c *controlPlane) testPinUnderMinDomains(t *testing.T) {
+	s := newScenario(math.MaxUint32)
+	s.addNode()
+	s.addNode()
+	s.addGang(3)
+	r := s.members()[0]
+	r.pod.Spec.Containers[0] = container("main", 0)
+	r.pod.Spec.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{{
+		TopologyKey: s.hostKey(), MaxSkew: 1, MinDomains: new(int32(2)), WhenUnsatisfiable: corev1.DoNotSchedule,
+		LabelSelector: &metav1.LabelSelector{MatchLabels: r.pod.Labels},
+	}}
+	if result, err := (&trial{scenario: s, controlPlane: c}).run(t.Context()); result != needsNoPins || err != nil {
+		t.Errorf("got %q and %v, want %q", result, err, needsNoPins)
+	}
 }

@@ -54,6 +54,7 @@ func TestAgainstScheduler(t *testing.T) {
 			trials.SetLimit(atOnce)
 			if first == *firstSeed {
 				trials.Go(func() error { t.Run("doctored", cluster.testDoctored); return nil })
+				trials.Go(func() error { t.Run("minDomains", cluster.testPinUnderMinDomains); return nil })
 			}
 			for seed := first; seed < min(first+seedsPerCluster, end); seed++ {
 				trials.Go(func() error {
@@ -132,10 +133,10 @@ func (t *tally) add(rules []string, result outcome) {
 func (t *tally) String() string {
 	var text strings.Builder
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(table, "\nrule\t%s\t%s\t%s\t%s\t%s\n", bound, noPlacement, needsOrder, tooLarge, failed)
+	fmt.Fprintf(table, "\nrule\t%s\t%s\t%s\t%s\t%s\t%s\n", bound, noPlacement, needsOrder, needsNoPins, tooLarge, failed)
 	for _, name := range slices.Sorted(maps.Keys(t.counts)) {
 		n := t.counts[name]
-		fmt.Fprintf(table, "%s\t%d\t%d\t%d\t%d\t%d\n", name, n[bound], n[noPlacement], n[needsOrder], n[tooLarge], n[failed])
+		fmt.Fprintf(table, "%s\t%d\t%d\t%d\t%d\t%d\t%d\n", name, n[bound], n[noPlacement], n[needsOrder], n[needsNoPins], n[tooLarge], n[failed])
 	}
 	_ = table.Flush()
 	return text.String()

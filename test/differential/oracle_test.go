@@ -8,11 +8,13 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/kubectl-grove/grove/plugins/gang/admission"
 )
 
 // checkRefusal has the scheduler look for a placement of the minimum that it binds in whichever order it meets the pods.
+// As in checkReleases, it must do so both with the pins and without.
 func (t *trial) checkRefusal(ctx context.Context, refusal *admission.Wait) (outcome, error) {
 	var wanted placement
 	for _, r := range t.members() {
@@ -22,15 +24,21 @@ func (t *trial) checkRefusal(ctx context.Context, refusal *admission.Wait) (outc
 	if err := e.extend(ctx, nil, wanted); err != nil || len(e.found) == 0 {
 		return noPlacement, err
 	}
+	result := needsOrder
 	for _, p := range e.found {
-		switch always, err := t.bindsInEveryOrder(ctx, p); {
+		always, err := t.bindsInEveryOrder(ctx, p)
+		if always {
+			result = needsNoPins
+			always, err = t.bindsInEveryOrder(ctx, p.pinned())
+		}
+		switch {
 		case err != nil:
 			return "", err
 		case always:
 			return "", fmt.Errorf("the scheduler binds %s in every order, but admission said %s: %s", p, refusal.Reason, refusal.Message)
 		}
 	}
-	return needsOrder, nil
+	return result, nil
 }
 
 // checkWithoutPins has the scheduler look for an order in which it would itself allow the placement.
@@ -164,6 +172,16 @@ func (p placement) key() string {
 }
 
 func (p placement) with(s seat) placement { return append(slices.Clip(p), s) }
+
+// pinned has the pods as their release would leave them.
+func (p placement) pinned() (pinned placement) {
+	for _, s := range p {
+		r := *s.role
+		r.pod = admission.Release{Pod: r.pod, Node: s.node}.Apply(time.Now())
+		pinned = append(pinned, seat{&r, s.node})
+	}
+	return pinned
+}
 
 // packed checks the one rule that the scheduler does not know.
 func (s *scenario) packed(p placement) bool {

@@ -42,7 +42,9 @@ const (
 	noPlacement outcome = "refused, and has no placement"
 	// The pods of a gang are released together, so a placement that needs one order is not safe to take.
 	needsOrder outcome = "refused, and fits only in some orders"
-	tooLarge   outcome = "refused, and too large to try"
+	// Under a pin the scheduler sees one domain, which is too few for minDomains.
+	needsNoPins outcome = "refused, and fits only without pins"
+	tooLarge    outcome = "refused, and too large to try"
 )
 
 func (t *trial) run(ctx context.Context) (outcome, error) {
