@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/kubectl-grove/grove/internal/engine"
 	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/podspec"
 	"github.com/kubectl-grove/grove/plugins/gang/admission"
 	"github.com/kubectl-grove/grove/plugins/gang/api"
 	"github.com/kubectl-grove/grove/plugins/gang/provision"
@@ -26,14 +28,16 @@ type write struct {
 	admission.Decision
 	// status says that the gang's status is to be written too.
 	status bool
+	// released lists the pods whose gates the API server has lifted so far.
+	released []*corev1.Pod
 }
 
-func (r *reconciler) apply(ctx context.Context, w write, now time.Time) error {
-	if err := r.evictAndRelease(ctx, &w, now); err != nil {
+func (r *reconciler) apply(ctx context.Context, w *write, now time.Time) error {
+	if err := r.evictAndRelease(ctx, w, now); err != nil {
 		return err
 	}
 	// The status comes before any deletion, so that the next process can finish a rollback, and no job creates again what is withdrawn.
-	if err := r.writeStatus(ctx, w); err != nil {
+	if err := r.writeStatus(ctx, *w); err != nil {
 		return err
 	}
 	if w.Status.Requeuing && len(w.Delete) > 0 {
@@ -88,7 +92,7 @@ func (r *reconciler) evictAndRelease(ctx context.Context, w *write, now time.Tim
 	if len(w.Evict) > 0 {
 		err := r.preempt(ctx, w.Decision, now)
 		if refusal := refusedEviction(err); refusal != nil {
-			*w = write{w.Refused(refusal, now), true}
+			w.Decision, w.status = w.Refused(refusal, now), true
 			return nil
 		}
 		if err != nil {
@@ -99,10 +103,19 @@ func (r *reconciler) evictAndRelease(ctx context.Context, w *write, now time.Tim
 	}
 	err := r.vacate(ctx, w.Release)
 	if err == nil {
-		err = kube.Each(w.Release, func(release admission.Release) error { return r.release(ctx, release, now) })
+		var mu sync.Mutex
+		err = kube.Each(w.Release, func(release admission.Release) error {
+			lifted, err := r.release(ctx, release, now)
+			if lifted {
+				mu.Lock()
+				defer mu.Unlock()
+				w.released = append(w.released, release.Pod)
+			}
+			return err
+		})
 	}
 	if refusals := kube.Flatten(err); len(refusals) > 0 && kube.Rejected(refusals[0]) && !kube.Denied(refusals[0]) {
-		*w = write{w.Refused(refusals[0], now), true}
+		w.Decision, w.status = w.Refused(refusals[0], now), true
 		return nil
 	}
 	if err == nil && w.Admitted {
@@ -121,7 +134,7 @@ func (r *reconciler) vacate(ctx context.Context, releases []admission.Release) e
 }
 
 // release pins a pod and lifts its gate in one patch, so that it is never free to go anywhere.
-func (r *reconciler) release(ctx context.Context, release admission.Release, now time.Time) error {
+func (r *reconciler) release(ctx context.Context, release admission.Release, now time.Time) (lifted bool, _ error) {
 	action := "released"
 	if release.Node != "" {
 		action += " to " + release.Node
@@ -134,10 +147,7 @@ func (r *reconciler) release(ctx context.Context, release admission.Release, now
 	// With the UID in the patch, it cannot hit a successor of the same name.
 	before.UID = ""
 	err := r.env.Client.Patch(engine.As(ctx, action), after, client.MergeFrom(&before))
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	return kube.Refused("release", release.Pod, err)
+	return err == nil && !podspec.Gated(&after.Spec), kube.Refused("release", release.Pod, client.IgnoreNotFound(err))
 }
 
 func (r *reconciler) nominate(ctx context.Context, n admission.Nomination) error {

@@ -13,10 +13,12 @@ func (r *reconciler) reconcileRelease(ctx context.Context, key engine.Key) (engi
 	if g == nil {
 		return engine.Result{}, nil
 	}
-	if err := r.apply(ctx, w, r.env.Clock.Now()); err != nil {
+	err := r.apply(ctx, &w, r.env.Clock.Now())
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.model.Confirm(w.released)
+	if err != nil {
 		// The decision stays assumed until the retry, so that the engine's backoff holds, and its patience.
-		r.mu.Lock()
-		defer r.mu.Unlock()
 		if g.stage = awaitingRetry; r.gangs[key] != g {
 			r.forget(g)
 		}
@@ -42,7 +44,7 @@ func (r *reconciler) takeRelease(key engine.Key) (*gangState, write) {
 	g.stage = applying
 	now := r.env.Clock.Now()
 	due := r.statusDue(g, now)
-	return g, write{g.decision, !due.IsZero() && !now.Before(due)}
+	return g, write{Decision: g.decision, status: !due.IsZero() && !now.Before(due)}
 }
 
 // reconcileStatus writes a status that comes without any change of pods, once it is due.
@@ -80,7 +82,7 @@ func (r *reconciler) takeStatus(key engine.Key) (_ *gangState, _ write, result e
 	r.model.Assume(d, now)
 	g.report.writing(&d, now)
 	g.stage, g.sent = applying, &d
-	return g, write{d, true}, result
+	return g, write{Decision: d, status: true}, result
 }
 
 // finish is called once the events of the decision's writes have arrived.

@@ -212,6 +212,16 @@ func (m *Model) Assume(d Decision, now time.Time) {
 	m.touch(g.assumed)
 }
 
+// Confirm keeps the assumed releases of these pods beyond Forget, since the API server has stored them and no gate can be put back.
+// Their events may come later still: from a watch that has stalled, or in no order from an informer that lists again.
+func (m *Model) Confirm(released []*corev1.Pod) {
+	for _, object := range released {
+		if p := m.pods[client.ObjectKeyFromObject(object)]; p != nil && p.Object.UID == object.UID && p.release != nil {
+			p.confirmed = true
+		}
+	}
+}
+
 // Forget ends what Assume began, once the model has been told what the writes came to.
 func (m *Model) Forget(gang *api.PodGang) {
 	if g := m.gangs[client.ObjectKeyFromObject(gang)]; g != nil && g.object.UID == gang.UID {
@@ -223,7 +233,9 @@ func (m *Model) Forget(gang *api.PodGang) {
 
 func (m *Model) forget(g *gang) {
 	for _, p := range g.assumed {
-		p.evicted = false
+		if p.evicted = false; p.confirmed && podspec.Gated(&p.Object.Spec) {
+			continue
+		}
 		if podspec.Gated(&p.Object.Spec) || p.release != nil && p.release.node == "" {
 			p.release = nil
 		}

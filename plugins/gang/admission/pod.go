@@ -27,6 +27,8 @@ type pod struct {
 	group *group
 	// release is what the pod records of it, or what a write under way will.
 	release *release
+	// confirmed says that this write has succeeded, though the object may not show it yet.
+	confirmed bool
 	// record is the api.AnnotationChargedTo that it was first seen released with, or will be.
 	record string
 	// evicted says that its eviction is planned or under way, and overdue that it should have terminated long ago.
