@@ -15,6 +15,7 @@ import (
 	quotav1 "k8s.io/apiserver/pkg/quota/v1"
 
 	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/podspec"
 )
 
 // Cost is an amount of each quota's resources, by the quota's name. Its methods return new ones.
@@ -35,7 +36,7 @@ func LimitsPods(quota *corev1.ResourceQuota) bool {
 // Of charges a pod to the quotas that cover it.
 func Of(pod *corev1.Pod, quotas []*corev1.ResourceQuota) Cost {
 	cost, usage := Cost{}, usageOf(pod)
-	if kube.PodFinished(pod) {
+	if kube.PodFinished(pod) || podspec.Held(pod) {
 		usage = quotav1.Mask(usage, []corev1.ResourceName{"count/pods"})
 	}
 	for _, quota := range quotas {

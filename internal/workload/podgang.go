@@ -37,6 +37,9 @@ func (w Workload) PodGangs() []*gangapi.PodGang {
 		g := &w.Gangs[i]
 		gang := &gangapi.PodGang{ObjectMeta: w.gangMeta(g), Spec: w.gangSpec(g)}
 		own := kube.Merge(w.constrain(&gang.Spec, g), w.checkBackend(g), w.nameGroup(g))
+		if g.Held {
+			own = kube.Merge(own, map[string]string{gangapi.AnnotationHeld: "true"})
+		}
 		// Our own are inherited too, so that they go when the job's settings do.
 		kube.Inherit(&gang.ObjectMeta, kube.Merge(labels, backendLabels), kube.Merge(own, annotations, backendAnnotations))
 		gangs[i] = gang

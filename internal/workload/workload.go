@@ -58,6 +58,8 @@ type Gang struct {
 	// Pack applies to this gang, and ReplicaPack to a base gang and its scaled gangs as a whole.
 	Pack, ReplicaPack Pack
 	Groups            []Group
+	// Held says that its pods are not created until its turn, or are about to be deleted for that.
+	Held bool
 }
 
 // Group is pod sets of one gang that are packed together.

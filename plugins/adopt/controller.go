@@ -36,8 +36,11 @@ type controller struct {
 }
 
 func (c *controller) reconcile(ctx context.Context, key engine.Key) (engine.Result, error) {
-	if !c.env.Watches(c.adapter.Object) || !c.env.Scope.CoversJob(c.adapter.Kind.Kind, key.Namespace, key.Name) {
+	if !c.env.Scope.CoversJob(c.adapter.Kind.Kind, key.Namespace, key.Name) {
 		return engine.Result{}, nil
+	}
+	if dropped, err := c.dropUnwantedLeaders(ctx, key); dropped || err != nil || !c.env.Watches(c.adapter.Object) {
+		return engine.Result{Requeue: dropped}, err
 	}
 	// The API's default for a Job is to leave its children behind.
 	if err := kube.DeleteEach(ctx, c.env.Client, kube.Filter(c.gangs(key), func(g *gangapi.PodGang) bool { return c.orphaned(g) })); err != nil {
@@ -50,6 +53,13 @@ func (c *controller) reconcile(ctx context.Context, key engine.Key) (engine.Resu
 func (c *controller) gangs(job engine.Key) []*gangapi.PodGang {
 	job.Name = kube.Abbreviate(job.Name, validation.LabelValueMaxLength)
 	return engine.Children[*gangapi.PodGang](c.env, job)
+}
+
+// podsOf returns those of the job that has the adapter's ID.
+func (c *controller) podsOf(ctx context.Context, namespace, id string) ([]*corev1.Pod, error) {
+	var list corev1.PodList
+	err := c.env.Client.List(ctx, &list, client.InNamespace(namespace), client.MatchingFields{c.index(): id})
+	return kube.Pointers(list.Items), err
 }
 
 func (c *controller) orphaned(gang client.Object) bool {
@@ -78,20 +88,17 @@ func (c *controller) Plan(ctx context.Context, job client.Object) (workload.Plan
 	}
 
 	p := &pass{controller: c, object: job}
-	var pods corev1.PodList
 	var quotas corev1.ResourceQuotaList
-	if err := errors.Join(
-		c.env.Client.List(ctx, &pods, client.InNamespace(key.Namespace), client.MatchingFields{c.index(): c.adapter.ID(job)}),
-		c.env.Client.List(ctx, &quotas, client.InNamespace(key.Namespace)),
-	); err != nil {
+	p.pods, err = c.podsOf(ctx, key.Namespace, c.adapter.ID(job))
+	if err := errors.Join(err, c.env.Client.List(ctx, &quotas, client.InNamespace(key.Namespace))); err != nil {
 		return nil, err
 	}
 	whole, err := c.withChildJobs(ctx, job)
 	if err != nil {
 		return nil, err
 	}
-	if p.job, err = c.adapter.Describe(whole, kube.Pointers(pods.Items)); err == nil {
-		p.workload, err = c.adapter.Workload(job, p.job, kube.Pointers(pods.Items))
+	if p.job, err = c.adapter.Describe(whole, p.pods); err == nil {
+		p.workload, err = c.adapter.Workload(job, p.job, p.pods)
 	}
 	if err != nil {
 		return nil, &workload.InvalidError{Cause: err}
@@ -111,7 +118,8 @@ func (c *controller) Plan(ctx context.Context, job client.Object) (workload.Plan
 	p.workload.Stored = stored
 	c.adapter.KeepGangs(&p.workload, p.job)
 	underQuota := slices.ContainsFunc(kube.Pointers(quotas.Items), quota.LimitsPods)
-	p.workload.CreatedOnAdmission = p.job.Hold == adapter.HoldAlways || p.job.Hold == adapter.HoldUnderQuota && underQuota
+	mayHold := p.job.Hold == adapter.HoldUnderQuota || c.adapter.Leaders && !kueue.Admits
+	p.workload.CreatedOnAdmission = p.job.Hold == adapter.HoldAlways || mayHold && underQuota
 	if p.job.Fragile && p.job.Hold == adapter.HoldAlways && !p.job.Suspended {
 		p.workload.Annotations = kube.Merge(p.workload.Annotations, map[string]string{gangapi.AnnotationSuspendFirst: "true"})
 	}

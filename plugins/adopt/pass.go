@@ -22,6 +22,7 @@ const creationWait = 15 * time.Second
 type pass struct {
 	*controller
 	object   client.Object
+	pods     []*corev1.Pod
 	job      adapter.Job
 	workload workload.Workload
 }
@@ -32,8 +33,9 @@ func (p *pass) Prepare(context.Context) (ready bool, err error) { return true, n
 // Describe returns the job's gangs.
 func (p *pass) Describe() workload.Workload {
 	w := p.workload
-	if p.suspends() && mustHold(w, p.job.Hold, p.job.Suspended) {
-		w.Annotations = kube.Merge(w.Annotations, map[string]string{gangapi.AnnotationHeld: "true"})
+	suspended := p.suspends() && mustHold(w, p.job.Hold, p.job.Suspended)
+	for i := range w.Gangs {
+		w.Gangs[i].Held = suspended || p.adapter.Leaders && mustHoldLeader(w, i, p.job.Gangs[i].Leader)
 	}
 	return w
 }
@@ -53,8 +55,11 @@ func (p *pass) DeletePods(ctx context.Context) error {
 	})
 }
 
-// CleanUp suspends or resumes the job.
+// CleanUp suspends or resumes the job, or each of its gangs.
 func (p *pass) CleanUp(ctx context.Context) error {
+	if p.adapter.Leaders {
+		return p.settleLeaders(ctx)
+	}
 	if !p.suspends() {
 		return nil
 	}
@@ -85,7 +90,7 @@ func (p *pass) Report(ctx context.Context, outcome workload.Outcome) (result eng
 		return result, nil
 	}
 	for _, gang := range p.workload.Gangs {
-		if stored := p.workload.Stored[gang.Name]; stored != nil && slices.ContainsFunc(gang.PodSets, awaitsFirstPods) {
+		if stored := p.workload.Stored[gang.Name]; stored != nil && !gang.Held && slices.ContainsFunc(gang.PodSets, awaitsFirstPods) {
 			if left := creationWait - p.env.Clock.Since(stored.CreationTimestamp.Time); left > 0 {
 				result.InFlight = true
 				result.RequeueWithin(left)

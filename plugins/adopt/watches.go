@@ -22,7 +22,7 @@ import (
 )
 
 func (c *controller) watches() []engine.Watch {
-	return slices.Concat(workload.QuotaWatches(c.env, c.jobOfGang), c.childJobWatches(), []engine.Watch{
+	return slices.Concat(workload.QuotaWatches(c.env, c.jobOfGang), c.childJobWatches(), c.leaderWatches(), []engine.Watch{
 		{
 			Object: c.adapter.New(), Job: true, Optional: true, Keep: c.trim, Keys: engine.OwnKey,
 			Changed: func(before, after client.Object) bool { return c.concerns(before) || c.concerns(after) },
@@ -46,7 +46,7 @@ func (c *controller) concerns(job client.Object) bool {
 }
 
 // trim keeps little more than the name of a job that has not opted in, as most of a cluster's have not.
-func (c *controller) trim(_, cached client.Object) {
+func (c *controller) trim(original, cached client.Object) {
 	// Other plugins read the jobs of a kind that Grove may serve.
 	if c.concerns(cached) || c.adapter.Served != nil {
 		cached.SetAnnotations(kube.Without(cached.GetAnnotations(), corev1.LastAppliedConfigAnnotation))
@@ -58,6 +58,7 @@ func (c *controller) trim(_, cached client.Object) {
 	cached.SetName(name.Name)
 	cached.SetUID(uid)
 	cached.SetResourceVersion(version)
+	c.keepLeaderSet(original, cached)
 }
 
 func (c *controller) keepAnnotations(original, cached client.Object) {

@@ -42,6 +42,9 @@ type Adapter struct {
 	Describe func(job client.Object, pods []*corev1.Pod) (Job, error)
 	// WithJobs, if set, returns a copy of a job from which Describe can tell what its Jobs have finished, whose pods may be gone.
 	WithJobs func(job client.Object, children []*batchv1.Job) client.Object
+	// Leaders says that a StatefulSet of the job's name creates one pod of each gang, which owns the gang's other pods.
+	// The kind needs no SuspendField then: each gang is held by itself, through its Gang.Leader. ID must be the name.
+	Leaders bool
 	// Portable, if set, drops from a saved manifest what the API server generated for that one job.
 	Portable func(saved *unstructured.Unstructured)
 }

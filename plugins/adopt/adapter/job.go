@@ -71,6 +71,8 @@ type Gang struct {
 	// Scaled says that it is of no use until the job's first gang has its nodes.
 	Scaled  bool
 	PodSets []PodSet
+	// Leader is for a kind that has Adapter.Leaders. It is nil unless the pod is alive or podspec.Held.
+	Leader *corev1.Pod
 	// Pack and Groups are what the kind itself asks for. Annotations add to them.
 	Pack   workload.Pack
 	Groups []workload.Group

@@ -81,6 +81,10 @@ func awaitsKueue(j *view.Job) view.Finding {
 func (k Kind) addMissing(j *view.Job, o *observed, w workload.Workload, lastWarning warnings) {
 	due, later := map[string]int{}, map[string]int{}
 	for _, gang := range w.Gangs {
+		if stored := o.gangs[gang.Name]; stored != nil && stored.Spec.CreatedOnAdmission && k.adapter.Leaders && stored.Obstacle() != nil {
+			// It is not meant to have pods yet.
+			continue
+		}
 		// Until then the gang's own wait is the cause.
 		begun := hasBegun(gang)
 		for _, set := range gang.PodSets {

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/podspec"
 	"github.com/kubectl-grove/grove/internal/view"
 	"github.com/kubectl-grove/grove/internal/workload"
 	"github.com/kubectl-grove/grove/plugins/adopt/adapter"
@@ -28,6 +29,11 @@ func (k Kind) viewOf(o *observed, lastWarning warnings) *view.Job {
 	j.Adopted, j.Foreign, j.Seen, j.Replicas.Wanted = true, o.standing != adapter.Adopted || o.off, true, 1
 	j.PodLabels, j.Owns = map[string]string{}, func(pod *corev1.Pod) bool { return k.idOf(pod) == id }
 	maps.Copy(j.PodLabels, described.PodLabels)
+	// A held leader is only a name. Its gang's reason says all there is to say.
+	if j.Finalized = slices.ContainsFunc(o.pods, podspec.Held); j.Finalized {
+		shown := *o
+		shown.pods, o = slices.DeleteFunc(slices.Clone(o.pods), podspec.Held), &shown
+	}
 	// Pods that have ended outlast a suspension.
 	j.Supervisors = len(kube.Filter(o.pods, kube.PodFinished))
 	j.Remaining = len(o.pods) - j.Supervisors

@@ -21,9 +21,10 @@ import (
 // adopted is all in a cluster that depends on adoption.
 type adopted struct {
 	// jobs leaves out those that have ended.
-	jobs  []*job
-	gated []*corev1.Pod
-	gangs []*metav1.PartialObjectMetadata
+	jobs []*job
+	// held pods have podspec.FinalizerHeld.
+	gated, held []*corev1.Pod
+	gangs       []*metav1.PartialObjectMetadata
 }
 
 // jobKey finds a pod's job. Kind is the adapter's name, and id its ID.
@@ -68,9 +69,10 @@ func (a Adoption) survey(ctx context.Context, reader client.Reader) (found adopt
 	if err := kube.EachPage(ctx, reader, &corev1.PodList{}, func(page *corev1.PodList) {
 		for _, pod := range kube.Pointers(page.Items) {
 			if meet(pod, kinds, byID) {
-				found.gated = append(found.gated, &corev1.Pod{
-					TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"}, ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
-				})
+				found.gated = append(found.gated, nameOnly(pod))
+			}
+			if kube.Bears(pod, podspec.FinalizerHeld) {
+				found.held = append(found.held, nameOnly(pod))
 			}
 		}
 	}, pods); err != nil {
@@ -85,6 +87,10 @@ func (a Adoption) survey(ctx context.Context, reader client.Reader) (found adopt
 		return !kube.Deleting(gang) && slices.ContainsFunc(a.Adapters, func(a adapter.Adapter) bool { return strings.HasSuffix(gang.Name, "."+a.Name()) })
 	})
 	return found, nil
+}
+
+func nameOnly(pod *corev1.Pod) *corev1.Pod {
+	return &corev1.Pod{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"}, ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}}
 }
 
 // meet notes the jobs that a pod shows to have started, and reports whether it is an adopted one that is gated.

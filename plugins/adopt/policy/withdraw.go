@@ -36,6 +36,11 @@ func (a Adoption) Withdraw(ctx context.Context, c client.Client) (engine.Withdra
 			w.patch(j.Unstructured, "resumed", types.MergePatchType, j.adapter.SuspendPatch(j.GetResourceVersion(), false, false))
 		}
 	}
+	for _, pod := range found.held {
+		if !w.editing.Has(pod.Namespace) {
+			w.patch(pod, "no longer held", types.StrategicMergePatchType, []byte(`{"metadata":{"$deleteFromPrimitiveList/finalizers":["`+podspec.FinalizerHeld+`"]}}`))
+		}
+	}
 	for _, pod := range found.gated {
 		if !w.editing.Has(pod.Namespace) {
 			w.patch(pod, "released", types.StrategicMergePatchType, []byte(podspec.UngatePatch))

@@ -98,7 +98,11 @@ func compareRanks(a, b *pod) int {
 }
 
 // absentees are the pods of a group that do not exist, and those that have ended.
-type absentees struct{ missing, ended []absentee }
+type absentees struct {
+	missing, ended []absentee
+	// heldCost is the count/pods of a held pod that has the name of a missing one, and goes when that is admitted.
+	heldCost quota.Cost
+}
 
 type absentee struct {
 	name string
@@ -117,6 +121,9 @@ func (m *Model) describe(g *gang, gone []absentees) {
 			r.template = templates[template.Name]
 			for _, missing := range gone[i].missing {
 				r.standIns = append(r.standIns, r.standIn(missing))
+			}
+			if len(r.standIns) == 1 && len(gone[i].heldCost) > 0 {
+				r.standIns[0].cost = r.template.cost.Plus(gone[i].heldCost, -1)
 			}
 			for _, ended := range gone[i].ended {
 				r.successors = append(r.successors, r.standIn(ended))

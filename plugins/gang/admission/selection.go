@@ -11,6 +11,7 @@ import (
 
 	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/members"
+	"github.com/kubectl-grove/grove/internal/podspec"
 	"github.com/kubectl-grove/grove/plugins/gang/api"
 )
 
@@ -120,6 +121,8 @@ func (m *Model) enlistSelected(g *gang, r *group, selection *api.PodSelection) (
 	for _, p := range pods {
 		switch object := p.Object; {
 		case p.gang == g || len(m.namedBy[client.ObjectKeyFromObject(object)]) > 0 || slices.MinFunc(m.selections.gangsOf(object), compareAge) != g:
+		case podspec.Held(object):
+			gone.heldCost = gone.heldCost.Plus(p.cost, 1)
 		case kube.Deleting(object):
 			if p.charge.terminating {
 				g.terminating++

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/podspec"
 	"github.com/kubectl-grove/grove/plugins/gang/api"
 )
 
@@ -105,6 +106,25 @@ func TestPodsThatAreCreatedOnAdmission(t *testing.T) {
 			held(w, "a").without(1)
 			held(w, "b").without(1)
 		}, outcomes{"a": "PodsMissing =2", "b": "WaitingForQuota"}},
+	})
+}
+
+func TestAHeldLeaderUsesOnlyItsCountOfTheQuota(t *testing.T) {
+	held := func(w *world, name string) {
+		leader := w.gang(name, 1, 1, 4).role(1, 1, 4).described().selected().createdOnAdmission().without(1).pods[0]
+		leader.DeletionTimestamp, leader.Finalizers = new(kube.Stamp(w.Now)), []string{podspec.FinalizerHeld}
+	}
+	twoHeld := func(pods int) func(*world) {
+		return func(w *world) {
+			w.limitTo(8)
+			w.Quotas[0].Spec.Hard["count/pods"] = quantity(pods)
+			held(w, "a")
+			held(w, "b")
+		}
+	}
+	checkScenes(t, map[string]scene{
+		"and leaves that to its successor": {[]int{16}, twoHeld(3), outcomes{"a": "PodsMissing =1 =1", "b": "WaitingForQuota"}},
+		"but not to another gang":          {[]int{16}, twoHeld(2), outcomes{"a": "WaitingForQuota", "b": "WaitingForQuota"}},
 	})
 }
 

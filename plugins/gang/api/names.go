@@ -25,7 +25,7 @@ const (
 	// The gang's reconciler suspends the job in it, and then removes the annotation.
 	AnnotationSuspendFirst = "grove.io/suspend-first"
 	// AnnotationHeld, if it is "true", says that a job is suspended only until its turn. Its PodGangs get it first,
-	// so that admission releases no pod that the suspension is about to delete.
+	// so that admission releases no pod that the suspension is about to delete. A gang that is held by itself has it too.
 	AnnotationHeld = "grove.io/held"
 )
 

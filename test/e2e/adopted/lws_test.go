@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
 )
@@ -23,6 +24,8 @@ func TestLeaderWorkerSet(t *testing.T) {
 	c.scene(t, "exclusive groups", exclusiveGroups)
 	c.scene(t, "exclusive subgroups", exclusiveSubGroups)
 	c.scene(t, "a rolling update", updatedGroups)
+	c.scene(t, "over a ResourceQuota", groupsOverQuota)
+	c.scene(t, "over a ResourceQuota in an update", updatedOverQuota)
 	c.scene(t, "example", func(s scene) {
 		s.create(readObjects(s.T, filepath.Join(repoRoot, "examples", "leaderworkerset.yaml"))...)
 		s.waits("serve.1.lws", gangapi.ReasonPlaced)
@@ -88,26 +91,29 @@ func exclusiveSubGroups(s scene) {
 	s.ownRacks(append(s.has("worker", 5, 0), s.has("leader", 1, 1)...), lwsPrefix+"subgroup-key")
 }
 
+const surge, inPlace = "maxSurge: 1, maxUnavailable: 0", "maxSurge: 0, maxUnavailable: 1"
+
+// updateGroups submits two groups whose pods become ready by themselves.
+func (s scene) updateGroups(role string, size int, strategy string) {
+	s.Helper()
+	template := strings.Replace(podTemplate(role, 8), "manual", "auto", 1)
+	s.submitGroups("", "replicas: 2, rolloutStrategy: {type: RollingUpdate, rollingUpdateConfiguration: {"+strategy+"}}", fmt.Sprintf("size: %d, workerTemplate: %s", size, template))
+}
+
 func updatedGroups(s scene) {
-	// These pods become ready by themselves.
-	update := func(role string, size int, strategy string) {
-		template := strings.Replace(podTemplate(role, 8), "manual", "auto", 1)
-		s.submitGroups("", "replicas: 2, rolloutStrategy: {type: RollingUpdate, rollingUpdateConfiguration: {"+strategy+"}}", fmt.Sprintf("size: %d, workerTemplate: %s", size, template))
-	}
-	const surge, inPlace = "maxSurge: 1, maxUnavailable: 0", "maxSurge: 0, maxUnavailable: 1"
-	update("v1", 2, surge)
+	s.updateGroups("v1", 2, surge)
 	s.has("v1", 4, 0)
 	s.reaches("lws/serve", ".status.readyReplicas", "2")
 
 	leave := s.occupy("other", 2)
-	update("v2", 3, surge)
+	s.updateGroups("v2", 3, surge)
 	s.waits("serve.2.lws", gangapi.ReasonWaitingForCapacity)
 	s.has("v2", 0, 3)
 	s.waits("serve.0.lws", gangapi.ReasonPlaced)
 	// With the surge group, three groups of three would never fit.
 	leave()
 	s.has("v2", 6, 3)
-	update("v2", 3, inPlace)
+	s.updateGroups("v2", 3, inPlace)
 	s.has("v2", 6, 0)
 	s.has("v1", 0, 0)
 	s.do("wait", "podgang/serve.2.lws", "--for=delete", "--timeout=2m")
@@ -115,7 +121,87 @@ func updatedGroups(s scene) {
 	// A group keeps its nodes through an update, although a gang waits that would fit them.
 	s.submitJob("rival", 3)
 	s.waits("rival.job", gangapi.ReasonWaitingForCapacity)
-	update("v3", 3, inPlace)
+	s.updateGroups("v3", 3, inPlace)
 	s.has("v3", 6, 0)
 	s.has("rival", 0, 3)
+}
+
+// limitGPUs returns once the API server enforces the quota.
+func (s scene) limitGPUs(gpus int) {
+	s.Helper()
+	s.kubectl(s.T, fmt.Sprintf("---\n{apiVersion: v1, kind: ResourceQuota, metadata: {name: gpus}, spec: {hard: {requests.nvidia.com/gpu: %d}}}", gpus), "apply", "-n", s.ns, "-f", "-")
+	s.reaches("quota/gpus", `.status.hard.requests\.nvidia\.com/gpu`, strconv.Itoa(gpus))
+}
+
+// hasInAll counts all, even those that are deleted.
+func (s scene) hasInAll(count int) {
+	s.Helper()
+	eventually(s.T, fmt.Sprintf("there are %d pods", count), func() error {
+		var pods corev1.PodList
+		if err := s.Client.List(s.Context(), &pods, client.InNamespace(s.ns)); err != nil || len(pods.Items) == count {
+			return err
+		}
+		return fmt.Errorf("there are %d", len(pods.Items))
+	})
+}
+
+// Left to their controllers, the six leaders and two workers would use up the quota.
+func groupsOverQuota(s scene) {
+	runs := func(groups int) {
+		s.Helper()
+		s.has("leader", groups, 0)
+		s.has("worker", 3*groups, 0)
+	}
+	s.limitGPUs(16)
+	s.submitGroups("", "replicas: 6", leaderAndWorkers(4, 2))
+	runs(2)
+	s.limitGPUs(28)
+	runs(3)
+	// What is left of the quota lets each of the other leaders be created, and so be held.
+	s.hasInAll(3*4 + 3)
+	why := s.grove(s.T, "", "job", "why", "serve", "-n", s.ns)
+	if !strings.Contains(why, "ResourceQuota gpus") || strings.Contains(why, "has not created") || strings.Contains(why, "erminating") {
+		s.Errorf("job why should name the quota, and blame no controller or pod:\n%s", why)
+	}
+
+	s.do("scale", "lws/serve", "--replicas=1")
+	runs(1)
+	s.hasInAll(4)
+
+	// These leaders hold nothing while they wait for nodes, either.
+	leave := s.occupyElsewhere(7)
+	s.do("scale", "lws/serve", "--replicas=4")
+	s.hasInAll(4 + 3)
+	runs(1)
+	// Kubernetes' pod garbage collector does this, and cannot remove the pod.
+	s.reaches("pod/serve-1", ".status.phase", "Failed")
+	leave()
+	runs(3)
+	s.hasInAll(3*4 + 1)
+
+	s.grove(s.T, "", "job", "delete", "serve", "--yes", "-n", s.ns)
+	s.hasInAll(0)
+}
+
+// occupyElsewhere is occupy from another namespace.
+func (s scene) occupyElsewhere(nodes int) (leave func()) {
+	s.Helper()
+	s.ns = s.namespace(s.T, "jobs")
+	return s.occupy("other", nodes)
+}
+
+// The quota has room for the surge group's leader, and not for its worker.
+func updatedOverQuota(s scene) {
+	s.limitGPUs(40)
+	s.updateGroups("v1", 2, surge)
+	s.reaches("lws/serve", ".status.readyReplicas", "2")
+	s.updateGroups("v2", 2, surge)
+	s.waits("serve.2.lws", gangapi.ReasonWaitingForQuota)
+	s.has("v2", 0, 0)
+	s.hasInAll(4 + 1)
+	s.has("v1", 4, 0)
+
+	s.updateGroups("v2", 2, inPlace)
+	s.has("v2", 4, 0)
+	s.hasInAll(4)
 }

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/podspec"
+	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
 )
 
 // The sets have the gate in their templates, as on Kubernetes 1.34, and their controllers have copied it to their children.
@@ -47,10 +48,18 @@ spec:
 		})
 	}
 	podsAre(true)
+	limited := scene{t, c, c.namespace(t, "lws")}
+	limited.limitGPUs(100)
+	limited.submitGroups("", "replicas: 1", leaderAndWorkers(9, 8))
+	limited.waits("serve.0.lws", gangapi.ReasonNeverFits)
+	limited.reaches("podgang/serve.0.lws", `.metadata.annotations.grove\.io/held`, "true")
+	limited.has("leader", 0, 0)
+	limited.hasInAll(1)
 	must(t, c.agent.Stop())
 
 	t.Log(c.grove(t, "", "uninstall", "--yes", "--timeout=2m"))
 	podsAre(false)
+	limited.hasInAll(9)
 	left := c.kubectl(t, "", "-n", ns, "get", "jobsets,jobs,lws,statefulsets,podgangs", "-o", "jsonpath={.items[*].spec} {.items[*].status}")
 	for _, trace := range []string{podspec.Gate, `"suspend":true`, `"Failed"`, "podgroups"} {
 		if strings.Contains(left, trace) {

@@ -2,6 +2,7 @@
 package lws
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strconv"
@@ -13,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubectl-grove/grove/internal/kube"
+	"github.com/kubectl-grove/grove/internal/podspec"
 	"github.com/kubectl-grove/grove/internal/workload"
 	"github.com/kubectl-grove/grove/plugins/adopt/adapter"
 	gangapi "github.com/kubectl-grove/grove/plugins/gang/api"
@@ -48,6 +50,7 @@ func Adapter() adapter.Adapter {
 		IDOf:           adapter.Label(labelName),
 		PodAnnotations: []string{annotationSize},
 		Describe:       adapter.Describer(describe),
+		Leaders:        true,
 	}
 }
 
@@ -72,7 +75,7 @@ func describe(set *LeaderWorkerSet, pods []*corev1.Pod) (adapter.Job, error) {
 	}
 	// A rolling update adds groups beyond the replicas.
 	for _, pod := range pods {
-		if index, err := strconv.Atoi(pod.Labels[labelGroupIndex]); err == nil && !kube.Deleting(pod) {
+		if index, err := strconv.Atoi(pod.Labels[labelGroupIndex]); err == nil && (!kube.Deleting(pod) || podspec.Held(pod)) {
 			groups[index] = append(groups[index], pod)
 		}
 	}
@@ -95,16 +98,21 @@ type group struct {
 	index    string
 	size     int32
 	selector map[string]string
+	leader   *corev1.Pod
 }
 
 func newGroup(set *LeaderWorkerSet, index int, pods []*corev1.Pod) group {
 	g := group{set: set, index: strconv.Itoa(index), size: max(set.Spec.Group.Size, 1)}
 	g.selector = map[string]string{labelName: set.Name, labelGroupIndex: g.index}
-	if len(pods) == 0 {
+	if i := slices.IndexFunc(pods, isLeader); i >= 0 {
+		g.leader = pods[i]
+	}
+	// The successor of a held leader may have any revision.
+	if len(pods) == 0 || g.leader != nil && podspec.Held(g.leader) {
 		return g
 	}
 	// Old workers may outlive their leader for a moment. They must not make up the minimum of an updated one.
-	leader := pods[max(slices.IndexFunc(pods, isLeader), 0)]
+	leader := cmp.Or(g.leader, pods[0])
 	if revision := leader.Labels[labelRevision]; revision != "" {
 		g.selector[labelRevision] = revision
 	}
@@ -134,7 +142,7 @@ func (g group) gang() adapter.Gang {
 	} else {
 		leader.Role, leader.Template = "worker", g.template(spec.Group.Worker)
 	}
-	gang := adapter.Gang{Part: g.index, PodSets: []adapter.PodSet{leader}}
+	gang := adapter.Gang{Part: g.index, Leader: g.leader, PodSets: []adapter.PodSet{leader}}
 	if key := g.set.Annotations[annotationExclusive]; key != "" {
 		gang.Pack = workload.Pack{Required: key, ByLabel: true}
 	}

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/yaml"
 
+	"github.com/kubectl-grove/grove/internal/podspec"
 	"github.com/kubectl-grove/grove/internal/workload"
 )
 
@@ -43,6 +44,12 @@ func terminating(pods []*corev1.Pod) []*corev1.Pod {
 		pod.DeletionTimestamp = &metav1.Time{Time: time.Unix(1, 0)}
 	}
 	return pods
+}
+
+// held leaves of a group the name of its leader.
+func held(pods []*corev1.Pod) []*corev1.Pod {
+	pods[0].Finalizers = []string{podspec.FinalizerHeld}
+	return terminating(pods[:1])
 }
 
 func workloadOf(t *testing.T, set *LeaderWorkerSet, pods []*corev1.Pod) workload.Workload {
@@ -95,6 +102,7 @@ func TestGangs(t *testing.T) {
 			want: "s.0.lws: leader=1/1/0 worker=1/1/0; s.1.lws: leader=1/1/0 worker=0/2/0",
 		},
 		"a surge group goes with its pods":          {set: ofThree, pods: terminating(groupOf(1, 3, "b")), want: "s.0.lws: leader=0/1/0 worker=0/2/0"},
+		"unless it is held":                         {set: ofThree, pods: held(groupOf(1, 3, "b")), want: "s.0.lws: leader=0/1/0 worker=0/2/0; s.1.lws: leader=0/1/0 worker=0/2/0"},
 		"old workers are not an updated leader's":   {set: ofThree, pods: slices.Concat(groupOf(0, 2, "a")[1:], groupOf(0, 3, "b")[:1]), want: "s.0.lws: leader=1/1/0 worker=0/2/0"},
 		"an old leader alone gets the present size": {set: ofThree, pods: groupOf(0, 2, "a")[:1], want: "s.0.lws: leader=1/1/0 worker=0/2/0"},
 		"subgroups that count the leader": {
