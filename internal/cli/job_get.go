@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -85,12 +86,15 @@ func (a *app) runJobGet(ctx context.Context, ref string, o getOptions) error {
 				return err
 			}
 		}
+		waits := j.Stalled != ""
 		for _, f := range j.Findings {
-			if f.Cause == view.Outdated || f.Cause == view.RolloutStuck || f.Cause == view.NoGuarantee || f.Cause == view.NotAdopted {
+			keepsNoPodFromRunning := slices.Contains([]view.Cause{view.Outdated, view.Lingering, view.NoGuarantee, view.NotAdopted}, f.Cause)
+			if keepsNoPodFromRunning || f.Cause == view.RolloutStuck {
 				a.note("%s: %s; %s", f.Subject, f.Detail, f.Remedy)
 			}
+			waits = waits || !keepsNoPodFromRunning
 		}
-		if len(j.Findings) > 0 && j.Findings[0].Cause != view.NoGuarantee && j.Findings[0].Cause != view.NotAdopted || j.Stalled != "" {
+		if waits {
 			a.note("To see why pods are not running, run kubectl grove job why %s -n %s", j.Name, j.Namespace)
 		}
 		return nil

@@ -3,6 +3,7 @@ package integration
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -57,6 +58,11 @@ func TestATrainingJobOutlivesDisruptions(t *testing.T) {
 	}
 	j.keeps("j-chief-0", "j-evaluator-0", "j-worker-0")
 	w.must(contains(w.grove("job", "why", "j").stdout, "has Succeeded", "Still running: 2 pods"))
+	tree := w.grove("job", "get", "j")
+	w.must(errors.Join(
+		want("roles with a pod that has succeeded", strings.Count(tree.stdout, "1 succeeded"), 1),
+		contains(tree.stderr, "keep their nodes until they exit"), omits(tree.stderr, "why pods are not running"),
+	))
 }
 
 func TestAGroupRestartsTogetherAndSucceededPodsStay(t *testing.T) {

@@ -47,9 +47,10 @@ func TestTrainingEdits(t *testing.T) {
 	w.must(contains(create("b", 2, 1).stderr, "warning", "kubectl grove job restart j"))
 	j.caughtUp()
 	runs(2, "a")
+	notes := w.grove("job", "get", "j").stderr
 	w.must(errors.Join(
 		contains(w.grove("job", "why", "j").stdout, "is Running", "Outdated pods", "kubectl grove job restart j"),
-		contains(w.grove("job", "get", "j").stderr, "kubectl grove job restart j"),
+		contains(notes, "kubectl grove job restart j"), omits(notes, "why pods are not running"),
 	))
 
 	// The loss of one pod then replaces all.

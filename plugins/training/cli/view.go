@@ -120,7 +120,7 @@ func ownState(p *plan.Plan) view.State {
 // roleNode also counts the unfinished pods that are ready. Finished replicas are not wanted any more.
 func roleNode(p *plan.Plan, role *plan.Role) (node *view.Node, ready int32) {
 	node = &view.Node{Name: role.Name, Role: role.Name}
-	var wanted int32
+	var wanted, succeeded int32
 	for _, slot := range role.Slots {
 		switch {
 		case slot.Pod != nil && slot.State == plan.Succeeded && !kube.Deleting(slot.Pod):
@@ -140,10 +140,14 @@ func roleNode(p *plan.Plan, role *plan.Role) (node *view.Node, ready int32) {
 		if slot.State == plan.Live && kube.PodReady(slot.Pod) {
 			ready++
 		}
+		if slot.State == plan.Succeeded {
+			succeeded++
+		}
 	}
 	node.Pods.Wanted = max(wanted, node.Pods.Ready)
-	if counts := p.Status.ReplicaStatuses[role.Type]; counts.Succeeded+counts.Failed > 0 {
-		node.Tally = fmt.Sprintf("%d succeeded, %d failed", counts.Succeeded, counts.Failed)
+	// Once the job has succeeded, its status counts the pods that still run as succeeded, as Kubeflow's does.
+	if failed := p.Status.ReplicaStatuses[role.Type].Failed; succeeded+failed > 0 {
+		node.Tally = fmt.Sprintf("%d succeeded, %d failed", succeeded, failed)
 	}
 	return node, ready
 }
