@@ -39,7 +39,6 @@ kubectl grove job delete llm -n team --yes; kubectl delete configmap/settings se
 		},
 		omitted: map[string]string{
 			"kubectl grove backup diff team.tar.gz\n": "it illustrates the format, with changes that the page does not make",
-			"go test": "it is a benchmark",
 		},
 	}, {
 		page: "install",
