@@ -49,7 +49,7 @@ func near[T client.Object](l lists[nodeScope, T], class string, node *corev1.Nod
 	return found
 }
 
-// volumeScopes returns reaches of which every node that can use the volume is in one.
+// volumeScopes returns scopes of which every node that can use the volume is in one.
 func volumeScopes(pv *corev1.PersistentVolume) (scopes []nodeScope) {
 	anywhere := nodeScope{class: volume.GetPersistentVolumeClass(pv)}
 	if nodeAffinity(pv) == nil {

@@ -29,12 +29,7 @@ func (c *controller) leaderWatches() []engine.Watch {
 		return nil
 	}
 	return []engine.Watch{
-		{Object: &appsv1.StatefulSet{}, Optional: true, Keys: func(_ context.Context, set client.Object) []engine.Key {
-			if kube.ControllerName(set, c.adapter.GroupVersionKind) == "" {
-				return nil
-			}
-			return []engine.Key{client.ObjectKeyFromObject(set)}
-		}},
+		{Object: &appsv1.StatefulSet{}, Optional: true, Keys: engine.ControllerKey(c.adapter.GroupVersionKind)},
 		{Object: &corev1.Pod{}, Keys: func(_ context.Context, pod client.Object) (keys []engine.Key) {
 			if kube.Bears(pod, podspec.FinalizerHeld) {
 				for _, name := range c.idOfPod(pod) {
@@ -96,7 +91,16 @@ func (c *controller) resumeLeaders(ctx context.Context, leaders []*corev1.Pod) e
 // mustHoldLeader is mustHold for one gang of the workload, whose leader may be nil.
 func mustHoldLeader(w workload.Workload, gang int, leader *corev1.Pod) bool {
 	w.Gangs = w.Gangs[gang : gang+1]
-	return leader != nil && podspec.Gated(&leader.Spec) && mustHold(w, adapter.HoldUnderQuota, podspec.Held(leader))
+	if leader == nil || !podspec.Gated(&leader.Spec) {
+		return false
+	}
+	// To hold a gang is to delete all its pods.
+	held := podspec.Held(leader)
+	return (held || !slices.ContainsFunc(w.Gangs[0].PodSets, hasPaused)) && mustHold(w, adapter.HoldUnderQuota, held)
+}
+
+func hasPaused(set workload.PodSet) bool {
+	return slices.ContainsFunc(set.Pods, func(pod *corev1.Pod) bool { return kube.Paused(pod) })
 }
 
 // planLeaders returns the leaders that are to be deleted and held, and those that are to be held no longer.

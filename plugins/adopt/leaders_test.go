@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/kubectl-grove/grove/internal/kube"
 	"github.com/kubectl-grove/grove/internal/podspec"
 	"github.com/kubectl-grove/grove/internal/workload"
 	"github.com/kubectl-grove/grove/plugins/adopt/adapter"
@@ -25,6 +26,10 @@ func TestPlanLeaders(t *testing.T) {
 		pod.DeletionTimestamp = &metav1.Time{}
 		return pod
 	}
+	paused := func(pod *corev1.Pod) *corev1.Pod {
+		pod.Annotations = map[string]string{kube.AnnotationPaused: "true"}
+		return pod
+	}
 	tests := map[string]struct {
 		leader, worker                 *corev1.Pod
 		admitted, unannounced, noQuota bool
@@ -33,6 +38,8 @@ func TestPlanLeaders(t *testing.T) {
 		"a gang that waits is held":                   {leader: gated(), worker: gated(), hold: true},
 		"once admission has been told":                {leader: gated(), unannounced: true},
 		"unless a pod of it runs":                     {leader: gated(), worker: &corev1.Pod{}},
+		"or its leader is paused":                     {leader: paused(gated()), worker: gated()},
+		"or a worker that would go with it":           {leader: gated(), worker: paused(gated())},
 		"or it is admitted":                           {leader: gated(), admitted: true},
 		"or no quota limits its pods":                 {leader: gated(), noQuota: true},
 		"a gang without a leader has nothing to hold": {},
