@@ -26,8 +26,9 @@ import (
 )
 
 func TestTheBackupsAndStorageTabs(t *testing.T) {
-	t.Parallel()
 	c, folder := demoCluster(t), t.TempDir()
+	// The listing caches the backup's receipt.
+	t.Setenv("XDG_CACHE_HOME", t.TempDir())
 	c.withJob(t, "tabs")
 	c.grove(t, "backup create %s/monday.tar.gz -n tabs", folder)
 	must(t, c.Client.Create(t.Context(), &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: "tabs", Name: "backup"}}))

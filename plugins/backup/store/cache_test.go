@@ -14,6 +14,7 @@ import (
 
 func TestABackupWithoutAReceiptIsUnpackedOnlyOnce(t *testing.T) {
 	t.Setenv("HOME", t.TempDir())
+	t.Setenv("XDG_CACHE_HOME", "")
 	cache, err := os.UserCacheDir()
 	must(t, err)
 	folder, err := OpenFolder(t.Context(), t.TempDir(), Options{})
