@@ -19,18 +19,15 @@ import (
 
 // In a burst every queue's counts change all the time. These leave the agent's CPU and requests to admission.
 const (
-	statusPause           = 100 * time.Millisecond
-	statusWritesPerSecond = 10
-	statusWriteBurst      = 100
-	// statusRestFactor times as long as a pass has counted and planned, it then pauses, up to a second.
-	statusRestFactor = 30
+	statusPassesPerSecond, statusPassBurst  = 1, 10
+	statusWritesPerSecond, statusWriteBurst = 10, 100
 )
 
 // statusWriter keeps the statuses and finalizers of all queues. Since they borrow from each other, it has one key.
 type statusWriter struct {
-	env       engine.Env
-	writes    *rate.Limiter
-	notBefore time.Time
+	env            engine.Env
+	passes, writes *rate.Limiter
+	notBefore      time.Time
 
 	mu sync.Mutex
 	// gangs has those that are in a queue, which spares a pass the listing of all.
@@ -38,7 +35,10 @@ type statusWriter struct {
 }
 
 func statusController(env engine.Env) engine.Controller {
-	s := &statusWriter{env: env, writes: rate.NewLimiter(statusWritesPerSecond, statusWriteBurst), gangs: map[types.UID]*gangapi.PodGang{}}
+	s := &statusWriter{
+		env: env, gangs: map[types.UID]*gangapi.PodGang{},
+		passes: rate.NewLimiter(statusPassesPerSecond, statusPassBurst), writes: rate.NewLimiter(statusWritesPerSecond, statusWriteBurst),
+	}
 	all := func(context.Context, client.Object) []engine.Key { return []engine.Key{{}} }
 	watches := []engine.Watch{{
 		Object: &gangapi.PodGang{}, Observe: s.observe,
@@ -90,15 +90,14 @@ func (s *statusWriter) reconcile(ctx context.Context, _ engine.Key) (engine.Resu
 	counted := s.count()
 	finalizers := planFinalizers(objects, counted, !s.env.OnDemand)
 	statuses := planStatuses(objects, kube.Pointers(locals.Items), counted, now)
-	rest := statusRestFactor * s.env.Clock.Since(now)
 	// Finalizers go first, so that a queue that shows as active has one.
 	err = errors.Join(
 		kube.All(finalizers, func(change finalizerChange) error { return change.apply(ctx, s.env.Client) }),
 		kube.All(statuses, func(change statusChange) error { return change.apply(ctx, s.env.Client) }),
 	)
 	now = s.env.Clock.Now()
-	owed := s.writes.ReserveN(now, min(len(finalizers)+len(statuses), statusWriteBurst)).DelayFrom(now)
-	s.notBefore = now.Add(max(owed, min(rest, time.Second), statusPause))
+	written := min(len(finalizers)+len(statuses), statusWriteBurst)
+	s.notBefore = now.Add(max(s.passes.ReserveN(now, 1).DelayFrom(now), s.writes.ReserveN(now, written).DelayFrom(now)))
 	return engine.Result{}, err
 }
 

@@ -165,6 +165,21 @@ func TestABurstCostsFewStatusWrites(t *testing.T) {
 	t.Log(w.writes.Load(), "writes")
 }
 
+func TestABusyQueueGetsOneStatusASecond(t *testing.T) {
+	const gangs, seconds = 3000, 30
+	w := newStatusWorld(t, 1)
+	w.passAfter(0)
+	before := w.writes.Load()
+	for i := range gangs {
+		w.see(gangIn("q0", fmt.Sprint(i), "", "1"), false)
+		w.passAfter(seconds * time.Second / gangs)
+	}
+	// A pass writes to the ClusterQueue and to the LocalQueue.
+	if passes := (w.writes.Load() - before) / 2; passes < seconds || passes > seconds+statusPassBurst {
+		t.Errorf("got %d statuses in %d s", passes, seconds)
+	}
+}
+
 func BenchmarkCountingGangs(b *testing.B) {
 	s := &statusWriter{gangs: map[types.UID]*gangapi.PodGang{}}
 	for i := range 15_000 {
