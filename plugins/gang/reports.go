@@ -23,9 +23,6 @@ const (
 	// while more than fewGangs start together. Most then get no second.
 	readyGrace = 5 * time.Second
 	fewGangs   = 16
-	// reasonGrace is how long a gang in line must have another reason before its status says so. Whenever a job ends,
-	// all that wait for its quota lack only nodes, until one of them has taken it.
-	reasonGrace = 5 * time.Second
 	// rewordEvery spaces the writes that only change a message's numbers, or the forecast. Each
 	// pod that comes or goes changes what is free for every gang that waits.
 	rewordEvery = 30 * time.Second
@@ -77,8 +74,8 @@ type report struct {
 	latest time.Time
 	// reworded is when it last had a rewording, and turn when it may have the next, or zero.
 	reworded, turn time.Time
-	// newReason is since when it has been in line for another reason than its status gives, or zero.
-	newReason time.Time
+	// fleetingSince is when its status got a change that has to last before it is written, or zero.
+	fleetingSince time.Time
 }
 
 func newReports(prompt bool) reports {
@@ -153,8 +150,8 @@ func onItsWay(d *admission.Decision) bool { return d.Wait != nil && d.Wait.Reaso
 // due returns when the decision's status is to be written, or zero if it is stored already.
 // Base is the last decision about the gang's base, or nil.
 func (r *reports) due(report *report, d, base *admission.Decision, now time.Time) time.Time {
-	stored, since := &d.Gang.Status, cmp.Or(report.newReason, now)
-	report.newReason = time.Time{}
+	stored, since := &d.Gang.Status, cmp.Or(report.fleetingSince, now)
+	report.fleetingSince = time.Time{}
 	switch {
 	case report.withheld != nil:
 		if d.Acts() || !kube.Same(report.withheld, &d.Status) {
@@ -169,9 +166,9 @@ func (r *reports) due(report *report, d, base *admission.Decision, now time.Time
 			return due
 		}
 		return report.latest
-	case !r.prompt && !d.Acts() && onlyReasonInLineChanges(d):
-		report.newReason = since
-		return since.Add(reasonGrace)
+	case !r.prompt && mustLast(d) > 0:
+		report.fleetingSince = since
+		return since.Add(mustLast(d))
 	case d.Acts() || !kube.Same(wordless(*stored), wordless(d.Status)):
 		return now
 	case now.Before(report.reworded.Add(rewordEvery)):
@@ -188,19 +185,9 @@ func simplyStarts(d, base *admission.Decision) bool {
 		(d.Wait.Reason != api.ReasonWaitingForBase || base == nil || base.Wait == nil || onItsWay(base))
 }
 
-func onlyReasonInLineChanges(d *admission.Decision) bool {
-	before, after := d.Gang.Status.Waiting(), d.Status.Waiting()
-	if before == nil || after == nil || before.Reason == after.Reason || !api.Reason(before.Reason).InLine() || !api.Reason(after.Reason).InLine() {
-		return false
-	}
-	stored := wordless(d.Gang.Status)
-	stored.Waiting().Reason = after.Reason
-	return kube.Same(stored, wordless(d.Status))
-}
-
 // writing notes that the decision's status is being written.
 func (r *report) writing(d *admission.Decision, now time.Time) {
-	r.turn, r.newReason = time.Time{}, time.Time{}
+	r.turn, r.fleetingSince = time.Time{}, time.Time{}
 	if r.withheld == nil && kube.Same(wordless(d.Gang.Status), wordless(d.Status)) {
 		r.reworded = now
 	}

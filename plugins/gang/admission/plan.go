@@ -65,8 +65,11 @@ type Wait struct {
 }
 
 // Acts reports whether the decision changes pods.
-func (d *Decision) Acts() bool {
-	return len(d.Release)+len(d.Delete)+len(d.ForceDelete)+len(d.Withdraw)+len(d.Evict)+len(d.Nominate) > 0
+func (d *Decision) Acts() bool { return d.Writes() > 0 }
+
+// Writes counts its changes of pods.
+func (d *Decision) Writes() int {
+	return len(d.Release) + len(d.Delete) + len(d.ForceDelete) + len(d.Withdraw) + len(d.Evict) + len(d.Nominate)
 }
 
 func (d *Decision) recheckAt(t time.Time) { d.Recheck = earliest(d.Recheck, t) }
