@@ -43,7 +43,7 @@ func read(ctx context.Context, reader client.Reader, namespace string, jobKinds 
 		return nil, fmt.Errorf("list volumes: %w", volumesErr)
 	}
 	err := reader.List(ctx, &topologies)
-	if err != nil && !kube.Denied(err) && !kube.Absent(err) {
+	if err != nil && !kube.Unavailable(err) {
 		return nil, fmt.Errorf("list ResourceTopologies: %w", err)
 	}
 	s := newSnapshot(namespace, pods.Items, claims.Items, volumes.Items, topologies.Items)

@@ -50,7 +50,7 @@ func (p *Plan) exemptFailures() {
 			i.retry()
 			i.exemption = cascade
 		case p.whole.After(i.at) && p.whole.After(kube.BoundAt(i.pod)), p.gaveUpOnMaster(i.pod):
-			// The time of its binding keeps a node whose clock is behind from excusing every crash.
+			// The time of its binding keeps a node whose clock is behind from exempting every crash.
 			i.retry()
 			i.exemption = premature
 		}
