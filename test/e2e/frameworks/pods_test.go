@@ -31,7 +31,9 @@ import (
 const trainingLimit = 10 * time.Minute
 
 // enter gives a process its pod's hostname and hosts file, and no name server but an absent one of its own.
-const enter = `hostname "$1" && mount --bind "$2/hosts" /etc/hosts && mount --bind "$2/resolv.conf" /etc/resolv.conf && shift 2 && exec env -i "$@"`
+// It also gets its own /dev/shm, where OpenMP names a file after a process id that other pods have too.
+const enter = `hostname "$1" && mount --bind "$2/hosts" /etc/hosts && mount --bind "$2/resolv.conf" /etc/resolv.conf &&
+mount -t tmpfs shm /dev/shm && shift 2 && exec env -i "$@"`
 
 // host stands in for a pod's sandbox: a network namespace on a bridge that nothing else reaches.
 type host struct {
